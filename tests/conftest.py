@@ -1,0 +1,29 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path_factory, monkeypatch):
+    """No test sees the real home folder, nor Codex's or Claude Code's."""
+    home = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith("XDG_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("CODEX_HOME", str(home / ".codex"))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude"))
+    return home
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the command as a user would, in the test's own folder."""
+
+    def run(*words, cwd=tmp_path, **options):
+        command = [sys.executable, "-m", "turnflow", *map(str, words)]
+        options = options if "input" in options else {"stdin": subprocess.DEVNULL, **options}
+        return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", timeout=120, **options)
+
+    return run

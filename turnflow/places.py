@@ -1,0 +1,35 @@
+"""The folders that turnflow, Codex and Claude Code keep their files in."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def codex_home() -> Path:
+    return _folder("CODEX_HOME", ".codex")
+
+
+def claude_home() -> Path:
+    return _folder("CLAUDE_CONFIG_DIR", ".claude")
+
+
+def state_folder() -> Path:
+    return platformdirs.user_state_path("turnflow", appauthor=False)
+
+
+def log_folder() -> Path:
+    return state_folder() / "logs"
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("turnflow", appauthor=False)
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`: our files hold prompts and tool output, so only their owner reads them."""
+    return os.open(path, flags, 0o600)
+
+
+def _folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default).resolve()
