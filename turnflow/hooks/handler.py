@@ -1,0 +1,93 @@
+"""Hooks as the lifecycle knows them: those that may run, and those that are held back."""
+
+from typing import Any, Literal
+
+from attrs import frozen
+
+from turnflow.hooks.protocol import EVENTS, HookEvent, spelled
+
+DEFAULT_TEXT_LIMIT = 2500
+"""Tokens of hook text that the model sees before the rest spills to a file."""
+
+
+@frozen(kw_only=True)
+class Pin:
+    """A script or a plugin's folder, and the hash that it must have when its hook starts."""
+
+    path: str
+    digest: str
+    kind: Literal["script", "bundle"] = "script"
+
+
+@frozen(kw_only=True)
+class McpTarget:
+    server: str
+    tool: str
+    input: dict[str, Any]
+
+
+@frozen(kw_only=True)
+class Handler:
+    """A hook that may run. It has a `command` or an `mcp` target."""
+
+    id: str
+    """See `hook_id`."""
+    event: HookEvent
+    matcher: str | None = None
+    command: str | None = None
+    mcp: McpTarget | None = None
+    timeout: int = 600
+    is_async: bool = False
+    fails_closed: bool = False
+    """`onFailure: "block"`."""
+    context_limit: int = DEFAULT_TEXT_LIMIT
+    """0 is no limit."""
+    source: str = "user"
+    plugin_root: str | None = None
+    plugin_data: str | None = None
+    pins: tuple[Pin, ...] = ()
+    modified: bool = False
+    """It is known to have changed since it was trusted, so each run fails without starting."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.mcp.server}/{self.mcp.tool}" if self.mcp else self.command or ""
+
+    @property
+    def plugin_variables(self) -> dict[str, str]:
+        if self.plugin_root is None or self.plugin_data is None:
+            return {}
+        variables = {"PLUGIN_ROOT": self.plugin_root, "PLUGIN_DATA": self.plugin_data}
+        return variables | {f"CLAUDE_{name}": value for name, value in variables.items()}
+
+    @property
+    def shell_line(self) -> str:
+        """The command as the shell gets it."""
+        line = self.command or ""
+        for name, value in self.plugin_variables.items():
+            line = line.replace(f"${{{name}}}", value)
+        return line
+
+
+@frozen(kw_only=True)
+class Withheld:
+    """A declared hook that never runs. It is kept so that the log can say when it would have."""
+
+    id: str
+    event: HookEvent
+    matcher: str | None = None
+    label: str
+    reason: Literal["untrusted", "modified", "disabled"]
+
+
+def hook_id(event: HookEvent, order: int, path: str) -> str:
+    """Codex's name for a hook, as in `stop:0:/home/user/.codex/hooks.json`."""
+    return f"{spelled(event, '-')}:{order}:{path}"
+
+
+def split_hook_id(text: str) -> tuple[HookEvent, int, str] | None:
+    """The event, the place in the list of hooks and the file; None if `text` is no such id."""
+    name, _, rest = text.partition(":")
+    order, _, path = rest.partition(":")
+    event = next((event for event in EVENTS if spelled(event, "-") == name), None)
+    return (event, int(order), path) if event and order.isdecimal() and len(order) < 10 else None

@@ -1,0 +1,81 @@
+"""How hooks see a tool call, which is not how the model made it."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# Tools whose `tool_input` is {"command": ...}, and the argument that holds it.
+_COMMAND_ARGUMENT = {"exec_command": "cmd", "shell_command": "command", "apply_patch": "patch"}
+# The name that hooks see, then aliases that only matchers see.
+_HOOK_NAMES = {
+    "exec_command": ("Bash",),
+    "shell_command": ("Bash",),
+    "apply_patch": ("apply_patch", "Edit", "Write"),
+    "spawn_agent": ("spawn_agent", "Agent"),
+    **{
+        name: (f"multi_agent_v1{name}",)
+        for name in ("wait_agent", "close_agent", "send_input", "resume_agent")
+    },
+}
+_PATCH_IN_SHELL = re.compile(
+    r"\s*(?:cd +(?P<quote>['\"]?)(?P<folder>[^'\"\n&;|$]+?)(?P=quote) *&& *)?apply_?patch *"
+    r"<<-? *(?P<mark_quote>['\"]?)(?P<mark>\w+)(?P=mark_quote) *\n(?P<patch>.*)\n(?P=mark)\s*",
+    re.DOTALL,
+)
+
+
+def hook_names(tool: str) -> tuple[str, ...]:
+    """The names that matchers are tried on. The first is `tool_name`."""
+    return _HOOK_NAMES.get(tool) or (tool,)
+
+
+def command_of(tool: str, args: Any) -> str | None:
+    """The command or patch of a shell or patch call."""
+    command = args.get(_COMMAND_ARGUMENT.get(tool)) if isinstance(args, dict) else None
+    return command if isinstance(command, str) else None
+
+
+def is_well_formed(tool: str, args: Any) -> bool:
+    return tool not in _COMMAND_ARGUMENT or command_of(tool, args) is not None
+
+
+def call_facts(tool: str, args: Any, *, call_id: str, cwd: str, parent: str | None = None) -> dict[str, Any]:
+    """The stdin fields of PreToolUse that describe a call. `parent` is a shell call that sent a patch."""
+    facts = {"tool_name": hook_names(tool)[0], "tool_input": args, "tool_use_id": call_id, "cwd": cwd}
+    if tool in _COMMAND_ARGUMENT:
+        facts["tool_input"] = {"command": command_of(tool, args)}
+        facts["cwd"] = working_folder(args, cwd)
+    if tool == "apply_patch":
+        facts["tool_target_is_remote"] = False
+    if parent is not None:
+        facts |= {"parent_tool_use_id": parent, "workspace_cwd": cwd}
+    return facts
+
+
+def approval_input(tool: str, args: Any, tool_input: Any) -> Any:
+    """PermissionRequest's `tool_input`: a shell call's also has the model's justification."""
+    justification = args.get("justification") if hook_names(tool) == ("Bash",) else None
+    return tool_input if justification is None else {**tool_input, "description": justification}
+
+
+def working_folder(args: Any, cwd: str) -> str:
+    workdir = args.get("workdir") if isinstance(args, dict) else None
+    return posixpath.normpath(posixpath.join(cwd, workdir)) if workdir and isinstance(workdir, str) else cwd
+
+
+def rewritten(tool: str, args: Any, updated_input: Any) -> Any:
+    """The call's arguments after a hook's `updatedInput`; None if that does not fit the tool."""
+    if tool not in _COMMAND_ARGUMENT:
+        return updated_input
+    command = updated_input.get("command") if isinstance(updated_input, Mapping) else None
+    return {**args, _COMMAND_ARGUMENT[tool]: command} if isinstance(command, str) else None
+
+
+def patch_in_shell(tool: str, args: Any) -> dict[str, Any] | None:
+    """The arguments of the `apply_patch` call that Codex makes of `apply_patch <<EOF` in a shell call."""
+    found = _PATCH_IN_SHELL.fullmatch(command_of(tool, args) or "") if hook_names(tool) == ("Bash",) else None
+    if found is None:
+        return None
+    workdir = posixpath.join(str(args.get("workdir") or ""), found["folder"] or "")
+    return {"patch": found["patch"], **({"workdir": workdir} if workdir else {})}
