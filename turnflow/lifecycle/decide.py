@@ -1,0 +1,181 @@
+"""Decides what follows from an input. Live runs and replay both come through here."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from turnflow.errors import IllegalMoveError
+from turnflow.hooks.protocol import HookEvent
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.evolve import evolve
+from turnflow.lifecycle.machines import CallPhase, RunPhase, TurnPhase
+from turnflow.lifecycle.rules import calls, dispatch, ending, session, subagents, turn
+from turnflow.lifecycle.rules.dispatch import Events, Outcome
+from turnflow.lifecycle.state import Agent, OpenCall, State
+
+RULES_VERSION = 1
+"""Raise it whenever the same inputs can lead to other events."""
+
+
+def advance(state: State, input: e.Event) -> Events:
+    """Apply an input and all that follows from it: one batch of the log.
+
+    Each event is yielded right after it was applied. An input that cannot come now raises
+    IllegalMoveError and leaves the state as it was.
+    """
+    if isinstance(input, e.ArrivedLate):
+        input = input.input
+    if type(input) not in _RULES:
+        raise IllegalMoveError(f"{type(input).__name__} is not an input")
+    if _is_late(state, input):
+        input = e.ArrivedLate(input=input)
+    evolve(state, input)
+    yield input
+    for event in decide(state, input):
+        evolve(state, event)
+        yield event
+
+
+def decide(state: State, input: e.Event) -> Events:
+    """The events that follow from `input`, which `state` already holds.
+
+    It changes nothing itself, and is lazy: apply each event with `evolve` before asking for the next.
+    """
+    if rule := _RULES.get(type(input)):
+        yield from rule(state, state.agents[input.agent], input)
+        for agent in state.busy.values():
+            if agent.turn.calls or agent.turn.waiting_calls or agent.turn.phase is TurnPhase.TOOLS:
+                yield from _settle_calls(state)
+                break
+
+
+def _settle_calls(state: State) -> Events:
+    """Move on whatever the input has freed: a call that waited its turn, a wait, a finished step."""
+    settled = -1
+    while settled != state.seq:
+        settled = state.seq
+        for agent in list(state.busy.values()):
+            now = agent.turn
+            if now.phase is TurnPhase.RESPONDED and ending.awaited_runs(state, agent):
+                continue
+            while calls.can_admit(now):
+                yield from calls.admit(state, agent)
+            if len(state.agents) > 1 and (result := subagents.wait_result(state, agent)):
+                yield result
+                yield from calls.on_return(state, agent, now.calls[result.call])
+            elif now.phase is TurnPhase.TOOLS and not now.calls:
+                yield from turn.after_step(state, agent)
+
+
+# Which inputs come too late
+
+_AWAITED_BY_CALL: Mapping[type[e.Event], CallPhase] = {
+    e.PolicyAnswered: CallPhase.CLASSIFYING,
+    e.ApprovalAnswered: CallPhase.ASKING,
+    e.ToolReturned: CallPhase.RUNNING,
+}
+_AWAITED_BY_TURN: Mapping[type[e.Event], tuple[TurnPhase, ...]] = {
+    e.ModelResponded: (TurnPhase.SAMPLING,),
+    e.SummaryReceived: (TurnPhase.SUMMARIZING,),
+    e.ModelFailed: (TurnPhase.SAMPLING, TurnPhase.SUMMARIZING),
+}
+
+
+def _is_late(state: State, input: Any) -> bool:
+    kind = type(input)
+    if kind is e.HookExited or kind is e.HookErrored:
+        run = state.runs.get(input.run)
+        return run is None or run.phase is not RunPhase.RUNNING or run.due.agent != input.agent
+    agent = state.busy.get(input.agent)
+    if kind in _AWAITED_BY_TURN:
+        return (
+            agent is None or agent.turn.phase not in _AWAITED_BY_TURN[kind] or input.request != agent.requests
+        )
+    if kind in _AWAITED_BY_CALL:
+        call = agent.turn.calls.get(input.call) if agent else None
+        if call is None or call.phase is not _AWAITED_BY_CALL[kind]:
+            return True
+        return kind is e.ApprovalAnswered and input.approver != call.approver
+    if kind is e.InputSteered:
+        return agent is None or agent.turn.started_by == "command" or agent.turn.ending is not None
+    return kind is e.InterruptRequested and agent is None
+
+
+# One rule for each input
+
+
+def _on_prompt(state: State, agent: Agent, event: e.PromptSubmitted) -> Events:
+    yield e.TurnStarted(agent=agent.id, turn_id=event.turn_id, started_by="parent" if agent.id else "user")
+    yield from turn.begin(state, agent)
+
+
+def _on_compaction(state: State, agent: Agent, event: e.CompactionRequested) -> Events:
+    yield e.TurnStarted(agent=agent.id, turn_id=event.turn_id, started_by="command")
+    yield from turn.compact(state, agent)
+
+
+def _on_interrupt(state: State, agent: Agent, event: e.InterruptRequested) -> Events:
+    compacting = agent.turn.phase in (TurnPhase.COMPACTING, TurnPhase.SUMMARIZING) or any(
+        run.due.event == "PostCompact" for run in ending.awaited_runs(state, agent)
+    )
+    if compacting:
+        yield from ending.cancel_work(state, agent)
+        yield from turn.wind_down(state, agent, e.TurnEnding(agent=agent.id, by="user"))
+    else:
+        yield from ending.interrupt(state, agent, "user")
+
+
+def _on_hook_result(state: State, agent: Agent, event: e.HookExited | e.HookErrored) -> Events:
+    run = state.runs[event.run]
+    due = run.due
+    if due.mode == "async":
+        yield dispatch.completion(state, run)
+        yield from dispatch.fill_async_slots(state)
+        return
+    group = state.groups[due.group or due.run]
+    for member in group:
+        if member.result is None:
+            return
+    outcome = yield from dispatch.complete_group(state, group)
+    if due.mode == "detached":
+        if due.event == "SessionEnd":
+            yield e.SessionClosed()
+    elif due.call is None:
+        yield from _RESUME_TURN[due.event](state, agent, outcome)
+    else:
+        yield from _RESUME_CALL[due.event](state, agent, agent.turn.calls[due.call], outcome)
+
+
+_RESUME_TURN: Mapping[HookEvent, Callable[[State, Agent, Outcome], Events]] = {
+    "SessionStart": turn.after_start,
+    "SubagentStart": turn.after_start,
+    "UserPromptSubmit": turn.after_prompt_hooks,
+    "PreModelRequest": turn.send_request,
+    "PostModelRequest": turn.after_response,
+    "PreCompact": turn.after_pre_compact,
+    "PostCompact": turn.after_post_compact,
+    "Stop": turn.after_stop_hooks,
+    "SubagentStop": turn.after_stop_hooks,
+}
+_RESUME_CALL: Mapping[HookEvent, Callable[[State, Agent, OpenCall, Outcome], Events]] = {
+    "PreToolUse": calls.after_pre_tool_use,
+    "PermissionRequest": calls.after_permission_request,
+    "PostToolUse": calls.after_post_tool_use,
+}
+_RULES: Mapping[type[e.Event], Callable[[State, Agent, Any], Events] | None] = {
+    e.LogStarted: None,
+    e.SessionOpened: None,
+    e.CloseRequested: session.close,
+    e.CrashNoticed: session.recover,
+    e.PromptSubmitted: _on_prompt,
+    e.CompactionRequested: _on_compaction,
+    e.InputSteered: lambda state, agent, _: turn.preempt(state, agent),
+    e.InterruptRequested: _on_interrupt,
+    e.ModelResponded: lambda state, agent, _: turn.on_response(state, agent),
+    e.SummaryReceived: lambda state, agent, _: turn.on_response(state, agent),
+    e.ModelFailed: lambda state, agent, _: turn.on_response(state, agent),
+    e.PolicyAnswered: calls.on_ruling,
+    e.ApprovalAnswered: calls.on_answer,
+    e.ToolReturned: lambda state, agent, event: calls.on_return(state, agent, agent.turn.calls[event.call]),
+    e.HookExited: _on_hook_result,
+    e.HookErrored: _on_hook_result,
+}

@@ -1,0 +1,565 @@
+"""Everything that can happen in a session.
+
+Inputs come from outside and are kept raw. All other events follow from them through `decide`, and hold
+codes and data, never our own wording. The names and fields of these classes are the log format.
+"""
+
+from typing import Any, Literal
+
+from attrs import define, field, frozen
+
+from turnflow.hooks.handler import Handler, Withheld
+from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.verdict import RunErrorCode, Verdict
+from turnflow.lifecycle.values import Answer, Block, Call, Cause, Route, Ruling, Settings, StartedBy, Usage
+
+
+@frozen(kw_only=True)
+class Event:
+    agent: str | None = None
+    """A subagent's thread id; None for the main agent."""
+
+
+@define
+class Record:
+    """An event and where it stands in its file."""
+
+    seq: int
+    """Counts from 1 in our logs. In another program's file it is the line, which events may share."""
+    line: int
+    time: str | None
+    """ISO 8601."""
+    event: Event
+    cause: int | None = None
+    inferred: bool = False
+    """The file does not state this event; its reader concluded it."""
+
+
+# The session
+
+
+@frozen(kw_only=True)
+class LogStarted(Event):
+    """The first line of a log."""
+
+    format: int
+    rules: int
+    origin: Literal["scenario", "agent", "recording"]
+    """A recording of real Codex holds no raw inputs, so it cannot be decided again."""
+
+
+@frozen(kw_only=True)
+class SessionOpened(Event):
+    """Input."""
+
+    session_id: str
+    cwd: str = ""
+    model: str = ""
+    source: Literal["startup", "resume", "clear", "fork"] = "startup"
+    settings: Settings = field(factory=Settings)
+    handlers: tuple[Handler, ...] = ()
+    withheld: tuple[Withheld, ...] = ()
+    transcript_folder: str | None = None
+    spill_folder: str = ""
+    program: Literal["turnflow", "codex", "claude-code"] = "turnflow"
+    version: str | None = None
+    parent: str | None = None
+    """In a subagent's own file, the thread that spawned it."""
+    forked_from: str | None = None
+
+
+@frozen(kw_only=True)
+class CloseRequested(Event):
+    """Input."""
+
+
+@frozen(kw_only=True)
+class CrashNoticed(Event):
+    """Input. The log was reopened, and its last session had never closed."""
+
+
+@frozen(kw_only=True)
+class SessionClosed(Event):
+    crashed: bool = False
+
+
+@frozen(kw_only=True)
+class ArrivedLate(Event):
+    """An input that nothing was waiting for any more. It changes nothing."""
+
+    input: Event
+
+
+@frozen(kw_only=True)
+class Gap(Event):
+    """Evidence is missing or damaged here."""
+
+    code: Literal["damaged_line", "long_line", "missing_start", "out_of_order"]
+
+
+@frozen(kw_only=True)
+class OutputSpilled(Event):
+    """A hook's text is too long for the model, and is to be saved whole."""
+
+    path: str
+    text: str
+
+
+@frozen(kw_only=True)
+class SubagentSpawned(Event):
+    """`agent` started `child`."""
+
+    child: str
+    agent_type: str = "default"
+    task: str = ""
+
+
+@frozen(kw_only=True)
+class SubagentClosed(Event):
+    child: str
+
+
+@frozen(kw_only=True)
+class MailQueued(Event):
+    """A subagent's message awaits `agent`."""
+
+    sender: str
+    text: str
+
+
+# The turn
+
+
+@frozen(kw_only=True)
+class TurnEvent(Event):
+    """A move of `agent`'s turn."""
+
+
+@frozen(kw_only=True)
+class PromptSubmitted(TurnEvent):
+    """Input."""
+
+    turn_id: str
+    text: str
+
+
+@frozen(kw_only=True)
+class CompactionRequested(TurnEvent):
+    """Input."""
+
+    turn_id: str
+
+
+@frozen(kw_only=True)
+class InputSteered(TurnEvent):
+    """Input. The user typed while the turn ran."""
+
+    text: str
+
+
+@frozen(kw_only=True)
+class InterruptRequested(TurnEvent):
+    """Input."""
+
+
+@frozen(kw_only=True)
+class TurnStarted(TurnEvent):
+    turn_id: str
+    started_by: StartedBy = "user"
+    inherited: bool = False
+    """A fork copied this turn from its parent."""
+
+
+@frozen(kw_only=True)
+class StartAnnounced(TurnEvent):
+    """SessionStart or SubagentStart is done for one queued source."""
+
+    source: str
+
+
+@frozen(kw_only=True)
+class AsyncDrained(TurnEvent):
+    """The oldest finished async run was taken in."""
+
+    run: int
+    warning: str | None = None
+    queued_context: str | None = None
+    """Context that joins the input queue, and so forces another step."""
+
+
+@frozen(kw_only=True)
+class InputTaken(TurnEvent):
+    """The turn takes in all that is queued."""
+
+
+@frozen(kw_only=True)
+class PromptAccepted(TurnEvent):
+    input: int | None = None
+    """Here and below: the seq of the event that queued it."""
+    text: str
+
+
+@frozen(kw_only=True)
+class PromptRejected(TurnEvent):
+    input: int | None = None
+    hook: str | None = None
+    reason: str | None = None
+
+
+@frozen(kw_only=True)
+class ContextAdded(TurnEvent):
+    """A hook's text goes to the model. A tool hook's lands just before its call's result."""
+
+    input: int | None = None
+    hook: str | None = None
+    call: str | None = None
+    text: str
+
+
+@frozen(kw_only=True)
+class MailDelivered(TurnEvent):
+    input: int | None = None
+    sender: str | None = None
+    text: str
+
+
+@frozen(kw_only=True)
+class InputDropped(TurnEvent):
+    """The turn ended before it could take this in."""
+
+    input: int
+
+
+@frozen(kw_only=True)
+class TurnContinued(TurnEvent):
+    """The model is to be asked again. If that request is cancelled, the next one repeats these causes."""
+
+    causes: tuple[Cause, ...]
+
+
+@frozen(kw_only=True)
+class ModelRequested(TurnEvent):
+    request: int
+    """Counts an agent's requests, retries and summary requests included."""
+    attempt: int = 1
+
+
+@frozen(kw_only=True)
+class SummaryRequested(TurnEvent):
+    request: int
+    attempt: int = 1
+
+
+@frozen(kw_only=True)
+class ModelResponded(TurnEvent):
+    """Input. One model step."""
+
+    request: int = 0
+    text: str | None = None
+    calls: tuple[Call, ...] = ()
+    """Raw. Views read the `ToolCalled` events that follow, which every source has."""
+    usage: Usage | None = None
+    done: bool = True
+    response_id: str | None = None
+
+
+@frozen(kw_only=True)
+class SummaryReceived(TurnEvent):
+    """Input. It is no model step."""
+
+    request: int = 0
+    text: str = ""
+    usage: Usage | None = None
+    response_id: str | None = None
+
+
+@frozen(kw_only=True)
+class ModelFailed(TurnEvent):
+    """Input."""
+
+    request: int
+    error: str
+    retryable: bool = False
+
+
+@frozen(kw_only=True)
+class RequestCancelled(TurnEvent):
+    request: int
+    attempt: int = 1
+
+
+CompactionTrigger = Literal["manual", "auto"]
+
+
+@frozen(kw_only=True)
+class CompactionStarted(TurnEvent):
+    trigger: CompactionTrigger
+
+
+@frozen(kw_only=True)
+class HistoryCompacted(TurnEvent):
+    summary: str = ""
+
+
+@frozen(kw_only=True)
+class StopRequested(TurnEvent):
+    """The model has finished and nothing is queued, so the Stop hooks have their say."""
+
+    stop_hook_active: bool
+
+
+@frozen(kw_only=True)
+class StopBlocked(TurnEvent):
+    blocks: tuple[Block, ...]
+
+
+@frozen(kw_only=True)
+class TurnReopened(TurnEvent):
+    """Input arrived as the turn was ending. It starts over under the same id."""
+
+
+InterruptedBy = Literal["user", "approval", "compaction_hook", "parent", "close"]
+
+
+@frozen(kw_only=True)
+class TurnEnding(TurnEvent):
+    """The turn is to fail or be interrupted, once it has recorded the input that it holds."""
+
+    error: str | None = None
+    by: InterruptedBy | None = None
+    hook: str | None = None
+
+
+@frozen(kw_only=True)
+class TurnEnded(TurnEvent):
+    """The base of the four endings."""
+
+
+CompletionReason = Literal[
+    "answered",
+    "compacted",  # a manual compaction
+    "hook_stopped",  # a Stop hook said `continue: false`
+    "cap",  # Stop hooks still blocked, and the cap overruled them
+    "prompt_rejected",
+    "start_stopped",  # by SessionStart or SubagentStart
+    "tool_hook_stopped",  # in Claude Code, by a hook after a tool
+]
+
+
+@frozen(kw_only=True)
+class TurnCompleted(TurnEnded):
+    reason: CompletionReason = "answered"
+    hooks: tuple[str, ...] = ()
+    """The hooks that ended the turn, or that the cap overruled."""
+    text: str | None = None
+    """What the first of them said."""
+    cap: int | None = None
+
+
+@frozen(kw_only=True)
+class TurnFailed(TurnEnded):
+    error: str | None = None
+
+
+@frozen(kw_only=True)
+class TurnInterrupted(TurnEnded):
+    by: InterruptedBy = "user"
+    hook: str | None = None
+
+
+@frozen(kw_only=True)
+class TurnAbandoned(TurnEnded):
+    """The turn has no end on record."""
+
+
+# A tool call
+
+
+@frozen(kw_only=True)
+class CallEvent(Event):
+    call: str
+
+
+@frozen(kw_only=True)
+class ToolCalled(CallEvent):
+    name: str
+    args: Any = None
+    route: Route = "tool"
+    parent: str | None = None
+    """The call that made this one: a code-mode script, or a shell call that held a patch."""
+
+
+@frozen(kw_only=True)
+class ToolRewritten(CallEvent):
+    args: Any
+    hook: str | None = None
+
+
+@frozen(kw_only=True)
+class ToolDelegated(CallEvent):
+    """The call turned out to be a patch, and ends as its inner call does."""
+
+
+@frozen(kw_only=True)
+class PolicyAsked(CallEvent):
+    pass
+
+
+@frozen(kw_only=True)
+class PolicyAnswered(CallEvent):
+    """Input."""
+
+    ruling: Ruling
+    reason: str | None = None
+
+
+@frozen(kw_only=True)
+class ApprovalAsked(CallEvent):
+    approver: Literal["reviewer", "user"]
+
+
+@frozen(kw_only=True)
+class ApprovalAnswered(CallEvent):
+    """Input."""
+
+    approver: Literal["reviewer", "user"]
+    answer: Answer
+
+
+Authority = Literal["policy", "hook", "reviewer", "user"]
+
+
+@frozen(kw_only=True)
+class ToolStarted(CallEvent):
+    allowed_by: Authority = "policy"
+
+
+@frozen(kw_only=True)
+class ToolReturned(CallEvent):
+    """Input, unless the lifecycle answers the call itself."""
+
+    output: str = ""
+    exit_code: int | None = None
+    is_error: bool = False
+    """The tool itself failed, so PostToolUse does not fire. A non-zero exit is no such failure."""
+    response: Any = None
+    """PostToolUse's `tool_response`, where that is not `output`."""
+    executed: bool = True
+    """False for a scripted result."""
+
+
+@frozen(kw_only=True)
+class ToolEnded(CallEvent):
+    """The base of a call's endings. Each gives the model a result."""
+
+
+@frozen(kw_only=True)
+class ToolFinished(ToolEnded):
+    feedback: str | None = None
+    """What PostToolUse hooks put in place of the output."""
+
+
+@frozen(kw_only=True)
+class ToolBlocked(ToolEnded):
+    reason: str
+    hook: str | None = None
+
+
+@frozen(kw_only=True)
+class ToolDenied(ToolEnded):
+    by: Authority
+    reason: str | None = None
+    hook: str | None = None
+
+
+@frozen(kw_only=True)
+class ToolRefused(ToolEnded):
+    code: Literal["unknown_tool", "bad_arguments", "bad_rewrite"]
+
+
+@frozen(kw_only=True)
+class ToolAborted(ToolEnded):
+    outcome_unknown: bool = False
+    """It had started when the session crashed. It is never run again."""
+
+
+# A hook run
+
+
+@frozen(kw_only=True)
+class HookSkipped(Event):
+    """A withheld hook would have run here."""
+
+    hook: str
+    event: HookEvent
+
+
+@frozen(kw_only=True)
+class RunEvent(Event):
+    run: int
+    """The seq of the run's first event."""
+
+
+@frozen(kw_only=True)
+class HookDue(RunEvent):
+    """The base of the two events that begin a run."""
+
+    hook: str
+    event: HookEvent
+    mode: Literal["sync", "async", "detached"] = "sync"
+    """A turn waits for sync runs alone. Detached ones are notifications."""
+    group: int | None = None
+    """The first of the runs that fold together with this one, if it is not itself the first."""
+    call: str | None = None
+
+
+@frozen(kw_only=True)
+class HookQueued(HookDue):
+    """An async run waits for a free slot."""
+
+
+@frozen(kw_only=True)
+class HookStarted(HookDue):
+    pass
+
+
+@frozen(kw_only=True)
+class HookExited(RunEvent):
+    """Input. A hook's process ended, or its MCP tool answered."""
+
+    exit_code: int
+    """Negative for a signal."""
+    stdout: str = ""
+    stderr: str = ""
+    duration_ms: int = 0
+
+
+@frozen(kw_only=True)
+class HookErrored(RunEvent):
+    """Input. A hook was killed, or could not be started."""
+
+    code: RunErrorCode
+    subject: str | None = None
+    duration_ms: int = 0
+
+
+@frozen(kw_only=True)
+class HookCompleted(RunEvent):
+    hook: str
+    event: HookEvent
+    verdict: Verdict
+
+
+@frozen(kw_only=True)
+class HookCancelled(RunEvent):
+    hook: str
+    event: HookEvent
+
+
+_BASES = (Event, TurnEvent, TurnEnded, CallEvent, ToolEnded, RunEvent, HookDue)
+EVENT_TYPES: dict[str, type[Event]] = {
+    name: kind
+    for name, kind in list(globals().items())
+    if isinstance(kind, type) and issubclass(kind, Event) and kind not in _BASES
+}
+"""Every event, by the `type` that it has in a log."""

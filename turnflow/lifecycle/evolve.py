@@ -1,0 +1,319 @@
+"""Applies an event to the state: first the move that its machine allows, then its bookkeeping."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from turnflow.errors import IllegalMoveError
+from turnflow.hooks.handler import Handler, Withheld
+from turnflow.hooks.truncation import count_tokens
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.machines import CallPhase, RunPhase
+from turnflow.lifecycle.state import Agent, OpenCall, OpenRun, Queued, State, Turn
+from turnflow.lifecycle.values import Cause
+
+KEPT_PROMPT_TOKENS = 20_000
+"""Codex keeps this much of the user's prompts through a compaction."""
+_RESULT_OVERHEAD_TOKENS = 30
+
+_Update = Callable[[State, Agent, Any], None]
+_U = TypeVar("_U", bound=_Update)
+_UPDATES: dict[type[e.Event], list[_Update]] = {}
+
+
+def evolve(state: State, event: e.Event) -> None:
+    """Raises IllegalMoveError if `event` cannot come now."""
+    state.seq += 1
+    try:
+        agent = state.agents[event.agent]
+        for update in _UPDATES[type(event)]:
+            update(state, agent, event)
+    except IllegalMoveError:
+        state.seq -= 1
+        raise
+    except LookupError:
+        state.seq -= 1
+        raise IllegalMoveError(f"{type(event).__name__} refers to something that is not open") from None
+
+
+def _on(*kinds: type[e.Event]) -> Callable[[_U], _U]:
+    """An event's updates run in the order of this file. A base class stands for its subclasses."""
+
+    def register(update: _U) -> _U:
+        for kind in e.EVENT_TYPES.values():
+            if issubclass(kind, kinds):
+                _UPDATES.setdefault(kind, []).append(update)
+        return update
+
+    return register
+
+
+# The session
+
+
+@_on(e.LogStarted, e.SessionOpened, e.CloseRequested, e.CrashNoticed, e.SessionClosed, e.ArrivedLate, e.Gap)
+@_on(e.OutputSpilled, e.SubagentSpawned, e.SubagentClosed, e.MailQueued, e.HookSkipped, e.HookDue)
+@_on(e.PromptSubmitted, e.CompactionRequested, e.TurnStarted)
+def _move_session(state: State, agent: Agent, event: e.Event) -> None:
+    state.phase = state.machines.session[state.phase, type(event)]
+
+
+@_on(e.SessionOpened)
+def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
+    state.opening = event
+    state.handlers = {handler.id: handler for handler in event.handlers}
+    state.declared = {}
+    declared: list[Handler | Withheld] = [*event.handlers, *event.withheld]
+    for hook in declared:
+        state.declared.setdefault(hook.event, []).append(hook)
+    main = Agent(requests=agent.requests, tokens=agent.tokens, prompt_tokens=agent.prompt_tokens)
+    main.start_sources.append(event.source)
+    state.agents = {None: main}
+    state.busy = {}
+
+
+@_on(e.SubagentSpawned)
+def _spawn(state: State, agent: Agent, event: e.SubagentSpawned) -> None:
+    child = state.agents[event.child] = Agent(id=event.child, type=event.agent_type, parent=agent.id)
+    child.start_sources.append("subagent")
+    child.inbox.append(Queued("user_input", state.seq, event.task))
+
+
+@_on(e.SubagentClosed)
+def _close_subagent(state: State, agent: Agent, event: e.SubagentClosed) -> None:
+    if child := state.agents.get(event.child):
+        child.closed = True
+
+
+@_on(e.MailQueued)
+def _queue_mail(state: State, agent: Agent, event: e.MailQueued) -> None:
+    agent.inbox.append(Queued("subagent", state.seq, event.text, event.sender))
+
+
+# The turn
+
+
+@_on(e.TurnEvent, e.ToolCalled, e.Gap)
+def _move_turn(state: State, agent: Agent, event: e.Event) -> None:
+    turn = agent.turn
+    turn.phase = state.machines.turn[turn.phase, type(event)]
+
+
+@_on(e.PromptSubmitted, e.InputSteered)
+def _queue_prompt(state: State, agent: Agent, event: e.PromptSubmitted | e.InputSteered) -> None:
+    agent.inbox.append(Queued("user_input", state.seq, event.text))
+
+
+@_on(e.TurnStarted)
+def _start_turn(state: State, agent: Agent, event: e.TurnStarted) -> None:
+    turn = agent.turn = Turn(event.turn_id, event.started_by, agent.turn.phase)
+    state.busy[agent.id] = agent
+    if event.started_by != "command":
+        turn.intake, agent.inbox = agent.inbox, turn.intake
+
+
+@_on(e.InputTaken, e.TurnReopened)
+def _take_input(state: State, agent: Agent, event: e.Event) -> None:
+    turn = agent.turn
+    turn.intake.extend(agent.inbox)
+    agent.inbox.clear()
+    turn.accepted, turn.rejection = False, None
+
+
+@_on(e.TurnReopened)
+def _reopen(state: State, agent: Agent, event: e.TurnReopened) -> None:
+    agent.turn.stop_hook_active = False
+
+
+@_on(e.StartAnnounced)
+def _announce(state: State, agent: Agent, event: e.StartAnnounced) -> None:
+    agent.start_sources.popleft()
+
+
+@_on(e.AsyncDrained)
+def _drain(state: State, agent: Agent, event: e.AsyncDrained) -> None:
+    result = agent.async_results.popleft()
+    if event.queued_context is not None:
+        agent.inbox.append(Queued("async_hook", state.seq, event.queued_context, result.hook))
+
+
+@_on(e.PromptAccepted, e.ContextAdded, e.MailDelivered)
+def _record_input(
+    state: State, agent: Agent, event: e.PromptAccepted | e.ContextAdded | e.MailDelivered
+) -> None:
+    agent.tokens += count_tokens(event.text)
+    if event.input is not None:
+        item = agent.turn.intake.popleft()
+        agent.turn.causes.append(Cause(kind=item.kind, seq=item.seq, hook=getattr(event, "hook", None)))
+
+
+@_on(e.PromptAccepted)
+def _accept_prompt(state: State, agent: Agent, event: e.PromptAccepted) -> None:
+    agent.turn.accepted = True
+    agent.prompt_tokens = min(agent.prompt_tokens + count_tokens(event.text), KEPT_PROMPT_TOKENS)
+
+
+@_on(e.PromptRejected)
+def _reject_prompt(state: State, agent: Agent, event: e.PromptRejected) -> None:
+    agent.turn.rejection = event
+    if event.input is not None:
+        agent.turn.intake.popleft()
+
+
+@_on(e.InputDropped)
+def _drop_input(state: State, agent: Agent, event: e.InputDropped) -> None:
+    (agent.turn.intake or agent.inbox).popleft()
+
+
+@_on(e.ModelRequested, e.SummaryRequested, e.RequestCancelled)
+def _count_request(state: State, agent: Agent, event: e.ModelRequested) -> None:
+    agent.requests = event.request
+    agent.turn.attempt = event.attempt
+
+
+@_on(e.SummaryReceived, e.ModelFailed, e.RequestCancelled)
+def _end_request(
+    state: State, agent: Agent, event: e.SummaryReceived | e.ModelFailed | e.RequestCancelled
+) -> None:
+    agent.turn.outcome = event
+    if isinstance(event, e.RequestCancelled):
+        agent.turn.model_continues = False
+
+
+@_on(e.ModelResponded)
+def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
+    turn = agent.turn
+    turn.steps += 1
+    turn.outcome = event
+    turn.last_message = event.text if event.text and not event.text.isspace() else None
+    turn.causes = [] if event.done else [Cause(kind="model_not_done", seq=state.seq)]
+    turn.model_continues = bool(event.calls) or not event.done
+    if event.calls:
+        turn.waiting_calls = deque(event.calls)
+    if event.usage:
+        agent.tokens = event.usage.input + event.usage.output
+
+
+@_on(e.HistoryCompacted)
+def _compact(state: State, agent: Agent, event: e.HistoryCompacted) -> None:
+    agent.tokens = agent.prompt_tokens + count_tokens(event.summary)
+    agent.turn.causes.append(Cause(kind="compaction", seq=state.seq))
+    if agent.id is None:
+        agent.start_sources.append("compact")
+
+
+@_on(e.StopBlocked)
+def _block_stop(state: State, agent: Agent, event: e.StopBlocked) -> None:
+    turn = agent.turn
+    turn.stop_hook_active = True
+    turn.stop_continuations += 1
+    for block in event.blocks:
+        agent.tokens += count_tokens(block.reason)
+        turn.causes.append(Cause(kind="stop_hook", seq=state.seq, text=block.reason, hook=block.hook))
+
+
+@_on(e.TurnEnding)
+def _begin_ending(state: State, agent: Agent, event: e.TurnEnding) -> None:
+    agent.turn.ending = event
+
+
+@_on(e.TurnEnded)
+def _end_turn(state: State, agent: Agent, event: e.TurnEnded) -> None:
+    agent.turn.ended = event
+    state.busy.pop(agent.id, None)
+
+
+# A tool call
+
+
+@_on(e.CallEvent)
+def _move_call(state: State, agent: Agent, event: e.CallEvent) -> None:
+    calls = agent.turn.calls
+    call = calls.get(event.call)
+    phase = state.machines.call[call.phase if call else CallPhase.NEW, type(event)]
+    if call:
+        call.phase = phase
+
+
+@_on(e.ToolCalled)
+def _open_call(state: State, agent: Agent, event: e.ToolCalled) -> None:
+    turn = agent.turn
+    turn.calls[event.call] = OpenCall(
+        event.call, event.name, event.args, event.route, event.parent, CallPhase.PROPOSED
+    )
+    if turn.waiting_calls and event.parent is None:
+        turn.waiting_calls.popleft()
+
+
+@_on(e.ToolRewritten)
+def _rewrite(state: State, agent: Agent, event: e.ToolRewritten) -> None:
+    agent.turn.calls[event.call].args = event.args
+
+
+@_on(e.PolicyAnswered)
+def _classify(state: State, agent: Agent, event: e.PolicyAnswered) -> None:
+    agent.turn.calls[event.call].ruling = event.ruling
+
+
+@_on(e.ApprovalAsked)
+def _ask(state: State, agent: Agent, event: e.ApprovalAsked) -> None:
+    agent.turn.calls[event.call].approver = event.approver
+
+
+@_on(e.ToolReturned)
+def _return(state: State, agent: Agent, event: e.ToolReturned) -> None:
+    agent.turn.calls[event.call].result = event
+
+
+@_on(e.ToolEnded)
+def _end_call(state: State, agent: Agent, event: e.ToolEnded) -> None:
+    call = agent.turn.calls.pop(event.call)
+    agent.tokens += _RESULT_OVERHEAD_TOKENS + (count_tokens(call.result.output) if call.result else 0)
+    if call.parent is None:
+        agent.turn.causes.append(Cause(kind="tool_result", seq=state.seq, tool=call.name))
+
+
+# A hook run
+
+
+@_on(e.HookDue)
+def _begin_run(state: State, agent: Agent, event: e.HookDue) -> None:
+    run = state.runs.get(event.run) or OpenRun(event)
+    was_queued = run.phase is RunPhase.QUEUED
+    run.phase = state.machines.run[run.phase, type(event)]
+    state.runs[event.run] = run
+    if event.mode != "async":
+        state.groups.setdefault(event.group or event.run, []).append(run)
+    elif isinstance(event, e.HookQueued):
+        state.async_queue.append(event.run)
+    else:
+        state.async_running += 1
+        if was_queued:
+            state.async_queue.remove(event.run)
+
+
+@_on(e.HookExited, e.HookErrored)
+def _exit_run(state: State, agent: Agent, event: e.HookExited | e.HookErrored) -> None:
+    run = state.runs[event.run]
+    run.phase = state.machines.run[run.phase, type(event)]
+    run.result, run.finished = event, state.seq
+
+
+@_on(e.HookCompleted, e.HookCancelled)
+def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelled) -> None:
+    run = state.runs[event.run]
+    was_queued = run.phase is RunPhase.QUEUED
+    run.phase = state.machines.run[run.phase, type(event)]
+    del state.runs[event.run]
+    if run.due.mode != "async":
+        # A group ends within one batch, so its first ending may drop it.
+        state.groups.pop(run.due.group or event.run, None)
+    elif was_queued:
+        state.async_queue.remove(event.run)
+    else:
+        state.async_running -= 1
+        if isinstance(event, e.HookCompleted) and (event.verdict.context, event.verdict.warning) != (
+            None,
+            None,
+        ):
+            agent.async_results.append(event)

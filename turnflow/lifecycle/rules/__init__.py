@@ -1,0 +1,5 @@
+"""The rules behind `decide`, as generators of events.
+
+A rule reads the state and never changes it. Each event that it yields is applied by `evolve` before the
+rule goes on, so it always sees the state that its own events have brought about.
+"""

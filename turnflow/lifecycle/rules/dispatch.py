@@ -1,0 +1,125 @@
+"""Starts the hooks of an event, and turns their raw results into one outcome."""
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from turnflow.hooks import output
+from turnflow.hooks.fold import Effect, fold
+from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT, Withheld
+from turnflow.hooks.matcher import matches
+from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.truncation import count_tokens, spill_preview
+from turnflow.hooks.verdict import Fault
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.ids import derived_id, thread_id
+from turnflow.lifecycle.state import Agent, OpenRun, State
+
+MAX_ASYNC_RUNS = 8
+
+Events = Iterator[e.Event]
+
+
+class Outcome(NamedTuple):
+    """What the hooks of one event came to."""
+
+    effect: Effect = "none"
+    deciders: Sequence[e.HookCompleted] = ()
+    results: Sequence[e.HookCompleted] = ()
+
+
+NO_HOOKS = Outcome()
+
+
+def start_hooks(
+    state: State,
+    agent: Agent,
+    event: HookEvent,
+    names: tuple[str, ...] = (),
+    call: str | None = None,
+    mode: Literal["sync", "detached"] = "sync",
+) -> Generator[e.Event, None, bool]:
+    """Start the hooks whose matcher selects one of `names`. Returns whether there is a group to wait for."""
+    group = None
+    for hook in state.declared.get(event, ()):
+        if not matches(hook.matcher, names):
+            continue
+        run = state.seq + 1
+        if isinstance(hook, Withheld):
+            yield e.HookSkipped(agent=agent.id, hook=hook.id, event=event)
+        elif hook.is_async:
+            begin = e.HookStarted if state.async_running < MAX_ASYNC_RUNS else e.HookQueued
+            yield begin(agent=agent.id, run=run, hook=hook.id, event=event, mode="async", call=call)
+        else:
+            yield e.HookStarted(
+                agent=agent.id, run=run, hook=hook.id, event=event, mode=mode, group=group, call=call
+            )
+            group = group or run
+    return group is not None
+
+
+def complete_group(state: State, runs: Sequence[OpenRun]) -> Generator[e.Event, None, Outcome]:
+    results = [completion(state, run) for run in runs]
+    yield from results
+    effect, deciders = fold(runs[0].due.event, [r.verdict for r in results], [run.finished for run in runs])
+    return Outcome(effect, [results[index] for index in deciders], results)
+
+
+def completion(state: State, run: OpenRun) -> e.HookCompleted:
+    due, result = run.due, run.result
+    handler = state.handlers[due.hook]
+    if isinstance(result, e.HookExited):
+        verdict = output.interpret(handler, result.exit_code, result.stdout, result.stderr)
+    else:
+        assert result is not None
+        verdict = output.failed(handler, Fault(result.code, result.subject))
+    return e.HookCompleted(agent=due.agent, run=due.run, hook=due.hook, event=due.event, verdict=verdict)
+
+
+def fill_async_slots(state: State) -> Events:
+    while state.async_queue and state.async_running < MAX_ASYNC_RUNS:
+        due = state.runs[state.async_queue[0]].due
+        yield e.HookStarted(
+            agent=due.agent, run=due.run, hook=due.hook, event=due.event, mode="async", call=due.call
+        )
+
+
+def cancel_runs(runs: Sequence[OpenRun]) -> Events:
+    for run in runs:
+        yield e.HookCancelled(agent=run.due.agent, run=run.due.run, hook=run.due.hook, event=run.due.event)
+
+
+def add_contexts(state: State, agent: Agent, outcome: Outcome, call: str | None = None) -> Events:
+    for result in outcome.results:
+        if (text := (yield from _context_of(state, agent, result))) is not None:
+            yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call, text=text)
+
+
+def drain_async(state: State, agent: Agent, *, into_queue: bool) -> Events:
+    while agent.async_results:
+        result = agent.async_results[0]
+        text = yield from _context_of(state, agent, result)
+        queued = text if into_queue else None
+        yield e.AsyncDrained(
+            agent=agent.id, run=result.run, warning=result.verdict.warning, queued_context=queued
+        )
+        if text is not None and not into_queue:
+            yield e.ContextAdded(agent=agent.id, hook=result.hook, text=text)
+
+
+def for_model(
+    state: State, agent: Agent, text: str, limit: int = DEFAULT_TEXT_LIMIT
+) -> Generator[e.Event, None, str]:
+    """Returns what the model sees of a hook's text, which spills to a file if it is over `limit`."""
+    if not limit or count_tokens(text) <= limit:
+        return text
+    path = f"{state.opening.spill_folder}/{thread_id(state, agent.id)}/{derived_id(state, state.seq)}.txt"
+    yield e.OutputSpilled(agent=agent.id, path=path, text=text)
+    return spill_preview(text, limit, path)
+
+
+def _context_of(state: State, agent: Agent, result: e.HookCompleted) -> Generator[e.Event, None, str | None]:
+    if result.verdict.context is None:
+        return None
+    return (
+        yield from for_model(state, agent, result.verdict.context, state.handlers[result.hook].context_limit)
+    )

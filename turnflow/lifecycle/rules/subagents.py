@@ -1,0 +1,80 @@
+"""The calls that the lifecycle answers itself: `spawn_agent`, `wait_agent` and `close_agent`."""
+
+from typing import Any
+
+import orjson
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.ids import derived_id
+from turnflow.lifecycle.machines import CallPhase
+from turnflow.lifecycle.rules import ending, turn
+from turnflow.lifecycle.rules.dispatch import Events, cancel_runs, fill_async_slots
+from turnflow.lifecycle.state import Agent, OpenCall, State
+
+SUBAGENT_TOOLS = frozenset({"spawn_agent", "wait_agent", "close_agent"})
+
+
+def answer(state: State, agent: Agent, call: OpenCall) -> Events:
+    """Answer the call, unless it is a valid wait. That one is answered by `wait_result`."""
+    args = call.args if isinstance(call.args, dict) else {}
+    if call.name == "spawn_agent":
+        yield from _spawn(state, agent, call, args.get("message"), args.get("agent_type") or "default")
+    elif call.name == "close_agent":
+        yield from _close(state, agent, call, _child(state, agent, args.get("target")))
+    else:
+        targets = args.get("targets")
+        if not (isinstance(targets, list) and targets and all(_child(state, agent, t) for t in targets)):
+            yield _error(agent, call, "targets must be a list of agent ids")
+
+
+def wait_result(state: State, agent: Agent) -> e.ToolReturned | None:
+    """The answer to a wait of which a target has ended."""
+    for call in agent.turn.calls.values():
+        if call.route == "subagents" and call.phase is CallPhase.RUNNING:
+            ended = {
+                t: ending.status_of(state.agents[t]) for t in call.args["targets"] if t not in state.busy
+            }
+            if ended:
+                return _result(agent.id, call.id, {"status": ended, "timed_out": False})
+    return None
+
+
+def wait_timed_out(agent: str | None, call: str) -> e.ToolReturned:
+    return _result(agent, call, {"status": {}, "timed_out": True})
+
+
+def _spawn(state: State, agent: Agent, call: OpenCall, task: object, agent_type: object) -> Events:
+    if not (isinstance(task, str) and task.strip() and isinstance(agent_type, str)):
+        yield _error(agent, call, "message must be a non-empty string")
+        return
+    child = derived_id(state, "agent", state.seq)
+    yield e.SubagentSpawned(agent=agent.id, child=child, agent_type=agent_type, task=task)
+    yield e.TurnStarted(agent=child, turn_id=derived_id(state, "turn", state.seq), started_by="parent")
+    yield from turn.begin(state, state.agents[child])
+    yield _result(agent.id, call.id, {"agent_id": child, "nickname": None})
+
+
+def _close(state: State, agent: Agent, call: OpenCall, child: Agent | None) -> Events:
+    if child is None or child.id is None:
+        yield _error(agent, call, "target must be an agent id")
+        return
+    previous = ending.status_of(child)
+    if child.id in state.busy:
+        yield from ending.interrupt(state, child, "parent")
+    yield from cancel_runs([run for run in state.runs.values() if run.due.agent == child.id])
+    yield from fill_async_slots(state)
+    yield e.SubagentClosed(agent=agent.id, child=child.id)
+    yield _result(agent.id, call.id, {"previous_status": previous})
+
+
+def _child(state: State, parent: Agent, target: object) -> Agent | None:
+    child = state.agents.get(target) if isinstance(target, str) else None
+    return child if child and child.parent == parent.id else None
+
+
+def _result(agent: str | None, call: str, result: dict[str, Any]) -> e.ToolReturned:
+    return e.ToolReturned(agent=agent, call=call, output=orjson.dumps(result).decode())
+
+
+def _error(agent: Agent, call: OpenCall, message: str) -> e.ToolReturned:
+    return e.ToolReturned(agent=agent.id, call=call.id, output=message, is_error=True)

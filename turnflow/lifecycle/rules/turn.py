@@ -1,0 +1,253 @@
+"""The turn loop, in the order in which a turn goes through it.
+
+A function that starts hooks returns while they run. `decide` then resumes at the matching `after_...`.
+"""
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.machines import TurnPhase
+from turnflow.lifecycle.rules import ending
+from turnflow.lifecycle.rules.dispatch import (
+    NO_HOOKS,
+    Events,
+    Outcome,
+    add_contexts,
+    drain_async,
+    for_model,
+    start_hooks,
+)
+from turnflow.lifecycle.state import Agent, State, Turn
+from turnflow.lifecycle.values import Block
+
+
+def begin(state: State, agent: Agent) -> Events:
+    yield from drain_async(state, agent, into_queue=False)
+    yield from compact(state, agent) if _over_limit(state, agent) else _announce(state, agent)
+
+
+# SessionStart and SubagentStart
+
+
+def _announce(state: State, agent: Agent) -> Events:
+    while agent.start_sources:
+        source = agent.start_sources[0]
+        if agent.id is None:
+            waits = yield from start_hooks(state, agent, "SessionStart", (source,))
+        else:
+            waits = yield from start_hooks(state, agent, "SubagentStart", (agent.type,))
+        if waits:
+            return
+        yield e.StartAnnounced(agent=agent.id, source=source)
+    # The inbox is left alone before the first step, and while the model has its own work to resume.
+    leave_inbox = agent.turn.intake or (agent.turn.model_continues and not _is_steered(agent))
+    yield from take_in(state, agent) if leave_inbox else _next_step(state, agent)
+
+
+def after_start(state: State, agent: Agent, outcome: Outcome) -> Events:
+    yield from add_contexts(state, agent, outcome)
+    yield e.StartAnnounced(agent=agent.id, source=agent.start_sources[0])
+    if outcome.effect == "stop":
+        yield from ending.drop(agent, list(agent.turn.intake))
+        yield from _finish(state, agent, _ended_by_hooks(agent, "start_stopped", outcome))
+    else:
+        yield from _announce(state, agent)
+
+
+# Input
+
+
+def _next_step(state: State, agent: Agent) -> Events:
+    if agent.inbox:
+        yield e.InputTaken(agent=agent.id)
+    yield from take_in(state, agent)
+
+
+def take_in(state: State, agent: Agent) -> Events:
+    turn = agent.turn
+    while turn.intake:
+        item = turn.intake[0]
+        if item.kind == "async_hook":
+            yield e.ContextAdded(agent=agent.id, input=item.seq, hook=item.sender, text=item.text)
+        elif item.kind == "subagent":
+            yield e.MailDelivered(agent=agent.id, input=item.seq, sender=item.sender, text=item.text)
+        elif (yield from start_hooks(state, agent, "UserPromptSubmit")):
+            return
+        else:
+            yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
+    if turn.ending:
+        yield from ending.conclude(state, agent, turn.ending)
+    elif turn.rejection and not turn.accepted:
+        hooks = (turn.rejection.hook,) if turn.rejection.hook else ()
+        end = e.TurnCompleted(
+            agent=agent.id, reason="prompt_rejected", hooks=hooks, text=turn.rejection.reason
+        )
+        yield from _finish(state, agent, end)
+    else:
+        if turn.steps:
+            yield e.TurnContinued(agent=agent.id, causes=tuple(turn.causes))
+        yield from _prepare_request(state, agent)
+
+
+def after_prompt_hooks(state: State, agent: Agent, outcome: Outcome) -> Events:
+    item = agent.turn.intake[0]
+    if outcome.effect == "block":
+        blocker = outcome.deciders[0]
+        yield e.PromptRejected(agent=agent.id, input=item.seq, hook=blocker.hook, reason=_words_of(blocker))
+    else:
+        yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
+    yield from add_contexts(state, agent, outcome)
+    yield from take_in(state, agent)
+
+
+# A model request
+
+
+def _prepare_request(state: State, agent: Agent) -> Events:
+    if not (yield from start_hooks(state, agent, "PreModelRequest")):
+        yield from send_request(state, agent, NO_HOOKS)
+
+
+def send_request(state: State, agent: Agent, outcome: Outcome) -> Events:
+    kind = e.SummaryRequested if agent.turn.phase is TurnPhase.COMPACTING else e.ModelRequested
+    yield kind(agent=agent.id, request=agent.requests + 1, attempt=ending.next_attempt(agent.turn))
+    if agent.inbox:
+        yield from preempt(state, agent)
+
+
+def preempt(state: State, agent: Agent) -> Events:
+    """A steer cancels the step in flight, even one that was sent after it. It lets a summary finish."""
+    if agent.turn.phase is TurnPhase.SAMPLING and _is_steered(agent):
+        yield from ending.cancel_request(state, agent)
+        yield from after_step(state, agent)
+
+
+def on_response(state: State, agent: Agent) -> Events:
+    if not (yield from start_hooks(state, agent, "PostModelRequest")):
+        yield from after_response(state, agent, NO_HOOKS)
+
+
+def after_response(state: State, agent: Agent, outcome: Outcome) -> Events:
+    turn = agent.turn
+    response = turn.outcome
+    if isinstance(response, e.ModelResponded):
+        if not response.calls:
+            yield from after_step(state, agent)
+    elif isinstance(response, e.SummaryReceived):
+        yield e.HistoryCompacted(agent=agent.id, summary=response.text)
+        if not (yield from start_hooks(state, agent, "PostCompact", (trigger_of(turn),))):
+            yield from after_post_compact(state, agent, NO_HOOKS)
+    elif isinstance(response, e.ModelFailed):
+        if response.retryable and turn.attempt <= state.opening.settings.max_retries:
+            yield from _prepare_request(state, agent)
+        else:
+            yield from wind_down(state, agent, e.TurnEnding(agent=agent.id, error=response.error))
+
+
+def after_step(state: State, agent: Agent) -> Events:
+    """The reply has come and all its calls have ended."""
+    if agent.async_results:
+        yield from drain_async(state, agent, into_queue=True)
+    if agent.turn.model_continues or agent.inbox:
+        yield from compact(state, agent) if _over_limit(state, agent) else _next_step(state, agent)
+        return
+    yield e.StopRequested(agent=agent.id, stop_hook_active=agent.turn.stop_hook_active)
+    if agent.id is None:
+        waits = yield from start_hooks(state, agent, "Stop")
+    else:
+        waits = yield from start_hooks(state, agent, "SubagentStop", (agent.type,))
+    if not waits:
+        yield from after_stop_hooks(state, agent, NO_HOOKS)
+
+
+# Compaction
+
+
+def compact(state: State, agent: Agent) -> Events:
+    trigger = trigger_of(agent.turn)
+    yield e.CompactionStarted(agent=agent.id, trigger=trigger)
+    if not (yield from start_hooks(state, agent, "PreCompact", (trigger,))):
+        yield from after_pre_compact(state, agent, NO_HOOKS)
+
+
+def after_pre_compact(state: State, agent: Agent, outcome: Outcome) -> Events:
+    if outcome.effect == "stop":
+        yield from _abort_compaction(state, agent, outcome)
+    else:
+        yield from _prepare_request(state, agent)
+
+
+def after_post_compact(state: State, agent: Agent, outcome: Outcome) -> Events:
+    if outcome.effect == "stop":
+        yield from _abort_compaction(state, agent, outcome)
+    elif trigger_of(agent.turn) == "manual":
+        yield from ending.end_turn(state, agent, e.TurnCompleted(agent=agent.id, reason="compacted"))
+    else:
+        yield from _announce(state, agent)
+
+
+def _abort_compaction(state: State, agent: Agent, outcome: Outcome) -> Events:
+    end = e.TurnEnding(agent=agent.id, by="compaction_hook", hook=outcome.deciders[0].hook)
+    yield from wind_down(state, agent, end)
+
+
+def trigger_of(turn: Turn) -> e.CompactionTrigger:
+    return "manual" if turn.started_by == "command" else "auto"
+
+
+# Stop, and the end
+
+
+def after_stop_hooks(state: State, agent: Agent, outcome: Outcome) -> Events:
+    cap = state.opening.settings.max_stop_continuations
+    if outcome.effect == "none":
+        yield from _finish(state, agent, e.TurnCompleted(agent=agent.id))
+    elif outcome.effect == "stop":
+        yield from _finish(state, agent, _ended_by_hooks(agent, "hook_stopped", outcome))
+    elif cap is not None and agent.turn.stop_continuations >= cap:
+        yield from _finish(state, agent, _ended_by_hooks(agent, "cap", outcome, cap))
+    else:
+        blocks = []
+        for blocker in outcome.deciders:
+            reason = yield from for_model(state, agent, blocker.verdict.reason or "")
+            blocks.append(Block(hook=blocker.hook, reason=reason))
+        yield e.StopBlocked(agent=agent.id, blocks=tuple(blocks))
+        yield from _next_step(state, agent)
+
+
+def _finish(state: State, agent: Agent, end: e.TurnCompleted) -> Events:
+    if agent.inbox:
+        yield e.TurnReopened(agent=agent.id)
+        yield from begin(state, agent)
+    else:
+        yield from ending.end_turn(state, agent, end)
+
+
+def wind_down(state: State, agent: Agent, end: e.TurnEnding) -> Events:
+    """Codex records a prompt that the turn had taken, and after an error any queued input, before it ends."""
+    takes_inbox = end.error is not None and agent.inbox
+    if agent.turn.intake or takes_inbox:
+        yield end
+        yield from _next_step(state, agent) if takes_inbox else take_in(state, agent)
+    else:
+        yield from ending.conclude(state, agent, end)
+
+
+def _ended_by_hooks(
+    agent: Agent, reason: e.CompletionReason, outcome: Outcome, cap: int | None = None
+) -> e.TurnCompleted:
+    hooks = tuple(decider.hook for decider in outcome.deciders)
+    return e.TurnCompleted(
+        agent=agent.id, reason=reason, hooks=hooks, text=_words_of(outcome.deciders[0]), cap=cap
+    )
+
+
+def _words_of(result: e.HookCompleted) -> str | None:
+    return result.verdict.reason or result.verdict.stop_reason
+
+
+def _is_steered(agent: Agent) -> bool:
+    return any(item.kind == "user_input" for item in agent.inbox)
+
+
+def _over_limit(state: State, agent: Agent) -> bool:
+    limit = state.opening.settings.auto_compact_token_limit
+    return limit is not None and agent.tokens >= limit

@@ -1,0 +1,117 @@
+"""What a session needs to know to go on. Only `evolve` changes it.
+
+It stays small: finished calls and runs leave it, and the model's history is a separate view.
+"""
+
+from collections import deque
+from typing import Any, Literal
+
+from attrs import Factory, define, field
+
+from turnflow.hooks.handler import Handler, Withheld
+from turnflow.hooks.protocol import HookEvent
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.machines import DECIDED, CallPhase, Machines, RunPhase, SessionPhase, TurnPhase
+from turnflow.lifecycle.values import Call, Cause, Route, Ruling, StartedBy
+
+RequestOutcome = e.ModelResponded | e.SummaryReceived | e.ModelFailed | e.RequestCancelled
+
+
+@define
+class Queued:
+    """Input that the model has not seen yet."""
+
+    kind: Literal["user_input", "async_hook", "subagent"]
+    seq: int
+    text: str
+    sender: str | None = None
+    """The hook or the subagent."""
+
+
+@define
+class OpenCall:
+    id: str
+    name: str
+    args: Any
+    """After any rewrite."""
+    route: Route
+    parent: str | None
+    phase: CallPhase = CallPhase.NEW
+    ruling: Ruling | None = None
+    approver: Literal["reviewer", "user"] | None = None
+    result: e.ToolReturned | None = None
+
+
+@define
+class OpenRun:
+    due: e.HookDue
+    phase: RunPhase = RunPhase.NEW
+    result: e.HookExited | e.HookErrored | None = None
+    finished: int = 0
+    """The seq of `result`."""
+
+
+@define
+class Turn:
+    id: str = ""
+    started_by: StartedBy = "user"
+    phase: TurnPhase = TurnPhase.IDLE
+    steps: int = 0
+    causes: list[Cause] = Factory(list)
+    """Of the next step."""
+    intake: deque[Queued] = Factory(deque)
+    """Taken from the inbox, and on its way through UserPromptSubmit."""
+    accepted: bool = False
+    rejection: e.PromptRejected | None = None
+    attempt: int = 1
+    outcome: RequestOutcome | None = None
+    """Of the last request."""
+    model_continues: bool = False
+    """The last reply called a tool, or said that it was not done."""
+    last_message: str | None = None
+    waiting_calls: deque[Call] = Factory(deque)
+    calls: dict[str, OpenCall] = Factory(dict)
+    stop_hook_active: bool = False
+    stop_continuations: int = 0
+    ending: e.TurnEnding | None = None
+    ended: e.TurnEnded | None = None
+
+
+@define
+class Agent:
+    id: str | None = None
+    type: str = "default"
+    parent: str | None = None
+    turn: Turn = Factory(Turn)
+    inbox: deque[Queued] = Factory(deque)
+    start_sources: deque[str] = Factory(deque)
+    """What SessionStart or SubagentStart has yet to announce."""
+    async_results: deque[e.HookCompleted] = Factory(deque)
+    requests: int = 0
+    tokens: int = 0
+    """The last reported usage, plus an estimate of what the history has gained since."""
+    prompt_tokens: int = 0
+    """An estimate of what compaction keeps."""
+    closed: bool = False
+
+
+@define
+class State:
+    machines: Machines = field(default=DECIDED, eq=False, repr=False)
+    seq: int = 0
+    phase: SessionPhase = SessionPhase.NEW
+    opening: e.SessionOpened = Factory(lambda: e.SessionOpened(session_id=""))
+    handlers: dict[str, Handler] = Factory(dict)
+    declared: dict[HookEvent, list[Handler | Withheld]] = Factory(dict)
+    agents: dict[str | None, Agent] = Factory(lambda: {None: Agent()})
+    busy: dict[str | None, Agent] = field(factory=dict, repr=False)
+    """The agents that are in a turn."""
+    runs: dict[int, OpenRun] = Factory(dict)
+    groups: dict[int, list[OpenRun]] = field(factory=dict, repr=False)
+    """The open runs that fold together, by the first of them."""
+    async_queue: deque[int] = Factory(deque)
+    async_running: int = 0
+
+    @property
+    def main(self) -> Agent:
+        return self.agents[None]

@@ -1,0 +1,77 @@
+"""The values that events carry."""
+
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+ApprovalPolicy = Literal["never", "on-request", "untrusted"]
+Ruling = Literal["allowed", "needs_approval", "forbidden"]
+Answer = Literal["approve", "deny", "cancel", "pass"]
+"""`cancel` ends the turn. With `pass` a reviewer leaves the question to the user."""
+Route = Literal["tool", "subagents", "unknown"]
+"""Who answers a call: the agent's tools, the lifecycle itself, or nobody."""
+StartedBy = Literal["user", "goal", "command", "task_notification", "parent"]
+CauseKind = Literal[
+    "tool_result",
+    "stop_hook",
+    "user_input",
+    "compaction",
+    "goal",
+    "max_tokens",
+    "async_hook",
+    "subagent",
+    "model_not_done",
+    "unknown",
+]
+
+
+@frozen(kw_only=True)
+class Settings:
+    approval_policy: ApprovalPolicy = "never"
+    auto_compact_token_limit: int | None = None
+    max_stop_continuations: int | None = 25
+    """Per agent and turn. None is no cap, as in Codex."""
+    max_retries: int = 4
+    """How often a model request is sent again after a retryable error."""
+    review: Literal["off", "on", "strict"] = "off"
+    """Whether a reviewer is asked before the user. In strict mode it sees allowed calls too."""
+
+
+@frozen
+class Usage:
+    input: int = 0
+    """Includes `cached`."""
+    cached: int = 0
+    output: int = 0
+
+
+@frozen(kw_only=True)
+class Call:
+    """A tool call as the model made it."""
+
+    id: str
+    name: str
+    args: Any = field(factory=dict)
+    route: Route = "tool"
+
+
+@frozen(kw_only=True)
+class Cause:
+    """One reason why the model was asked again."""
+
+    kind: CauseKind
+    seq: int
+    """The event behind it. In another program's file, its line."""
+    text: str | None = None
+    hook: str | None = None
+    """The hook's id, or its command where the file names nothing else."""
+    tool: str | None = None
+    inferred: bool = False
+
+
+@frozen(kw_only=True)
+class Block:
+    """One Stop hook's demand that the turn go on."""
+
+    hook: str | None
+    reason: str
