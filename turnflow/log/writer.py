@@ -1,0 +1,142 @@
+"""Appends batches to a log. It never overwrites a file, and holds a lock so that it is the only writer."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from io import FileIO
+from itertools import count
+from pathlib import Path
+
+from turnflow.errors import InputError, LogWriteError
+from turnflow.lifecycle.events import Event, Record
+from turnflow.log.codec import to_fields
+from turnflow.log.line import FIRST_CHECKSUM, encode_body, seal
+from turnflow.log.reader import LogReader
+from turnflow.places import open_private
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class LogWriter:
+    def __init__(self, path: Path, file: FileIO, seq: int = 0, checksum: int = FIRST_CHECKSUM) -> None:
+        self.path = path
+        self.seq = seq
+        self.torn_tail: Path | None = None
+        """Where reopening put an incomplete last batch."""
+        self._file = file
+        self._checksum = checksum
+
+    @classmethod
+    def create(cls, path: Path) -> "LogWriter":
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists already, and a log is never overwritten. Name a new file.")
+        with _writing(path):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            file = _lock(path, FileIO(path, "x", opener=open_private))
+            _sync_folder(path.parent)
+        return cls(path, file)
+
+    @classmethod
+    def reopen(cls, path: Path, restore: Callable[[LogReader], None]) -> "LogWriter":
+        """Lock the log, let `restore` read all of it, and go on after its last whole batch."""
+        with _writing(path):
+            file = _lock(path, FileIO(path, "r+"))
+        try:
+            with _writing(path), open(path, "rb") as lines:
+                reader = LogReader(path, lines)
+                restore(reader)
+                writer = cls(path, file, reader.seq, reader.checksum)
+                writer._cut_after(reader.size)
+        except BaseException:
+            file.close()
+            raise
+        return writer
+
+    def append(self, events: Sequence[Event], cause: int | None = None) -> list[Record]:
+        """Write an input, which `cause` brought about, and what follows from it, in one write."""
+        time, first = timestamp(), self.seq + 1
+        last = self.seq + len(events)
+        checksum, parts, records = self._checksum, [], []
+        for seq, event in enumerate(events, first):
+            record = Record(seq, seq, time, event, cause if seq == first else first)
+            body = encode_body(seq, type(event).__name__, time, record.cause, to_fields(event), seq == last)
+            end, checksum = seal(body, checksum)
+            parts += [body, end]
+            records.append(record)
+        with self._or_stop():
+            _write_all(self._file, b"".join(parts))
+        self.seq, self._checksum = last, checksum
+        return records
+
+    def sync(self) -> None:
+        with self._or_stop():
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+    @contextmanager
+    def _or_stop(self) -> Iterator[None]:
+        """After a failure the end of the file is unknown, so nothing more may be added to it."""
+        if self._file.closed:
+            raise LogWriteError(f"{self.path}: the log is closed")
+        try:
+            with _writing(self.path):
+                yield
+        except LogWriteError:
+            self._file.close()
+            raise
+
+    def _cut_after(self, size: int) -> None:
+        self._file.seek(size)
+        if (tail := self._file.readall()).strip():
+            self.torn_tail = self._keep_aside(tail)
+        self._file.truncate(size)
+        self._file.seek(max(size - 1, 0))
+        if self._file.read(1) not in (b"\n", b""):
+            _write_all(self._file, b"\n")
+        os.fsync(self._file.fileno())
+
+    def _keep_aside(self, tail: bytes) -> Path:
+        names = (self.path.with_name(f"{self.path.name}.torn-{number}") for number in count(1))
+        aside = next(name for name in names if not os.path.lexists(name))
+        with FileIO(aside, "x", opener=open_private) as file:
+            _write_all(file, tail)
+            os.fsync(file.fileno())
+        _sync_folder(aside.parent)
+        return aside
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LogWriteError(f"{path}: cannot write the log: {error.strerror or error}") from None
+
+
+def _lock(path: Path, file: FileIO) -> FileIO:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise LogWriteError(f"{path}: another session is writing this log") from None
+    return file
+
+
+def _write_all(file: FileIO, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(file.fileno(), rest) :]
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
