@@ -1,0 +1,82 @@
+"""The command line. Each command is a module with `configure(parser)` and `execute(args)`.
+
+Only the module of the chosen command is imported, and it imports the library inside `execute`.
+"""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from turnflow.errors import InputError, LogDamagedError, TurnflowError
+
+COMMANDS = {
+    "demo": "see what turnflow does, in one screen",
+    "run": "play a scripted session through your real hooks",
+    "replay": "show a session step by step, and check that it holds up",
+    "why": "explain why a turn continued, and why it ended",
+    "scan": "find the sessions that ran away, and what that cost",
+    "hooks": "list, trust, disable and check your hooks",
+    "probe": "property-test your hooks for endless loops and guards that fail open",
+    "backtest": "see what new hooks would have done to past sessions",
+    "record": "run Codex, and log the hook runs that its own files drop",
+    "report": "draw a session as one self-contained HTML page",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit 0: done. 1: found what the command checks for. 2: wrong usage or unusable input."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    parser = _parser(words[0] if words else None)
+    args = parser.parse_args(words)
+    if args.version:
+        from importlib.metadata import version
+
+        print("turnflow", version("turnflow"))
+        return 0
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        status: int = import_module(f"turnflow.cli.{args.command}").execute(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # As under `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(InputError(f"{error.filename}: {error.strerror}" if error.filename else error))
+    except TurnflowError as error:
+        return _fail(error)
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="turnflow",
+        description="Run, replay and explain a coding agent's turn, with OpenAI Codex's hook semantics.",
+        epilog="Start with `turnflow demo`. `turnflow COMMAND --help` describes each command.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"turnflow.cli.{name}")
+            command.description = module.__doc__
+            module.configure(command)
+    return parser
+
+
+def _fail(error: TurnflowError) -> int:
+    from turnflow.cli.common import warn
+
+    warn(error)
+    return 1 if isinstance(error, LogDamagedError) else 2

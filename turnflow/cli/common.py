@@ -1,0 +1,46 @@
+"""What the commands share: options, output and questions."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+
+from turnflow.errors import InputError
+from turnflow.render.text import safe
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON value and nothing else")
+
+
+def positive(text: str) -> int:
+    """An argparse type."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def print_json(value: object) -> None:
+    import orjson
+
+    indent = orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0
+    sys.stdout.flush()
+    sys.stdout.buffer.write(orjson.dumps(value, option=indent | orjson.OPT_APPEND_NEWLINE))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+
+
+def warn(message: object) -> None:
+    print(f"turnflow: {safe(message)}", file=sys.stderr)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Go on only with the user's consent: `--yes`, or a yes at the terminal."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InputError("there is no terminal to ask on, so nothing was done. Pass --yes to go ahead.")
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("nothing was done")

@@ -1,0 +1,1 @@
+"""Discovers the hooks that Codex would load, and keeps their trust."""

@@ -1,0 +1,86 @@
+"""Words for hooks: their names, what went wrong in a run, and what follows from that."""
+
+import signal
+from collections.abc import Mapping
+
+from turnflow.hooks.handler import split_hook_id
+from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.hooks.verdict import Fault
+
+# What Codex does after a failed run, since hooks fail open.
+AFTER_FAILURE: Mapping[HookEvent, str] = {
+    "PreToolUse": "the tool runs",
+    "PermissionRequest": "its verdict is lost and normal approval goes ahead",
+    "PostToolUse": "the model sees the tool's own output",
+    "UserPromptSubmit": "the prompt goes to the model",
+    "SessionStart": "the turn goes on without its context",
+    "SubagentStart": "the subagent goes on without its context",
+    "PreCompact": "compaction goes ahead",
+    "PostCompact": "the turn goes on",
+    "Stop": "the turn ends",
+    "SubagentStop": "the subagent's turn ends",
+}
+
+_BLOCK = '{"decision": "block", "reason": "..."}'
+_STOP = '{"continue": false, "stopReason": "..."}'
+_VALID_FORMS: Mapping[HookEvent, str] = {
+    "PreToolUse": '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny", '
+    '"permissionDecisionReason": "..."}}',
+    "PermissionRequest": '{"hookSpecificOutput": {"hookEventName": "PermissionRequest", '
+    '"decision": {"behavior": "deny", "message": "..."}}}',
+    "PostToolUse": _BLOCK,
+    "UserPromptSubmit": _BLOCK,
+    "Stop": _BLOCK,
+    "SubagentStop": _BLOCK,
+    "PreCompact": _STOP,
+    "PostCompact": _STOP,
+    "Interrupt": '{"systemMessage": "..."}',
+    "SessionStart": '{"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": "..."}}',
+    "SubagentStart": '{"hookSpecificOutput": {"hookEventName": "SubagentStart", "additionalContext": "..."}}',
+}
+
+_RUN_FAULTS = {
+    "timeout": "timed out and was killed",
+    "not_started": "could not be started: {subject}",
+    "too_much_output": "was killed for flooding its {subject}",
+    "changed": "was not run, as {subject} has changed since it was trusted (see `turnflow hooks trust`)",
+    "mcp_error": "got an error from its MCP server: {subject}",
+    "missing_template_field": "has a placeholder for {subject}, which this event's input lacks",
+    "silent_exit_2": "exited 2 with nothing on stderr, and a block needs a reason there",
+}
+_OUTPUT_FAULTS = {
+    "invalid_json": "printed text that starts with {{ or [ but is not one JSON object",
+    "plain_text": "printed plain text, and {event} takes only JSON",
+    "unknown_field": "printed the field {subject}, which {event} does not know",
+    "missing_field": "left out the field {subject}",
+    "wrong_value": "printed a value for {subject} that Codex does not accept",
+    "unsupported": "printed {subject}, which Codex does not support for {event}",
+    "block_without_reason": "blocked without a non-blank {subject}",
+    "reason_without_decision": "printed {subject} without a decision",
+    "allow_without_rewrite": 'printed {subject}: "allow", which Codex takes only with updatedInput',
+    "rewrite_without_allow": 'printed {subject} without permissionDecision: "allow"',
+}
+
+
+def hook_name(hook: str | None) -> str:
+    """`Stop hook 0 in /home/user/.codex/hooks.json` for an id; a command stays as it is. Not yet `safe`."""
+    if hook is None:
+        return "a hook that the file does not name"
+    parts = split_hook_id(hook)
+    return hook if parts is None else f"{parts[0]} hook {parts[1]} in {parts[2]}"
+
+
+def describe_fault(event: HookEvent, fault: Fault) -> str:
+    """What the hook did, as a phrase that follows its name. Not yet `safe`."""
+    if fault.code != "exit_code":
+        return (_RUN_FAULTS | _OUTPUT_FAULTS)[fault.code].format(subject=fault.subject, event=event)
+    code = fault.exit_code or 0
+    how = (
+        f"was killed by a signal ({signal.strsignal(-code)})" if -signal.NSIG < code < 0 else f"exited {code}"
+    )
+    return f"{how}: {fault.subject}" if fault.subject else how
+
+
+def valid_form(event: HookEvent, fault: Fault) -> str | None:
+    """An output that Codex would have accepted, if the fault lies in the output."""
+    return _VALID_FORMS.get(event) if fault.code in _OUTPUT_FAULTS and EVENTS[event].output else None

@@ -1,0 +1,45 @@
+"""Small pieces of terminal text. Whatever comes from a session, a hook or a config goes through `safe`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import Literal
+
+Tone = Literal["strong", "faint", "good", "bad", "warn"]
+_CODES: dict[Tone, str] = {"strong": "1", "faint": "2", "good": "32", "bad": "31", "warn": "33"}
+# Control characters, line separators, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: object) -> str:
+    """One line that a terminal shows and does not obey."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def clip(text: str, width: int = 100) -> str:
+    """`safe`, and at most about `width` characters."""
+    return safe(text) if len(text) <= width else safe(text[: width - 1]) + "…"
+
+
+def plural(count: int, noun: str, nouns: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def paint(text: str, tone: Tone | None) -> str:
+    """Colour, if stdout is a terminal that wants it."""
+    if (
+        tone is None
+        or not sys.stdout.isatty()
+        or os.environ.get("NO_COLOR")
+        or os.environ.get("TERM") == "dumb"
+    ):
+        return text
+    return f"\x1b[{_CODES[tone]}m{text}\x1b[0m"
+
+
+def labelled(rows: Iterable[tuple[str, str]], indent: str = "  ") -> list[str]:
+    """Rows of a label and a value, with the values aligned."""
+    rows = list(rows)
+    width = max((len(label) for label, _ in rows), default=0)
+    return [f"{indent}{paint(label.ljust(width), 'faint')}  {value}" for label, value in rows]

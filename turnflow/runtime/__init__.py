@@ -1,0 +1,1 @@
+"""Runs a session: it feeds inputs to the core, logs each batch, and then carries out its effects."""
