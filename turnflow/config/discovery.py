@@ -1,0 +1,208 @@
+"""Finds the hooks that Codex would find, and decides which of them may run."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from turnflow.config.declarations import Declaration
+from turnflow.config.documents import ConfigError, Document
+from turnflow.config.files import HookFile, hook_files, plugin_files, read_hook_file
+from turnflow.config.hashes import declaration_hash
+from turnflow.config.hookset import HookSet, ListedHook
+from turnflow.config.layers import SYSTEM, Config, load_config
+from turnflow.config.plugins import installed_plugins, plugin_around, plugin_servers
+from turnflow.config.servers import McpServer, read_servers
+from turnflow.config.standing import judged
+from turnflow.config.writing import replace_file
+from turnflow.errors import InputError
+from turnflow.hooks.handler import Handler, McpTarget, Withheld, hook_id
+from turnflow.places import codex_home
+
+
+def discover(
+    cwd: Path, *, home: Path | None = None, system: Path = SYSTEM, bypass_trust: bool = False
+) -> HookSet:
+    """The hooks of a Codex session in `cwd`. It writes nothing.
+
+    Raises InputError where Codex refuses to load its config or to start.
+    """
+    config = load_config(cwd, home, system)
+    hooks = survey(config, bypass_trust=bypass_trust)
+    for file in hooks.files:
+        for notice in file.notices if file.document is config.requirements and not file.skipped else ():
+            if notice.skips:
+                cause = f"Codex refuses to start, as a required hook cannot load: {notice.message}"
+                raise ConfigError(file.document.path, file.document.line(notice.place), cause, notice.fix)
+    return hooks
+
+
+def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
+    """What Codex's `hooks/list` reports for a config that has loaded."""
+    files = hook_files(config)
+    loaded = [file for file in files if not file.skipped]
+    states = config.states
+    listed = [judged(hook, states.get(hook.key, {}), config) for hook in _listed(loaded)]
+    handlers, withheld = [], []
+    for hook in listed:
+        handler = hook.definition
+        if hook.enabled and bypass_trust:
+            handlers.append(evolve(handler, pins=(), modified=False))
+        elif hook.runs or (hook.enabled and handler.modified):
+            handlers.append(handler)
+        else:
+            withheld.append(_withheld(hook))
+    return HookSet(
+        listed=tuple(listed),
+        handlers=tuple(handlers),
+        withheld=tuple(withheld),
+        warnings=tuple(_warnings(loaded)),
+        mcp_servers=_servers(config),
+        files=tuple(files),
+    )
+
+
+def load_hooks(path: Path, *, cwd: Path, home: Path | None = None, with_servers: bool = True) -> HookSet:
+    """The hooks of one JSON or TOML file. It was named on purpose, so they need no stored trust.
+
+    Raises InputError if the file is missing, or if Codex would drop it whole.
+    """
+    files = named_files(cwd / path, home)
+    for file in files:
+        if file.error:
+            raise file.error
+    hooks = hooks_of(files)
+    if not with_servers:
+        return hooks
+    try:
+        return evolve(hooks, mcp_servers=_servers(load_config(cwd, home)))
+    except InputError:
+        if any(handler.mcp for handler in hooks.handlers):
+            raise
+        return hooks
+
+
+def named_files(path: Path, home: Path | None = None) -> list[HookFile]:
+    """The file at `path`, as a plugin's if it lies in one. A manifest stands for its plugin's hooks."""
+    path = path.parent.resolve() / path.name
+    plugin = plugin_around(path, (home or codex_home()).resolve())
+    if plugin and isinstance(plugin.manifest, Document) and plugin.manifest.path == path:
+        return plugin_files(plugin)
+    return [read_hook_file(path, "plugin" if plugin else "file", plugin)]
+
+
+def hooks_of(files: Sequence[HookFile]) -> HookSet:
+    """All the hooks of `files`, with trust left aside."""
+    listed = tuple(_listed(files, with_bundles=False))
+    return HookSet(
+        listed=listed,
+        handlers=tuple(hook.definition for hook in listed),
+        warnings=tuple(_warnings(files, with_bundles=False)),
+        files=tuple(files),
+    )
+
+
+def record_baselines(hooks: HookSet) -> None:
+    """Pin each plugin whose approval names no bundle hash to the bundle seen now, as Codex does."""
+    for path, digest in {hook.baseline for hook in hooks.listed if hook.baseline}:
+        # In a read-only home the session still holds the plugin to the bundle that it opened with.
+        with contextlib.suppress(OSError):
+            if not path.exists():
+                replace_file(path, digest.encode())
+
+
+def _listed(files: Sequence[HookFile], *, with_bundles: bool = True) -> Iterator[ListedHook]:
+    order = 0
+    for file in files:
+        for declaration in file.declarations:
+            bundle = file.plugin.bundle if file.plugin and with_bundles else None
+            if isinstance(bundle, OSError):
+                continue
+            yield ListedHook(
+                key=file.key_of(declaration),
+                hash=declaration_hash(declaration) + (f"/{bundle}" if bundle else ""),
+                file=file,
+                declaration=declaration,
+                definition=_handler(file, declaration, order),
+            )
+            order += 1
+
+
+def _handler(file: HookFile, hook: Declaration, order: int) -> Handler:
+    mcp = None
+    if hook.command is None:
+        # Through JSON, to leave plain values that the log can hold.
+        arguments = json.loads(json.dumps(hook.written.get("input", {}), default=str), parse_constant=str)
+        mcp = McpTarget(server=hook.written["server"], tool=hook.written["tool"], input=arguments)
+    return Handler(
+        id=hook_id(hook.event, order, str(file.path)),
+        event=hook.event,
+        matcher=hook.matcher,
+        command=hook.command,
+        mcp=mcp,
+        timeout=hook.timeout,
+        is_async=hook.is_async,
+        fails_closed=hook.fails_closed,
+        context_limit=hook.context_limit,
+        source=file.source,
+        plugin_root=str(file.plugin.root) if file.plugin else None,
+        plugin_data=str(file.plugin.data) if file.plugin else None,
+    )
+
+
+def _withheld(hook: ListedHook) -> Withheld:
+    handler = hook.definition
+    return Withheld(
+        id=handler.id,
+        event=handler.event,
+        matcher=handler.matcher,
+        label=handler.label,
+        reason="disabled" if not hook.enabled else "modified" if hook.trust == "modified" else "untrusted",
+    )
+
+
+def declared_twice(files: Sequence[HookFile]) -> Iterator[tuple[HookFile, HookFile]]:
+    """Each hooks.json and config.toml that declare hooks side by side."""
+    for one, other in pairwise(files):
+        if one.layer is not None and one.layer is other.layer and one.has_groups and other.has_groups:
+            yield one, other
+
+
+def _warnings(files: Sequence[HookFile], *, with_bundles: bool = True) -> Iterator[str]:
+    for one, other in declared_twice(files):
+        yield f"hooks are loaded from both {one.path} and {other.path}; keep them in one"
+    for file in files:
+        document = file.document
+        if file.error:
+            yield f"no hook is loaded from {file.error}"
+        for notice in file.notices:
+            yield f"{document.path}:{document.line(notice.place)}: {notice.message}"
+        for hook in file.declarations:
+            if file.plugin and with_bundles and isinstance(file.plugin.bundle, OSError):
+                where = f"{document.path}:{document.line(hook.place)}"
+                yield f"{where}: this hook is skipped, as its plugin cannot be hashed: {file.plugin.bundle}"
+
+
+def _servers(config: Config) -> dict[str, McpServer]:
+    configured = config.settings.get("mcp_servers", {})
+    allowed = config.requirements.data.get("mcp_servers")
+    servers = {
+        name: server
+        for name, server in read_servers(configured).items()
+        if allowed is None or _has_identity(server, allowed.get(name))
+    }
+    for plugin in () if config.switched_off("plugins") else installed_plugins(config):
+        if plugin.enabled and isinstance(plugin.manifest, Document):
+            offered = plugin_servers(plugin, config)
+            servers = {name: offered[name] for name in offered if name not in configured} | servers
+    return servers
+
+
+def _has_identity(server: McpServer, requirement: Any) -> bool:
+    """Requirements that list servers admit only those, and only with the command or url that they give."""
+    identity = requirement.get("identity") if isinstance(requirement, Mapping) else None
+    return identity in ({"command": server.command}, {"url": server.url})

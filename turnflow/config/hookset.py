@@ -1,0 +1,77 @@
+"""What discovery finds: every listed hook, and apart from them the handlers that may run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from turnflow.config.declarations import Declaration
+from turnflow.config.files import HookFile
+from turnflow.config.servers import McpServer
+from turnflow.hooks.handler import Handler, Withheld
+
+Trust = Literal["managed", "trusted", "modified", "untrusted"]
+
+
+@frozen(kw_only=True)
+class ListedHook:
+    """An entry of `hooks list`, which may or may not run."""
+
+    key: str
+    """Its name in `hooks.state`."""
+    hash: str
+    """Codex's `currentHash`. A plugin's is `<declaration hash>/<bundle hash>`."""
+    file: HookFile = field(repr=False)
+    declaration: Declaration = field(repr=False)
+    definition: Handler = field(repr=False)
+    """What it would run as. Only those in `HookSet.handlers` are cleared to run."""
+    enabled: bool = True
+    codex_trust: Trust = "untrusted"
+    changed: tuple[str, ...] = ()
+    """Its scripts that differ from their pins, or the record of those pins if that is damaged."""
+    baseline: tuple[Path, str] | None = None
+    """The file of `.hook-trust` that its approval calls for and that is not there yet, and its content."""
+
+    @property
+    def trust(self) -> Trust:
+        return "modified" if self.changed else self.codex_trust
+
+    @property
+    def runs(self) -> bool:
+        return self.runs_in_codex and not self.changed
+
+    @property
+    def runs_in_codex(self) -> bool:
+        return self.enabled and self.codex_trust in ("managed", "trusted")
+
+    @property
+    def line(self) -> int:
+        return self.file.document.line(self.declaration.place)
+
+    def summary(self) -> dict[str, Any]:
+        hook = self.definition
+        return {
+            "event": hook.event,
+            "matcher": hook.matcher,
+            "type": "mcp_tool" if hook.mcp else "command",
+            "handler": hook.shell_line or hook.label,
+            "async": hook.is_async,
+            "timeout": hook.timeout,
+            "source": hook.source,
+            "enabled": self.enabled,
+            "trust": self.trust,
+            "hash": self.hash,
+        }
+
+
+@frozen(kw_only=True)
+class HookSet:
+    listed: tuple[ListedHook, ...] = ()
+    handlers: tuple[Handler, ...] = ()
+    """Those that may run, in Codex's order."""
+    withheld: tuple[Withheld, ...] = ()
+    warnings: tuple[str, ...] = ()
+    mcp_servers: Mapping[str, McpServer] = field(factory=dict)
+    files: tuple[HookFile, ...] = field(default=(), repr=False)
+    """Each file that declares hooks, those that Codex drops or passes over included."""

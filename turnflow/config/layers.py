@@ -1,0 +1,176 @@
+"""Codex's configuration as seen from one folder: its layers in order, and their merged settings."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from turnflow.config.declarations import declare
+from turnflow.config.documents import ConfigError, Document, ShapeError, read_if_present
+from turnflow.config.lines import Place
+from turnflow.config.projects import checkout_root, main_checkout, project_root
+from turnflow.config.servers import read_servers
+from turnflow.config.shapes import FLAG, TABLE, TEXT, TEXTS, one_of, record
+from turnflow.places import codex_home
+
+Source = Literal["system", "user", "project", "legacyManagedConfigFile", "plugin", "file"]
+"""Codex's names, and `file` for one that was named on purpose."""
+
+SYSTEM = Path("/etc/codex")
+_HOOKS_FLAGS = ("hooks", "codex_hooks")
+_FEATURES = dict.fromkeys((*_HOOKS_FLAGS, "plugins"), FLAG)
+_SETTINGS = {
+    **dict.fromkeys(("features", "hooks", "mcp_servers", "plugins", "projects"), TABLE),
+    "project_root_markers": TEXTS,
+}
+_REQUIREMENTS = {
+    **dict.fromkeys(("features", "feature_requirements", "hooks", "mcp_servers"), TABLE),
+    "allow_managed_hooks_only": FLAG,
+}
+_STATE = {"enabled": FLAG, "trusted_hash": TEXT, "trusted_content_hash": TEXT}
+
+
+@frozen
+class Layer:
+    source: Source
+    document: Document
+    """Its config.toml, which is empty if there is none."""
+    hooks_folder: Path | None
+    """Where its hooks are read from. For a linked worktree that is in the main checkout."""
+    untrusted: Path | None = None
+    """For a project layer that does not count: the folder whose trust would make it count."""
+
+
+@frozen(kw_only=True)
+class Config:
+    cwd: Path
+    user: Document
+    requirements: Document
+    layers: tuple[Layer, ...]
+    """From the lowest precedence to the highest."""
+    settings: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def home(self) -> Path:
+        return self.user.path.parent
+
+    @property
+    def managed_only(self) -> bool:
+        return self.requirements.data.get("allow_managed_hooks_only") is True
+
+    @property
+    def states(self) -> dict[str, Mapping[str, Any]]:
+        """`hooks.state` by key. Only the user's counts: a project cannot trust itself."""
+        return {key.strip(): state for key, state in self.user.data.get("hooks", {}).get("state", {}).items()}
+
+    def switched_off(self, feature: Literal["hooks", "plugins"]) -> tuple[Document, Place] | None:
+        """The setting that turns `feature` off, if one does."""
+        pinned = self.requirements.data
+        tables = [(pinned, "features"), (pinned, "feature_requirements"), (self.settings, "features")]
+        for data, table in tables:
+            for name in _HOOKS_FLAGS if feature == "hooks" else (feature,):
+                if (value := data.get(table, {}).get(name)) is not None:
+                    place = (table, name)
+                    origin = self.requirements if data is pinned else self.origin(place)
+                    return None if value else (origin, place)
+        return None
+
+    def origin(self, place: Place) -> Document:
+        """The file that the merged setting at `place` comes from."""
+        return _origin([layer.document for layer in self.layers if not layer.untrusted], place)
+
+
+def load_config(cwd: Path, home: Path | None = None, system: Path = SYSTEM) -> Config:
+    """Raises ConfigError where Codex refuses to load it."""
+    cwd, home = cwd.resolve(), (home or codex_home()).resolve()
+    requirements = _read_requirements(system / "requirements.toml")
+    user = read_if_present(home / "config.toml")
+    below = [Layer("system", read_if_present(system / "config.toml"), system), Layer("user", user, home)]
+    above = Layer("legacyManagedConfigFile", read_if_present(system / "managed_config.toml"), None)
+    outside = _settings([layer.document for layer in (*below, above)], whole=False)
+    layers = (*below, *_project_layers(cwd, home, outside), above)
+    settings = _settings([layer.document for layer in layers if not layer.untrusted], whole=True)
+    if "profile" in outside:
+        document = _origin([layer.document for layer in (*below, above)], ("profile",))
+        fix = "Remove it, and start Codex with --profile NAME, which reads NAME.config.toml."
+        raise ConfigError(document.path, document.line(("profile",)), "Codex has dropped `profile`", fix)
+    return Config(cwd=cwd, user=user, requirements=requirements, layers=layers, settings=settings)
+
+
+def _project_layers(cwd: Path, home: Path, settings: Mapping[str, Any]) -> Iterator[Layer]:
+    root = project_root(cwd, settings.get("project_root_markers", [".git"]))
+    checkout = checkout_root(cwd)
+    main = checkout and main_checkout(checkout)
+    levels = {path: entry.get("trust_level") for path, entry in settings.get("projects", {}).items()}
+    for folder in reversed((cwd, *cwd.parents)):
+        own = folder / ".codex"
+        if not folder.is_relative_to(root) or not os.path.isdir(own) or own.resolve() == home:
+            continue
+        shared = own
+        if checkout and main and folder.is_relative_to(checkout):
+            shared = main / own.relative_to(checkout)
+        decider = next((path for path in (folder, root, main) if path and levels.get(str(path))), None)
+        if decider and levels[str(decider)] == "trusted":
+            yield Layer("project", read_if_present(own / "config.toml"), shared)
+        else:
+            yield Layer("project", Document(own / "config.toml"), shared, decider or main or root)
+
+
+def _read_requirements(path: Path) -> Document:
+    document = read_if_present(path)
+    try:
+        data = record(document.data, (), _REQUIREMENTS)
+        for table in ("features", "feature_requirements"):
+            record(data.get(table, {}), (table,), _FEATURES)
+        declare(record(data.get("hooks", {}), ("hooks",), {"managed_dir": TEXT}), ("hooks",))
+    except ShapeError as error:
+        raise document.blame(error) from None
+    return document
+
+
+def _settings(documents: list[Document], *, whole: bool) -> Mapping[str, Any]:
+    """The merged settings. Until they are `whole`, a project may still complete or replace a value."""
+    merged: dict[str, Any] = {}
+    for document in documents:
+        try:
+            _check_layer(document.data)
+        except ShapeError as error:
+            raise document.blame(error) from None
+        merged = merge(merged, document.data)
+    try:
+        if whole:
+            declare(merged.get("hooks", {}), ("hooks",))
+            read_servers(merged.get("mcp_servers", {}))
+    except ShapeError as error:
+        raise _origin(documents, error.place).blame(error) from None
+    return merged
+
+
+def _check_layer(data: Mapping[str, Any]) -> None:
+    record(data, (), _SETTINGS)
+    record(data.get("features", {}), ("features",), _FEATURES)
+    hooks = record(data.get("hooks", {}), ("hooks",), {"state": TABLE})
+    for table, place, fields in (
+        (hooks.get("state", {}), ("hooks", "state"), _STATE),
+        (data.get("projects", {}), ("projects",), {"trust_level": one_of("trusted", "untrusted")}),
+        (data.get("plugins", {}), ("plugins",), {"enabled": FLAG, "mcp_servers": TABLE}),
+    ):
+        record(table, place, dict.fromkeys(table, TABLE))
+        for name, entry in table.items():
+            record(entry, (*place, name), fields)
+
+
+def _origin(documents: Iterable[Document], place: Place) -> Document:
+    # A list is replaced whole, so the layer that gave it holds all that lies within.
+    keys = next((place[:at] for at, step in enumerate(place) if isinstance(step, int)), place)
+    return max(reversed(list(documents)), key=lambda document: document.depth(keys))
+
+
+def merge(lower: Mapping[str, Any], higher: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(lower)
+    for key, value in higher.items():
+        both_tables = isinstance(value, dict) and isinstance(lower.get(key), dict)
+        merged[key] = merge(lower[key], value) if both_tables else value
+    return merged

@@ -1,0 +1,63 @@
+"""Checks the values in a config file against the types that Codex wants."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from attrs import frozen
+
+from turnflow.config.documents import ShapeError
+from turnflow.config.lines import Place
+
+
+@frozen
+class Kind:
+    name: str
+    accepts: Callable[[Any], bool]
+
+    @property
+    def or_null(self) -> "Kind":
+        return Kind(self.name, lambda value: value is None or self.accepts(value))
+
+
+def one_of(*words: str) -> Kind:
+    return Kind(" or ".join(f'"{word}"' for word in words), lambda value: value in words)
+
+
+TEXT = Kind("a string", lambda value: isinstance(value, str))
+FLAG = Kind("true or false", lambda value: isinstance(value, bool))
+COUNT = Kind("a whole number, 0 or more", lambda value: type(value) is int and 0 <= value < 2**63)
+LIST = Kind("a list", lambda value: isinstance(value, list))
+TABLE = Kind("an object", lambda value: isinstance(value, dict))
+TEXTS = Kind("a list of strings", lambda value: LIST.accepts(value) and all(map(TEXT.accepts, value)))
+
+
+def record(value: Any, place: Place, fields: Mapping[str, Kind], *required: str) -> Mapping[str, Any]:
+    """`value`, if it is an object whose `fields` are of their kinds. Other keys may hold anything."""
+    if value == [] and not required:  # Codex's reader takes this for an empty record
+        return {}
+    table: Mapping[str, Any] = _expect(value, place, TABLE)
+    for key in getattr(table, "repeated", ()):
+        if key in fields:
+            raise ShapeError((*place, key), f'the key "{key}" is given twice', "Merge the two.")
+    for key, kind in fields.items():
+        if key in table:
+            _expect(table[key], (*place, key), kind)
+        elif key in required:
+            raise ShapeError(place, f'{_name(place)} has no "{key}"', f'Add "{key}": {kind.name}.')
+    return table
+
+
+def _expect(value: Any, place: Place, kind: Kind) -> Any:
+    if kind.accepts(value):
+        return value
+    found = next(
+        (other.name for other in (TABLE, LIST) if other.accepts(value)),
+        json.dumps(value, default=str, ensure_ascii=False)[:60],
+    )
+    raise ShapeError(place, f"{_name(place)} is {found}", f"Make it {kind.name}.")
+
+
+def _name(place: Place) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+    return "".join(steps).removeprefix(".") or "the whole file"
