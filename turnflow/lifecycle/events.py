@@ -168,6 +168,8 @@ class TurnStarted(TurnEvent):
     started_by: StartedBy = "user"
     inherited: bool = False
     """A fork copied this turn from its parent."""
+    objective: str | None = None
+    """Of the goal that started it."""
 
 
 @frozen(kw_only=True)

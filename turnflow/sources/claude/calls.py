@@ -1,0 +1,83 @@
+"""A transcript's tool calls and their results, which can come in either order."""
+
+import re
+
+from turnflow.lifecycle import events as e
+from turnflow.sources.claude.stops import split_command
+from turnflow.sources.narrator import Narrator, SeenCall, SeenTurn
+from turnflow.sources.rows import Row, mapping, string, text_of
+
+INTERRUPTED = "[Request interrupted by user"
+_MAX_EARLY_RESULTS = 64
+_BLOCKED = re.compile(
+    r"PreToolUse:\S+ hook (?:blocking )?error: |\S+ operation blocked by hook:\n|(?=Hook PreToolUse:)"
+)
+_REJECTED = "The user doesn't want to "
+_FORBIDDEN = re.compile(r"Permission to use \S+ .*has been denied|Claude requested permissions to ")
+_EXIT_CODE = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
+
+
+class Calls:
+    def __init__(self, narrator: Narrator, *, detail: bool) -> None:
+        self._narrator = narrator
+        self._detail = detail
+        self._early: dict[str, tuple[Row, Row]] = {}
+
+    def open(self, turn: SeenTurn, block: Row) -> None:
+        call_id = string(block["id"])
+        self._narrator.open_call(turn, call_id, string(block.get("name")), block.get("input"))
+        if early := self._early.pop(call_id, None):
+            self.answer(*early)
+
+    def answer(self, result: Row, row: Row) -> bool:
+        """Whether its call has been seen."""
+        call_id = string(result["tool_use_id"])
+        call = self._narrator.answer_call(call_id)
+        if call is None:
+            self._early[call_id] = result, row
+            if len(self._early) > _MAX_EARLY_RESULTS:
+                del self._early[next(iter(self._early))]
+            return False
+        ending = (
+            _early_ending(call_id, text_of(result.get("content")), row) if result.get("is_error") else None
+        )
+        if ending is None:
+            self._tell_result(call, result, row.get("toolUseResult"))
+        self._narrator.emit(ending or e.ToolFinished(call=call_id))
+        return True
+
+    def _tell_result(self, call: SeenCall, result: Row, response: object) -> None:
+        child = string(mapping(response).get("agentId"))
+        if child and call.name != "SendMessage":
+            args = mapping(call.args)
+            agent_type = string(args.get("subagent_type")) or "default"
+            self._narrator.emit(
+                e.SubagentSpawned(child=child, agent_type=agent_type, task=string(args.get("prompt")))
+            )
+        if self._detail:
+            output, failed = text_of(result.get("content")), bool(result.get("is_error"))
+            if exited := failed and _EXIT_CODE.match(output):
+                returned = e.ToolReturned(
+                    call=call.id, output=output[exited.end() :], exit_code=int(exited[1])
+                )
+            else:
+                returned = e.ToolReturned(call=call.id, output=output, is_error=failed)
+            self._narrator.emit(returned)
+
+
+def _early_ending(call: str, error: str, row: Row) -> e.ToolEnded | None:
+    """The ending of a call that did not run to its end."""
+    decision = mapping(row.get("permissionDecision"))
+    rejected = decision.get("decision") == "reject"
+    lead = _BLOCKED.match(error)
+    if lead or (rejected and decision.get("source") == "hook"):
+        hook, reason = split_command(error[lead.end() :] if lead else error)
+        return e.ToolBlocked(call=call, reason=reason, hook=hook)
+    ended = row.get("toolCallEnded")
+    if ended in ("end_unknown", "stopped_during_run") or INTERRUPTED in error[-80:]:
+        return e.ToolAborted(call=call, outcome_unknown=ended == "end_unknown")
+    if error.startswith(_REJECTED) or (rejected and string(decision.get("source")).startswith("user")):
+        return e.ToolDenied(call=call, by="user", reason=error)
+    if rejected or _FORBIDDEN.match(error):
+        return e.ToolDenied(call=call, by="policy", reason=error)
+    return None

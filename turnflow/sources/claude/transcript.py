@@ -1,0 +1,277 @@
+"""Reads a Claude Code transcript, in the order of the file: its parent links branch and restart."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.values import Usage
+from turnflow.sources.claude.calls import INTERRUPTED, Calls
+from turnflow.sources.claude.queue import NOTICES, Queue
+from turnflow.sources.claude.stops import FEEDBACK
+from turnflow.sources.claude.turns import Turns
+from turnflow.sources.narrator import SeenTurn, Step
+from turnflow.sources.problems import Problems
+from turnflow.sources.reader import Reader
+from turnflow.sources.recent import Recent
+from turnflow.sources.rows import Row, count, mapping, string, text_of, texts
+
+_PASSED_OVER = {
+    *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "cost-state"),
+    *("agent-color", "agent-name", "agent-setting", "ai-title", "custom-title", "summary", "tag"),
+    *("attribution-snapshot", "file-history-delta", "file-history-snapshot", "content-replacement"),
+    *("atis-latch", "bridge-session", "mode", "permission-mode", "pr-link", "worktree-state"),
+    *("call-started", "last-prompt", "progress", "tools-used"),
+}
+_BULKY = re.compile(rb'\{"type":"(api-request(?:-blob|-shape)?|file-history-snapshot)",')
+_COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>([^<]*)<")
+_COMMAND_OUTPUT = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
+_PROMPT_STOPPED = "Operation stopped by hook:"
+_PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
+_STOP_EVENTS = ("Stop", "SubagentStop")
+
+
+class TranscriptReader(Reader):
+    def __init__(self, problems: Problems, unknown_types: Counter[str], *, detail: bool) -> None:
+        super().__init__(problems, unknown_types, detail=detail)
+        self._turns = Turns(self.narrator)
+        self._calls = Calls(self.narrator, detail=detail)
+        self._queue = Queue()
+        self._rows = Recent()
+        self._responses = Recent()
+        self._has_main_rows = False
+        self._has_prompt_ids = False
+        self._cut_off_line: int | None = None
+        self._awaits_summary = False
+        self._handlers: dict[Any, Callable[[Row], None]] = {
+            "user": self._user,
+            "assistant": self._assistant,
+            "attachment": self._attachment,
+            "system": self._system,
+            "queue-operation": self._queue_operation,
+        }
+
+    def skim(self, line: bytes) -> Row | None:
+        found = _BULKY.match(line)
+        return {"type": found[1].decode()} if found and line.endswith(b"}\n") else None
+
+    def take(self, row: Row) -> None:
+        kind = row.get("type")
+        handler = self._handlers.get(kind)
+        if handler is None:
+            if kind not in _PASSED_OVER:
+                self.count_unknown(kind or "(no type)")
+        elif row.get("isSidechain") and self._has_main_rows:
+            self.count_unknown("sidechain")  # 1.0 mixes a subagent's rows into its parent's file
+        elif not ((uuid := row.get("uuid")) and self._rows.repeats(uuid)):
+            self._has_main_rows = self._has_main_rows or row.get("isSidechain") is False
+            handler(row)
+
+    def finish(self) -> None:
+        self._turns.end()
+
+    # Steps
+
+    def _assistant(self, row: Row) -> None:
+        narrator, message = self.narrator, row["message"]
+        if message.get("model") == "<synthetic>":
+            self._synthetic(row, text_of(message.get("content")))
+            return
+        response = string(message.get("id")) or f"line-{narrator.line}"
+        step = narrator.step
+        if step is None or step.response_id != response:
+            # The row of an earlier response can only add its calls.
+            step = None if self._responses.repeats(response) else self._begin_step(row, response)
+        content = message["content"]
+        if step:
+            if counts := message.get("usage"):
+                step.usage = _usage(counts)
+            if text := text_of(content):
+                step.text = text
+            if message.get("stop_reason") == "max_tokens":
+                self._cut_off_line = narrator.line
+        if narrator.turn and type(content) is list:
+            for block in content:
+                if block["type"] == "tool_use":
+                    self._calls.open(narrator.turn, block)
+
+    def _begin_step(self, row: Row, response: str) -> Step:
+        narrator, turns = self.narrator, self._turns
+        turn = turns.current(row)
+        if not turn.steps:
+            turns.note_first_step(row)
+        if self._cut_off_line:
+            narrator.add_cause("max_tokens", self._cut_off_line)
+        while self._queue.taken:
+            text, place = self._queue.taken.popleft()
+            if not self._has_prompt_ids and turn.steps:
+                narrator.accept_prompt(text, inferred=True, at=place)
+        turns.stops.confirm(narrator)
+        turns.error = self._cut_off_line = None
+        step = narrator.begin_step(turn)
+        step.response_id = response
+        narrator.tell_continuation(step)
+        return step
+
+    def _synthetic(self, row: Row, text: str) -> None:
+        if row.get("isApiErrorMessage"):
+            self._turns.error = text
+            if row.get("apiError") == "max_output_tokens":
+                self._cut_off_line = self._cut_off_line or self.narrator.line
+
+    # Rows in the user's role
+
+    def _user(self, row: Row) -> None:
+        content = row["message"]["content"]
+        self._has_prompt_ids = self._has_prompt_ids or "promptId" in row
+        results = (
+            [block for block in content if block["type"] == "tool_result"] if type(content) is list else []
+        )
+        for result in results:
+            if not self._calls.answer(result, row) and self.damaged:
+                self.narrator.note_lost_call()
+        parts = texts(content)
+        if not results:
+            self._user_text(row, "\n".join(parts))
+        elif parts and parts[-1].startswith(INTERRUPTED):
+            self.narrator.end_turn(e.TurnInterrupted())
+
+    def _user_text(self, row: Row, text: str) -> None:
+        narrator, turns, turn = self.narrator, self._turns, self.narrator.turn
+        if row.get("isCompactSummary"):
+            if not self._awaits_summary:
+                self._compact(text)
+            self._awaits_summary = False
+        elif row.get("isMeta"):
+            self._meta(row, text)
+        elif text.startswith(INTERRUPTED) and text.endswith("]"):
+            narrator.end_turn(e.TurnInterrupted())
+        elif text.startswith(_PROMPT_STOPPED):
+            if not _is_fresh(turn):
+                turns.start(row, "user")
+            turns.reject_prompt(text.removeprefix(_PROMPT_STOPPED).strip())
+        elif text.startswith(NOTICES) or row.get("turnOrigin") == "task_notification":
+            if not (turn and _is_fresh(turn) and turn.started_by == "task_notification"):
+                turns.start(row, "task_notification")
+            narrator.emit(e.MailDelivered(text=text))
+        elif command := _COMMAND.match(text):
+            # The row of /compact is written after the boundary, which has opened its turn.
+            if not (
+                command[1] == turns.command == "/compact" and turn and turn.compacted and not turn.prompted
+            ):
+                turns.start(row, "command")
+            turns.command = command[1]
+            narrator.accept_prompt(text)
+        elif not text.startswith(_COMMAND_OUTPUT):
+            turns.start(row, "command" if text.startswith("<bash-input>") else "user")
+            narrator.accept_prompt(text)
+
+    def _meta(self, row: Row, text: str) -> None:
+        narrator = self.narrator
+        if text.startswith(FEEDBACK):
+            narrator.finish_step()
+            self._turns.stops.add_feedback(text, narrator.place, is_goal=bool(row.get("goalNotMet")))
+        elif text.startswith("Output token limit hit"):
+            self._cut_off_line = self._cut_off_line or narrator.line
+
+    def _queue_operation(self, row: Row) -> None:
+        self._queue.apply(row, self.narrator.place)
+        if row.get("operation") == "dequeue" and not self.narrator.in_session:
+            self._turns.opened_at = self._turns.opened_at or string(row.get("timestamp"))
+
+    def _compact(self, summary: str) -> None:
+        if self.narrator.turn:
+            self.narrator.compact(summary)
+        else:
+            self._turns.put_off(e.HistoryCompacted(summary=summary))
+
+    # Claude Code's own rows
+
+    def _system(self, row: Row) -> None:
+        turns, turn, text = self._turns, self.narrator.turn, string(row.get("content"))
+        match row.get("subtype"):
+            case "stop_hook_summary":
+                self.narrator.finish_step()
+                turns.stops.take_summary(row)
+            case "turn_duration":
+                turns.end(stated=True)
+            case "compact_boundary":
+                is_manual = mapping(row.get("compactMetadata")).get("trigger") == "manual"
+                if is_manual and not (turn and turns.command == "/compact" and not turn.compacted):
+                    turns.start(row, "command")
+                    turns.command = "/compact"
+                self._compact("")
+                self._awaits_summary = True
+            case _ if text.startswith(_PROMPT_BLOCKED):
+                turns.start(row, "user")
+                turns.reject_prompt(
+                    text.removeprefix(_PROMPT_BLOCKED).partition("\n\nOriginal prompt:")[0].strip()
+                )
+            case _ if "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP" in text and row.get("subtype") == "informational":
+                turns.stops.overrule(text)
+
+    def _attachment(self, row: Row) -> None:
+        attachment, narrator, stops = row["attachment"], self.narrator, self._turns.stops
+        is_stop = attachment.get("hookEvent") in _STOP_EVENTS
+        match attachment["type"]:
+            case "queued_command":
+                self._queued(attachment)
+            case "hook_additional_context":
+                content = attachment.get("content")
+                for text in map(string, content if type(content) is list else [content]):
+                    if is_stop:
+                        stops.add_context(text, narrator.place)
+                    else:
+                        self._add_context(attachment, text)
+            case "hook_blocking_error" if is_stop:
+                stops.name_hook(mapping(attachment.get("blockingError")))
+            case "hook_blocking_error":
+                error = mapping(attachment.get("blockingError"))
+                self._add_context(
+                    attachment, string(error.get("blockingError")), string(error.get("command"))
+                )
+            case "hook_stopped_continuation":
+                text = string(attachment.get("message"))
+                stops.ending = e.TurnCompleted(
+                    reason="hook_stopped" if is_stop else "tool_hook_stopped", text=text
+                )
+            case "goal_status" if attachment.get("met") is False and not attachment.get("sentinel"):
+                stops.note_unmet_goal(attachment, narrator.place)
+            case "async_hook_response":
+                said = mapping(mapping(attachment.get("response")).get("hookSpecificOutput"))
+                if narrator.turn and (text := string(said.get("additionalContext"))):
+                    narrator.add_cause("async_hook", narrator.line, text)
+                    narrator.emit(e.ContextAdded(text=text))
+
+    def _add_context(self, attachment: Row, text: str, hook: str = "") -> None:
+        turn, event = self.narrator.turn, string(attachment.get("hookEvent"))
+        call = string(attachment.get("toolUseID")) if "ToolUse" in event else ""
+        context = e.ContextAdded(text=text, hook=hook or None, call=call or None)
+        if turn is None or (event == "SessionStart" and turn.steps and not turn.last_calls):
+            self._turns.put_off(context)
+        else:
+            self.narrator.emit(context)
+
+    def _queued(self, attachment: Row) -> None:
+        narrator, text = self.narrator, text_of(attachment.get("prompt"))
+        self._queue.taken.clear()
+        if narrator.turn is None:
+            return
+        if attachment.get("commandMode") == "task-notification" or text.startswith(NOTICES):
+            if not narrator.turn.last_calls:
+                narrator.add_cause("subagent", narrator.line, text)
+            narrator.emit(e.MailDelivered(text=text))
+        else:
+            narrator.accept_prompt(text)
+
+
+def _is_fresh(turn: SeenTurn | None) -> bool:
+    return turn is not None and not turn.steps
+
+
+def _usage(counts: Row) -> Usage:
+    """Claude Code's `input_tokens` leaves out what was read from the cache or written to it."""
+    cached = count(counts.get("cache_read_input_tokens"))
+    uncached = count(counts.get("input_tokens")) + count(counts.get("cache_creation_input_tokens"))
+    return Usage(uncached + cached, cached, count(counts.get("output_tokens")))

@@ -1,0 +1,109 @@
+"""How a transcript's turns start and end. Few files mark either."""
+
+from collections import deque
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.values import Settings, StartedBy
+from turnflow.sources.claude.stops import Stops
+from turnflow.sources.narrator import Narrator, SeenTurn
+from turnflow.sources.rows import Row, mapping, string
+
+_MAX_EARLY_EVENTS = 100
+
+
+class Turns:
+    def __init__(self, narrator: Narrator) -> None:
+        self.stops = Stops()
+        self.error: str | None = None
+        """Of the last request, which ends the turn unless another step follows."""
+        self.is_subagent = False
+        self.opened_at: str | None = None
+        """When the file's own first prompt left the queue. A fork's copied rows are older."""
+        self.command: str | None = None
+        """The slash command that opened the turn."""
+        self._narrator = narrator
+        self._session_id: str | None = None
+        self._early: deque[e.Event] = deque(maxlen=_MAX_EARLY_EVENTS)
+
+    def start(self, row: Row, started_by: StartedBy) -> SeenTurn:
+        narrator = self._narrator
+        self.end()
+        self._enter_session(row)
+        self.stops, self.error, self.command = Stops(), None, None
+        is_older = bool(self.opened_at and "" < string(row.get("timestamp")) < self.opened_at)
+        start = e.TurnStarted(
+            turn_id=string(row.get("uuid")) or f"{self._session_id}:{narrator.line}",
+            started_by="parent" if self.is_subagent and started_by == "user" else started_by,
+            inherited=is_older or "forkedFrom" in row,
+        )
+        turn = narrator.start_turn(start, inferred="turnPosition" not in row)
+        while self._early:
+            narrator.emit(self._early.popleft())
+        return turn
+
+    def current(self, row: Row) -> SeenTurn:
+        """The open turn, even if its start is not in the file."""
+        if self._narrator.turn:
+            return self._narrator.turn
+        turn = self.start(row, "user")
+        self._narrator.gap("missing_start")
+        return turn
+
+    def put_off(self, event: e.ContextAdded | e.HistoryCompacted) -> None:
+        """It comes between turns, and so belongs to the next."""
+        self._early.append(event)
+
+    def note_first_step(self, row: Row) -> None:
+        """Its row is the first to name the model, and to say who asked for it."""
+        narrator = self._narrator
+        narrator.amend(e.SessionOpened, model=string(row["message"].get("model")))
+        if self.command:
+            narrator.amend(e.TurnStarted, started_by="user")
+        asker = string(row.get("requestSessionId"))
+        if asker and asker != row.get("sessionId"):
+            narrator.amend(e.TurnStarted, inherited=True)
+            narrator.amend(e.SessionOpened, source="fork", forked_from=asker)
+        narrator.settle()
+
+    def end(self, *, stated: bool = False) -> None:
+        turn = self._narrator.turn
+        if turn is None:
+            return
+        if self.error is not None:
+            self._narrator.end_turn(e.TurnFailed(error=self.error))
+        elif self.stops.ending:
+            self._narrator.end_turn(self.stops.ending)
+        elif turn.started_by == "command" and not turn.steps:
+            self._narrator.end_turn(
+                e.TurnCompleted(reason="compacted" if turn.compacted else "answered"), True
+            )
+        elif stated or (turn.steps and not turn.last_calls):
+            self._narrator.end_turn(e.TurnCompleted(), inferred=not stated)
+        else:
+            self._narrator.end_turn(e.TurnAbandoned(), inferred=True)
+
+    def reject_prompt(self, reason: str) -> None:
+        hook_said = reason or None
+        self._narrator.emit(e.PromptRejected(reason=hook_said))
+        self._narrator.end_turn(e.TurnCompleted(reason="prompt_rejected", text=hook_said))
+
+    def _enter_session(self, row: Row) -> None:
+        self.is_subagent = row.get("isSidechain") is True
+        owner = string(row.get("sessionId"))
+        session_id = (self.is_subagent and string(row.get("agentId"))) or owner
+        if session_id == self._session_id:
+            return
+        self._session_id = session_id
+        forked_from = string(mapping(row.get("forkedFrom")).get("sessionId")) or None
+        asks = row.get("permissionMode") not in ("bypassPermissions", "dontAsk")
+        opening = e.SessionOpened(
+            session_id=session_id,
+            cwd=string(row.get("cwd")),
+            source="fork" if forked_from else "startup",
+            settings=Settings(approval_policy="on-request" if asks else "never", max_stop_continuations=None),
+            program="claude-code",
+            version=string(row.get("version")) or None,
+            parent=owner if self.is_subagent else None,
+            forked_from=forked_from,
+        )
+        self._narrator.open_session(opening)

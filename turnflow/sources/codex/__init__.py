@@ -1,0 +1,1 @@
+"""Codex rollouts of every generation."""

@@ -1,0 +1,165 @@
+"""A rollout's tool calls, from the model's request to their endings, inner calls and subagents included."""
+
+import re
+from collections import deque
+from typing import Any
+
+from orjson import JSONDecodeError, loads
+
+from turnflow.hooks.tools import command_of, patch_in_shell, rewritten
+from turnflow.lifecycle import events as e
+from turnflow.sources.codex import outputs
+from turnflow.sources.codex.scripts import InnerCall, Script, run_in
+from turnflow.sources.codex.tools import command_line, modernise, tool_name
+from turnflow.sources.narrator import LOOK_AHEAD, Narrator, SeenCall, SeenTurn
+from turnflow.sources.recent import Recent
+from turnflow.sources.rows import Row, mapping, string, text_of, texts
+
+_RUNNING = re.compile(r"Script running with cell ID (\S+)")
+_SCRIPT_ERROR = "Script error:\n"
+_MAX_SCRIPTS = 64
+
+
+class Calls:
+    def __init__(self, narrator: Narrator, *, detail: bool) -> None:
+        self._narrator = narrator
+        self._detail = detail
+        self._scripts: list[Script] = []
+        self._unrecorded: deque[str] = deque(maxlen=_MAX_SCRIPTS)
+        """Commands of ended scripts. One that is still running gets its record later."""
+        self._children = Recent()
+        self.runs_are_recorded = False
+        """Whether this generation keeps a record of each inner command."""
+
+    def open(self, turn: SeenTurn, item: Row) -> None:
+        call = string(item.get("call_id") or item.get("id")) or f"line-{self._narrator.line}"
+        name = string(item.get("name")) or item["type"].removesuffix("_call")
+        args = item.get("arguments")
+        if type(args) is str:
+            try:
+                args = loads(args)
+            except JSONDecodeError:
+                args = None
+        elif args is None:
+            args = item.get("input", item.get("action"))
+        if namespace := item.get("namespace"):
+            name = tool_name(string(namespace), name)
+        if name == "exec" and type(args) is str and call not in turn.open_calls:
+            if len(self._scripts) >= _MAX_SCRIPTS:
+                self._end_script(self._scripts[0], completed=False)
+            self._scripts.append(Script.parse(call, args))
+        self._narrator.open_call(turn, call, *modernise(name, args))
+
+    def answer(self, call: SeenCall, content: Any) -> None:
+        if type(content) is dict:
+            content = content.get("content")
+        output = content if type(content) is str else "".join(texts(content))
+        if self._scripts and call.name in ("exec", "wait"):
+            self._follow_script(call, output, content)
+        if outputs.NOTABLE.match(output) and (ending := outputs.early_ending(call.id, output)):
+            self._narrator.emit(ending)
+            return
+        if call.name == "spawn_agent":
+            self.spawn(outputs.json_object(output).get("agent_id"), call.args)
+        self._finish(
+            call.id, call.name, call.args, outputs.returned(call.id, output) if self._detail else None
+        )
+
+    def note_item(self, item: Row) -> None:
+        """An item that shows a tool at work."""
+        call = string(item.get("id"))
+        if item["type"] == "CollabAgentToolCall" and item.get("tool") == "spawn_agent":
+            for child in item.get("receiver_thread_ids") or ():
+                self.spawn(child, {"message": item.get("prompt")})
+        if not call.startswith("exec-"):
+            self.note_command(call, item.get("command"))
+        elif (run := run_in(item)) and not any(script.claim(run) for script in self._scripts):
+            if (command := command_of(run.name, run.args)) and command in self._unrecorded:
+                self._unrecorded.remove(command)
+            elif self._scripts and len(self._scripts[-1].strays) < LOOK_AHEAD:
+                self._scripts[-1].strays.append(run)
+
+    def note_command(self, call_id: str, argv: Any) -> None:
+        """What a direct call really ran."""
+        turn = self._narrator.turn
+        if self._detail and turn and (call := turn.open_calls.get(call_id)):
+            call.args = self._rewrite(call.id, call.name, call.args, command_line(argv))
+
+    def note_activity(self, activity: Row) -> None:
+        turn = self._narrator.turn
+        if turn and activity.get("kind") == "started":
+            call = turn.open_calls.get(string(activity.get("id") or activity.get("event_id")))
+            self.spawn(activity.get("agent_thread_id"), call and call.args)
+
+    def spawn(self, child: Any, args: Any) -> None:
+        if string(child) and self._narrator.turn and not self._children.repeats(child):
+            args = mapping(args)
+            # In v2 the message is encrypted, and only the task's name can be read.
+            task = string(args.get("task_name") or args.get("message"))
+            agent_type = string(args.get("agent_type")) or "default"
+            self._narrator.emit(e.SubagentSpawned(child=child, agent_type=agent_type, task=task))
+
+    def end_turn(self) -> None:
+        while self._scripts:
+            self._end_script(self._scripts[0], completed=False)
+
+    def _follow_script(self, call: SeenCall, output: str, content: Any) -> None:
+        cell = str(mapping(call.args).get("cell_id"))
+        script = next((s for s in reversed(self._scripts) if s.call == call.id or s.cell == cell), None)
+        if script is None:
+            return
+        if running := _RUNNING.match(output):
+            script.cell = running[1]
+            return
+        refusal = None
+        if output.startswith("Script failed"):
+            # Both markers, and in the last part: a script can print the phrase itself.
+            last = text_of(content).rpartition("\n" + _SCRIPT_ERROR) if type(content) is str else None
+            error = _SCRIPT_ERROR + last[2] if last else texts(content)[-1]
+            if error.startswith(_SCRIPT_ERROR):
+                refusal = outputs.refusal_in(error.removeprefix(_SCRIPT_ERROR))
+        self._end_script(script, completed=output.startswith("Script completed"), refusal=refusal)
+
+    def _end_script(self, script: Script, *, completed: bool, refusal: outputs.Refusal | None = None) -> None:
+        self._scripts.remove(script)
+        for number, inner in enumerate(script.inner_calls(completed=completed, refusal=refusal), 1):
+            self._tell_inner(inner, f"{script.call}/{number}", script.call)
+
+    def _tell_inner(self, inner: InnerCall, call: str, parent: str) -> None:
+        emit, run, name, args = self._narrator.emit, inner.run, inner.name, inner.args
+        if run:
+            call, args = run.id, run.args if args is None else args
+        emit(e.ToolCalled(call=call, name=name, args=args, parent=parent), inferred=run is None)
+        if inner.refusal:
+            emit(e.ToolBlocked(call=call, reason=inner.refusal.reason))
+        elif run and self._detail:
+            args = self._rewrite(call, name, args, command_of(run.name, run.args))
+            self._finish(
+                call, name, args, e.ToolReturned(call=call, output=run.output, exit_code=run.exit_code)
+            )
+        elif not run and self.runs_are_recorded and (command := command_of(name, args)):
+            # It is still running, or its branch was not taken, or the script caught a block.
+            self._unrecorded.append(command)
+            emit(e.ToolAborted(call=call, outcome_unknown=True), inferred=True)
+        else:
+            emit(e.ToolFinished(call=call), inferred=run is None)
+
+    def _rewrite(self, call: str, name: str, args: Any, ran: str | None) -> Any:
+        if ran is None or command_of(name, args) in (None, ran):
+            return args
+        args = rewritten(name, args, {"command": ran})
+        self._narrator.emit(e.ToolRewritten(call=call, args=args), inferred=True)
+        return args
+
+    def _finish(self, call: str, name: str, args: Any, result: e.ToolReturned | None) -> None:
+        emit = self._narrator.emit
+        if result and (patch := patch_in_shell(name, args)):
+            # Codex hands such a call on to apply_patch, and hooks see both.
+            inner = f"{call}/patch"
+            emit(e.ToolDelegated(call=call), inferred=True)
+            emit(e.ToolCalled(call=inner, name="apply_patch", args=patch, parent=call), inferred=True)
+            emit(e.ToolReturned(call=inner, output=result.output, exit_code=result.exit_code))
+            emit(e.ToolFinished(call=inner), inferred=True)
+        elif result:
+            emit(result)
+        emit(e.ToolFinished(call=call))

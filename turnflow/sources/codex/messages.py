@@ -1,0 +1,66 @@
+"""The messages that Codex itself puts into the history under the user's or the developer's role."""
+
+import re
+from html import unescape
+
+from attrs import frozen
+
+from turnflow.lifecycle.values import Block
+from turnflow.sources.codex.outputs import json_object
+from turnflow.sources.narrator import Place
+from turnflow.sources.rows import Row, mapping, string, texts
+
+_HOOK_PROMPT = re.compile(r'\s*<hook_prompt hook_run_id="([^"]*)">(.*)</hook_prompt>\s*', re.DOTALL)
+_INJECTED = re.compile(r"\s*(?:<(?:[a-z]+_[a-z_]+|permissions|skill|tools)[ >]|# AGENTS\.md instructions)")
+_GOAL = (
+    '<codex_internal_context source="goal"',
+    "<goal_context>",
+    "Continue working toward the active thread goal",
+)
+_OBJECTIVE = re.compile(r"<(?:untrusted_)?objective>([^<]*)</")
+_NOTIFICATION = "<subagent_notification>"
+
+
+@frozen
+class Message:
+    place: Place
+    parts: list[str]
+    text: str
+    labels: list[str]
+    """What 0.155 and later say of each part."""
+
+    @classmethod
+    def from_item(cls, item: Row, place: Place) -> "Message":
+        parts = texts(item.get("content"))
+        labels = (
+            mapping(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds") or ()
+        )
+        return cls(place, parts, "\n".join(parts), [label for label in labels if label != "unknown"])
+
+    @property
+    def is_injected(self) -> bool:
+        return "user.text" not in self.labels and bool(self.labels or _INJECTED.match(self.text))
+
+    @property
+    def blocks(self) -> list[Block]:
+        found = [tag for part in self.parts if (tag := _HOOK_PROMPT.fullmatch(part))]
+        if len(found) < len(self.parts):
+            return []
+        return [Block(hook=unescape(tag[1]), reason=unescape(tag[2])) for tag in found]
+
+    @property
+    def is_goal(self) -> bool:
+        return self.text.startswith(_GOAL)
+
+    @property
+    def objective(self) -> str | None:
+        found = _OBJECTIVE.search(self.text)
+        return unescape(found[1].strip()) if found else None
+
+    @property
+    def notifier(self) -> str | None:
+        """The v1 subagent that this is word from."""
+        if not self.text.startswith(_NOTIFICATION):
+            return None
+        body = json_object(self.text.removeprefix(_NOTIFICATION).rpartition("</")[0])
+        return string(body.get("agent_path") or body.get("agent_id"))

@@ -1,0 +1,263 @@
+"""Reads a Codex rollout: hands each record to the part that understands it."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.values import Settings
+from turnflow.sources.codex import skim
+from turnflow.sources.codex.calls import Calls
+from turnflow.sources.codex.messages import Message
+from turnflow.sources.codex.threads import Thread
+from turnflow.sources.codex.turns import Turns
+from turnflow.sources.codex.vocabulary import PASSED_OVER
+from turnflow.sources.narrator import Step
+from turnflow.sources.problems import Problems
+from turnflow.sources.reader import Reader
+from turnflow.sources.recent import Recent
+from turnflow.sources.recognise import is_bare_header
+from turnflow.sources.rows import Row, mapping, string, text_of
+
+_TOOL_ITEMS = ("CommandExecution", "FileChange", "McpToolCall", "CollabAgentToolCall")
+
+
+class RolloutReader(Reader):
+    def __init__(self, problems: Problems, unknown_types: Counter[str], *, detail: bool) -> None:
+        super().__init__(problems, unknown_types, detail=detail)
+        self._calls = Calls(self.narrator, detail=detail)
+        self._turn_ids = Recent()
+        self._turns = Turns(self.narrator, Thread.from_header({}), self._calls, self._turn_ids)
+        self._ordinal = -1
+        self._last_payload: Any = None
+        self._has_input_events = False
+        self._unclaimed: Message | None = None
+        """A message in the user's role. Only the next record tells whether a person typed it."""
+        self._handlers: dict[Any, Callable[[Row], object]] = {
+            "session_meta": self._header,
+            "turn_context": self._turn_context,
+            "compacted": self._compacted,
+            "token_usage_record": self._usage_record,
+            "token_count": self._token_count,
+            "message": self._message,
+            "agent_message": self._agent_message,
+            **dict.fromkeys(("reasoning", "web_search_call", "image_generation_call"), self._model_item),
+            **dict.fromkeys(("function_call", "custom_tool_call", "local_shell_call"), self._call),
+            "tool_search_call": self._tool_search,
+            **dict.fromkeys(("function_call_output", "custom_tool_call_output"), self._output),
+            "tool_search_output": self._output,
+            **dict.fromkeys(("task_started", "turn_started"), self._turn_event(Turns.start)),
+            **dict.fromkeys(("task_complete", "turn_complete"), self._turn_event(Turns.complete)),
+            "turn_aborted": self._turn_event(Turns.abort),
+            "user_message": lambda event: self._user_input(string(event.get("message"))),
+            "item_completed": self._item,
+            "thread_goal_updated": self._goal,
+            "error": self._error,
+            "entered_review_mode": lambda _: self._turns.started_by("command"),
+            "exec_command_end": lambda end: self._calls.note_command(
+                string(end.get("call_id")), end.get("command")
+            ),
+            "sub_agent_activity": self._calls.note_activity,
+            "collab_agent_spawn_end": lambda end: self._calls.spawn(
+                end.get("new_thread_id"), {"message": end.get("prompt")}
+            ),
+        }
+
+    def skim(self, line: bytes) -> Row | None:
+        return None if self.detail else skim.skim(line)
+
+    def take(self, row: Row) -> None:
+        payload = row.get("payload")
+        if payload is None:
+            self._take_bare(row)
+            return
+        ordinal = row.get("ordinal")
+        if ordinal is not None:
+            if ordinal <= self._ordinal and self._is_repeat(row, ordinal):
+                return
+            self._ordinal, self._last_payload = ordinal, payload
+        kind = row["type"]
+        if kind == "response_item" or kind == "event_msg":
+            kind = payload["type"]
+        if handler := self._handlers.get(kind):
+            handler(payload)
+        elif kind not in PASSED_OVER:
+            self.count_unknown(kind if kind == row["type"] else f"{row['type']}/{kind}")
+
+    def _take_bare(self, row: Row) -> None:
+        kind = row.get("type")
+        if kind is None and "record_type" in row:
+            return
+        if kind is None and is_bare_header(row):
+            self._header(row)
+        elif kind in ("response_item", "event_msg", "session_meta"):
+            raise KeyError("payload")
+        elif handler := self._handlers.get(kind):
+            handler(row)
+        elif kind not in PASSED_OVER:
+            self.count_unknown(kind or "(no type)")
+
+    def _is_repeat(self, row: Row, ordinal: int) -> bool:
+        """A record with a used ordinal is left out only if it is the last one over again."""
+        if row["type"] == "session_meta":
+            return False
+        is_repeat = ordinal == self._ordinal and bool(row["payload"] == self._last_payload)
+        outcome = "is a copy of the one before and was passed over" if is_repeat else "was read all the same"
+        self.problems.add(self.narrator.line, f"ordinal {ordinal} is repeated; the record {outcome}")
+        return is_repeat
+
+    def lose_line(self) -> None:
+        super().lose_line()
+        if self._unclaimed:
+            self._resolve(input_event_lost=True)
+
+    def finish(self) -> None:
+        self._resolve()
+        self._turns.leave()
+
+    # Threads and turns
+
+    def _header(self, meta: Row) -> None:
+        thread = Thread.from_header(meta)
+        if self.narrator.in_session and self._turns.thread.absorbs(thread):
+            return
+        self.finish()
+        self.narrator.open_session(thread.opening)
+        self._turns = Turns(self.narrator, thread, self._calls, self._turn_ids)
+        self._has_input_events = False
+        self._calls.runs_are_recorded = False
+
+    def _turn_context(self, context: Row) -> None:
+        self._turns.steps.sealed = True
+        if self.narrator.unsettled and type(self.narrator.unsettled[0].event) is e.SessionOpened:
+            policy: Any = context.get("approval_policy")
+            settings = Settings(
+                approval_policy=policy if policy in ("never", "untrusted") else "on-request",
+                max_stop_continuations=None,
+            )
+            cwd = self._turns.thread.opening.cwd or string(context.get("cwd"))
+            self.narrator.amend(
+                e.SessionOpened, cwd=cwd, model=string(context.get("model")), settings=settings
+            )
+
+    def _turn_event(self, handle: Callable[[Turns, Row], None]) -> Callable[[Row], None]:
+        def handler(event: Row) -> None:
+            self._resolve()
+            handle(self._turns, event)
+
+        return handler
+
+    def _goal(self, event: Row) -> None:
+        self._turns.objective = string(mapping(event.get("goal")).get("objective")) or None
+
+    def _error(self, event: Row) -> None:
+        self._turns.error = string(event.get("message")) or None
+
+    def _compacted(self, compacted: Row) -> None:
+        self._resolve()
+        self._turns.steps.take_summary(compacted)
+        if self.narrator.turn:
+            self.narrator.compact(string(compacted.get("message")))
+
+    # Input
+
+    def _message(self, item: Row) -> None:
+        role = item["role"]
+        if role == "assistant":
+            step = self._model_item(item)
+            step.text = text_of(item.get("content")) or step.text
+            self._turns.steps.answered = item.get("phase") != "commentary"
+            return
+        self._resolve()
+        message = Message.from_item(item, self.narrator.place)
+        if role == "user":
+            self._unclaimed = message
+        else:
+            self._turns.take_developer(message)
+
+    def _user_input(self, text: str) -> None:
+        self._has_input_events = True
+        if self._unclaimed and self._unclaimed.is_injected and text.strip() not in self._unclaimed.text:
+            self._resolve()
+        self._unclaimed = None
+        self._turns.prompt(text)
+
+    def _resolve(self, *, input_event_lost: bool = False) -> None:
+        """No input event followed the message. The oldest files have none, nor has a subagent's copy."""
+        message, self._unclaimed = self._unclaimed, None
+        if message is None:
+            return
+        turns, turn = self._turns, self.narrator.turn
+        if message.is_injected:
+            turns.take_injected(message)
+            return
+        awaits_prompt = bool(turn and not turn.prompted and not turn.steps)
+        is_bare = not turns.marked and not self._has_input_events
+        if is_bare or awaits_prompt or input_event_lost or "user.text" in message.labels:
+            turns.prompt(message.text, inferred=True, at=message.place)
+
+    def _agent_message(self, item: Row) -> None:
+        if "author" in item:  # the event of the same name is a display copy of the model's answer
+            self._resolve()
+            self._turns.mail(string(item["author"]), text_of(item.get("content")), self.narrator.place)
+
+    def _item(self, event: Row) -> None:
+        item = event["item"]
+        kind = item["type"]
+        if kind in _TOOL_ITEMS:
+            self._calls.note_item(item)
+        elif kind == "UserMessage":
+            self._calls.runs_are_recorded = True
+            self._user_input(text_of(item.get("content")))
+        elif kind == "HookPrompt":
+            self._resolve()
+        elif kind == "SubAgentActivity":
+            self._calls.note_activity(item)
+        elif kind == "Plan":
+            self._turns.planned = True
+        elif kind == "EnteredReviewMode":
+            self._turns.started_by("command")
+
+    # Steps and calls
+
+    def _model_item(self, item: Row) -> Step:
+        if self._unclaimed:
+            self._resolve()
+        turns = self._turns
+        turns.error = None
+        return turns.steps.current(self.narrator.turn or turns.current())
+
+    def _call(self, item: Row) -> None:
+        self._model_item(item)
+        self._calls.open(self._turns.current(), item)
+
+    def _tool_search(self, item: Row) -> None:
+        if item.get("execution") == "server":
+            self._model_item(item)
+        else:
+            self._call(item)
+
+    def _output(self, item: Row) -> None:
+        steps = self._turns.steps
+        if call := self.narrator.answer_call(string(item.get("call_id"))):
+            steps.sealed = not steps.usage_came_first
+            self._calls.answer(call, item.get("output"))
+        elif item.get("name") == "goal_objective":
+            self._turns.objective = text_of(item.get("output"))
+        elif self.damaged and "call_id" in item:
+            steps.sealed = not steps.usage_came_first
+            self.narrator.note_lost_call()
+
+    def _usage_record(self, record: Row) -> None:
+        if self._unclaimed:
+            self._resolve()
+        if turn := self.narrator.turn:
+            self._turns.steps.take_record(turn, record)
+
+    def _token_count(self, event: Row) -> None:
+        turns = self._turns
+        usage = turns.steps.new_usage(event.get("info"), marks_turns=turns.marked)
+        if usage and self._unclaimed:
+            self._resolve()
+        if usage and (turn := self.narrator.turn):
+            turns.steps.take_count(turn, usage, marks_turns=turns.marked)

@@ -1,0 +1,125 @@
+"""The inner calls of a code-mode script: what its text asks for, matched with the records of what ran."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from attrs import Factory, define
+
+from turnflow.hooks.tools import command_of, patch_in_shell
+from turnflow.sources.codex.javascript import tool_calls
+from turnflow.sources.codex.outputs import Refusal
+from turnflow.sources.codex.tools import command_line, modernise, scripted_tool_name, tool_name
+from turnflow.sources.rows import Row, mapping, string, text_of
+
+_MAX_SITES = 500
+_COMMAND_TOOLS = ("exec_command", "shell_command", "apply_patch")
+
+
+@define
+class Run:
+    """The record of an inner call that ran."""
+
+    id: str
+    name: str
+    args: Any
+    output: str = ""
+    exit_code: int | None = None
+
+
+@define
+class InnerCall:
+    name: str
+    args: Any
+    """None where the script computes them."""
+    run: Run | None = None
+    refusal: Refusal | None = None
+
+
+def run_in(item: Row) -> Run | None:
+    call = string(item.get("id"))
+    match item["type"]:
+        case "CommandExecution":
+            args = {"cmd": command_line(item.get("command"))}
+            exit_code = item.get("exit_code") if type(item.get("exit_code")) is int else None
+            return Run(call, "exec_command", args, string(item.get("aggregated_output")), exit_code)
+        case "FileChange":
+            return Run(call, "apply_patch", None, string(item.get("stdout")))
+        case "McpToolCall":
+            name = tool_name(f"mcp__{item.get('server')}", string(item.get("tool")))
+            return Run(call, name, item.get("arguments"), text_of(mapping(item.get("result")).get("content")))
+        case "CollabAgentToolCall":
+            tool = string(item.get("tool"))
+            return Run(call, "wait_agent" if tool == "wait" else tool, None)
+    return None
+
+
+@define
+class Script:
+    call: str
+    sites: list[InnerCall]
+    """The calls in its text."""
+    strays: list[Run] = Factory(list)
+    """Runs that no literal call accounts for: computed, repeated or rewritten ones."""
+    cell: str | None = None
+    """What `wait` knows it by, once it has outlived its call."""
+
+    @classmethod
+    def parse(cls, call: str, source: str) -> "Script":
+        found = tool_calls(source)[:_MAX_SITES]
+        return cls(call, [InnerCall(*modernise(scripted_tool_name(name), args)) for name, args in found])
+
+    def claim(self, run: Run) -> bool:
+        """Takes a run that one of its calls spells out."""
+        for site in self.sites:
+            if site.run is None and _spells_out(site, run):
+                site.run = run
+                return True
+        return False
+
+    def inner_calls(self, *, completed: bool, refusal: Refusal | None = None) -> Iterator[InnerCall]:
+        """In the order of the text. A script that stopped early got only as far as there is evidence."""
+        extra = [InnerCall(run.name, run.args, run) for run in self.strays if not self._place(run)]
+        if refusal and not self._place_refusal(refusal):
+            name = refusal.tool or ("exec_command" if refusal.is_command else "unknown")
+            extra.append(InnerCall(name, refusal.command and {"cmd": refusal.command}, None, refusal))
+        reached = len(self.sites)
+        while (
+            not completed and reached and not (self.sites[reached - 1].run or self.sites[reached - 1].refusal)
+        ):
+            reached -= 1
+        yield from self.sites[:reached]
+        yield from extra
+
+    def _place(self, run: Run) -> bool:
+        """Gives a stray to a computed call. If the tool has none, a hook rewrote a literal one."""
+        sites = [site for site in self.sites if _same_tool(site.name, run.name)]
+        computed = [site for site in sites if site.args is None]
+        if not computed and any(site.run and _spells_out(site, run) for site in sites):
+            return False  # a loop
+        site = next((site for site in computed or sites if site.run is None), None)
+        if site:
+            site.run = run
+        return site is not None
+
+    def _place_refusal(self, refusal: Refusal) -> bool:
+        names = (refusal.tool,) if refusal.tool else _COMMAND_TOOLS
+        sites = [site for site in self.sites if site.run is None and site.name in names]
+        if refusal.command:
+            sites = [site for site in sites if command_of(site.name, site.args) in (refusal.command, None)]
+        if sites:
+            sites[0].refusal = refusal
+        return bool(sites)
+
+
+def _same_tool(one: str, other: str) -> bool:
+    return one.replace("-", "_").replace("shell_", "exec_") == other.replace("-", "_").replace(
+        "shell_", "exec_"
+    )
+
+
+def _spells_out(site: InnerCall, run: Run) -> bool:
+    if run.name == "exec_command":
+        return bool(command_of(site.name, site.args) == run.args["cmd"])
+    if run.name == "apply_patch" and patch_in_shell(site.name, site.args):
+        return True
+    return _same_tool(site.name, run.name) and run.args in (None, site.args)

@@ -1,0 +1,72 @@
+"""Finds session files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+
+from turnflow import places
+from turnflow.errors import TurnflowError
+from turnflow.lifecycle.events import SessionOpened, TurnStarted
+from turnflow.sources.session import open_session
+
+_SUFFIXES = (".jsonl", ".jsonl.zst")
+
+
+def default_folders() -> list[Path]:
+    """Those of Codex's, Claude Code's and our own folders that exist."""
+    codex = places.codex_home()
+    folders = [
+        codex / "sessions",
+        codex / "archived_sessions",
+        places.claude_home() / "projects",
+        places.log_folder(),
+    ]
+    return [folder for folder in folders if folder.is_dir()]
+
+
+def session_files(paths: Iterable[str | PathLike[str]]) -> Iterator[Path]:
+    """Each named file, and the files under each named folder that may be sessions, sorted by name.
+
+    A folder that cannot be listed is yielded itself, so that opening it says why.
+    """
+    for path in map(Path, paths):
+        if not path.is_dir():
+            yield path
+            continue
+        refusals: list[OSError] = []
+        for folder, subfolders, names in os.walk(path, onerror=refusals.append):
+            subfolders.sort()
+            yield from (Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES))
+        yield from (Path(refusal.filename) for refusal in refusals)
+
+
+def newest_session() -> Path | None:
+    """The main session in the default folders that changed last. Failing that, the newest other one."""
+    other = None
+    for path in sorted(session_files(default_folders()), key=_changed, reverse=True):
+        try:
+            if _is_main(path):
+                return path
+        except TurnflowError:
+            continue
+        other = other or path
+    return other
+
+
+def _changed(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _is_main(path: Path) -> bool:
+    """Whether it is no subagent's, and has a turn."""
+    with open_session(path) as session:
+        for record in session:
+            if isinstance(record.event, SessionOpened) and record.event.parent:
+                return False
+            if isinstance(record.event, TurnStarted):
+                return record.event.started_by != "parent"
+    return False

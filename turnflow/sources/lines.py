@@ -1,0 +1,103 @@
+"""A file's lines, split at LF alone, in bounded memory. The file may be compressed, or still growing."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any
+
+from turnflow.errors import InputError
+
+MAX_LINE_BYTES = 256 * 2**20
+_PIECE_BYTES = 4 * 2**20
+BUFFER_BYTES = 2**18
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_ZSTD_FEED_BYTES = 512  # which can unpack to 16 MiB
+_LF = 10
+
+Follow = Callable[[], bool]
+
+
+class Unreadable(bytes):
+    """Stands in for a line that could not be had. Its text says why."""
+
+
+TOO_LONG = Unreadable(b"the line is longer than 256 MiB and was passed over")
+_BROKEN = Unreadable(b"the compressed data is damaged or cut short, so nothing can be read from here on")
+
+
+def read_lines(file: io.BufferedReader, follow: Follow | None = None) -> Iterator[bytes]:
+    """Lines keep their LF. At the end of the file, reading goes on for as long as `follow` returns True."""
+    try:
+        stream: IO[bytes] = file
+        if file.peek(len(_ZSTD_MAGIC)).startswith(_ZSTD_MAGIC):
+            stream, follow = io.BufferedReader(_Unpacked(file), BUFFER_BYTES), None
+        read = partial(stream.readline, _PIECE_BYTES)
+        while True:
+            for line in iter(read, b""):
+                if line[-1] == _LF:
+                    yield line
+                    continue
+                line, ended = _complete(line, read, follow)
+                if line:
+                    yield line
+                if ended:
+                    return
+            if not (follow and follow()):
+                return
+    except EOFError:
+        yield _BROKEN
+    except OSError as error:
+        raise InputError(f"{file.name}: cannot be read: {error.strerror}") from None
+
+
+def _complete(piece: bytes, read: Callable[[], bytes], follow: Follow | None) -> tuple[bytes, bool]:
+    """The line that `piece` begins, and whether the file ends with it."""
+    from tempfile import SpooledTemporaryFile
+
+    # A long line waits on disk until it is known to be within the limit.
+    with SpooledTemporaryFile(2 * _PIECE_BYTES) as spool:
+        size = 0
+        while piece or (follow and follow()):
+            size += len(piece)
+            if size <= MAX_LINE_BYTES + len(b"\r\n"):
+                spool.write(piece)
+            if piece.endswith(b"\n"):
+                break
+            piece = read()
+        if follow and not piece:
+            return b"", True  # half-written, which is no damage
+        if size > spool.tell():
+            return TOO_LONG, not piece
+        spool.seek(0)
+        return spool.read(), not piece
+
+
+class _Unpacked(io.RawIOBase):
+    """Raises EOFError at a broken frame. The library's own stream takes a cut frame for a clean end."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        import zstandard
+
+        self._file = file
+        self._error = zstandard.ZstdError
+        self._new_frame = zstandard.ZstdDecompressor().decompressobj
+        self._frame = self._new_frame()
+        self._unpacked = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (size := self._unpacked.readinto(buffer)):
+            packed = self._frame.unused_data or self._file.read(_ZSTD_FEED_BYTES)
+            if self._frame.eof:
+                if not packed:
+                    break
+                self._frame = self._new_frame()
+            elif not packed:
+                raise EOFError
+            try:
+                self._unpacked = io.BytesIO(self._frame.decompress(packed))
+            except self._error:
+                raise EOFError from None
+        return size

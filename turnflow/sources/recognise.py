@@ -1,0 +1,77 @@
+"""Which program wrote a file, judged by its first records."""
+
+from collections.abc import Iterator
+from os import PathLike
+from typing import Literal
+
+from attrs import frozen
+
+from turnflow.sources.lines import Unreadable
+from turnflow.sources.problems import NotASessionError
+from turnflow.sources.rows import Row, mapping, salvage, string
+
+Program = Literal["turnflow", "codex", "claude-code"]
+
+_MAX_LINES = 1000
+_MAX_BYTES = 32 * 2**20
+_LOG_START = b'{"seq":1,"type":"LogStarted"'
+_CODEX_ENVELOPES = {"session_meta", "response_item", "event_msg", "turn_context", "compacted"}
+# The key that marks each type of row as Claude Code's.
+_CLAUDE_CODE_KEYS = {
+    "attachment": "isSidechain",
+    "system": "isSidechain",
+    "queue-operation": "sessionId",
+    "summary": "leafUuid",
+    "file-history-snapshot": "messageId",
+}
+
+
+@frozen
+class Head:
+    program: Program
+    lines: list[bytes]
+    """Those that were taken to find out."""
+    row: Row
+    """The one that told."""
+
+
+def recognise(path: str | PathLike[str], lines: Iterator[bytes]) -> Head:
+    head: list[bytes] = []
+    size, blank = 0, True
+    for line in lines:
+        head.append(line)
+        rows, problem = salvage(line)
+        for row in rows:
+            if program := _program_of(row):
+                return Head(program, head, row)
+        if line.startswith(_LOG_START):
+            return Head("turnflow", head, {})
+        blank = blank and not rows and not problem
+        size += len(line)
+        if len(head) >= _MAX_LINES or size > _MAX_BYTES:
+            blank = False
+            break
+    if blank:
+        raise NotASessionError(f"{path}: the file is empty")
+    why = f" (line {len(head)}: {head[-1].decode()})" if isinstance(head[-1], Unreadable) else ""
+    raise NotASessionError(
+        f"{path}: not a session file: it holds no turnflow log, Codex rollout or Claude Code transcript{why}"
+    )
+
+
+def is_bare_header(row: Row) -> bool:
+    """The first line of Codex's oldest rollouts, which have no envelope."""
+    return "id" in row and "timestamp" in row and "instructions" in row and "type" not in row
+
+
+def _program_of(row: Row) -> Program | None:
+    kind = string(row.get("type"))
+    if "seq" in row and "sum" in row and kind:
+        return "turnflow"
+    if kind in _CODEX_ENVELOPES and isinstance(row.get("payload"), dict):
+        return "codex"
+    if is_bare_header(row) or row.get("record_type") == "state":
+        return "codex"
+    if kind in ("user", "assistant") and "content" in mapping(row.get("message")):
+        return "claude-code" if "sessionId" in row or "parentUuid" in row else None
+    return "claude-code" if _CLAUDE_CODE_KEYS.get(kind) in row else None

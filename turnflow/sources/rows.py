@@ -1,0 +1,74 @@
+"""Parsed lines of another program's file: what a damaged one still holds, and values of the right type."""
+
+import re
+from codecs import BOM_UTF8
+from typing import Any
+
+import orjson
+
+from turnflow.sources.lines import Unreadable
+
+Row = dict[str, Any]
+
+_ROW_START = re.compile(rb'\{ ?"(?:timestamp|parentUuid|type|record_type)": ?')
+_MAX_STARTS_TRIED = 16
+# JavaScript leaves half a surrogate pair where it cuts a string. That is valid JSON, but orjson refuses it.
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+def salvage(line: bytes) -> tuple[list[Row], str | None]:
+    """The whole rows in a line that may not parse as it stands, and what is wrong with it, if anything."""
+    if isinstance(line, Unreadable):
+        return [], line.decode()
+    line = line.removeprefix(BOM_UTF8).strip()
+    if not line:
+        return [], None
+    if (row := _parse(line)) is not None:
+        return [row], None
+    line = _ESCAPE.sub(lambda found: found[1] or rb"\ufffd", line)
+    if (row := _parse(line)) is not None:
+        return [row], None
+    line = line.decode(errors="replace").encode()
+    if (row := _parse(line)) is not None:
+        return [row], "the line holds bytes that are not UTF-8, which were replaced"
+    for _, start in zip(range(_MAX_STARTS_TRIED), _ROW_START.finditer(line, 1), strict=False):
+        last = _parse(line[start.start() :])
+        # A line that was cut may happen to end with an inner object, which has no time of its own.
+        if last is not None and "timestamp" in last:
+            if (first := _parse(line[: start.start()])) is not None:
+                return [first, last], "the line holds two records; both were read"
+            return [last], "the line starts with a broken record; the whole one after it was read"
+    return [], "the line is not a whole JSON record and was passed over"
+
+
+def _parse(data: bytes) -> Row | None:
+    try:
+        row = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def string(value: Any) -> str:
+    return value if type(value) is str else ""
+
+
+def count(value: Any) -> int:
+    return value if type(value) is int else 0
+
+
+def mapping(value: Any) -> Row:
+    return value if type(value) is dict else {}
+
+
+def texts(content: Any) -> list[str]:
+    """The text parts of a message or an output, which is a string or a list of parts."""
+    if type(content) is str:
+        return [content]
+    if type(content) is not list:
+        return []
+    return [part["text"] for part in content if type(part) is dict and type(part.get("text")) is str]
+
+
+def text_of(content: Any) -> str:
+    return content if type(content) is str else "\n".join(texts(content))

@@ -1,0 +1,116 @@
+"""Opens a session file of any program."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.evolve import evolve
+from turnflow.lifecycle.machines import DECIDED, OBSERVED
+from turnflow.lifecycle.state import State
+from turnflow.sources.lines import BUFFER_BYTES, Follow, read_lines
+from turnflow.sources.problems import Problem, Problems
+from turnflow.sources.recognise import Program, recognise
+from turnflow.sources.rows import string
+
+if TYPE_CHECKING:
+    from turnflow.log.reader import LogReader
+    from turnflow.sources.reader import Reader
+
+
+class SessionFile:
+    """Iterate it once for its records. `state`, `problems` and `unknown_types` keep up with them."""
+
+    def __init__(self, path: Path, file: io.BufferedReader, *, detail: bool, follow: Follow | None) -> None:
+        self.path = path
+        self.unknown_types: Counter[str] = Counter()
+        self.origin: str | None = None
+        """Of one of our logs."""
+        self.log: LogReader | None = None
+        self._file = file
+        self._problems = Problems()
+        rest = read_lines(file, follow)
+        head = recognise(path, rest)
+        lines = chain(head.lines, rest)
+        self.program: Program = head.program
+        if self.program == "turnflow":
+            from turnflow.log import reader
+
+            self.origin = string(head.row.get("origin")) or None
+            self.log = reader.LogReader(path, lines)
+            self.state = State(machines=OBSERVED if self.origin == "recording" else DECIDED)
+            self._records = self._read_log(self.log)
+        else:
+            self.state = State(machines=OBSERVED)
+            foreign = _reader_of(self.program)(self._problems, self.unknown_types, detail=detail)
+            self._records = foreign.read(lines, self.state)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The first hundred."""
+        return self._problems.listed
+
+    @property
+    def problem_count(self) -> int:
+        return self._problems.count
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._records
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read_log(self, log: "LogReader") -> Iterator[Record]:
+        for record in log:
+            try:
+                evolve(self.state, record.event)
+            except IllegalMoveError as error:
+                raise LogDamagedError(self.path, record.line, str(error)) from None
+            yield record
+        if log.resaved_line:
+            self._problems.add(log.resaved_line, "another program saved the log again; its content is intact")
+        if log.torn_tail:
+            self._problems.add(log.torn_tail.line, "the log ends in an unfinished write, which was left out")
+
+
+def open_session(
+    path: str | PathLike[str], *, detail: bool = False, follow: Follow | None = None
+) -> SessionFile:
+    """Opens a turnflow log, a Codex rollout or a Claude Code transcript, whatever its name.
+
+    `detail` adds tool output and rewrites, at the cost of parsing them. `follow` is called at the end of the
+    file: it waits, and returns whether to read on. Raises InputError, or its subclass NotASessionError.
+    """
+    with ExitStack() as cleanup:
+        try:
+            file: io.BufferedReader = io.BufferedReader(io.FileIO(path), BUFFER_BYTES)
+        except FileNotFoundError:
+            raise InputError(f"{path}: no such file") from None
+        except OSError as error:
+            cause = "it is a folder" if Path(path).is_dir() else error.strerror
+            raise InputError(f"{path}: cannot be read: {cause}") from None
+        session = SessionFile(Path(path), cleanup.enter_context(file), detail=detail, follow=follow)
+        cleanup.pop_all()
+        return session
+
+
+def _reader_of(program: Program) -> "type[Reader]":
+    if program == "codex":
+        from turnflow.sources.codex.rollout import RolloutReader
+
+        return RolloutReader
+    from turnflow.sources.claude.transcript import TranscriptReader
+
+    return TranscriptReader
