@@ -145,7 +145,7 @@ class TranscriptReader(Reader):
             self._awaits_summary = False
         elif row.get("isMeta"):
             self._meta(row, text)
-        elif text.startswith(INTERRUPTED) and text.endswith("]"):
+        elif _is_interrupt_marker(row, text):
             narrator.end_turn(e.TurnInterrupted())
         elif text.startswith(_PROMPT_STOPPED):
             if not _is_fresh(turn):
@@ -264,6 +264,12 @@ class TranscriptReader(Reader):
             narrator.emit(e.MailDelivered(text=text))
         else:
             narrator.accept_prompt(text)
+
+
+def _is_interrupt_marker(row: Row, text: str) -> bool:
+    """Typed text is a plain string, or says where it came from."""
+    is_typed = type(row["message"]["content"]) is str or "turnOrigin" in row or "promptSource" in row
+    return text.startswith(INTERRUPTED) and text.endswith("]") and not is_typed
 
 
 def _is_fresh(turn: SeenTurn | None) -> bool:
