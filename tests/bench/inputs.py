@@ -1,0 +1,267 @@
+"""Session files of any size, shaped like real ones. The same arguments always give the same bytes.
+
+python -m tests.bench.inputs {codex,codex-code-mode,claude-code} FILE MEGABYTES [SEED]
+"""
+
+import random
+import sys
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import orjson
+
+MEGABYTE = 1_000_000
+STOP_REASON = "Tests are failing. Fix them before stopping."
+_WORDS = [*"=():é→", "def", "return", "self", "value", "error", "import", "the", "result", "test", "None"]
+_BREAKS = ["\n", "\n    ", '"', "\\"]
+_START = datetime(2026, 6, 1, tzinfo=UTC)
+
+
+class _Source:
+    """Seeded text, ids and times."""
+
+    def __init__(self, seed: int) -> None:
+        self.random = random.Random(seed)
+        words = self.random.choices(_WORDS + _BREAKS, k=100_000)
+        self._prose = " ".join(words)
+        self._cipher = self.random.randbytes(20_000).hex()
+        self._now = _START + timedelta(hours=seed)
+
+    def size(self, median: int, spread: float) -> int:
+        return int(self.random.lognormvariate(0, spread) * median) + 1
+
+    def text(self, median: int, spread: float = 0.8, limit: int = 60_000) -> str:
+        start = self.random.randrange(200_000)
+        return self._prose[start : start + min(self.size(median, spread), limit)]
+
+    def cipher(self, median: int) -> str:
+        return self._cipher[: self.size(median, 0.7)]
+
+    def id(self) -> str:
+        milliseconds = int(self._now.timestamp() * 1000)
+        return str(uuid.UUID(int=milliseconds << 80 | 7 << 76 | self.random.getrandbits(76)))
+
+    def time(self) -> str:
+        self._now += timedelta(milliseconds=self.random.randrange(1, 900))
+        return self._now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+    def call_count(self) -> int:
+        return self.random.choice((1, 1, 1, 1, 2, 3))
+
+
+class _Rollout:
+    """With `code_mode`, as 0.177 writes it; otherwise as the legacy files that fill most archives."""
+
+    def __init__(self, seed: int, code_mode: bool) -> None:
+        self.source = _Source(seed)
+        self.code_mode = code_mode
+        self.thread = self.source.id()
+        self.turn_id = ""
+        self.ordinal = 0
+        self.total = dict.fromkeys(
+            ("input_tokens", "cached_input_tokens", "output_tokens", "total_tokens"), 0
+        )
+
+    def row(self, kind: str, payload: dict) -> dict:
+        self.ordinal += 1
+        numbered = {"ordinal": self.ordinal - 1} if self.code_mode else {}
+        return {"timestamp": self.source.time(), **numbered, "type": kind, "payload": payload}
+
+    def event(self, kind: str, **fields: object) -> dict:
+        return self.row("event_msg", {"type": kind, **fields})
+
+    def item(self, kind: str, **fields: object) -> dict:
+        return self.row("response_item", {"type": kind, **fields})
+
+    def shown(self, kind: str, item_id: str, **fields: object) -> dict:
+        item = {"type": kind, "id": item_id, **fields}
+        return self.event("item_completed", thread_id=self.thread, turn_id=self.turn_id, item=item)
+
+    def message(self, role: str, text: str, **fields: object) -> dict:
+        part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+        return self.item("message", role=role, content=[part], **fields)
+
+    def header(self) -> Iterator[dict]:
+        version = "0.177.4" if self.code_mode else "0.144.5"
+        meta = {
+            "id": self.thread,
+            "cwd": "/home/user/project",
+            "originator": "codex-tui",
+            "cli_version": version,
+        }
+        instructions = {"text": self.source.text(14_000, 0)}
+        yield self.row("session_meta", {**meta, "source": "cli", "base_instructions": instructions})
+
+    def turn(self, stop_blocks: int) -> Iterator[dict]:
+        source = self.source
+        self.turn_id, prompt = source.id(), source.text(120)
+        yield self.event("task_started", turn_id=self.turn_id)
+        settings = {"cwd": "/home/user/project", "approval_policy": "on-request", "model": "gpt-5.5"}
+        yield self.row("turn_context", {**settings, "user_instructions": source.text(2500)})
+        yield self.message("user", prompt)
+        if self.code_mode:
+            yield self.shown("UserMessage", source.id(), content=[{"type": "text", "text": prompt}])
+        else:
+            yield self.event("user_message", message=prompt)
+        for _ in range(source.size(8, 0.8)):
+            yield from self.step(source.call_count())
+        for _ in range(stop_blocks):
+            yield from self.step(0)
+            hook = "stop:0:/home/user/.codex/hooks.json"
+            yield self.message("user", f'<hook_prompt hook_run_id="{hook}">{STOP_REASON}</hook_prompt>')
+        yield from self.step(0)
+        yield self.event("task_complete", turn_id=self.turn_id, last_agent_message="Done.")
+
+    def step(self, call_count: int) -> Iterator[dict]:
+        source = self.source
+        if source.random.random() < 0.8:
+            if not self.code_mode:
+                yield self.event("agent_reasoning", text=source.text(80))
+            yield self.item("reasoning", summary=[], content=None, encrypted_content=source.cipher(1300))
+        if not call_count or source.random.random() < 0.6:
+            text, phase = source.text(200), "commentary" if call_count else "final_answer"
+            if self.code_mode:
+                yield self.shown("AgentMessage", source.id(), content=[{"type": "Text", "text": text}])
+            else:
+                yield self.event("agent_message", message=text, phase=phase)
+            yield self.message("assistant", text, phase=phase)
+        calls = [self.call() for _ in range(call_count)]
+        yield from (next(call) for call in calls)
+        size, written = source.size(60_000, 0.4), source.size(300, 0.8)
+        usage = dict(zip(self.total, (size, size * 9 // 10, written, size + written), strict=True))
+        self.total = {key: self.total[key] + usage[key] for key in usage}
+        if self.code_mode:
+            ids = {"thread_id": self.thread, "turn_id": self.turn_id, "response_id": f"resp_{source.id()}"}
+            yield self.row("token_usage_record", {**ids, "usage": usage, "thread_token_usage": self.total})
+        for call in calls:
+            yield from call
+        window = {"used_percent": 12.0, "window_minutes": 300, "resets_at": 1780000000}
+        limits = {"limit_id": "codex", "primary": window, "secondary": window, "credits": None}
+        info = {"total_token_usage": self.total, "last_token_usage": usage, "model_context_window": 258400}
+        yield self.event("token_count", info=info, rate_limits=limits)
+
+    def call(self) -> Iterator[dict]:
+        """The call, then what follows the response."""
+        source = self.source
+        call_id, output = f"call_{source.id()[-12:]}", source.text(1300, 1.7, 40_000)
+        polls = source.random.random() < 0.1
+        name = "write_stdin" if polls else "exec_command"
+        args = {"session_id": 4711, "chars": ""} if polls else {"cmd": source.text(90), "yield_time_ms": 1000}
+        if not self.code_mode:
+            yield self.item(
+                "function_call", name=name, arguments=orjson.dumps(args).decode(), call_id=call_id
+            )
+            header = "Chunk ID: 3c99dd\nWall time: 0.0521 seconds\nProcess exited with code 0\nOutput:\n"
+            if not polls and source.random.random() < 0.4:
+                command = ["/bin/bash", "-lc", args["cmd"]]
+                yield self.event(
+                    "exec_command_end", call_id=call_id, command=command, aggregated_output=output
+                )
+            yield self.item("function_call_output", call_id=call_id, output=header + output)
+            return
+        literal = ", ".join(f"{key}: {orjson.dumps(value).decode()}" for key, value in args.items())
+        script = f"const r = await tools.{name}({{{literal}}});\ntext(r.output);"
+        yield self.item("custom_tool_call", status="completed", call_id=call_id, name="exec", input=script)
+        if not polls:
+            ran = {"command": ["/bin/bash", "-lc", args["cmd"]], "aggregated_output": output, "exit_code": 0}
+            yield self.shown("CommandExecution", f"exec-{source.id()}", **ran)
+        parts = ["Script completed\nWall time 0.1 seconds\nOutput:\n", output]
+        yield self.item(
+            "custom_tool_call_output",
+            call_id=call_id,
+            output=[{"type": "input_text", "text": t} for t in parts],
+        )
+
+
+class _Transcript:
+    def __init__(self, seed: int) -> None:
+        self.source = _Source(seed)
+        self.session = self.source.id()
+        self.last: str | None = None
+
+    def row(self, kind: str, **fields: object) -> dict:
+        parent, self.last = self.last, self.source.id()
+        place = {
+            "cwd": "/home/user/project",
+            "sessionId": self.session,
+            "version": "2.1.170",
+            "gitBranch": "main",
+        }
+        stamp = {"uuid": self.last, "timestamp": self.source.time(), "userType": "external"}
+        return {"parentUuid": parent, "isSidechain": False, "type": kind, **fields, **stamp, **place}
+
+    def user(self, content: object, **fields: object) -> dict:
+        return self.row("user", message={"role": "user", "content": content}, **fields)
+
+    def header(self) -> Iterator[dict]:
+        yield {"type": "permission-mode", "permissionMode": "default", "sessionId": self.session}
+
+    def turn(self, stop_blocks: int) -> Iterator[dict]:
+        yield self.user(self.source.text(120), promptId=self.source.id())
+        for _ in range(self.source.size(8, 0.8)):
+            yield from self.step(self.source.call_count())
+        for _ in range(stop_blocks):
+            yield from self.step(0)
+            yield self.user(f"Stop hook feedback:\n{STOP_REASON}", isMeta=True)
+        yield from self.step(0)
+        yield self.row("system", subtype="turn_duration", durationMs=41_000)
+
+    def step(self, call_count: int) -> Iterator[dict]:
+        source = self.source
+        calls = [f"toolu_{source.id()[-12:]}" for _ in range(call_count)]
+        blocks = [{"type": "text", "text": source.text(150)}]
+        if source.random.random() < 0.5:
+            blocks.insert(
+                0, {"type": "thinking", "thinking": source.text(300), "signature": source.cipher(900)}
+            )
+        blocks += [
+            {"type": "tool_use", "id": c, "name": "Bash", "input": {"command": source.text(150)}}
+            for c in calls
+        ]
+        usage = {
+            "input_tokens": 3,
+            "cache_creation_input_tokens": source.size(900, 1),
+            "cache_read_input_tokens": source.size(60_000, 0.4),
+            "output_tokens": source.size(300, 0.8),
+            "cache_creation": {"ephemeral_1h_input_tokens": 0, "ephemeral_5m_input_tokens": 0},
+            "service_tier": "standard",
+        }
+        message = {
+            "model": "claude-opus-4-6",
+            "id": f"msg_{source.id()}",
+            "type": "message",
+            "role": "assistant",
+        }
+        ending = {"stop_reason": "tool_use" if calls else "end_turn", "usage": usage}
+        for block in blocks:
+            yield self.row("assistant", message={**message, "content": [block], **ending})
+        for call in calls:
+            output = source.text(1000, 1.8)
+            result = {"tool_use_id": call, "type": "tool_result", "content": output, "is_error": False}
+            yield self.user([result], toolUseResult={"stdout": output, "stderr": "", "interrupted": False})
+
+
+KINDS = {
+    "codex": lambda seed: _Rollout(seed, code_mode=False),
+    "codex-code-mode": lambda seed: _Rollout(seed, code_mode=True),
+    "claude-code": _Transcript,
+}
+
+
+def write_session(kind: str, path: Path, megabytes: float, *, seed: int = 0, stop_blocks: int = 0) -> int:
+    """Writes whole turns up to the size, and returns how many. `stop_blocks` makes the first one loop."""
+    session, turns = KINDS[kind](seed), 0
+    with path.open("wb") as file:
+        rows = session.header()
+        while True:
+            file.writelines(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows)
+            if turns and file.tell() >= megabytes * MEGABYTE:
+                return turns
+            rows = session.turn(0 if turns else stop_blocks)
+            turns += 1
+
+
+if __name__ == "__main__":
+    write_session(sys.argv[1], Path(sys.argv[2]), float(sys.argv[3]), seed=int(*sys.argv[4:]))
