@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from turnflow.hooks.patch import PatchError, parse_patch
+
 # Tools whose `tool_input` is {"command": ...}, and the argument that holds it.
 _COMMAND_ARGUMENT = {"exec_command": "cmd", "shell_command": "command", "apply_patch": "patch"}
 # The name that hooks see, then aliases that only matchers see.
@@ -37,7 +39,18 @@ def command_of(tool: str, args: Any) -> str | None:
 
 
 def is_well_formed(tool: str, args: Any) -> bool:
-    return tool not in _COMMAND_ARGUMENT or command_of(tool, args) is not None
+    """Codex turns any other call away before hooks see it."""
+    command = command_of(tool, args)
+    if tool == "apply_patch" and command is not None:
+        try:
+            parse_patch(command)
+        except PatchError:
+            return False
+    return command is not None or tool not in _COMMAND_ARGUMENT
+
+
+def is_mcp(tool: str) -> bool:
+    return tool.startswith("mcp__")
 
 
 def call_facts(tool: str, args: Any, *, call_id: str, cwd: str, parent: str | None = None) -> dict[str, Any]:

@@ -17,4 +17,8 @@ def thread_id(state: State, agent: str | None) -> str:
 
 def transcript_path(state: State, agent: str | None) -> str | None:
     folder = state.opening.transcript_folder
-    return folder and f"{folder}/rollout-{thread_id(state, agent)}.jsonl"
+    return folder and f"{folder}/{transcript_name(thread_id(state, agent))}"
+
+
+def transcript_name(thread: str) -> str:
+    return f"rollout-{thread}.jsonl"

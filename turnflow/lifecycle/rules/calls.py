@@ -6,16 +6,19 @@ from turnflow.lifecycle.machines import CallPhase
 from turnflow.lifecycle.rules import ending, subagents
 from turnflow.lifecycle.rules.dispatch import NO_HOOKS, Events, Outcome, add_contexts, for_model, start_hooks
 from turnflow.lifecycle.state import Agent, OpenCall, State, Turn
-
-# Codex gives these the workspace to themselves, hooks included. Other calls of one reply overlap.
-_EXCLUSIVE = frozenset({"apply_patch"})
+from turnflow.lifecycle.values import Call
 
 
 def can_admit(turn: Turn) -> bool:
     if not turn.waiting_calls:
         return False
     first = next(iter(turn.calls.values()), None)
-    return first is None or not (first.name in _EXCLUSIVE or turn.waiting_calls[0].name in _EXCLUSIVE)
+    return first is None or not (_is_exclusive(first) or _is_exclusive(turn.waiting_calls[0]))
+
+
+def _is_exclusive(call: Call | OpenCall) -> bool:
+    """Codex runs such a call alone, hooks included. The other calls of one reply overlap."""
+    return call.name == "apply_patch" or call.route == "subagents" or tools.is_mcp(call.name)
 
 
 def admit(state: State, agent: Agent) -> Events:
@@ -94,9 +97,9 @@ def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
     call = agent.turn.calls[event.call]
     if event.answer == "approve":
         yield from _run(state, agent, call, event.approver)
-    elif event.answer == "cancel":
+    elif event.answer == "cancel" and not tools.is_mcp(call.name):  # Codex only drops a cancelled MCP call
         yield from ending.interrupt(state, agent, "approval")
-    elif event.answer == "deny" or event.approver == "user":
+    elif event.answer != "pass" or event.approver == "user":
         yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by=event.approver))
     elif call.ruling == "allowed":
         yield from _run(state, agent, call, "policy")
