@@ -76,6 +76,10 @@ class LogWriter:
         with self._or_stop():
             os.fsync(self._file.fileno())
 
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
     def close(self) -> None:
         self._file.close()
 

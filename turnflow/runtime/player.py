@@ -1,0 +1,218 @@
+"""Plays a scenario on the same API that an agent embeds."""
+
+import asyncio
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attrs import Factory, define
+
+from turnflow.config.discovery import discover, load_hooks
+from turnflow.config.hookset import HookSet
+from turnflow.errors import InputError
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.values import Answer, Call
+from turnflow.runtime.driver import Subscriber
+from turnflow.runtime.process import run_process
+from turnflow.runtime.scenario import Scenario, Steer, Step, Trigger, load_scenario
+from turnflow.runtime.scripted import ScriptedModel, ScriptedTools
+from turnflow.runtime.session import Session
+from turnflow.runtime.toolbox import COMMAND_TIMEOUT, Toolbox
+
+_POLL_SECONDS = 0.005
+PathLike = str | os.PathLike[str]
+
+
+@define
+class Played:
+    """A scenario that was played."""
+
+    log: Path
+    hooks: HookSet
+    """As they were when the session was last opened."""
+    records: list[e.Record] = Factory(list)
+    step_starts: dict[int, int | None] = Factory(dict)
+    """By the seq at which it begins, each step's number. None is the final close."""
+    stopped_early: bool = False
+
+
+def run(scenario: PathLike | Mapping[str, Any] | Scenario, **options: Any) -> Played:
+    """Play a scenario to its end. The options are those of `Player`."""
+    player = Player(scenario, **options)
+    if asyncio._get_running_loop() is None:
+        return asyncio.run(player.play())
+    # As in a notebook, whose own loop is running.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, player.play()).result()
+
+
+class Player:
+    def __init__(
+        self,
+        scenario: PathLike | Mapping[str, Any] | Scenario,
+        *,
+        hooks: PathLike | HookSet | None = None,
+        cwd: PathLike = ".",
+        log: PathLike | None = None,
+        execute_tools: bool = False,
+        bypass_hook_trust: bool = False,
+        on_record: Subscriber | None = None,
+        state_folder: PathLike | None = None,
+    ) -> None:
+        """Without `hooks`, those that Codex would run in `cwd` are discovered at each opening."""
+        self._name = os.fspath(scenario) if isinstance(scenario, str | os.PathLike) else "scenario"
+        self._scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
+        for index, step in enumerate(self._scenario.steps):
+            if step.shell is not None and not execute_tools:
+                raise InputError(
+                    f"{self._name}: $.steps[{index}].shell: a shell step runs a real command, "
+                    "so it needs --execute-tools. Nothing was run."
+                )
+        self._hooks = hooks
+        self._cwd = Path(cwd).resolve()
+        self._execute = execute_tools
+        self._bypass_trust = bypass_hook_trust
+        self._on_record = on_record
+        self._state_folder = state_folder
+        self._model = ScriptedModel(lambda: [agent for agent in self.session.state.agents if agent])
+        self._answers: deque[Answer] = deque()
+        self._between_turns: asyncio.Future[Any] | None = None
+        self.session = self._new_session(log, resume=False)
+        self._played = Played(self.session.log, self.session.hooks)
+
+    async def play(self) -> Played:
+        played = self._played
+        try:
+            await self._unless_stopped(self.session.open())
+            for number, step in enumerate(self._scenario.steps, 1):
+                if played.stopped_early:
+                    break
+                played.step_starts[self.session.state.seq + 1] = number
+                await self._play_step(number, step)
+            played.step_starts[self.session.state.seq + 1] = None
+        finally:
+            await self.session.close()
+        return played
+
+    def stop(self) -> None:
+        """Interrupt the turn, and close the session without playing the steps that are left."""
+        self._played.stopped_early = True
+        self.session.interrupt()
+        if self._between_turns:
+            self._between_turns.cancel()
+
+    async def _play_step(self, number: int, step: Step) -> None:
+        self._answers = deque(step.approvals)
+        with self._triggers(step) as in_flight:
+            self._model.load(step, in_flight)
+            if step.prompt is not None:
+                await self.session.submit(step.prompt)
+            elif step.compact:
+                await self.session.compact()
+        if step.resume:
+            await self.session.close()
+            self.session = self._new_session(self.session.log, resume=True)
+            self._played.hooks = self.session.hooks
+            await self._unless_stopped(self.session.open())
+        elif step.shell is not None:
+            await self._unless_stopped(self._run_shell(number, step.shell))
+        elif self.session.state.runs:
+            await self._unless_stopped(self.session.settle())
+
+    async def _unless_stopped(self, work: Any) -> None:
+        waiting = self._between_turns = asyncio.ensure_future(work)
+        if self._played.stopped_early:
+            waiting.cancel()
+        try:
+            await waiting
+        except asyncio.CancelledError:
+            if not self._played.stopped_early:
+                raise
+
+    async def _run_shell(self, number: int, command: str) -> None:
+        finished = await run_process(
+            ["sh", "-c", command],
+            cwd=str(self._cwd),
+            timeout=COMMAND_TIMEOUT,
+            merge_stderr=True,
+            wait_for_pipes=False,
+        )
+        if finished.exit_code:
+            said = finished.stdout.strip()[-500:]
+            raise InputError(
+                f"{self._name}: $.steps[{number - 1}].shell exited {finished.exit_code}. {said}".strip()
+            )
+
+    @contextmanager
+    def _triggers(self, step: Step) -> Iterator[dict[int, Callable[[], None]]]:
+        """Watch for the step's files, and give what is to happen during its requests."""
+        by_request: defaultdict[int, list[Trigger]] = defaultdict(list)
+        watchers = []
+        for trigger in filter(None, (step.steer, step.interrupt)):
+            if trigger.at_request:
+                by_request[trigger.at_request].append(trigger)
+            elif trigger.on_file:
+                watchers.append(asyncio.ensure_future(self._watch(self._cwd / trigger.on_file, trigger)))
+        try:
+            yield {number: partial(self._act, *triggers) for number, triggers in by_request.items()}
+        finally:
+            for watcher in watchers:
+                if not watcher.cancel():
+                    watcher.result()
+
+    async def _watch(self, path: Path, trigger: Trigger) -> None:
+        while not os.path.exists(path):
+            await asyncio.sleep(_POLL_SECONDS)
+        self._act(trigger)
+
+    def _act(self, *triggers: Trigger) -> None:
+        for trigger in triggers:
+            if not isinstance(trigger, Steer):
+                self.session.interrupt()
+                continue
+            self.session.steer(trigger.text)
+            if trigger.then_touch:
+                (self._cwd / trigger.then_touch).touch()
+
+    def _new_session(self, log: PathLike | None, *, resume: bool) -> Session:
+        settings = self._scenario.settings
+        session = Session(
+            self._model,
+            tools=self._new_tools,
+            policy=lambda call: self._tools.policy(call),
+            hooks=self._load_hooks(),
+            cwd=self._cwd,
+            log=log,
+            resume=resume,
+            user=self._answer,
+            approval_policy=settings.approval_policy,
+            max_stop_continuations=settings.max_stop_continuations,
+            auto_compact_token_limit=settings.auto_compact_token_limit,
+            state_folder=self._state_folder,
+            origin="scenario",
+        )
+        session.subscribe(lambda record: self._played.records.append(record))
+        if self._on_record:
+            session.subscribe(self._on_record)
+        return session
+
+    def _new_tools(self, toolbox: Toolbox) -> ScriptedTools:
+        self._tools = ScriptedTools(
+            self._model, toolbox, self._scenario.settings.approval_policy, self._execute
+        )
+        return self._tools
+
+    def _load_hooks(self) -> HookSet:
+        if self._hooks is None:
+            return discover(self._cwd, bypass_trust=self._bypass_trust)
+        return (
+            self._hooks if isinstance(self._hooks, HookSet) else load_hooks(Path(self._hooks), cwd=self._cwd)
+        )
+
+    async def _answer(self, call: Call) -> Answer:
+        return self._answers.popleft() if self._answers else "deny"

@@ -1,0 +1,81 @@
+"""What an agent brings to a session: a model, tools, a policy and approvers."""
+
+from collections.abc import Awaitable, Sequence
+from typing import Any, Literal, Protocol
+
+from attrs import field, frozen
+
+from turnflow.errors import TurnflowError
+from turnflow.lifecycle.history import Item
+from turnflow.lifecycle.values import Answer, Call, Usage
+
+
+@frozen(kw_only=True)
+class ModelRequest:
+    purpose: Literal["turn", "compact"]
+    """For `compact`, reply with a summary of the history."""
+    agent: str | None
+    """A subagent's id; None for the main agent."""
+    _items: list[Item] = field(repr=False)
+    _length: int
+
+    @property
+    def history(self) -> list[Item]:
+        return self._items[: self._length]
+
+
+@frozen(kw_only=True)
+class Reply:
+    text: str | None = None
+    calls: Sequence[Call] = ()
+    usage: Usage | None = None
+    done: bool = True
+    """False asks for another step even without a call."""
+    response_id: str | None = None
+
+
+class ModelError(TurnflowError):
+    """Raise it from `respond` to fail the turn, or to have the request sent again."""
+
+    def __init__(self, message: str, *, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+
+
+class Model(Protocol):
+    def respond(self, request: ModelRequest, /) -> Awaitable[Reply]:
+        """A steer or an interrupt cancels it."""
+
+
+@frozen
+class ToolResult:
+    output: str = ""
+    exit_code: int | None = None
+    is_error: bool = False
+    """The tool itself failed, so PostToolUse does not fire. A non-zero exit is no such failure."""
+    response: Any = None
+    """What PostToolUse sees as `tool_response`, if not `output`."""
+    executed: bool = True
+
+
+class Tools(Protocol):
+    async def knows(self, call: Call, /) -> bool:
+        """A call to an unknown tool fires no hook."""
+
+    async def run(self, call: Call, /) -> ToolResult:
+        """`call` has the arguments that hooks left it with. An interrupt cancels it."""
+
+
+@frozen
+class Forbidden:
+    reason: str
+
+
+class Policy(Protocol):
+    def __call__(self, call: Call, /) -> Literal["allowed", "needs_approval"] | Forbidden: ...
+
+
+class Approver(Protocol):
+    """The user, or a reviewer."""
+
+    def __call__(self, call: Call, /) -> Awaitable[Answer]: ...

@@ -1,0 +1,70 @@
+"""Codex's own tools, for real and without a sandbox: `exec_command`, `apply_patch` and MCP tools."""
+
+import asyncio
+from pathlib import Path
+
+from turnflow.hooks.patch import PatchError
+from turnflow.hooks.tools import command_of, working_folder
+from turnflow.hooks.truncation import truncate
+from turnflow.lifecycle.values import Call
+from turnflow.runtime.mcp import McpError, McpServers
+from turnflow.runtime.patching import apply_patch, plan_patch
+from turnflow.runtime.process import account_shell, run_process
+from turnflow.runtime.protocols import ToolResult
+
+WORKSPACE_TOOLS = ("exec_command", "apply_patch")
+COMMAND_TIMEOUT = 600
+OUTPUT_TOKENS = 10_000
+
+
+class Toolbox:
+    def __init__(self, cwd: str, servers: McpServers) -> None:
+        self._cwd = cwd
+        self._servers = servers
+
+    async def knows(self, call: Call) -> bool:
+        located = self._servers.locate(call.name)
+        if located is None:
+            return call.name in WORKSPACE_TOOLS
+        try:
+            return located[1] in await self._servers.tools_of(located[0].name)
+        except McpError:
+            return True  # so that the call's result says why the server did not start
+
+    async def run(self, call: Call) -> ToolResult:
+        command, folder = command_of(call.name, call.args) or "", working_folder(call.args, self._cwd)
+        try:
+            if located := self._servers.locate(call.name):
+                async with asyncio.timeout(located[0].tool_timeout):
+                    result = await self._servers.call(located[0].name, located[1], call.args)
+                return ToolResult(result.text, is_error=result.is_error, response=result.whole)
+            if call.name == "apply_patch":
+                return ToolResult(apply_patch(command, Path(folder)), exit_code=0)
+            return await _run_command(command, folder)
+        except (McpError, PatchError, OSError) as error:
+            return ToolResult(f"{call.name} failed: {str(error) or 'timed out'}", is_error=True)
+
+    def is_preapproved(self, call: Call) -> bool:
+        """Whether Codex's config lets this MCP tool run without asking."""
+        located = self._servers.locate(call.name)
+        return located is not None and located[0].approval_mode(located[1]) == "approve"
+
+    def misfit(self, call: Call) -> str | None:
+        """Why a patch does not fit the files. Codex checks that before it asks for approval."""
+        if call.name == "apply_patch":
+            try:
+                plan_patch(command_of(call.name, call.args) or "", Path(working_folder(call.args, self._cwd)))
+            except PatchError as error:
+                return f"apply_patch verification failed: {error}"
+        return None
+
+
+async def _run_command(command: str, folder: str) -> ToolResult:
+    argv = [account_shell(), "-c", command]
+    finished = await run_process(
+        argv, cwd=folder, timeout=COMMAND_TIMEOUT, merge_stderr=True, wait_for_pipes=False
+    )
+    output = truncate(finished.stdout, OUTPUT_TOKENS)
+    if finished.killed_for:
+        output += f"\n[killed: {'timed out' if finished.killed_for == 'timeout' else 'too much output'}]"
+    return ToolResult(output, 128 - finished.exit_code if finished.exit_code < 0 else finished.exit_code)
