@@ -1,0 +1,67 @@
+"""Print a session's timeline. A turnflow log is also decided again, input by input, and compared with
+what it holds. No hook runs and no config is read. Exits 1 if a log is damaged or diverges."""
+
+import argparse
+from typing import Any
+
+from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn
+from turnflow.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="a turnflow log, a Codex rollout or a Claude Code transcript"
+    )
+    parser.add_argument(
+        "--until",
+        type=positive,
+        metavar="SEQ",
+        help="stop at this event, and show the phase, the pending effects and what the model would see",
+    )
+    parser.add_argument("--quiet", action="store_true", help="print only the verdict")
+    add_json_option(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    status, reports = 0, []
+    for index, path in enumerate(args.files):
+        if index and not (args.quiet or args.json):
+            print()
+        try:
+            report = _replay(path, args)
+        except InputError as error:
+            warn(error)
+            report = {"file": path.encode(errors="replace").decode(), "ok": False, "error": str(error)}
+        status = max(status, 2 if "error" in report else int(not report["ok"]))
+        reports.append(report)
+    if args.json:
+        print_json({"ok": status == 0, "files": reports})
+    return status
+
+
+def _replay(path: str, args: argparse.Namespace) -> dict[str, Any]:
+    from turnflow.analysis.replay import Replay
+    from turnflow.render import replay as render
+    from turnflow.render.timeline import Timeline
+
+    replay = Replay(path, until=args.until, detail=not args.quiet or args.until is not None)
+    extra: dict[str, Any] = {}
+    if args.quiet:
+        for _ in replay:
+            pass
+    elif args.json:
+        extra["timeline"] = [render.record_json(record) for record in replay]
+    else:
+        print_lines(Timeline().lines(replay))
+        print()
+    for line, message in replay.problems:
+        warn(f"{path}:{line}: {message}")
+    if replay.problem_count > len(replay.problems):
+        warn(f"{path}: {replay.problem_count - len(replay.problems)} more lines have problems")
+    shows_state = args.until is not None and replay.ok
+    if shows_state:
+        extra["state"] = render.state_json(replay)
+    if not args.json:
+        print_lines([*render.state_lines(replay), ""] if shows_state else [])
+        print_lines(render.verdict_lines(replay))
+    return render.verdict_json(replay) | extra

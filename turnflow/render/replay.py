@@ -1,0 +1,160 @@
+"""A replay's verdict, and the state at one event."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from turnflow.analysis.replay import Replay
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.decide import RULES_VERSION
+from turnflow.lifecycle.history import HookPrompt, Item, Message, ToolOutput
+from turnflow.lifecycle.machines import IN_FLIGHT
+from turnflow.lifecycle.state import Agent, State
+from turnflow.log.codec import to_fields
+from turnflow.log.replay import DivergenceError
+from turnflow.render.hooks import hook_name
+from turnflow.render.text import clip, labelled, paint, plural, safe
+
+Json = dict[str, Any]
+_PROGRAMS = {"codex": "Codex", "claude-code": "Claude Code"}
+
+
+def verdict_lines(replay: Replay) -> Iterator[str]:
+    path, failure = safe(replay.path), replay.failure
+    if isinstance(failure, DivergenceError):
+        yield from _divergence(replay, failure)
+    elif failure:
+        yield paint(safe(failure), "bad")
+        yield f"{plural(replay.events, 'event')} before it replayed. What follows cannot be trusted."
+    else:
+        size = f"{plural(replay.events, 'event')} in {plural(replay.turns, 'turn')}"
+        yield f"{path}: {size}. {_checked(replay)}"
+    if replay.unfinished:
+        yield "The log is unfinished: its session is still running, or it crashed."
+    if replay.unknown_types:
+        counts = ", ".join(
+            f"{clip(name, 40)} ({count})" for name, count in replay.unknown_types.most_common(8)
+        )
+        yield f"Records of unknown types were passed over: {counts}."
+
+
+def _checked(replay: Replay) -> str:
+    if replay.decided:
+        return paint("Every input was decided again, with the same result.", "good")
+    if replay.program == "turnflow":
+        return "Its checksums hold. A recording has no raw hook output, so it cannot be decided again."
+    return f"{_PROGRAMS[replay.program]} wrote it. Hook decisions are not in it, so none could be replayed."
+
+
+def _divergence(replay: Replay, found: DivergenceError) -> Iterator[str]:
+    path = safe(replay.path)
+    where = f" in turn {replay.turns}" if replay.turns else ""
+    yield paint(f"{path}:{found.line}: replay diverged{where}", "bad")
+    sides = {"input": found.input, "recorded": found.recorded, "replayed": found.replayed}
+    yield from labelled((name, _one_line(event)) for name, event in sides.items())
+    matched = f"Lines 1-{found.line - 1} match. " if found.line > 1 else ""
+    yield f"{matched}The log was written under rules {replay.rules}; this replay used rules {RULES_VERSION}."
+    yield f"To see the recorded reasoning: turnflow why {shlex.quote(path)}"
+
+
+def _one_line(event: e.Event | None) -> str:
+    if event is None:
+        return "nothing"
+    fields = to_fields(event)
+    return type(event).__name__ + (f" {clip(orjson.dumps(fields).decode(), 400)}" if fields else "")
+
+
+def state_json(replay: Replay) -> Json:
+    state = replay.state
+    agents = [state.main, *(agent for agent in state.busy.values() if agent.id)]
+    return {"session": state.phase.value, "agents": [_agent(replay, agent) for agent in agents]}
+
+
+def state_lines(replay: Replay) -> Iterator[str]:
+    state = state_json(replay)
+    yield paint(f"State after event {replay.until}", "strong")
+    for agent in state["agents"]:
+        rows = [("subagent", safe(agent["agent"])) if agent["agent"] else ("session", state["session"])]
+        active = "; stop_hook_active is true" if agent["stop_hook_active"] else ""
+        rows.append(
+            ("phase", f"{agent['phase']}, after {plural(agent['model_steps'], 'model step')}{active}")
+        )
+        rows += _listed("pending", agent["pending"] or ["nothing"])
+        rows += _listed("queued", agent["queued"])
+        if agent["history"] is not None:
+            seen = [f"{item['kind']}: {item['text']}" for item in agent["history"]]
+            rows += _listed("model sees", seen or ["nothing yet"])
+        yield from labelled(rows)
+
+
+def _listed(label: str, values: list[str]) -> list[tuple[str, str]]:
+    return [("" if index else label, clip(value, 160)) for index, value in enumerate(values)]
+
+
+def _agent(replay: Replay, agent: Agent) -> Json:
+    turn = agent.turn
+    return {
+        "agent": agent.id,
+        "phase": turn.phase.value,
+        "model_steps": turn.steps,
+        "stop_hook_active": turn.stop_hook_active,
+        "pending": list(_pending(replay.state, agent)),
+        "queued": [item.text for item in (*turn.intake, *agent.inbox)],
+        "history": [_item(item) for item in replay.histories[agent.id].items] if replay.decided else None,
+    }
+
+
+def _pending(state: State, agent: Agent) -> Iterator[str]:
+    if agent.turn.phase in IN_FLIGHT:
+        yield f"model request {agent.requests}"
+    for call in agent.turn.calls.values():
+        yield f"call {call.id} to {call.name} ({call.phase})"
+    for run in state.runs.values():
+        if run.due.agent == agent.id:
+            handler = state.handlers.get(run.due.hook)
+            name = f"{run.due.event} hook {handler.label}" if handler else hook_name(run.due.hook)
+            yield f"{name} ({run.due.mode}, {run.phase})"
+
+
+def _item(item: Item) -> Json:
+    match item:
+        case Message():
+            return {"kind": item.kind, "text": item.text}
+        case HookPrompt():
+            return {"kind": "hook_prompt", "text": "\n".join(block.reason for block in item.blocks)}
+        case ToolOutput():
+            return {"kind": "tool_result", "text": item.text}
+    return {"kind": "call", "text": f"{item.name} {orjson.dumps(item.args).decode()}"}
+
+
+def event_json(event: e.Event | None) -> Json | None:
+    return None if event is None else {"type": type(event).__name__, **to_fields(event)}
+
+
+def record_json(record: e.Record) -> Json:
+    envelope = {"seq": record.seq, "time": record.time, "cause": record.cause, "inferred": record.inferred}
+    return envelope | (event_json(record.event) or {})
+
+
+def verdict_json(replay: Replay) -> Json:
+    failure = replay.failure
+    found: Json | None = None
+    if isinstance(failure, DivergenceError):
+        sides = {name: event_json(getattr(failure, name)) for name in ("input", "recorded", "replayed")}
+        found = {"kind": "divergence", "line": failure.line, **sides}
+    elif failure:
+        found = {"kind": "damage", "line": failure.line, "message": failure.problem}
+    return {
+        "file": safe(replay.path),
+        "program": replay.program,
+        "ok": replay.ok,
+        "decided": replay.decided,
+        "unfinished": replay.unfinished,
+        "events": replay.events,
+        "turns": replay.turns,
+        "failure": found,
+        "problems": [{"line": line, "message": message} for line, message in replay.problems],
+        "unknown_types": dict(replay.unknown_types),
+    }

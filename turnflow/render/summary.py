@@ -1,0 +1,135 @@
+"""The JSON summary of a played scenario: what a client of Codex, and its model, would have seen."""
+
+from collections import defaultdict
+from typing import Any
+
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.protocol import EVENTS
+from turnflow.hooks.tools import command_of, hook_names, is_mcp
+from turnflow.hooks.verdict import Verdict
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ToolOutput
+from turnflow.render.hooks import describe_fault
+from turnflow.runtime.player import Played
+
+Json = dict[str, Any]
+_STATUSES = {e.TurnCompleted: "completed", e.TurnInterrupted: "interrupted", e.TurnFailed: "failed"}
+
+
+def summarize(played: Played) -> Json:
+    lists: dict[str, list[Json]] = {
+        name: [] for name in ("hook_runs", "requests", "approvals", "turns", "warnings")
+    }
+    view = _View()
+    step = None
+    for record in played.records:
+        step = played.step_starts.get(record.seq, step)
+        if found := view.item_for(record.event):
+            lists[found[0]].append(
+                {"step": step, "agent": "subagent" if record.event.agent else "main", **found[1]}
+            )
+    return {
+        "hooks": [hook.summary() for hook in played.hooks.listed],
+        "discovery_warnings": list(played.hooks.warnings),
+        **lists,
+        "log": str(played.log.absolute()),
+    }
+
+
+class _View:
+    def __init__(self) -> None:
+        self._handlers: dict[str, Handler] = {}
+        self._histories: defaultdict[str | None, History] = defaultdict(History)
+        self._sent: dict[str | None, tuple[list[Item], int]] = {}
+        self._calls: dict[tuple[str | None, str], tuple[str, Any]] = {}
+        self._awaited_runs: set[int] = set()
+
+    def item_for(self, event: e.Event) -> tuple[str, Json] | None:
+        self._histories[event.agent].apply(event)
+        match event:
+            case e.SessionOpened():
+                self._handlers = {handler.id: handler for handler in event.handlers}
+            case e.HookStarted(event="PostModelRequest", mode="sync"):
+                self._awaited_runs.add(event.run)
+            case e.HookCompleted() if not self._handlers[event.hook].is_async:
+                return "hook_runs", _run(self._handlers[event.hook], event.verdict)
+            case e.HookCancelled() if event.run in self._awaited_runs:
+                # The one kind of interrupted run that Codex does report.
+                return "hook_runs", _run(self._handlers[event.hook], Verdict(status="stopped"))
+            case e.ModelRequested() | e.SummaryRequested():
+                return "requests", self._request(event)
+            case e.ToolCalled():
+                self._calls[event.agent, event.call] = event.name, event.args
+            case e.ToolRewritten():
+                self._calls[event.agent, event.call] = self._calls[event.agent, event.call][0], event.args
+            case e.ApprovalAnswered(approver="user"):
+                return "approvals", {
+                    **_approval(*self._calls[event.agent, event.call]),
+                    "answer": event.answer,
+                }
+            case e.TurnEnded() if type(event) in _STATUSES:
+                return "turns", {"status": _STATUSES[type(event)]}
+            case e.AsyncDrained(warning=str(text)):
+                return "warnings", {"text": text}
+        return None
+
+    def _request(self, event: e.Event) -> Json:
+        items = self._histories[event.agent].items
+        before, length = self._sent.get(event.agent, (items, 0))
+        appended = items is before or items[:length] == before[:length]
+        self._sent[event.agent] = items, len(items)
+        return {
+            "purpose": "turn" if isinstance(event, e.ModelRequested) else "compact",
+            "history": "appended" if appended else "replaced",
+            "new": [shown for item in items[length if appended else 0 :] for shown in _shown(item)],
+        }
+
+
+def _run(handler: Handler, verdict: Verdict) -> Json:
+    fault = verdict.fault
+    # For the model-request pair, Codex reports an exit only by what it wrote to stderr.
+    silent = (
+        fault and fault.code == "exit_code" and not fault.subject and "kind" in EVENTS[handler.event].stdin
+    )
+    entries = {
+        "warning": verdict.warning,
+        "context": verdict.context,
+        "error": f"hook {describe_fault(handler.event, fault)}" if fault and not silent else None,
+        "stop": verdict.stop_reason,
+        "feedback": verdict.reason if verdict.status == "blocked" else None,
+    }
+    return {
+        "event": handler.event,
+        "type": "mcp_tool" if handler.mcp else "command",
+        "handler": handler.shell_line or handler.label,
+        "mode": "sync",
+        "source": handler.source,
+        "status": verdict.status,
+        "entries": [{"kind": kind, "text": text} for kind, text in entries.items() if text is not None],
+    }
+
+
+def _approval(tool: str, args: Any) -> Json:
+    if hook_names(tool) == ("Bash",):
+        return {"kind": "command", "command": command_of(tool, args)}
+    return {"kind": "mcp" if is_mcp(tool) else "patch"}
+
+
+def _shown(item: Item) -> list[Json]:
+    match item:
+        case Message(kind="user" | "context" | "summary"):
+            return [{"kind": item.kind, "text": item.text}]
+        case Message(kind="interrupted"):
+            return [{"kind": item.kind}]
+        case HookPrompt():
+            return [{"kind": "hook_prompt", "text": block.reason} for block in item.blocks]
+        case ToolOutput():
+            return [
+                {
+                    "kind": "tool_result",
+                    "tool": item.call.name,
+                    "exit_code": item.exit_code,
+                    "text": item.text,
+                }
+            ]
+    return []

@@ -1,0 +1,290 @@
+"""A session as one line for each event that a person cares about."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from turnflow.hooks.tools import command_of
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.values import Cause, Usage
+from turnflow.render.hooks import AFTER_FAILURE, describe_fault, hook_name, valid_form
+from turnflow.render.text import Tone, clip, paint, plural, safe
+
+_CAUSES = {
+    "tool_result": "a tool result",
+    "stop_hook": "a Stop hook's block",
+    "user_input": "the user's input",
+    "compaction": "compaction",
+    "goal": "an unmet goal",
+    "max_tokens": "a cut-off reply",
+    "async_hook": "an async hook's context",
+    "subagent": "a subagent's message",
+    "model_not_done": "a model that was not done",
+    "unknown": "an unknown cause",
+}
+_COMPLETIONS = {
+    "answered": "completed",
+    "compacted": "completed",
+    "hook_stopped": "completed: {hooks} said continue: false",
+    "cap": "completed at the cap on Stop continuations, though {hooks} still blocked",
+    "prompt_rejected": "blocked: a hook rejected the input",
+    "start_stopped": "blocked: {hooks} said continue: false",
+    "tool_hook_stopped": "blocked: a hook ended it after a tool",
+}
+_INTERRUPTERS = {
+    "user": "the user",
+    "approval": "a cancelled approval",
+    "compaction_hook": "a compaction hook",
+    "parent": "its parent",
+    "close": "the closing session",
+}
+_REFUSALS = {
+    "unknown_tool": "no such tool, so no hook fired (a scenario can give it a result)",
+    "bad_arguments": "its arguments or patch do not parse, so no hook fired",
+    "bad_rewrite": "the hook's updatedInput has no command",
+}
+
+
+class Row(NamedTuple):
+    lane: str
+    text: str
+    """Safe for a terminal."""
+    tone: Tone | None = None
+
+
+class Timeline:
+    """Give it a session's records in order. It remembers the names that later lines need."""
+
+    def __init__(self) -> None:
+        self._labels: dict[str, str] = {}
+        self._withheld: dict[str, str] = {}
+        self._agents: dict[str, int] = {}
+        self._turns: Counter[str | None] = Counter()
+        self._calls: dict[tuple[str | None, str], str] = {}
+        self._runs: dict[int, e.HookDue] = {}
+
+    def lines(self, records: Iterable[e.Record]) -> Iterator[str]:
+        for record in records:
+            if (line := self.line(record)) is not None:
+                yield line
+
+    def line(self, record: e.Record) -> str | None:
+        row = self.row(record.event)
+        if row is None:
+            return None
+        agent = record.event.agent
+        scope = f"[subagent {self._agents.setdefault(agent, len(self._agents) + 1)}] " if agent else ""
+        note = paint(" (inferred)", "faint") if record.inferred else ""
+        return (
+            f"{paint(f'{record.seq:>5}', 'faint')}  {row.lane:<17} {scope}{paint(row.text, row.tone)}{note}"
+        )
+
+    def row(self, event: e.Event) -> Row | None:
+        if isinstance(event, e.RunEvent | e.HookSkipped):
+            return self._hook_row(event)
+        if isinstance(event, e.CallEvent):
+            return self._call_row(event)
+        return self._turn_row(event) if isinstance(event, e.TurnEvent) else self._session_row(event)
+
+    def _session_row(self, event: e.Event) -> Row | None:
+        match event:
+            case e.SessionOpened():
+                self._labels = {hook.id: hook.label for hook in event.handlers}
+                self._labels |= {hook.id: hook.label for hook in event.withheld}
+                self._withheld = {hook.id: hook.reason for hook in event.withheld}
+                if event.program != "turnflow":
+                    return Row("session", safe(f"{event.program} {event.version or ''}".strip()))
+                held = f", {len(event.withheld)} withheld" if event.withheld else ""
+                verb = "resumed" if event.source == "resume" else "opened"
+                return Row("session", f"{verb} with {plural(len(event.handlers), 'hook')}{held}")
+            case e.CrashNoticed():
+                return Row("session", "had crashed", "bad")
+            case e.SessionClosed():
+                return Row("session", "closed")
+            case e.SubagentSpawned():
+                number = self._agents.setdefault(event.child, len(self._agents) + 1)
+                return Row("subagent", f"{number} spawned" + (f": {clip(event.task)}" if event.task else ""))
+            case e.OutputSpilled():
+                return Row("spill", f"too long for the model; saved whole to {safe(event.path)}", "warn")
+            case e.ArrivedLate():
+                return Row(
+                    "late", f"{type(event.input).__name__} came too late, and changed nothing", "faint"
+                )
+            case e.Gap():
+                return Row("gap", event.code.replace("_", " "), "warn")
+        return None
+
+    def _turn_row(self, event: e.TurnEvent) -> Row | None:
+        turn = f"turn {self._turns[event.agent]}"
+        match event:
+            case e.TurnStarted():
+                self._turns[event.agent] += 1
+                how = "copied from the parent" if event.inherited else f"started by {event.started_by}"
+                return Row(f"turn {self._turns[event.agent]}", how.replace("_", " "), "strong")
+            case e.InputSteered():
+                return Row("user", f"steers: {clip(event.text)}")
+            case e.PromptAccepted():
+                return Row("prompt", clip(event.text))
+            case e.PromptRejected():
+                return Row("prompt", "rejected; the model never sees it", "warn")
+            case e.ContextAdded() if event.input is not None or event.hook is None:
+                return Row("context", clip(event.text))
+            case e.AsyncDrained(warning=str(warning)):
+                return Row("warning", clip(warning), "warn")
+            case e.MailDelivered():
+                return Row("subagent", f"reports: {clip(event.text)}")
+            case e.InputDropped():
+                return Row("input", f"from event {event.input} is dropped", "faint")
+            case e.ModelResponded() if event.text or not event.calls:
+                return Row("model", (clip(event.text) if event.text else "(no text)") + _tokens(event.usage))
+            case e.ModelFailed():
+                return Row("model", f"failed: {clip(event.error)}", "bad")
+            case e.RequestCancelled():
+                return Row("model", "request cancelled", "warn")
+            case e.StopBlocked() if not any(block.hook in self._labels for block in event.blocks):
+                return Row(
+                    "Stop", "blocked: " + "; ".join(clip(block.reason) for block in event.blocks), "warn"
+                )
+            case e.TurnContinued() if any(cause.kind != "tool_result" for cause in event.causes):
+                return Row(turn, f"continues after {_causes(event.causes)}", "warn")
+            case e.HistoryCompacted():
+                return Row("compaction", f"history replaced: {clip(event.summary, 70)}".removesuffix(": "))
+            case e.TurnReopened():
+                return Row(turn, "reopens for input that came as it was ending")
+            case e.TurnEnded():
+                return Row(turn, *self._ending(event))
+        return None
+
+    def _ending(self, event: e.TurnEnded) -> tuple[str, Tone]:
+        match event:
+            case e.TurnCompleted():
+                hooks = " and ".join(map(self._label, event.hooks)) or "a hook"
+                text = _COMPLETIONS[event.reason].format(hooks=hooks)
+                if event.cap is not None:
+                    text = text.replace("cap on", f"cap of {event.cap}", 1)
+                return text, "good" if text == "completed" else "warn"
+            case e.TurnFailed():
+                return f"failed: {clip(event.error or '')}".removesuffix(": "), "bad"
+            case e.TurnInterrupted():
+                return f"interrupted by {_INTERRUPTERS[event.by]}", "warn"
+        return "unfinished: it has no end on record", "bad"
+
+    def _call_row(self, event: e.CallEvent) -> Row | None:
+        key = (event.agent, event.call)
+        if isinstance(event, e.ToolCalled):
+            self._calls[key] = safe(event.name)
+            lane = "inner call" if event.parent else "model"
+            return Row(lane, f"calls {self._calls[key]}{_arguments(event.name, event.args)}")
+        name = self._calls.pop(key, "") if isinstance(event, e.ToolEnded) else self._calls.get(key, "")
+        match event:
+            case e.ToolRewritten():
+                return Row("tool", f"{name} rewritten to{_arguments(name, event.args)}", "warn")
+            case e.ApprovalAnswered():
+                return Row(event.approver, f"answers {event.answer} for {name}")
+            case e.ToolReturned():
+                return Row("tool", f"{name} {_result(event)}", "bad" if event.is_error else None)
+            case e.ToolFinished(feedback=str(feedback)):
+                return Row(
+                    "tool", f"{name}: the model sees this in place of the output: {clip(feedback)}", "warn"
+                )
+            case e.ToolBlocked():
+                reason = "" if event.hook in self._labels else f": {clip(event.reason)}"
+                return Row("tool", f"{name} does not run, as a hook blocked it{reason}", "warn")
+            case e.ToolDenied():
+                reason = f": {clip(event.reason)}" if event.reason and event.hook not in self._labels else ""
+                return Row("tool", f"{name} does not run, as the {event.by} denied it{reason}", "warn")
+            case e.ToolRefused():
+                return Row("tool", f"{name} does not run: {_REFUSALS[event.code]}", "bad")
+            case e.ToolAborted():
+                return Row(
+                    "tool",
+                    f"{name} {'has an unknown outcome' if event.outcome_unknown else 'aborted'}",
+                    "warn",
+                )
+        return None
+
+    def _hook_row(self, event: e.RunEvent | e.HookSkipped) -> Row | None:
+        match event:
+            case e.HookSkipped():
+                reason = self._withheld.get(event.hook, "withheld")
+                return Row(event.event, f"{self._label(event.hook)} is skipped: it is {reason}", "warn")
+            case e.HookDue():
+                self._runs[event.run] = event
+                if event.mode == "async":
+                    what = (
+                        "waits for a free slot"
+                        if isinstance(event, e.HookQueued)
+                        else "starts in the background"
+                    )
+                    return Row(event.event, f"{self._label(event.hook)} {what}", "faint")
+            case e.HookCancelled():
+                self._runs.pop(event.run, None)
+                return Row(event.event, f"{self._label(event.hook)} is cancelled", "warn")
+            case e.HookCompleted():
+                due = self._runs.pop(event.run, None)
+                text, tone = describe_run(event, is_async=due is not None and due.mode == "async")
+                return Row(event.event, f"{self._label(event.hook)} {text}", tone)
+        return None
+
+    def _label(self, hook: str) -> str:
+        return clip(self._labels.get(hook) or hook_name(hook), 60)
+
+
+def describe_run(run: e.HookCompleted, *, is_async: bool = False) -> tuple[str, Tone | None]:
+    """What a hook did, as a phrase that follows its name."""
+    verdict, parts = run.verdict, []
+    tone: Tone | None = None
+    if verdict.fault:
+        tone = "bad"
+        consequence = None if is_async else AFTER_FAILURE.get(run.event)
+        if verdict.status == "blocked":
+            consequence = "it blocks, as onFailure says"
+        parts.append(f"failed: it {clip(describe_fault(run.event, verdict.fault), 300)}")
+        parts[-1] += f", so {consequence}" if consequence else ""
+        if form := valid_form(run.event, verdict.fault):
+            parts.append(f"a valid output is {form}")
+    elif verdict.status != "completed":
+        tone = "warn"
+        words = verdict.reason if verdict.status == "blocked" else verdict.stop_reason
+        parts.append(verdict.status + (f": {clip(words)}" if words else ""))
+    elif verdict.ignored_output:
+        tone = "warn"
+        why = "an async hook cannot block or rewrite" if is_async else "Codex ignores what it printed"
+        fails_open = run.event in ("PreToolUse", "PermissionRequest") and not is_async
+        parts.append(f"passed, but {why}" + (f", so {AFTER_FAILURE[run.event]}" if fails_open else ""))
+    elif verdict.rewrite is not None or verdict.allows:
+        parts.append("allowed it" if verdict.allows else "rewrote the call")
+    if verdict.context is not None:
+        parts.append(f"added context: {clip(verdict.context)}")
+    if verdict.warning is not None:
+        parts.append(f"warned: {clip(verdict.warning)}")
+    return "; ".join(parts) or "passed", tone
+
+
+def _causes(causes: Iterable[Cause]) -> str:
+    return " and ".join(dict.fromkeys(_CAUSES[cause.kind] for cause in causes))
+
+
+def _tokens(usage: Usage | None) -> str:
+    return (
+        f"  ({plural(usage.input + usage.output, 'token')})"
+        if usage and (usage.input or usage.output)
+        else ""
+    )
+
+
+def _arguments(name: str, args: Any) -> str:
+    command = command_of(name, args)
+    return f": {clip(orjson.dumps(args).decode() if command is None else command)}" if args else ""
+
+
+def _result(event: e.ToolReturned) -> str:
+    output = f": {clip(event.output.strip(), 80)}" if event.output.strip() else ""
+    if not event.executed:
+        status = f", exit {event.exit_code}" if event.exit_code else ""
+        return f"would run now (not executed{status}){output}"
+    if event.is_error:
+        return f"failed{output}"
+    return f"returned{output}" if event.exit_code is None else f"exited {event.exit_code}{output}"
