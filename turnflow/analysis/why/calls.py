@@ -1,0 +1,59 @@
+"""What a tool call amounts to: work or waiting, new or a repeat."""
+
+import re
+from typing import Any
+
+import orjson
+
+_WAITING_TOOLS = frozenset(
+    {"wait", "wait_agent", "list_agents", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"}
+)
+_TELLING_ARGUMENTS = ("cmd", "command", "file_path", "pattern", "query", "url", "patch", "input")
+_SLEEP = re.compile(r"\s*sleep +[\d.]+[smh]?\s*(?:$|;|&&)")
+_SCRIPT_CALL = re.compile(r"\btools\.(\w+)\(")
+_SCRIPT_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*"((?:[^"\\]|\\.)*)\"""")
+_TYPED_CHARACTERS = re.compile(r"""\bchars["']?\s*:(?!\s*(?:""|''|``))""")
+_LONGEST_POLL_SCRIPT = 1000
+_LONGEST_LABEL = 200
+
+
+def is_poll(tool: str, args: Any) -> bool:
+    """Whether the call only waits for something that is already running."""
+    if tool in _WAITING_TOOLS:
+        return True
+    if isinstance(args, dict):
+        if tool == "write_stdin":
+            return not args.get("chars")
+        command = args.get("cmd") or args.get("command")
+        if isinstance(command, list) and command:
+            command = command[-1]
+        return isinstance(command, str) and _SLEEP.match(command) is not None
+    if tool != "exec" or not isinstance(args, str) or len(args) > _LONGEST_POLL_SCRIPT:
+        return False
+    called = set(_SCRIPT_CALL.findall(args))
+    return bool(called) and called <= {"write_stdin", *_WAITING_TOOLS} and not _TYPED_CHARACTERS.search(args)
+
+
+def fingerprint(tool: str, args: Any) -> int:
+    """Equal for calls that do the same. A shell call's description and timeout change nothing."""
+    subject = (args.get("cmd") or args.get("command") or args) if isinstance(args, dict) else args
+    if isinstance(subject, str):
+        return hash((tool, subject))
+    try:
+        return hash((tool, orjson.dumps(subject, option=orjson.OPT_SORT_KEYS)))
+    except orjson.JSONEncodeError:
+        return hash(tool)
+
+
+def label(tool: str, args: Any) -> str:
+    """The call in a few words, such as `exec_command: git commit`."""
+    if isinstance(args, dict):
+        args = next((args[name] for name in _TELLING_ARGUMENTS if args.get(name)), None)
+    if isinstance(args, list):
+        args = " ".join(word for word in args if isinstance(word, str))
+    if not isinstance(args, str) or not args:
+        return tool
+    if tool == "exec" and len(called := _SCRIPT_CALL.findall(args)) == 1:
+        command = _SCRIPT_COMMAND.search(args)
+        return f"{called[0]}: {command[1]}"[:_LONGEST_LABEL] if command else called[0]
+    return f"{tool}: {args[:_LONGEST_LABEL]}"

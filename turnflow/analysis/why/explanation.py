@@ -1,0 +1,139 @@
+"""Reads a session once, and gathers what its agents' trackers found."""
+
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from attrs import define, field
+
+from turnflow import places
+from turnflow.analysis.why.loops import Loop, outermost
+from turnflow.analysis.why.tracker import WITHIN_A_TURN, Listener, Tracker
+from turnflow.analysis.why.turn import Turn
+from turnflow.errors import InputError
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.sources import open_session
+from turnflow.sources.folders import newest_session
+
+
+@define(kw_only=True, repr=False)
+class Explanation:
+    path: Path | None = None
+    found_as_newest: bool = False
+    opening: e.SessionOpened | None = None
+    turns: list[Turn] = field(factory=list)
+    """The main agent's own turns: all, unless a `Listener` chose among them."""
+    subagent_turns: list[Turn] = field(factory=list)
+    """Only our own logs hold these. Other programs give each subagent a file."""
+    copied_turns: int = 0
+    """Turns of another session's history, which are passed over."""
+    runaways: list[Loop] = field(factory=list)
+    """The costliest first. Of loops within one another, only one is listed."""
+    problems: list[tuple[int, str]] = field(factory=list)
+    """The first damaged lines, each with its number."""
+    problem_count: int = 0
+    unknown_types: Mapping[str, int] = field(factory=dict)
+
+    @property
+    def turn_count(self) -> int:
+        return self.turns[-1].number if self.turns else 0
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One flat row for each turn, subagents' too."""
+        return [turn.row() for turn in (*self.turns, *self.subagent_turns)]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"turns": [turn.to_json() for turn in self.turns], **self.summary_json()}
+
+    def summary_json(self) -> dict[str, Any]:
+        """All but the main agent's turns."""
+        facts = ("session_id", "program", "version", "parent", "forked_from")
+        return {
+            "file": self.path and path_text(self.path),
+            **{name: getattr(self.opening, name, None) for name in facts},
+            "turn_count": self.turn_count,
+            "copied_turns": self.copied_turns,
+            "runaways": [loop.to_json() for loop in self.runaways],
+            "subagent_turns": [turn.to_json() for turn in self.subagent_turns],
+            "problems": [{"line": line, "message": message} for line, message in self.problems],
+            "problem_count": self.problem_count,
+            "unknown_types": dict(self.unknown_types),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Explanation of {self.path}: turns={self.turn_count}, runaways={len(self.runaways)}>"
+
+
+def why(
+    path: str | PathLike[str] | None = None,
+    *,
+    listener: Listener | None = None,
+    follow: Callable[[], bool] | None = None,
+) -> Explanation:
+    """Explain a session file, by default the newest that there is.
+
+    At the end of the file `follow` is called, and reading goes on for as long as it returns True.
+    """
+    with open_session(newest() if path is None else path, follow=follow) as session:
+        explanation = explain(session, session.path, listener=listener)
+    explanation.found_as_newest = path is None
+    explanation.problems = [(problem.line, problem.message) for problem in session.problems]
+    explanation.problem_count = session.problem_count
+    explanation.unknown_types = session.unknown_types
+    return explanation
+
+
+def explain(
+    records: Iterable[Record], path: str | PathLike[str] | None = None, *, listener: Listener | None = None
+) -> Explanation:
+    """Explain a stream of records. `path` is only for citing."""
+    listener = listener or Listener()
+    explanation = Explanation(path=None if path is None else Path(path))
+    commands: dict[str, str] = {}
+    main = Tracker(None, listener, commands)
+    trackers: dict[str | None, Tracker] = {None: main}
+    handler_of = WITHIN_A_TURN.get
+    for record in records:
+        event = record.event
+        if handler := handler_of(type(event)):
+            tracker = trackers.get(event.agent)
+            if tracker is not None and tracker.turn is not None:
+                handler(tracker, tracker.turn, record, event)
+        elif type(event) is e.TurnStarted:
+            if event.agent not in trackers:
+                trackers[event.agent] = Tracker(event.agent, listener, commands)
+            trackers[event.agent].start_turn(record, event)
+        elif type(event) is e.SessionOpened:
+            explanation.opening = explanation.opening or event
+            commands.update((hook.id, hook.label) for hook in event.handlers)
+    for tracker in trackers.values():
+        tracker.close()
+    explanation.turns = main.kept
+    if main.last is not None and main.kept[-1:] != [main.last]:
+        explanation.turns.append(main.last)
+    explanation.subagent_turns = [
+        turn for each in trackers.values() if each is not main for turn in each.kept
+    ]
+    explanation.copied_turns = main.copied_turns
+    runaways = outermost(loop for tracker in trackers.values() for loop in tracker.runaways)
+    explanation.runaways = sorted(runaways, key=lambda loop: -loop.tokens)
+    return explanation
+
+
+def newest() -> Path:
+    path = newest_session()
+    if path is None:
+        raise InputError(f"{no_sessions_found()}. Name a session file, or try `turnflow demo`.")
+    return path
+
+
+def no_sessions_found() -> str:
+    folders = places.codex_home(), places.claude_home(), places.log_folder()
+    return "no session was found in {}, {} or {}".format(*folders)
+
+
+def path_text(path: str | PathLike[str]) -> str:
+    """A path that JSON can hold, even if its name is not UTF-8."""
+    return str(path).encode(errors="backslashreplace").decode()

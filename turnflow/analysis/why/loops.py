@@ -1,0 +1,194 @@
+"""Things that happen again and again, and the rule for when that is a runaway.
+
+A loop's trigger sends the model back to work: a Stop hook's block, an unmet goal, a compaction or a blocked
+call. A round lasts from one trigger to the next. It makes progress if it runs a call that is new since the
+user last spoke and is no mere wait; otherwise it has stalled.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from attrs import define, field
+
+from turnflow.hooks.verdict import Fault
+
+LoopKind = Literal["stop_hook", "goal", "compaction", "blocked_call"]
+
+STALLED_ROUNDS: Mapping[LoopKind, int] = {"stop_hook": 5, "goal": 5, "compaction": 3, "blocked_call": 5}
+"""This many stalled rounds in a row are a runaway. Sound hooks often allow three tries."""
+SAME_TEXT: Mapping[LoopKind, int] = {"stop_hook": 25, "blocked_call": 10}
+"""So are this many blocks with the very same reason, or of the very same call, however busy the model is."""
+_FEW_STEPS = 2
+"""A context that is full again after so few steps leaves no room for progress."""
+_KEPT_TEXTS = 32
+_KEPT_INSIDE = 8
+LONGEST_TEXT = 500
+
+# What launchers print as they exit 2, which Codex takes for a block. A failing test may print the same
+# words, so they count only at the very start.
+_LAUNCH_FAILURE = re.compile(
+    r"""(?:\[[^\n]*?\]:\ )?(?:
+        \S*(?i:python)[\w.]*:\ can't\ open\ file[ ]
+      | (?:\S*/)?(?:ba|da|a|k|z)?sh:\ (?:\d+:\ )?(?i:can't|cannot)\ open[ ]
+      | \S+:\ (?:-c:\ )?(?:line\ )?\d+:\ (?:[Ss]yntax\ error|unexpected\ EOF|set:\ Illegal\ option)
+      | usage:\ (?s:.*)\n\S+:\ error:[ ]
+      | error:\ Failed\ to\ spawn:
+      | Can't\ open\ perl\ script[ ]
+      | make:\ \*\*\*\ No\ (?:rule\ to\ make\ target|targets\ specified)
+    )""",
+    re.VERBOSE,
+)
+
+
+@define
+class Round:
+    steps: int = 0
+    calls: int = 0
+    """Those that ran."""
+    new_calls: int = 0
+    tokens: int = 0
+    asked_tokens: int = 0
+    """Of `tokens`, those of steps that a person or a tool asked for."""
+
+
+@define(kw_only=True, eq=False)
+class Loop:
+    """All the occurrences of one trigger, be it only one."""
+
+    kind: LoopKind
+    agent: str | None = None
+    hook: str | None = None
+    command: str | None = None
+    """The hook's command, if the file itself holds it."""
+    subject: str | None = None
+    """A goal's objective, or why a call was blocked."""
+    fault: Fault | None = None
+    """The hook failed, and `onFailure` made a block of that."""
+    inferred: bool = False
+    first_line: int
+    last_line: int = 0
+    first_turn: int
+    last_turn: int = 0
+    count: int = 0
+    texts: Counter[str] = field(factory=Counter)
+    """The hook's reasons, the replies that left a goal unmet, or the blocked calls. Only the first few."""
+    last_text: str | None = None
+    spent: Round = field(factory=Round)
+    """In all its rounds. For compactions and blocked calls, which start no work, in the stalled ones."""
+    stalled_rounds: int = 0
+    repeated_calls: Counter[str] = field(factory=Counter)
+    inside: list["Loop"] = field(factory=list)
+    """The blocked calls and compactions within its rounds."""
+    runaway_line: int | None = None
+    """Where it became a runaway."""
+    round: Round | None = None
+    _stalled_in_a_row: int = 0
+
+    @property
+    def is_runaway(self) -> bool:
+        return self.runaway_line is not None
+
+    @property
+    def text(self) -> str | None:
+        """The most frequent of `texts`."""
+        return max(self.texts, key=self.texts.__getitem__, default=None)
+
+    @property
+    def is_broken(self) -> bool:
+        """The hook did not mean to block: it failed."""
+        reason = self.text if self.kind == "stop_hook" else self.subject if self.kind != "goal" else None
+        return self.fault is not None or _LAUNCH_FAILURE.match(reason or "") is not None
+
+    @property
+    def tokens(self) -> int:
+        return self.spent.tokens
+
+    def trigger(self, line: int, turn: int, text: str | None) -> None:
+        self.end_round()
+        self.round = Round()
+        self.count += 1
+        self.last_line, self.last_turn = line, turn
+        if text:
+            self.last_text = text[:LONGEST_TEXT]
+            _count(self.texts, self.last_text)
+
+    def end_round(self, *, cut_short: bool = False) -> None:
+        ended, self.round = self.round, None
+        if ended is None:
+            return
+        cramped = self.kind == "compaction" and ended.steps <= _FEW_STEPS and not cut_short
+        stalled = cramped or not ended.new_calls
+        self.stalled_rounds += stalled
+        self._stalled_in_a_row = self._stalled_in_a_row + 1 if stalled else 0
+        if stalled or self.kind in ("stop_hook", "goal"):
+            self.spent.steps += ended.steps
+            self.spent.calls += ended.calls
+            self.spent.new_calls += ended.new_calls
+            self.spent.tokens += ended.tokens
+            self.spent.asked_tokens += ended.asked_tokens
+
+    def has_just_run_away(self) -> bool:
+        """To be asked after each trigger. True once at most."""
+        if self.is_runaway:
+            return False
+        same = self.kind in SAME_TEXT and self.texts[self.last_text or ""] >= SAME_TEXT[self.kind]
+        if same or self._stalled_in_a_row >= STALLED_ROUNDS[self.kind]:
+            self.runaway_line = self.last_line
+        return self.is_runaway
+
+    def note_repeat(self, call: str) -> None:
+        _count(self.repeated_calls, call)
+
+    def enclose(self, inner: "Loop") -> None:
+        keep_few(self.inside, inner, _KEPT_INSIDE)
+
+    def to_json(self) -> dict[str, Any]:
+        texts = {"stop_hook": "reason", "goal": "reply", "blocked_call": "call"}
+        subjects = {"goal": "objective", "blocked_call": "reason"}
+        return {
+            "kind": self.kind,
+            "runaway": self.is_runaway,
+            "agent": self.agent,
+            "hook": self.hook,
+            "broken": self.is_broken,
+            **({texts[self.kind]: self.text} if self.kind in texts else {}),
+            **({subjects[self.kind]: self.subject} if self.kind in subjects else {}),
+            "count": self.count,
+            "stalled_rounds": self.stalled_rounds,
+            "first_line": self.first_line,
+            "last_line": self.last_line,
+            "first_turn": self.first_turn,
+            "last_turn": self.last_turn,
+            "tokens": self.tokens,
+            "inside": [inner.to_json() for inner in self.inside],
+        }
+
+
+def keep_few(loops: list[Loop], loop: Loop, limit: int) -> None:
+    """Add `loop`. In a full list it takes the place of the rarest, if it has come more often."""
+    if loop in loops:
+        return
+    if len(loops) == limit:
+        rarest = min(loops, key=lambda kept: kept.count)
+        if rarest.count >= loop.count:
+            return
+        loops.remove(rarest)
+    loops.append(loop)
+
+
+def outermost(loops: Iterable[Loop]) -> list[Loop]:
+    """Of loops that overlap, and so share their tokens, only the costliest."""
+    kept: list[Loop] = []
+    for loop in sorted(loops, key=lambda loop: (loop.agent or "", loop.first_line)):
+        if not kept or kept[-1].agent != loop.agent or kept[-1].last_line < loop.first_line:
+            kept.append(loop)
+        elif loop.tokens > kept[-1].tokens:
+            kept[-1] = loop
+    return kept
+
+
+def _count(counter: Counter[str], text: str) -> None:
+    if text in counter or len(counter) < _KEPT_TEXTS:
+        counter[text] += 1

@@ -1,0 +1,98 @@
+"""The one sentence that an explanation leads with."""
+
+from turnflow.analysis.why import Loop, Turn
+from turnflow.analysis.why.turn import PROMPT, Chain
+from turnflow.render.text import plural
+from turnflow.render.why import loops
+from turnflow.render.why.ending import how_it_ended, reason_of
+from turnflow.render.why.words import listing, times
+
+_BECAUSE = {
+    "user_input": "because the user typed while it ran",
+    "compaction": "after a compaction",
+    "goal": "because its goal was not yet met",
+    "max_tokens": "because a reply hit the output limit",
+    "async_hook": "because an async hook's context arrived",
+    "subagent": "because a subagent's message arrived",
+    "model_not_done": "because the model said that it had not finished",
+    "unknown": "for an unknown reason, of which the file holds no evidence",
+}
+
+
+def leading_loop(turn: Turn) -> Loop | None:
+    """The loop that answers the question, if one does."""
+    if turn.chain and turn.chain.turns > 1:
+        return turn.chain.loop
+    runaways = [loop for loop in turn.loops if loop.is_runaway]
+    # A blocked call within a Stop loop is part of that loop's story.
+    return max(
+        runaways, key=lambda loop: (loop.kind != "blocked_call", loop.tokens, loop.count), default=None
+    )
+
+
+def answer(turn: Turn) -> str:
+    if turn.chain and turn.chain.turns > 1:
+        return f"{_chain_answer(turn.chain)}."
+    ending = how_it_ended(turn)
+    if not turn.model_steps:
+        return f"The turn had no model step: {ending}."
+    if turn.model_steps == 1:
+        if reason_of(turn) == "answered":
+            return "The turn did not continue: the model answered in one step."
+        return f"The turn did not continue: after one model step, {ending}."
+    if reason_of(turn) == "answered":
+        return f"{_continued(turn)}."
+    return f"{_continued(turn)}; {ending if turn.status == 'unfinished' else f'then {ending}'}."
+
+
+def _chain_answer(chain: Chain) -> str:
+    loop = chain.loop
+    started = f"A goal started {chain.turns:,} turns in a row"
+    blocked = loops.blocked_inside(loop)
+    if blocked and (loop.is_runaway or blocked.is_runaway):
+        return f"{started}, while a hook blocked the same call {times(blocked.count)}"
+    if not loop.is_runaway:
+        return f"{started}, as it was not yet met"
+    same = loop.texts[loop.text or ""]
+    reply = ", most with the same reply" if same * 2 > chain.turns else ""
+    stalled = "none" if loop.stalled_rounds >= loop.count else f"{loop.stalled_rounds:,} of them"
+    return f"{started}{reply}, and {stalled} made {'any' if stalled == 'none' else 'no'} progress"
+
+
+def _continued(turn: Turn) -> str:
+    count = turn.model_steps - 1
+    start = f"The turn continued {times(count)}"
+    lead = leading_loop(turn)
+    if lead and lead.kind == "compaction":
+        return f"{start}, in a compaction loop: {loops.in_brief(lead)}"
+    if lead:
+        part = "" if lead.spent.steps >= count else f", {max(lead.spent.steps, 1):,} of them"
+        return f"{start}{part} because {loops.because(lead)}"
+    first = "goal" if turn.chain else PROMPT
+    charged = {kind: cost.steps - (kind == first) for kind, cost in turn.costs.by_cause.items()}
+    kinds = sorted((kind for kind in charged if charged[kind]), key=lambda kind: -charged[kind])
+    if len(kinds) == 1:
+        sentence = f"{start} {_because(turn, kinds[0], count)}"
+    else:
+        parts = [f"{times(charged[kind])} {_because(turn, kind, charged[kind])}" for kind in kinds]
+        sentence = f"{start}: {listing(parts)}"
+    compactions = turn.costs.by_cause.get("compaction")
+    if compactions and compactions.times and "compaction" not in kinds:
+        sentence += f", with {plural(compactions.times, 'compaction')} on the way"
+    return sentence
+
+
+def _because(turn: Turn, kind: str, count: int) -> str:
+    if kind == "tool_result":
+        polls = sum(cost.steps for cost in turn.costs.polling.values())
+        if polls == count:
+            return "because the model polled for running work"
+        called = "because the model called " + ("a tool" if turn.tool_calls == 1 else "tools")
+        return f"{called} ({polls:,} only to poll)" if polls else called
+    if kind != "stop_hook":
+        return _BECAUSE[kind]
+    hooks = [loop for loop in turn.loops if loop.kind == "stop_hook"]
+    if len(hooks) != 1:
+        return f"because {len(hooks) or 'some'} Stop hooks blocked it"
+    name = f"{loops.stop_event(hooks[0])} hook"
+    return f"because a {name} is broken" if hooks[0].is_broken else f"because a {name} blocked it"

@@ -1,0 +1,76 @@
+"""Words for how a turn ended."""
+
+from turnflow.analysis.why import Turn
+from turnflow.lifecycle import events as e
+from turnflow.render.hooks import hook_name
+from turnflow.render.text import clip
+from turnflow.render.why.words import Rows, excerpt
+
+_COMPLETIONS = {
+    "answered": "the model gave its answer",
+    "compacted": "history was compacted",
+    "hook_stopped": "a Stop hook ended it with continue: false",
+    "prompt_rejected": "a hook refused the prompt",
+    "start_stopped": "a hook stopped it at its start",
+    "tool_hook_stopped": "a hook ended it after a tool call",
+}
+_INTERRUPTIONS = {
+    "user": "it was interrupted",
+    "approval": "the user cancelled it at an approval",
+    "compaction_hook": "a hook stopped its compaction",
+    "parent": "its parent closed the subagent",
+    "close": "the session was closed",
+}
+_RAISING_THE_CAP = {
+    "claude-code": "If the loop is wanted, raise CLAUDE_CODE_STOP_HOOK_BLOCK_CAP.",
+    "turnflow": "Codex has no cap, and would go on. If the loop is wanted, raise max_stop_continuations.",
+}
+
+
+def reason_of(turn: Turn) -> str | None:
+    return turn.end.reason if isinstance(turn.end, e.TurnCompleted) else None
+
+
+def how_it_ended(turn: Turn) -> str:
+    end = turn.end
+    if isinstance(end, e.TurnCompleted):
+        if end.reason == "cap":
+            cap = "the cap on" if end.cap is None else f"the cap of {end.cap}"
+            return f"{cap} Stop continuations overruled the hook"
+        if end.reason == "answered" and not turn.model_steps:
+            return "it needed no answer from the model"
+        return _COMPLETIONS[end.reason]
+    if isinstance(end, e.TurnFailed):
+        return "a model request failed"
+    if isinstance(end, e.TurnInterrupted):
+        return _INTERRUPTIONS[end.by]
+    return "it has no end on record"
+
+
+def ending_rows(turn: Turn, *, is_last: bool) -> Rows:
+    end = turn.end
+    if turn.status == "unfinished":
+        guess = "it is still running, or the agent was killed" if is_last else "the agent was probably killed"
+        return [("ended", f"no end is on record: {guess}")]
+    place = f"line {turn.end_line}" + (", inferred" if turn.end_inferred else "")
+    rows = [("ended", f"{how_it_ended(turn)} ({place})")]
+    hooks: tuple[str, ...] = ()
+    said = None
+    if isinstance(end, e.TurnCompleted) and end.reason != "cap":
+        hooks, said = end.hooks, end.text
+    elif isinstance(end, e.TurnInterrupted) and end.hook:
+        hooks = (end.hook,)
+    rows += [("by", clip(hook_name(hook), 300)) for hook in hooks]
+    if said:
+        rows.append(("reason", excerpt(said, 160)))
+    if isinstance(end, e.TurnFailed):
+        rows.append(("error", excerpt(end.error or "(the file does not hold it)", 160)))
+    return rows
+
+
+def ending_advice(turn: Turn, program: str) -> list[str]:
+    if reason_of(turn) == "cap":
+        return [
+            f"The hook was still blocking when the turn ended. {_RAISING_THE_CAP.get(program, '')}".rstrip()
+        ]
+    return []

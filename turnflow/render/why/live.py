@@ -1,0 +1,100 @@
+"""The lines of `why --follow`."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from turnflow.analysis.why import Continuation, Loop, Turn
+from turnflow.analysis.why.listeners import Choice
+from turnflow.lifecycle.values import Cause
+from turnflow.render.hooks import hook_name
+from turnflow.render.text import clip, paint, plural
+from turnflow.render.why import loops
+from turnflow.render.why.ending import how_it_ended
+from turnflow.render.why.words import CAUSE_NAMES, excerpt
+
+_BACKLOG = 200
+
+
+class Commentary(Choice):
+    """Tells of each continuation and each runaway. Of what the file already holds, only the latest."""
+
+    wants_continuations = True
+
+    def __init__(self, say: Callable[[Iterable[str]], None]) -> None:
+        super().__init__()
+        self._say = say
+        self._backlog: deque[str] | None = deque(maxlen=_BACKLOG)
+        self._told = 0
+        self._warnings: deque[tuple[int, list[str]]] = deque(maxlen=_BACKLOG)
+
+    def started(self, turn: Turn) -> None:
+        self._tell([started_line(turn)])
+
+    def continued(self, turn: Turn, continuation: Continuation) -> None:
+        self._tell([continued_line(turn, continuation)])
+
+    def ran_away(self, turn: Turn, loop: Loop) -> None:
+        lines = warning_lines(turn, loop)
+        self._warnings.append((self._told, lines))
+        self._tell(lines)
+
+    def ended(self, turn: Turn) -> bool:
+        if turn.status != "unfinished":
+            self._tell([ended_line(turn)])
+        return super().ended(turn)
+
+    def catch_up(self) -> None:
+        """The end of the file is reached, so from here on everything is told at once."""
+        backlog, self._backlog = self._backlog, None
+        if backlog is None:
+            return
+        if dropped := self._told - len(backlog):
+            self._say(line for place, lines in self._warnings if place < dropped for line in lines)
+            self._say([paint(f"({plural(dropped, 'earlier line')} left out)", "faint")])
+        self._say(backlog)
+
+    def _tell(self, lines: list[str]) -> None:
+        self._told += len(lines)
+        if self._backlog is None:
+            self._say(lines)
+        else:
+            self._backlog += lines
+
+
+def started_line(turn: Turn) -> str:
+    by = turn.started_by.replace("_", " ")
+    return f"{_place(turn, turn.line)} started ({by})"
+
+
+def continued_line(turn: Turn, step: Continuation) -> str:
+    causes = "; ".join(dict.fromkeys(map(_cause, step.causes))) + (" (polling)" if step.polling else "")
+    return f"{_place(turn, step.line)} continued, step {step.step}: {causes}"
+
+
+def ended_line(turn: Turn) -> str:
+    spent = f"{plural(turn.model_steps, 'step')}, {plural(turn.costs.tokens, 'token')}"
+    return f"{_place(turn, turn.end_line or turn.line)} ended: {how_it_ended(turn)} ({spent})"
+
+
+def warning_lines(turn: Turn, loop: Loop) -> list[str]:
+    spent = f", {loop.tokens:,} tokens so far" if loop.tokens else ""
+    warning = f"{_place(turn, loop.last_line)} RUNAWAY: {loops.in_brief(loop)}"
+    return [
+        paint(f"{warning} (from line {loop.first_line}{spent})", "bad"),
+        *(f"  {line}" for line in loops.remedy(loop)),
+    ]
+
+
+def _place(turn: Turn, line: int) -> str:
+    subagent = f"subagent {clip(turn.agent, 9)} " if turn.agent else ""
+    return f"line {line}: {subagent}turn {turn.number}"
+
+
+def _cause(cause: Cause) -> str:
+    words = CAUSE_NAMES[cause.kind]
+    if cause.kind == "stop_hook":
+        words = clip(hook_name(cause.hook), 200) if cause.hook else words
+        words += f": {excerpt(cause.text, 80)}" if cause.text else ""
+    elif cause.tool:
+        words += f" from {clip(cause.tool, 40)}"
+    return f"{words} (inferred)" if cause.inferred else words

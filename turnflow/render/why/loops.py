@@ -1,0 +1,161 @@
+"""Words for a loop: what it is, the evidence, and the remedy."""
+
+from turnflow.analysis.why import Explanation, Loop
+from turnflow.analysis.why.links import command_on_disk
+from turnflow.hooks.handler import split_hook_id
+from turnflow.render.hooks import describe_fault, hook_name
+from turnflow.render.text import clip, plural, safe
+from turnflow.render.why.words import Rows, excerpt, share_in_words, span, times
+
+_REPEATS_SHOWN = 2
+
+
+def blocked_inside(loop: Loop) -> Loop | None:
+    """The call that a hook blocked in most of the loop's rounds."""
+    blocked = [inner for inner in loop.inside if inner.kind == "blocked_call"]
+    most = max(blocked, key=lambda inner: inner.count, default=None)
+    return most if most and most.count > 1 and most.count * 2 >= loop.count else None
+
+
+def in_brief(loop: Loop) -> str:
+    """A clause that can stand alone."""
+    count = times(loop.count)
+    if loop.kind == "compaction":
+        return f"history was compacted {count}, with no progress in between"
+    if loop.kind == "blocked_call":
+        return f"a hook blocked {excerpt(loop.text or 'a call', 50)} {count}"
+    if loop.kind == "goal":
+        clause = f"an unmet goal sent the model back {count}"
+    else:
+        clause = f"a {'broken ' if loop.is_broken else ''}{stop_event(loop)} hook blocked {count}"
+    if blocked := blocked_inside(loop):
+        return f"{clause}, while a hook kept blocking {excerpt(blocked.text or 'a call', 50)}"
+    if loop.kind == "stop_hook" and loop.count > 1 and not loop.is_broken and _has_one_text(loop):
+        return f"{clause} with the same reason"
+    return clause
+
+
+def stop_event(loop: Loop) -> str:
+    parts = split_hook_id(loop.hook or "")
+    return parts[0] if parts else "Stop"
+
+
+def because(loop: Loop) -> str:
+    """Why a runaway kept its turn going, as a clause that follows "because"."""
+    if loop.kind == "blocked_call":
+        return f"the model kept retrying a call that a {'broken ' if loop.is_broken else ''}hook blocked"
+    if loop.kind == "goal":
+        unmet = "a goal stayed unmet"
+        return f"{unmet} while a hook kept blocking the same call" if blocked_inside(loop) else unmet
+    hook = f"{stop_event(loop)} hook"
+    if loop.is_broken:
+        return f"a {hook} is broken, and each failure counted as a block"
+    if blocked_inside(loop):
+        return f"a {hook} kept sending the model back to a call that another hook kept blocking"
+    return f"one {hook} kept blocking it" + (" with the same reason" if _has_one_text(loop) else "")
+
+
+def evidence(loop: Loop, explanation: Explanation, whole: int, of: str) -> Rows:
+    """`whole` is the tokens `of` a turn or a chain."""
+    rows = _subject_rows(loop, explanation)
+    where = f"{times(loop.count)}, {span('line', loop.first_line, loop.last_line)}"
+    if loop.inferred:
+        where += " (inferred)"
+    if loop.kind != "blocked_call":
+        where += f"; {_between(loop)}"
+    rows.append(("where", where))
+    if loop.is_runaway:
+        repeats = loop.repeated_calls.most_common(_REPEATS_SHOWN)
+        rows += [("repeats", f"{excerpt(call, 80)} ({times(count)})") for call, count in repeats]
+    if loop.tokens and (loop.is_runaway or loop.kind != "blocked_call"):
+        part = f", {share_in_words(loop.tokens, whole)} of {of} tokens" if loop.tokens <= whole else ""
+        rows.append(("cost", f"{loop.tokens:,} tokens{part}"))
+    return rows
+
+
+def _subject_rows(loop: Loop, explanation: Explanation) -> Rows:
+    if loop.kind == "compaction":
+        return [("compacted", f"about every {plural(max(1, round(_steps_a_round(loop))), 'step')}")]
+    if loop.kind == "goal":
+        rows = [("goal", excerpt(loop.subject or "(the file does not hold its text)"))]
+        if loop.text and (same := loop.texts[loop.text]) > 1:
+            rows.append(("reply", f"{excerpt(loop.text, 80)} ({times(same)})"))
+        return rows
+    hook = _hook_rows(loop, explanation)
+    said = "error" if loop.is_broken else "reason"
+    if loop.kind == "blocked_call":
+        call = excerpt(loop.text or "a call") + (" (among others)" if len(loop.texts) > 1 else "")
+        return [("blocked", call), *hook, (said, excerpt(loop.subject or "(none given)", 160))]
+    if loop.fault:
+        return [*hook, (said, f"it {excerpt(describe_fault('Stop', loop.fault), 160)}")]
+    first = next(iter(loop.texts), "(none given)")
+    if len(loop.texts) <= 1:
+        return [*hook, (said, excerpt(first, 160))]
+    last = loop.last_text or first
+    if last == first:
+        last = next(reversed(loop.texts))
+    return [*hook, (said, excerpt(first, 160)), ("later", excerpt(last, 160))]
+
+
+def _hook_rows(loop: Loop, explanation: Explanation) -> Rows:
+    if loop.hook is None:
+        event = "PreToolUse" if loop.kind == "blocked_call" else "Stop"
+        return [("hook", f"a {event} hook; the file does not say which")]
+    rows = [("hook", clip(hook_name(loop.hook), 300))]
+    if loop.command:
+        rows.append(("command", excerpt(loop.command, 160)))
+    elif command := command_on_disk(loop.hook, explanation.opening.cwd if explanation.opening else ""):
+        rows.append(("command", f"{excerpt(command, 160)} (in the file now; it may have changed since)"))
+    return rows
+
+
+def _between(loop: Loop) -> str:
+    spent = loop.spent
+    when = "after it" if loop.count == 1 else "in between"
+    if not spent.calls:
+        return f"no tool ran {when}"
+    ran = f"{plural(spent.calls, 'tool call')} ran {when}"
+    if loop.kind == "compaction":
+        return f"{ran} in the {plural(loop.stalled_rounds, 'round')} without progress"
+    repeats = spent.calls - spent.new_calls
+    return f"{ran}, {repeats:,} of them repeats or waits" if repeats else ran
+
+
+def _steps_a_round(loop: Loop) -> float:
+    return loop.spent.steps / max(1, loop.stalled_rounds)
+
+
+def _has_one_text(loop: Loop) -> bool:
+    return len(loop.texts) == 1
+
+
+def remedy(loop: Loop) -> list[str]:
+    """What to do about a runaway, or about a broken hook."""
+    if loop.fault:
+        return ['The hook failed, and its onFailure: "block" made a block of that. Repair the hook.']
+    if loop.is_broken:
+        return [
+            "No policy spoke here: the hook's command failed with exit 2, which counts as a block.",
+            "Repair the command, or remove the hook. `turnflow hooks doctor` checks its script.",
+        ]
+    blocked = blocked_inside(loop)
+    if blocked and blocked.is_broken:
+        return remedy(blocked)
+    if loop.kind == "blocked_call":
+        return ["Have the hook's reason say what to do instead, or let this call through."]
+    if loop.kind == "compaction":
+        return [
+            "The context fills up again as soon as it is compacted. Have the model read less at a time,",
+            "raise the compaction limit, or go on in a new session with a narrower task.",
+        ]
+    if loop.kind == "goal":
+        if blocked:
+            call = safe(excerpt(blocked.text or "the call", 50))
+            return [f"The goal is stuck on a call that a hook blocks. Let {call} through, or clear the goal."]
+        return ["Clear the goal, or restate it so that the model can meet it or declare it blocked."]
+    let_go = "should exit 0 when stop_hook_active is true"
+    if blocked:
+        return [f"The two hooks work against each other. Let the call through, or the Stop hook {let_go}."]
+    if loop.stalled_rounds * 2 < loop.count:
+        return ["The model kept working, yet the reason stayed the same. Give the hook a limit on its tries."]
+    return [f"The hook {let_go}."]

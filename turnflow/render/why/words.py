@@ -1,0 +1,103 @@
+"""Words and numbers that `why` and `scan` share."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from os import PathLike
+
+from turnflow.analysis.why.turn import Cost, Costs
+from turnflow.render.text import clip, paint, plural, safe
+
+Rows = list[tuple[str, str]]
+
+CAUSE_NAMES = {
+    "prompt": "prompt",
+    "tool_result": "tool result",
+    "stop_hook": "Stop hook",
+    "user_input": "user input",
+    "compaction": "compaction",
+    "goal": "goal",
+    "max_tokens": "output limit",
+    "async_hook": "async hook",
+    "subagent": "subagent message",
+    "model_not_done": "model not done",
+    "unknown": "unknown",
+}
+_TOOLS_SHOWN = 5
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count) or f"{count:,} times"
+
+
+def share(part: int, whole: int) -> str:
+    """Never rounded to nothing or to everything."""
+    if not part or part == whole:
+        return "100%" if part else "0%"
+    percent = 100 * part / whole
+    return "<1%" if percent < 1 else ">99%" if percent > 99 else f"{percent:.0f}%"
+
+
+def share_in_words(part: int, whole: int) -> str:
+    return "all" if part == whole else share(part, whole).replace("<", "under ").replace(">", "over ")
+
+
+def span(noun: str, first: int, last: int) -> str:
+    return f"{noun} {first}" if first == last else f"{noun}s {first} to {last}"
+
+
+def listing(phrases: Sequence[str]) -> str:
+    return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+
+
+def excerpt(text: str, width: int = 100) -> str:
+    """The start of a text, on one line."""
+    return clip(" ".join(text[: width * 5].split()), width)
+
+
+def why_command(path: str | PathLike[str] | None, turn: int | None = None) -> str:
+    file = "FILE" if path is None else f"./{path}" if str(path).startswith("-") else str(path)
+    return f"turnflow why {safe(shlex.quote(file))}" + (f" --turn {turn}" if turn else "")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """`align` has a < or a > for each column."""
+    widths = [max(len(row[column]) for row in (header, *rows)) for column in range(len(header))]
+
+    def line(row: Sequence[str]) -> str:
+        cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True))
+        return f"  {'  '.join(cells)}".rstrip()
+
+    return [paint(line(header), "faint"), *map(line, rows)]
+
+
+def cost_table(costs: Costs, *, cite: bool) -> list[str]:
+    """Steps and tokens by cause, with tool results broken down by tool and polling apart."""
+    whole = costs.tokens
+
+    def row(name: str, cost: Cost, note: str = "") -> list[str]:
+        tokens = [f"{cost.tokens:,}", share(cost.tokens, whole)] if whole else []
+        notes = [f"line {cost.line}" if cite else "", note, "inferred" if cite and cost.inferred else ""]
+        return [name, f"{cost.steps:,}", *tokens, "; ".join(filter(None, notes))]
+
+    rows = []
+    for kind, cost in _ranked(costs.by_cause):
+        shared = cost.times - cost.steps
+        note = f"joined another cause {times(shared)}" if shared else ""
+        rows.append(row(CAUSE_NAMES[kind], cost, note))
+        if kind == "tool_result":
+            tools = [(name, cost) for name, cost in _ranked(costs.by_tool) if cost.steps]
+            rows += [row(f"  {clip(name, 40)}", cost) for name, cost in tools[:_TOOLS_SHOWN]]
+            if others := [cost for _, cost in tools[_TOOLS_SHOWN:]]:
+                rows.append(row(f"  {plural(len(others), 'other tool')}", _sum(others)))
+            if polls := {name: cost for name, cost in _ranked(costs.polling) if cost.steps}:
+                rows.append(row("  polling", _sum(list(polls.values())), clip(", ".join(polls), 50)))
+    header = ["cause", "steps", *(["tokens", "share"] if whole else []), "from" if cite else ""]
+    return table(header, rows, "<>>><" if whole else "<><")
+
+
+def _ranked(costs: Mapping[str, Cost]) -> list[tuple[str, Cost]]:
+    return sorted(costs.items(), key=lambda item: (-item[1].tokens, -item[1].steps, item[0]))
+
+
+def _sum(costs: Sequence[Cost]) -> Cost:
+    return Cost(min(c.line for c in costs), sum(c.steps for c in costs), sum(c.tokens for c in costs))
