@@ -1,14 +1,17 @@
 """Goes through a session file event by event, and checks all that the file allows."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.history import History
+from turnflow.lifecycle.invariants import INVARIANTS, Checker, Violation
 from turnflow.lifecycle.machines import OBSERVED, SessionPhase
 from turnflow.lifecycle.state import State
 from turnflow.log.replay import DivergenceError, decide_again
@@ -39,16 +42,32 @@ class Replay:
         self.problem_count = 0
         self.unknown_types: Counter[str] = Counter()
         self._detail = detail
+        self._checker = Checker(INVARIANTS)
 
     @property
     def ok(self) -> bool:
-        return self.failure is None
+        return self.failure is None and not self.violations
+
+    @property
+    def invariants(self) -> list[str]:
+        """The names of those for which the file holds evidence."""
+        return self._checker.applied
+
+    @property
+    def violations(self) -> list[Violation]:
+        """The invariants that one of our logs breaks."""
+        return self._checker.violations if self.program == "turnflow" else []
+
+    @property
+    def notes(self) -> list[Violation]:
+        """Those that another program's file breaks. It has its own rules, so they are only oddities."""
+        return [] if self.program == "turnflow" else self._checker.violations
 
     @property
     def unfinished(self) -> bool:
         """A log of ours that has no closing event."""
         closed = self.state.phase is SessionPhase.CLOSED
-        return self.program == "turnflow" and self.ok and self.until is None and not closed
+        return self.program == "turnflow" and not self.failure and self.until is None and not closed
 
     def __iter__(self) -> Iterator[e.Record]:
         if self.events:
@@ -67,10 +86,10 @@ class Replay:
 
     def _follow(self, session: SessionFile) -> Iterator[e.Record]:
         self.decided = session.log is not None and session.origin != "recording"
-        if session.log is not None and self.decided:
-            records = decide_again(session.log.batches(), self.state)
+        if session.log is None:
+            records = self._observe(self._checked([record] for record in session))
         else:
-            records = self._observe(session)
+            records = self._follow_log(self._checked(session.log.batches()))
         keeps_history, until, seq = self.decided and self._detail, self.until, 0
         for record in records:
             event, seq = record.event, record.seq
@@ -89,9 +108,25 @@ class Replay:
         if until is not None and seq < until:
             raise InputError(f"{self.path}: there is no event {until}; the last is {seq}")
 
-    def _observe(self, session: SessionFile) -> Iterator[e.Record]:
+    def _checked(self, batches: Iterable[list[e.Record]]) -> Iterator[list[e.Record]]:
+        """Invariants judge what the file holds, so they see it before the rules can object."""
+        until, take = self.until, self._checker.take
+        for batch in batches:
+            take(batch if until is None else [record for record in batch if record.seq <= until])
+            yield batch
+
+    def _follow_log(self, batches: Iterator[list[e.Record]]) -> Iterator[e.Record]:
+        try:
+            yield from decide_again(batches, self.state) if self.decided else self._observe(batches)
+        except (DivergenceError, LogDamagedError):
+            # The invariants read on: they may name the harm that this first fault led to.
+            with suppress(LogDamagedError):
+                deque(batches, maxlen=0)
+            raise
+
+    def _observe(self, batches: Iterable[list[e.Record]]) -> Iterator[e.Record]:
         self.state = State(machines=OBSERVED)
-        for record in session:
+        for record in chain.from_iterable(batches):
             if self.until is None or record.seq <= self.until:
                 try:
                     evolve(self.state, record.event)
@@ -101,7 +136,7 @@ class Replay:
 
 
 def replay(path: str | os.PathLike[str], *, until: int | None = None) -> Replay:
-    """Go through the whole file, or up to the event `until`. See `ok` and `failure` for the verdict."""
+    """Go through the whole file, or up to the event `until`. The verdict is in `ok`."""
     result = Replay(path, until=until, detail=until is not None)
     for _ in result:
         pass

@@ -1,5 +1,6 @@
 """Print a session's timeline. A turnflow log is also decided again, input by input, and compared with
-what it holds. No hook runs and no config is read. Exits 1 if a log is damaged or diverges."""
+what it holds. No hook runs and no config is read. Exits 1 if a log is damaged, diverges or breaks an
+invariant. In another program's file a broken invariant is only a note."""
 
 import argparse
 from typing import Any
@@ -58,7 +59,7 @@ def _replay(path: str, args: argparse.Namespace) -> dict[str, Any]:
         warn(f"{path}:{line}: {message}")
     if replay.problem_count > len(replay.problems):
         warn(f"{path}: {replay.problem_count - len(replay.problems)} more lines have problems")
-    shows_state = args.until is not None and replay.ok
+    shows_state = args.until is not None and not replay.failure
     if shows_state:
         extra["state"] = render.state_json(replay)
     if not args.json:

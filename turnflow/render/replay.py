@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
+from attrs import asdict
 
 from turnflow.analysis.replay import Replay
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.decide import RULES_VERSION
 from turnflow.lifecycle.history import HookPrompt, Item, Message, ToolOutput
+from turnflow.lifecycle.invariants import INVARIANTS, Violation
+from turnflow.lifecycle.invariants.checker import MAX_VIOLATIONS
 from turnflow.lifecycle.machines import IN_FLIGHT
 from turnflow.lifecycle.state import Agent, State
 from turnflow.log.codec import to_fields
@@ -31,6 +34,7 @@ def verdict_lines(replay: Replay) -> Iterator[str]:
     else:
         size = f"{plural(replay.events, 'event')} in {plural(replay.turns, 'turn')}"
         yield f"{path}: {size}. {_checked(replay)}"
+    yield from _invariants(replay)
     if replay.unfinished:
         yield "The log is unfinished: its session is still running, or it crashed."
     if replay.unknown_types:
@@ -38,6 +42,23 @@ def verdict_lines(replay: Replay) -> Iterator[str]:
             f"{clip(name, 40)} ({count})" for name, count in replay.unknown_types.most_common(8)
         )
         yield f"Records of unknown types were passed over: {counts}."
+
+
+def _invariants(replay: Replay) -> Iterator[str]:
+    for violation in replay.violations:
+        yield paint(_cited(replay, violation, "invariant broken"), "bad")
+    for note in replay.notes:
+        yield paint(_cited(replay, note, "note"), "warn")
+    found = len(replay.violations or replay.notes)
+    if found == MAX_VIOLATIONS:
+        yield f"Only the first {found} are shown."
+    elif replay.ok and not found:
+        every = len(replay.invariants) == len(INVARIANTS)
+        yield f"All {len(replay.invariants)} invariants{'' if every else ' that it has evidence for'} hold."
+
+
+def _cited(replay: Replay, violation: Violation, label: str) -> str:
+    return f"{safe(replay.path)}:{violation.lines[-1]}: {label}: {clip(str(violation), 400)}"
 
 
 def _checked(replay: Replay) -> str:
@@ -155,6 +176,9 @@ def verdict_json(replay: Replay) -> Json:
         "events": replay.events,
         "turns": replay.turns,
         "failure": found,
+        "invariants": replay.invariants,
+        "violations": [asdict(violation) for violation in replay.violations],
+        "notes": [asdict(note) for note in replay.notes],
         "problems": [{"line": line, "message": message} for line, message in replay.problems],
         "unknown_types": dict(replay.unknown_types),
     }

@@ -1,0 +1,140 @@
+"""Invariants of a tool call."""
+
+from collections import defaultdict
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.invariants.base import Evidence, Invariant, on
+
+_MAX_REFUSALS = 1000
+
+
+class _AboutRefusals(Invariant):
+    """Remembers the record that refused a call, for the turn's latest refusals."""
+
+    def __init__(self) -> None:
+        self._refusals: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
+
+    @on(e.TurnStarted, e.TurnEnded)
+    def _forget(self, event: e.Event, record: Record) -> None:
+        self._refusals.pop(event.agent, None)
+
+    def _mark(self, call: str, record: Record) -> None:
+        refusals = self._refusals[record.event.agent]
+        if len(refusals) >= _MAX_REFUSALS:
+            del refusals[next(iter(refusals))]
+        refusals[call] = record
+
+    def _mark_if_blocked(self, event: e.HookCompleted, record: Record) -> None:
+        due = self.scene.due(event.run)
+        if event.verdict.status == "blocked" and due and due.mode == "sync" and due.call is not None:
+            self._mark(due.call, record)
+
+    @on(e.ToolCalled)
+    def _reuse_id(self, event: e.ToolCalled, record: Record) -> None:
+        self._refusals[event.agent].pop(event.call, None)
+
+
+class CallEndsOnce(Invariant):
+    """Each tool call starts at most once, and gets exactly one result before its turn ends."""
+
+    name = "call-ends-once"
+
+    def __init__(self) -> None:
+        self._open: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
+        """Each call's `ToolCalled`, or later its `ToolStarted`."""
+
+    @on(e.TurnStarted)
+    def _forget(self, event: e.TurnStarted, record: Record) -> None:
+        self._open.pop(event.agent, None)
+
+    @on(e.ToolCalled)
+    def _call(self, event: e.ToolCalled, record: Record) -> None:
+        calls = self._open[event.agent]
+        if event.call in calls:
+            self.fail(f"call {event.call} was made again before its result", record, calls[event.call])
+        calls[event.call] = record
+
+    @on(e.ToolStarted)
+    def _start(self, event: e.ToolStarted, record: Record) -> None:
+        calls = self._open[event.agent]
+        if (last := calls.get(event.call)) is None:
+            self.fail(f"call {event.call} ran, but it is not open", record)
+            return
+        if type(last.event) is e.ToolStarted:
+            self.fail(f"call {event.call} ran twice", record, last)
+        calls[event.call] = record
+
+    @on(e.ToolEnded)
+    def _end(self, event: e.ToolEnded, record: Record) -> None:
+        if self._open[event.agent].pop(event.call, None) is None:
+            self.fail(f"call {event.call} got a result, but it is not open", record)
+
+    @on(e.TurnEnded)
+    def _end_turn(self, event: e.TurnEnded, record: Record) -> None:
+        for call, last in self._open.pop(event.agent, {}).items():
+            self.fail(f"the turn ended, and call {call} has no result", record, last)
+
+
+class BlockedCallNeverRuns(_AboutRefusals):
+    """A call that a PreToolUse hook blocked, or that policy or an approver denied, never runs."""
+
+    name = "blocked-call-never-runs"
+
+    @on(e.HookCompleted)
+    def _hook(self, event: e.HookCompleted, record: Record) -> None:
+        if event.event == "PreToolUse":
+            self._mark_if_blocked(event, record)
+
+    @on(e.PolicyAnswered)
+    def _ruling(self, event: e.PolicyAnswered, record: Record) -> None:
+        if event.ruling == "forbidden":
+            self._mark(event.call, record)
+
+    @on(e.ApprovalAnswered)
+    def _answer(self, event: e.ApprovalAnswered, record: Record) -> None:
+        if event.answer in ("deny", "cancel"):
+            self._mark(event.call, record)
+
+    @on(e.ToolBlocked, e.ToolDenied)
+    def _refusal(self, event: e.ToolEnded, record: Record) -> None:
+        self._mark(event.call, record)
+
+    @on(e.ToolDelegated, e.ToolStarted, e.ToolReturned)
+    def _run(self, event: e.CallEvent, record: Record) -> None:
+        if refusal := self._refusals[event.agent].pop(event.call, None):
+            self.fail(f"call {event.call} ran although it was blocked or denied", record, refusal)
+
+
+class BlockVoidsRewrite(_AboutRefusals):
+    """If any PreToolUse hook blocks a call, no hook's rewrite is applied to it."""
+
+    name = "block-voids-rewrite"
+    needs = Evidence.HOOK_RUNS
+
+    @on(e.HookCompleted)
+    def _hook(self, event: e.HookCompleted, record: Record) -> None:
+        if event.event == "PreToolUse":
+            self._mark_if_blocked(event, record)
+
+    @on(e.ToolRewritten)
+    def _rewrite(self, event: e.ToolRewritten, record: Record) -> None:
+        if block := self._refusals[event.agent].get(event.call):
+            self.fail(f"call {event.call} was rewritten although a hook blocked it", record, block)
+
+
+class DenyBeatsAllow(_AboutRefusals):
+    """If any PermissionRequest hook denies a call, it does not run and nobody else is asked."""
+
+    name = "deny-beats-allow"
+    needs = Evidence.HOOK_RUNS
+
+    @on(e.HookCompleted)
+    def _hook(self, event: e.HookCompleted, record: Record) -> None:
+        if event.event == "PermissionRequest":
+            self._mark_if_blocked(event, record)
+
+    @on(e.ApprovalAsked, e.ToolStarted, e.ToolReturned)
+    def _go_on(self, event: e.CallEvent, record: Record) -> None:
+        if denial := self._refusals[event.agent].pop(event.call, None):
+            self.fail(f"call {event.call} went on although a hook denied it", record, denial)

@@ -1,0 +1,97 @@
+"""Invariants of input: prompts, steers, mail and the context of async hooks."""
+
+from collections import defaultdict
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.invariants.base import Evidence, Invariant, on
+
+_Consumption = e.PromptAccepted | e.PromptRejected | e.ContextAdded | e.MailDelivered | e.InputDropped
+
+
+class RejectedPromptStaysOut(Invariant):
+    """A prompt that a UserPromptSubmit hook blocked or stopped never reaches the model."""
+
+    name = "rejected-prompt-stays-out"
+    needs = Evidence.HOOK_RUNS
+
+    def __init__(self) -> None:
+        self._objections: dict[str | None, Record] = {}
+        """To the prompt at hand."""
+        self._rejections: dict[str | None, tuple[e.PromptRejected, Record]] = {}
+
+    @on(e.TurnStarted, e.TurnEnded)
+    def _forget(self, event: e.Event, record: Record) -> None:
+        self._objections.pop(event.agent, None)
+        self._rejections.pop(event.agent, None)
+
+    @on(e.HookCompleted)
+    def _hook(self, event: e.HookCompleted, record: Record) -> None:
+        if event.event == "UserPromptSubmit" and event.verdict.status in ("blocked", "stopped"):
+            due = self.scene.due(event.run)
+            if due and due.mode == "sync":
+                self._objections[event.agent] = record
+
+    @on(e.PromptRejected)
+    def _reject(self, event: e.PromptRejected, record: Record) -> None:
+        self._objections.pop(event.agent, None)
+        self._rejections[event.agent] = event, record
+
+    @on(e.PromptAccepted)
+    def _accept(self, event: e.PromptAccepted, record: Record) -> None:
+        rejection, at = self._rejections.get(event.agent, (None, record))
+        if objection := self._objections.pop(event.agent, None):
+            self.fail("a prompt was accepted although a hook rejected it", record, objection)
+        elif rejection and event.input is not None and event.input == rejection.input:
+            self.fail("a prompt was accepted after its rejection", record, at)
+
+
+class InputConsumedOnce(Invariant):
+    """Each queued input is accepted, rejected or dropped exactly once, and no turn completes over one."""
+
+    name = "input-consumed-once"
+    needs = Evidence.HOOK_RUNS
+
+    def __init__(self) -> None:
+        self._queued: defaultdict[str | None, dict[int, Record]] = defaultdict(dict)
+        self._last: dict[str | None, tuple[int, Record]] = {}
+
+    @on(e.SessionOpened)
+    def _forget(self, event: e.SessionOpened, record: Record) -> None:
+        self._queued.clear()
+
+    @on(e.PromptSubmitted, e.InputSteered, e.MailQueued)
+    def _queue(self, event: e.Event, record: Record) -> None:
+        self._queued[event.agent][record.seq] = record
+
+    @on(e.AsyncDrained)
+    def _queue_context(self, event: e.AsyncDrained, record: Record) -> None:
+        if event.queued_context is not None:
+            self._queue(event, record)
+
+    @on(e.SubagentSpawned)
+    def _queue_task(self, event: e.SubagentSpawned, record: Record) -> None:
+        if self.scene.evidence is Evidence.INPUTS:
+            self._queued[event.child][record.seq] = record
+
+    @on(e.PromptAccepted, e.PromptRejected, e.ContextAdded, e.MailDelivered, e.InputDropped)
+    def _consume(self, event: _Consumption, record: Record) -> None:
+        if event.input is None:
+            return
+        if self._queued[event.agent].pop(event.input, None) is None:
+            last, at = self._last.get(event.agent, (None, record))
+            if last == event.input:
+                self.fail(f"input {event.input} was consumed twice", record, at)
+            else:
+                self.fail(f"input {event.input} was consumed, but it is not queued", record)
+        self._last[event.agent] = event.input, record
+
+    @on(e.TurnEnded)
+    def _end(self, event: e.TurnEnded, record: Record) -> None:
+        self._last.pop(event.agent, None)
+        # A manual compaction leaves the queue to the next turn.
+        if isinstance(event, e.TurnCompleted) and event.reason == "compacted":
+            return
+        left = self._queued.pop(event.agent, None)
+        if left and self.scene.evidence is Evidence.INPUTS:
+            self.fail("the turn ended with input that it neither took in nor dropped", record, *left.values())

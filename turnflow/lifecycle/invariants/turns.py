@@ -1,0 +1,121 @@
+"""Invariants of a turn and its model steps."""
+
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.invariants.base import Evidence, Invariant, on
+
+
+class TurnEndsOnce(Invariant):
+    """A turn ends at most once, and before the next turn starts or the session closes."""
+
+    name = "turn-ends-once"
+
+    def __init__(self) -> None:
+        self._last_end: Record | None = None
+
+    @on(e.TurnStarted)
+    def _start(self, event: e.TurnStarted, record: Record) -> None:
+        if start := self.scene.turns.get(event.agent):
+            self.fail("a turn started before the last one had ended", record, start)
+
+    @on(e.TurnEnded)
+    def _end(self, event: e.TurnEnded, record: Record) -> None:
+        if event.agent not in self.scene.turns:
+            last = self._last_end
+            earlier = [last] if last and last.event.agent == event.agent else []
+            self.fail(f"{type(event).__name__} ends a turn that is not running", record, *earlier)
+        self._last_end = record
+
+    @on(e.SessionClosed)
+    def _close(self, event: e.SessionClosed, record: Record) -> None:
+        if starts := self.scene.turns.values():
+            self.fail("the session closed in the middle of a turn", record, *starts)
+
+
+class EndedTurnStaysEnded(Invariant):
+    """Nothing asks the model, calls a tool or continues outside a turn."""
+
+    name = "ended-turn-stays-ended"
+
+    @on(e.TurnContinued, e.TurnReopened, e.ModelRequested, e.SummaryRequested, e.ToolCalled, e.ToolStarted)
+    @on(e.StopBlocked, e.PromptAccepted)
+    def _work(self, event: e.Event, record: Record) -> None:
+        if event.agent not in self.scene.turns:
+            self.fail(f"{type(event).__name__} came while no turn was running", record)
+
+
+class StepHasCause(Invariant):
+    """Every model step after a turn's first follows a continuation that gives its causes."""
+
+    name = "step-has-cause"
+
+    def __init__(self) -> None:
+        self._unexplained: dict[str | None, Record] = {}
+        """Each agent's last step, until a continuation follows it."""
+
+    @on(e.TurnStarted, e.TurnEnded)
+    def _forget(self, event: e.Event, record: Record) -> None:
+        self._unexplained.pop(event.agent, None)
+
+    @on(e.TurnContinued)
+    def _continue(self, event: e.TurnContinued, record: Record) -> None:
+        self._unexplained.pop(event.agent, None)
+        if not event.causes:
+            self.fail("the turn continued without a cause", record)
+        # Other programs leave no mark of some causes.
+        elif event.causes[0].kind == "unknown" and self.scene.evidence is Evidence.INPUTS:
+            self.fail("the turn continued for an unknown cause", record)
+
+    @on(e.ModelResponded)
+    def _step(self, event: e.ModelResponded, record: Record) -> None:
+        if last := self._unexplained.get(event.agent):
+            self.fail("the model took another step, and no TurnContinued says why", record, last)
+        self._unexplained[event.agent] = record
+
+
+class StopHookActive(Invariant):
+    """`stop_hook_active` is true from a Stop hook's block until the turn ends or starts over."""
+
+    name = "stop-hook-active"
+    needs = Evidence.HOOK_RUNS
+
+    def __init__(self) -> None:
+        self._blocks: dict[str | None, Record] = {}
+
+    @on(e.TurnStarted, e.TurnReopened, e.TurnEnded)
+    def _reset(self, event: e.Event, record: Record) -> None:
+        self._blocks.pop(event.agent, None)
+
+    @on(e.StopBlocked)
+    def _block(self, event: e.StopBlocked, record: Record) -> None:
+        self._blocks[event.agent] = record
+
+    @on(e.StopRequested)
+    def _stop(self, event: e.StopRequested, record: Record) -> None:
+        block = self._blocks.get(event.agent)
+        if block and not event.stop_hook_active:
+            self.fail("stop_hook_active is false after a Stop hook's block", record, block)
+        elif event.stop_hook_active and not block:
+            self.fail("stop_hook_active is true, but no Stop hook has blocked", record)
+
+
+class StopCapHolds(Invariant):
+    """Stop hooks continue a turn at most `max_stop_continuations` times, and are overruled no sooner."""
+
+    name = "stop-cap-holds"
+    needs = Evidence.INPUTS
+
+    def __init__(self) -> None:
+        self._counts: dict[str | None, int] = {}
+
+    @on(e.StopBlocked)
+    def _block(self, event: e.StopBlocked, record: Record) -> None:
+        count = self._counts[event.agent] = self._counts.get(event.agent, 0) + 1
+        if count - 1 == self.scene.opening.settings.max_stop_continuations:
+            self.fail(f"Stop hooks continued the turn past the cap of {count - 1}", record)
+
+    @on(e.TurnEnded)
+    def _end(self, event: e.TurnEnded, record: Record) -> None:
+        count, cap = self._counts.pop(event.agent, 0), self.scene.opening.settings.max_stop_continuations
+        if isinstance(event, e.TurnCompleted) and event.reason == "cap" and (cap is None or count < cap):
+            self.fail(f"the cap ended the turn after only {count} continuations", record)
