@@ -3,13 +3,10 @@ and Claude Code's transcripts. It runs nothing and changes nothing."""
 
 import argparse
 import sys
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from turnflow.cli.common import add_json_option, positive, print_lines, warn
 from turnflow.errors import InputError
-
-if TYPE_CHECKING:
-    from turnflow.analysis.why import Explanation
 
 _POLL_SECONDS = 0.2
 
@@ -36,12 +33,12 @@ def execute(args: argparse.Namespace) -> int:
         return _follow(args)
     if not args.json:
         explanation = why(args.file, listener=Choice(args.turn, every=args.all))
-        _warn_of_damage(explanation)
+        warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
         print_lines(render_why(explanation, args.turn, args.all))
         return 0
     with closing(JsonSpool(args.turn, every=args.all)) as spool:
         explanation = why(args.file, listener=spool)
-        _warn_of_damage(explanation)
+        warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
         if args.turn:
             choose_turn(explanation, args.turn)
         if explanation.found_as_newest:
@@ -75,13 +72,13 @@ def _follow(args: argparse.Namespace) -> int:
     warn(f"following {path}; Ctrl-C ends it")
     explanation = why(path, listener=commentary, follow=wait)
     commentary.catch_up()
-    _warn_of_damage(explanation)
+    warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
     print_lines(["", *render_why(explanation)])
     return 0
 
 
-def _warn_of_damage(explanation: "Explanation") -> None:
-    for line, message in explanation.problems:
-        warn(f"{explanation.path}:{line}: {message}")
-    if more := explanation.problem_count - len(explanation.problems):
-        warn(f"{explanation.path}: {more:,} more damaged lines were passed over")
+def warn_of_damage(path: Path | None, problems: list[tuple[int, str]], count: int) -> None:
+    for line, message in problems:
+        warn(f"{path}:{line}: {message}")
+    if more := count - len(problems):
+        warn(f"{path}: {more:,} more damaged lines were passed over")

@@ -5,9 +5,9 @@ from typing import Any
 
 import orjson
 
-_WAITING_TOOLS = frozenset(
-    {"wait", "wait_agent", "list_agents", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"}
-)
+_WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
+# These may come with a namespace in front.
+_WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
 _TELLING_ARGUMENTS = ("cmd", "command", "file_path", "pattern", "query", "url", "patch", "input")
 _SLEEP = re.compile(r"\s*sleep +[\d.]+[smh]?\s*(?:$|;|&&)")
 _SCRIPT_CALL = re.compile(r"\btools\.(\w+)\(")
@@ -19,7 +19,7 @@ _LONGEST_LABEL = 200
 
 def is_poll(tool: str, args: Any) -> bool:
     """Whether the call only waits for something that is already running."""
-    if tool in _WAITING_TOOLS:
+    if tool in _WAITING_TOOLS or tool.endswith(_WAITING_FOR_AGENTS):
         return True
     if isinstance(args, dict):
         if tool == "write_stdin":
@@ -30,8 +30,11 @@ def is_poll(tool: str, args: Any) -> bool:
         return isinstance(command, str) and _SLEEP.match(command) is not None
     if tool != "exec" or not isinstance(args, str) or len(args) > _LONGEST_POLL_SCRIPT:
         return False
-    called = set(_SCRIPT_CALL.findall(args))
-    return bool(called) and called <= {"write_stdin", *_WAITING_TOOLS} and not _TYPED_CHARACTERS.search(args)
+    called = _SCRIPT_CALL.findall(args)
+    if not called or _TYPED_CHARACTERS.search(args):
+        return False
+    command = _SCRIPT_COMMAND.search(args) if len(called) == 1 else None
+    return all(is_poll(inner, {"cmd": command and command[1]}) for inner in called)
 
 
 def fingerprint(tool: str, args: Any) -> int:

@@ -14,7 +14,7 @@ from turnflow.analysis.why.turn import Turn
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
-from turnflow.sources import open_session
+from turnflow.sources import SessionFile, open_session
 from turnflow.sources.folders import newest_session
 
 
@@ -31,6 +31,11 @@ class Explanation:
     """Turns of another session's history, which are passed over."""
     runaways: list[Loop] = field(factory=list)
     """The costliest first. Of loops within one another, only one is listed."""
+    longest_loop: Loop | None = None
+    """The Stop hook or goal that sent the main agent back most often, runaway or not."""
+    tokens: int = 0
+    """Input and output of the whole session, summary requests included."""
+    last_time: str | None = None
     problems: list[tuple[int, str]] = field(factory=list)
     """The first damaged lines, each with its number."""
     problem_count: int = 0
@@ -76,12 +81,17 @@ def why(
 
     At the end of the file `follow` is called, and reading goes on for as long as it returns True.
     """
-    with open_session(newest() if path is None else path, follow=follow) as session:
-        explanation = explain(session, session.path, listener=listener)
+    with open_session(newest() if path is None else path, follow=follow) as file:
+        explanation = explain_file(file, listener)
     explanation.found_as_newest = path is None
-    explanation.problems = [(problem.line, problem.message) for problem in session.problems]
-    explanation.problem_count = session.problem_count
-    explanation.unknown_types = session.unknown_types
+    return explanation
+
+
+def explain_file(file: SessionFile, listener: Listener | None) -> Explanation:
+    explanation = explain(file, file.path, listener=listener)
+    explanation.problems = [(problem.line, problem.message) for problem in file.problems]
+    explanation.problem_count = file.problem_count
+    explanation.unknown_types = file.unknown_types
     return explanation
 
 
@@ -95,6 +105,7 @@ def explain(
     main = Tracker(None, listener, commands)
     trackers: dict[str | None, Tracker] = {None: main}
     handler_of = WITHIN_A_TURN.get
+    record = None
     for record in records:
         event = record.event
         if handler := handler_of(type(event)):
@@ -117,6 +128,9 @@ def explain(
         turn for each in trackers.values() if each is not main for turn in each.kept
     ]
     explanation.copied_turns = main.copied_turns
+    explanation.longest_loop = main.longest_loop
+    explanation.tokens = sum(tracker.tokens for tracker in trackers.values())
+    explanation.last_time = (record.time if record else None) or (main.last.time if main.last else None)
     runaways = outermost(loop for tracker in trackers.values() for loop in tracker.runaways)
     explanation.runaways = sorted(runaways, key=lambda loop: -loop.tokens)
     return explanation

@@ -22,32 +22,41 @@ def subagent_file(parent: Path, child: str) -> Path | None:
     return next((parent.parent / file for file in found), None)
 
 
+def command_on_disk(hook: str, cwd: str) -> str | None:
+    """The command that a hook's id stands for today, if its config is at hand and leaves no doubt."""
+    hooks = _hooks_around(hook, cwd)
+    event, _, path = split_hook_id(hook) or (None, 0, "")
+    # The number in an id counts the hooks of all files, so it shifts when any of them changes.
+    found = [each for each in hooks if each.id == hook] or [
+        each for each in hooks if each.event == event and each.id.endswith(f":{path}")
+    ]
+    return found[0].label if len(found) == 1 else None
+
+
+def guards_on_disk(hook: str, cwd: str) -> list[Handler]:
+    """The PreToolUse hooks that could block a call today, in the config that `hook` belongs to."""
+    return [each for each in _hooks_around(hook, cwd) if each.event == "PreToolUse" and not each.is_async]
+
+
+def _hooks_around(hook: str, cwd: str) -> Sequence[Handler]:
+    parts = split_hook_id(hook)
+    try:
+        if parts is None or not (file := Path(parts[2])).is_file():
+            return ()
+        return _load(file, Path(cwd) if cwd else file.parent, file.stat().st_mtime_ns)
+    except (TurnflowError, OSError, ValueError):
+        return ()
+
+
 @lru_cache(maxsize=64)
-def _hooks_on_disk(file: Path, cwd: Path, changed: int) -> tuple[Sequence[Handler], Sequence[Handler]]:
-    """All that Codex would list in `cwd`, and the file's own. `changed` only keeps the cache fresh."""
+def _load(file: Path, cwd: Path, changed: int) -> Sequence[Handler]:
+    """What Codex would list along with the hooks of `file`. `changed` only keeps the cache fresh."""
     from turnflow.config.discovery import discover, load_hooks
 
-    listed: list[Handler] = []
     # The session may have run with another Codex home: the one that holds the file.
     for home in (None, file.parent):
         with suppress(TurnflowError, OSError):
-            listed += [hook.definition for hook in discover(cwd, home=home).listed]
-    return listed, load_hooks(file, cwd=cwd, with_servers=False).handlers
-
-
-def command_on_disk(hook: str, cwd: str) -> str | None:
-    """The command that a hook's id stands for today, if its config is at hand and leaves no doubt."""
-    parts = split_hook_id(hook)
-    if parts is None:
-        return None
-    event, _, name = parts
-    file = Path(name)
-    try:
-        if not file.is_file():
-            return None
-        listed, own = _hooks_on_disk(file, Path(cwd) if cwd else file.parent, file.stat().st_mtime_ns)
-    except (TurnflowError, OSError, ValueError):
-        return None
-    # The number in an id counts the hooks of all files, so it shifts when any of them changes.
-    found = [each for each in listed if each.id == hook][:1] or [each for each in own if each.event == event]
-    return found[0].label if len(found) == 1 else None
+            listed = discover(cwd, home=home).listed
+            if any(hook.file.path == file for hook in listed):
+                return [hook.definition for hook in listed]
+    return load_hooks(file, cwd=cwd, with_servers=False).handlers

@@ -10,18 +10,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from attrs import define, field
+from attrs import define, field, resolve_types
 
 from turnflow.hooks.verdict import Fault
 
 LoopKind = Literal["stop_hook", "goal", "compaction", "blocked_call"]
+SENDING_BACK = ("stop_hook", "goal")
+"""The triggers that start work. The others only come with it."""
 
 STALLED_ROUNDS: Mapping[LoopKind, int] = {"stop_hook": 5, "goal": 5, "compaction": 3, "blocked_call": 5}
 """This many stalled rounds in a row are a runaway. Sound hooks often allow three tries."""
 SAME_TEXT: Mapping[LoopKind, int] = {"stop_hook": 25, "blocked_call": 10}
 """So are this many blocks with the very same reason, or of the very same call, however busy the model is."""
-_FEW_STEPS = 2
-"""A context that is full again after so few steps leaves no room for progress."""
 _KEPT_TEXTS = 32
 _KEPT_INSIDE = 8
 LONGEST_TEXT = 500
@@ -64,6 +64,8 @@ class Loop:
     """The hook's command, if the file itself holds it."""
     subject: str | None = None
     """A goal's objective, or why a call was blocked."""
+    shortfall: str | None = None
+    """What a goal still lacked when it was last judged."""
     fault: Fault | None = None
     """The hook failed, and `onFailure` made a block of that."""
     inferred: bool = False
@@ -118,11 +120,12 @@ class Loop:
         ended, self.round = self.round, None
         if ended is None:
             return
-        cramped = self.kind == "compaction" and ended.steps <= _FEW_STEPS and not cut_short
+        # A context that is full again after one step leaves no room for progress.
+        cramped = self.kind == "compaction" and ended.steps <= 1 and not cut_short
         stalled = cramped or not ended.new_calls
         self.stalled_rounds += stalled
         self._stalled_in_a_row = self._stalled_in_a_row + 1 if stalled else 0
-        if stalled or self.kind in ("stop_hook", "goal"):
+        if stalled or self.kind in SENDING_BACK:
             self.spent.steps += ended.steps
             self.spent.calls += ended.calls
             self.spent.new_calls += ended.new_calls
@@ -164,6 +167,9 @@ class Loop:
             "tokens": self.tokens,
             "inside": [inner.to_json() for inner in self.inside],
         }
+
+
+resolve_types(Loop)
 
 
 def keep_few(loops: list[Loop], loop: Loop, limit: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from turnflow.analysis.why import calls
-from turnflow.analysis.why.loops import LONGEST_TEXT, Loop
+from turnflow.analysis.why.loops import LONGEST_TEXT, SENDING_BACK, Loop
 from turnflow.analysis.why.turn import (
     CHARGE_ORDER,
     PROMPT,
@@ -59,6 +59,9 @@ class Tracker:
         self.turn: Turn | None = None
         self.copied_turns = 0
         self.runaways: list[Loop] = []
+        self.longest_loop: Loop | None = None
+        self.tokens = 0
+        self._number = 0
         self._agent = agent
         self._listener = listener
         self._commands = commands
@@ -76,11 +79,12 @@ class Tracker:
 
     def start_turn(self, record: Record, event: e.TurnStarted) -> None:
         self._finish_turn()
+        self._number += not event.inherited
         if event.inherited or event.turn_id in self._listener.left_out:
             self.copied_turns += 1
             return
         turn = self.turn = self.last = Turn(
-            number=self.last.number + 1 if self.last else 1,
+            number=self._number,
             id=event.turn_id,
             agent=self._agent,
             line=record.line,
@@ -112,6 +116,10 @@ class Tracker:
         self._settle_calls(turn, turn.line, None)
         self._watch.close_stop_hooks()
         self._continued = self._mail = None
+        self.tokens += turn.costs.tokens
+        for loop in turn.loops:
+            if loop.kind in SENDING_BACK and loop.count >= (self.longest_loop or loop).count:
+                self.longest_loop = loop
         if turn.chain:
             turn.chain.costs.add(turn.costs)
         if self._listener.ended(turn):
@@ -165,7 +173,8 @@ class Tracker:
         if "stop_hook" in kinds:
             self._block_stop(turn, [cause for cause in causes if cause.kind == "stop_hook"])
         if "goal" in kinds:
-            self._pursue_goal(turn, kinds["goal"].seq, kinds["goal"].text)
+            goal = kinds["goal"]
+            self._pursue_goal(turn, goal.seq, None).shortfall = goal.text and goal.text[:LONGEST_TEXT]
         if charged == "subagent" and turn.late_mail is None:
             mail = self._mail.event if self._mail else None
             if isinstance(mail, e.MailDelivered):

@@ -1,6 +1,7 @@
 """What is known of one turn."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Literal
 
 from attrs import define, field
@@ -220,6 +221,11 @@ class Turn:
             return "failed"
         return "interrupted" if isinstance(self.end, e.TurnInterrupted) else "unfinished"
 
+    @property
+    def seconds(self) -> float | None:
+        start, end = moment(self.time), moment(self.end_time)
+        return (end - start).total_seconds() if start and end else None
+
     def row(self) -> dict[str, Any]:
         """Flat, for a data frame."""
         tokens = tokens_json(self.tokens) or dict.fromkeys(("input", "cached", "output"))
@@ -267,6 +273,14 @@ class Turn:
             "tool_calls": self.tool_calls,
             "blocked_tools": self.blocked_tools,
         }
+
+
+def moment(time: str | None) -> datetime | None:
+    """A record's time, if it has a usable one."""
+    try:
+        return datetime.fromisoformat(time or "").astimezone()
+    except (ValueError, OverflowError, OSError):
+        return None
 
 
 def _hook_json(loop: Loop) -> dict[str, Any]:

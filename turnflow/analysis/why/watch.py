@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 
 from turnflow.analysis.why import calls
-from turnflow.analysis.why.loops import LONGEST_TEXT, Loop, LoopKind, keep_few
+from turnflow.analysis.why.loops import LONGEST_TEXT, SENDING_BACK, Loop, LoopKind, keep_few
 from turnflow.analysis.why.turn import Turn
 from turnflow.lifecycle.events import ToolCalled
 
@@ -29,9 +29,9 @@ class Watch:
             if len(self.loops) == _OPEN_LOOPS:
                 self._close(min(self.loops, key=lambda key: self.loops[key].count))
         loop.trigger(line, turn.number, text)
-        if kind in ("blocked_call", "compaction"):
+        if kind not in SENDING_BACK:
             for outer in self.loops.values():
-                if outer.round and outer.kind in ("stop_hook", "goal"):
+                if outer.round and outer.kind in SENDING_BACK:
                     outer.enclose(loop)
         self.loops[kind, identity] = loop
         keep_few(turn.loops, loop, _KEPT_IN_A_TURN)

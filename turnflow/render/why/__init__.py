@@ -5,19 +5,35 @@ from itertools import groupby
 
 from turnflow.analysis.why import Explanation, Loop, Turn
 from turnflow.analysis.why.links import subagent_file
+from turnflow.analysis.why.loops import SENDING_BACK
 from turnflow.analysis.why.turn import Costs
 from turnflow.errors import InputError
 from turnflow.render.hooks import AFTER_FAILURE, describe_fault, hook_name
 from turnflow.render.text import clip, labelled, paint, plural, safe
 from turnflow.render.why import loops
-from turnflow.render.why.answer import answer, leading_loop
+from turnflow.render.why.answer import answer, chain_of, leading_loop, looped, own_answer, plain_after
 from turnflow.render.why.ending import ending_advice, ending_rows, reason_of
-from turnflow.render.why.words import Rows, cost_table, excerpt, share_in_words, span, times, why_command
+from turnflow.render.why.words import (
+    Rows,
+    cost_table,
+    excerpt,
+    paragraphs,
+    share_in_words,
+    span,
+    times,
+    why_command,
+)
 
 _LOOPS_SHOWN = 4
 _SUBAGENTS_SHOWN = 5
 _OTHER_RUNAWAYS_SHOWN = 3
 _MANY_POLLS = 10
+_STARTERS = {
+    "goal": ", started by a goal",
+    "command": ", started by a command",
+    "task_notification": ", started by a background task",
+    "parent": ", started by its parent",
+}
 
 
 def render_why(explanation: Explanation, turn: int | None = None, every: bool = False) -> list[str]:
@@ -25,9 +41,15 @@ def render_why(explanation: Explanation, turn: int | None = None, every: bool = 
     if not explanation.turns and turn is None:
         return [_no_turns(explanation), *labelled(_file_rows(explanation))]
     if every:
-        return _paragraphs(_every_turn(explanation))
+        return paragraphs(_every_turn(explanation))
     chosen = choose_turn(explanation, turn)
-    return _paragraphs([*_one_turn(explanation, chosen), _elsewhere(explanation, chosen)])
+    earlier = _loops_elsewhere(explanation, chosen)
+    pointers = _pointers(explanation, earlier)
+    if turn is None and earlier and (headline := plain_after(chosen, earlier[0])):
+        # The pointer only repeats the headline, but for its command.
+        pointers[0] = "To see that loop:"
+        return paragraphs([*_one_turn(explanation, chosen, headline=headline), pointers])
+    return paragraphs([*_one_turn(explanation, chosen), pointers])
 
 
 def choose_turn(explanation: Explanation, number: int | None) -> Turn:
@@ -38,42 +60,46 @@ def choose_turn(explanation: Explanation, number: int | None) -> Turn:
     raise InputError(f"{explanation.path or 'the session'} has {has}, so there is no turn {number}")
 
 
-def _paragraphs(paragraphs: list[list[str]]) -> list[str]:
-    return [line for paragraph in paragraphs if paragraph for line in ("", *paragraph)][1:]
-
-
 def _no_turns(explanation: Explanation) -> str:
     if copied := explanation.copied_turns:
         return f"The session has no turn of its own, only {copied:,} copied from the session that it forked."
     return "The session has no turns yet."
 
 
-def _every_turn(explanation: Explanation) -> list[list[str]]:
-    paragraphs = [labelled(_file_rows(explanation), indent="")]
+def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
+    yield labelled(_file_rows(explanation), indent="")
     # The turns of a goal chain have one answer between them.
     for _, group in groupby(explanation.turns, key=lambda turn: id(turn.chain or turn)):
         *_, turn = group
         first = turn.chain.loop.first_turn if turn.chain else turn.number
-        title = span("Turn", first, turn.number)
-        paragraphs += _one_turn(explanation, turn, title)
+        yield from _one_turn(explanation, turn, span("Turn", first, turn.number))
     for turn in explanation.subagent_turns:
-        paragraphs += _one_turn(explanation, turn, f"Subagent {clip(turn.agent or '')}, turn {turn.number}")
-    return paragraphs
+        yield from _one_turn(explanation, turn, f"Subagent {clip(turn.agent or '')}, turn {turn.number}")
 
 
-def _one_turn(explanation: Explanation, turn: Turn, title: str | None = None) -> list[list[str]]:
-    chain = turn.chain if turn.chain and turn.chain.turns > 1 else None
-    costs, whose = (chain.costs, "the chain's") if chain else (turn.costs, "the turn's")
+def _one_turn(
+    explanation: Explanation, turn: Turn, title: str | None = None, headline: str | None = None
+) -> list[list[str]]:
+    chain = chain_of(turn)
+    costs = chain.costs if chain else turn.costs
+    whole, whose = (explanation.tokens, "the session's") if chain else (costs.tokens, "the turn's")
     shown = _loops_to_show(turn)
-    blocks = [loops.evidence(loop, explanation, costs.tokens, whose) for loop in shown]
+    blocks = [
+        loops.evidence(loop, explanation, next((outer for outer in shown if loop in outer.inside), None))
+        for loop in shown
+    ]
+    for loop, block in zip(shown, blocks, strict=True):
+        if loop.tokens and (loop.kind in SENDING_BACK or loop is leading_loop(turn)):
+            part = f", {share_in_words(loop.tokens, whole)} of {whose} tokens" if loop.tokens <= whole else ""
+            block.append(("cost", f"{loop.tokens:,} tokens{part}"))
     if (mail := turn.late_mail) and not chain:
-        sender = f" from {clip(mail.sender, 60)}" if mail.sender else ""
+        sender = f", from {clip(mail.sender, 60)}" if mail.sender else ""
         blocks.append([("message", excerpt(mail.text)), ("where", f"line {mail.line}{sender}")])
-    facts = _fact_rows(explanation, turn, alone=title is None)
+    facts = [*(_file_rows(explanation) if title is None else ()), *_fact_rows(explanation, turn)]
     # One call aligns the labels of all blocks.
     lines = iter(labelled(row for block in (*blocks, facts) for row in block))
     *evidence, closing = [[next(lines) for _ in block] for block in (*blocks, facts)]
-    headline = paint(answer(turn), "strong")
+    headline = paint(headline or answer(turn), "strong")
     return [
         [f"{paint(title, 'faint')}: {headline}" if title else headline],
         *evidence,
@@ -107,15 +133,14 @@ def _file_rows(explanation: Explanation) -> Rows:
     return rows
 
 
-def _fact_rows(explanation: Explanation, turn: Turn, *, alone: bool) -> Rows:
-    rows = _file_rows(explanation) if alone else []
+def _fact_rows(explanation: Explanation, turn: Turn) -> Rows:
+    rows = []
     start = f"{turn.number} of {explanation.turn_count}, " if turn.agent is None else ""
     start += f"from line {turn.line}"
-    if turn.started_by != "user":
-        start += ", started by " + {"parent": "its parent", "task_notification": "a background task"}.get(
-            turn.started_by, f"a {turn.started_by}"
-        )
+    start += _STARTERS.get(turn.started_by, "")
     rows.append(("turn", f"{start}: {excerpt(turn.prompt, 70)}" if turn.prompt else start))
+    if chain_of(turn):
+        rows.append(("", own_answer(turn)))
     if tokens := turn.tokens:
         rows.append(("tokens", f"{tokens.input:,} in ({tokens.cached:,} cached), {tokens.output:,} out"))
     elif turn.model_steps:
@@ -165,27 +190,28 @@ def _advice(explanation: Explanation, turn: Turn, shown: list[Loop], costs: Cost
     polls = sum(cost.steps for cost in costs.polling.values())
     polled = sum(cost.tokens for cost in costs.polling.values())
     if polls >= _MANY_POLLS and polled * 10 >= costs.tokens > 0:
-        yield (
-            f"Polling took {share_in_words(polled, costs.tokens)} of the tokens, as each poll sends the whole "
-            "context again. Ask for longer waits."
-        )
+        part = share_in_words(polled, costs.tokens)
+        yield f"Polling took {part} of the tokens: each poll sends the whole context. Ask for longer waits."
+    if "unknown" in costs.by_cause:
+        yield "`turnflow replay` shows all that the file holds between those steps."
 
 
-def _elsewhere(explanation: Explanation, turn: Turn) -> list[str]:
-    """The runaways that this turn's answer does not cover."""
-    others = [
-        loop
-        for loop in explanation.runaways
-        if loop.agent is not None or not loop.first_turn <= turn.number <= loop.last_turn
-    ]
+def _loops_elsewhere(explanation: Explanation, turn: Turn) -> list[Loop]:
+    """The runaways that this turn's answer does not cover; failing those, the longest harmless loop."""
+    found = explanation.runaways
+    if not found and explanation.longest_loop and not turn.costs.unasked_tokens:
+        found = [explanation.longest_loop]
+    return [loop for loop in found if loop.agent or not loop.first_turn <= turn.number <= loop.last_turn]
+
+
+def _pointers(explanation: Explanation, others: list[Loop]) -> list[str]:
     lines = []
     for loop in others[:_OTHER_RUNAWAYS_SHOWN]:
-        if loop.agent is None:
-            place = span("Turn", loop.first_turn, loop.last_turn)
-            command = why_command(explanation.path, loop.last_turn)
-        else:
-            place, command = f"Subagent {clip(loop.agent)}", f"{why_command(explanation.path)} --all"
-        lines += [paint(f"{place} looped: {loops.in_brief(loop)}.", "warn"), f"  {command}"]
+        command = why_command(explanation.path, None if loop.agent else loop.last_turn)
+        lines += [
+            paint(f"Elsewhere, {looped(loop)}.", "warn"),
+            f"  {command}{' --all' if loop.agent else ''}",
+        ]
     if more := others[_OTHER_RUNAWAYS_SHOWN:]:
         lines.append(f"--all shows {plural(len(more), 'more runaway')}.")
     return lines

@@ -5,7 +5,7 @@ from turnflow.analysis.why.turn import PROMPT, Chain
 from turnflow.render.text import plural
 from turnflow.render.why import loops
 from turnflow.render.why.ending import how_it_ended, reason_of
-from turnflow.render.why.words import listing, times
+from turnflow.render.why.words import listing, span, times
 
 _BECAUSE = {
     "user_input": "because the user typed while it ran",
@@ -15,15 +15,23 @@ _BECAUSE = {
     "async_hook": "because an async hook's context arrived",
     "subagent": "because a subagent's message arrived",
     "model_not_done": "because the model said that it had not finished",
-    "unknown": "for an unknown reason, of which the file holds no evidence",
+    "unknown": "for an unknown reason (the file holds no evidence)",
 }
+
+
+def chain_of(turn: Turn) -> Chain | None:
+    """One turn alone makes no chain."""
+    return turn.chain if turn.chain and turn.chain.turns > 1 else None
 
 
 def leading_loop(turn: Turn) -> Loop | None:
     """The loop that answers the question, if one does."""
-    if turn.chain and turn.chain.turns > 1:
-        return turn.chain.loop
-    runaways = [loop for loop in turn.loops if loop.is_runaway]
+    chain = chain_of(turn)
+    return chain.loop if chain else _own_runaway(turn)
+
+
+def _own_runaway(turn: Turn) -> Loop | None:
+    runaways = [loop for loop in turn.loops if loop.is_runaway and loop.first_turn == loop.last_turn]
     # A blocked call within a Stop loop is part of that loop's story.
     return max(
         runaways, key=lambda loop: (loop.kind != "blocked_call", loop.tokens, loop.count), default=None
@@ -31,9 +39,28 @@ def leading_loop(turn: Turn) -> Loop | None:
 
 
 def answer(turn: Turn) -> str:
-    if turn.chain and turn.chain.turns > 1:
-        return f"{_chain_answer(turn.chain)}."
+    chain = chain_of(turn)
+    return f"{_chain_answer(chain)}." if chain else own_answer(turn)
+
+
+def plain_after(turn: Turn, earlier: Loop) -> str | None:
+    """The answer for a last turn in which nothing happened, when something did before."""
+    if turn.model_steps != 1 or turn.chain or reason_of(turn) != "answered":
+        return None
+    return f"The last turn did not continue, but {looped(earlier)}."
+
+
+def looped(loop: Loop) -> str:
+    place = "a subagent" if loop.agent else span("turn", loop.first_turn, loop.last_turn)
+    verb = "ran away" if loop.is_runaway else "looped" if loop.count > 1 else "was sent back"
+    return f"{place} {verb}: {loops.in_brief(loop)}"
+
+
+def own_answer(turn: Turn) -> str:
+    """Whatever chain the turn is part of."""
     ending = how_it_ended(turn)
+    if turn.model_steps <= 1 and turn.status == "unfinished":
+        return f"The turn has {'one' if turn.model_steps else 'no'} model step, and no end on record."
     if not turn.model_steps:
         return f"The turn had no model step: {ending}."
     if turn.model_steps == 1:
@@ -62,9 +89,9 @@ def _chain_answer(chain: Chain) -> str:
 def _continued(turn: Turn) -> str:
     count = turn.model_steps - 1
     start = f"The turn continued {times(count)}"
-    lead = leading_loop(turn)
+    lead = _own_runaway(turn)
     if lead and lead.kind == "compaction":
-        return f"{start}, in a compaction loop: {loops.in_brief(lead)}"
+        return f"{start} in a compaction loop: {loops.in_brief(lead)}"
     if lead:
         part = "" if lead.spent.steps >= count else f", {max(lead.spent.steps, 1):,} of them"
         return f"{start}{part} because {loops.because(lead)}"
@@ -87,8 +114,8 @@ def _because(turn: Turn, kind: str, count: int) -> str:
         polls = sum(cost.steps for cost in turn.costs.polling.values())
         if polls == count:
             return "because the model polled for running work"
-        called = "because the model called " + ("a tool" if turn.tool_calls == 1 else "tools")
-        return f"{called} ({polls:,} only to poll)" if polls else called
+        called = "because the model called " + ("a tool" if count == 1 else "tools")
+        return f"{called} ({times(polls)} only to poll)" if polls else called
     if kind != "stop_hook":
         return _BECAUSE[kind]
     hooks = [loop for loop in turn.loops if loop.kind == "stop_hook"]

@@ -4,7 +4,7 @@ from turnflow.analysis.why import Turn
 from turnflow.lifecycle import events as e
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip
-from turnflow.render.why.words import Rows, excerpt
+from turnflow.render.why.words import Rows, duration, excerpt
 
 _COMPLETIONS = {
     "answered": "the model gave its answer",
@@ -53,6 +53,8 @@ def ending_rows(turn: Turn, *, is_last: bool) -> Rows:
         guess = "it is still running, or the agent was killed" if is_last else "the agent was probably killed"
         return [("ended", f"no end is on record: {guess}")]
     place = f"line {turn.end_line}" + (", inferred" if turn.end_inferred else "")
+    if (seconds := turn.seconds) and seconds >= 60:
+        place += f", after {duration(seconds)}"
     rows = [("ended", f"{how_it_ended(turn)} ({place})")]
     hooks: tuple[str, ...] = ()
     said = None

@@ -1,13 +1,15 @@
 """Words for a loop: what it is, the evidence, and the remedy."""
 
 from turnflow.analysis.why import Explanation, Loop
-from turnflow.analysis.why.links import command_on_disk
+from turnflow.analysis.why.links import command_on_disk, guards_on_disk
+from turnflow.analysis.why.loops import SENDING_BACK
 from turnflow.hooks.handler import split_hook_id
 from turnflow.render.hooks import describe_fault, hook_name
-from turnflow.render.text import clip, plural, safe
-from turnflow.render.why.words import Rows, excerpt, share_in_words, span, times
+from turnflow.render.text import clip, plural
+from turnflow.render.why.words import Rows, excerpt, span, times
 
 _REPEATS_SHOWN = 2
+_SUSPECTS = 3
 
 
 def blocked_inside(loop: Loop) -> Loop | None:
@@ -21,7 +23,9 @@ def in_brief(loop: Loop) -> str:
     """A clause that can stand alone."""
     count = times(loop.count)
     if loop.kind == "compaction":
-        return f"history was compacted {count}, with no progress in between"
+        part = "" if loop.stalled_rounds + 1 >= loop.count else f" {loop.stalled_rounds:,} of them"
+        progress = "no progress" if loop.spent.new_calls <= 1 else "no room for progress"
+        return f"history was compacted {count},{part} with {progress} in between"
     if loop.kind == "blocked_call":
         return f"a hook blocked {excerpt(loop.text or 'a call', 50)} {count}"
     if loop.kind == "goal":
@@ -55,33 +59,35 @@ def because(loop: Loop) -> str:
     return f"one {hook} kept blocking it" + (" with the same reason" if _has_one_text(loop) else "")
 
 
-def evidence(loop: Loop, explanation: Explanation, whole: int, of: str) -> Rows:
-    """`whole` is the tokens `of` a turn or a chain."""
-    rows = _subject_rows(loop, explanation)
+def evidence(loop: Loop, explanation: Explanation, outer: Loop | None) -> Rows:
+    """`outer` is the loop that this one lies in."""
+    rows = _subject_rows(loop, explanation, outer)
     where = f"{times(loop.count)}, {span('line', loop.first_line, loop.last_line)}"
     if loop.inferred:
         where += " (inferred)"
-    if loop.kind != "blocked_call":
+    if loop.kind in SENDING_BACK:
         where += f"; {_between(loop)}"
     rows.append(("where", where))
     if loop.is_runaway:
         repeats = loop.repeated_calls.most_common(_REPEATS_SHOWN)
         rows += [("repeats", f"{excerpt(call, 80)} ({times(count)})") for call, count in repeats]
-    if loop.tokens and (loop.is_runaway or loop.kind != "blocked_call"):
-        part = f", {share_in_words(loop.tokens, whole)} of {of} tokens" if loop.tokens <= whole else ""
-        rows.append(("cost", f"{loop.tokens:,} tokens{part}"))
     return rows
 
 
-def _subject_rows(loop: Loop, explanation: Explanation) -> Rows:
+def _subject_rows(loop: Loop, explanation: Explanation, outer: Loop | None) -> Rows:
     if loop.kind == "compaction":
-        return [("compacted", f"about every {plural(max(1, round(_steps_a_round(loop))), 'step')}")]
+        steps, calls = (round(n / max(1, loop.stalled_rounds)) for n in (loop.spent.steps, loop.spent.calls))
+        return [("between", f"about {plural(steps, 'step')} and {plural(calls, 'tool call')} each time")]
     if loop.kind == "goal":
-        rows = [("goal", excerpt(loop.subject or "(the file does not hold its text)"))]
+        rows = [
+            (name, excerpt(text))
+            for name, text in (("goal", loop.subject), ("unmet", loop.shortfall))
+            if text
+        ]
         if loop.text and (same := loop.texts[loop.text]) > 1:
             rows.append(("reply", f"{excerpt(loop.text, 80)} ({times(same)})"))
         return rows
-    hook = _hook_rows(loop, explanation)
+    hook = _hook_rows(loop, explanation.opening.cwd if explanation.opening else "", outer)
     said = "error" if loop.is_broken else "reason"
     if loop.kind == "blocked_call":
         call = excerpt(loop.text or "a call") + (" (among others)" if len(loop.texts) > 1 else "")
@@ -97,15 +103,22 @@ def _subject_rows(loop: Loop, explanation: Explanation) -> Rows:
     return [*hook, (said, excerpt(first, 160)), ("later", excerpt(last, 160))]
 
 
-def _hook_rows(loop: Loop, explanation: Explanation) -> Rows:
+def _hook_rows(loop: Loop, cwd: str, outer: Loop | None) -> Rows:
     if loop.hook is None:
         event = "PreToolUse" if loop.kind == "blocked_call" else "Stop"
-        return [("hook", f"a {event} hook; the file does not say which")]
+        suspects = guards_on_disk(outer.hook, cwd) if outer and outer.hook else []
+        return [
+            ("hook", f"a {event} hook; the file does not say which"),
+            *(
+                ("maybe", excerpt(f"{hook_name(hook.id)}: {hook.label}", 300))
+                for hook in suspects[:_SUSPECTS]
+            ),
+        ]
     rows = [("hook", clip(hook_name(loop.hook), 300))]
     if loop.command:
         rows.append(("command", excerpt(loop.command, 160)))
-    elif command := command_on_disk(loop.hook, explanation.opening.cwd if explanation.opening else ""):
-        rows.append(("command", f"{excerpt(command, 160)} (in the file now; it may have changed since)"))
+    elif command := command_on_disk(loop.hook, cwd):
+        rows.append(("command", f"{excerpt(command, 160)} (as the config is now; it may have changed since)"))
     return rows
 
 
@@ -115,14 +128,8 @@ def _between(loop: Loop) -> str:
     if not spent.calls:
         return f"no tool ran {when}"
     ran = f"{plural(spent.calls, 'tool call')} ran {when}"
-    if loop.kind == "compaction":
-        return f"{ran} in the {plural(loop.stalled_rounds, 'round')} without progress"
     repeats = spent.calls - spent.new_calls
-    return f"{ran}, {repeats:,} of them repeats or waits" if repeats else ran
-
-
-def _steps_a_round(loop: Loop) -> float:
-    return loop.spent.steps / max(1, loop.stalled_rounds)
+    return f"{ran} ({spent.new_calls or 'none'} new)" if repeats else ran
 
 
 def _has_one_text(loop: Loop) -> bool:
@@ -150,12 +157,20 @@ def remedy(loop: Loop) -> list[str]:
         ]
     if loop.kind == "goal":
         if blocked:
-            call = safe(excerpt(blocked.text or "the call", 50))
-            return [f"The goal is stuck on a call that a hook blocks. Let {call} through, or clear the goal."]
+            call = excerpt(blocked.text or "the call", 50)
+            return [
+                f"The goal is stuck on a call that a hook blocks. Let `{call}` through, or clear the goal."
+            ]
         return ["Clear the goal, or restate it so that the model can meet it or declare it blocked."]
     let_go = "should exit 0 when stop_hook_active is true"
     if blocked:
-        return [f"The two hooks work against each other. Let the call through, or the Stop hook {let_go}."]
+        return [
+            "The two hooks work against each other: one demands what the other forbids.",
+            f"Let the call through. Failing that, the Stop hook {let_go}.",
+        ]
     if loop.stalled_rounds * 2 < loop.count:
-        return ["The model kept working, yet the reason stayed the same. Give the hook a limit on its tries."]
+        return [
+            "The model kept working, yet it never satisfied the hook.",
+            f"Unless the loop is wanted, the hook needs a limit on its tries, or {let_go}.",
+        ]
     return [f"The hook {let_go}."]

@@ -1,7 +1,7 @@
 """Words and numbers that `why` and `scan` share."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 
 from turnflow.analysis.why.turn import Cost, Costs
@@ -59,6 +59,16 @@ def why_command(path: str | PathLike[str] | None, turn: int | None = None) -> st
     return f"turnflow why {safe(shlex.quote(file))}" + (f" --turn {turn}" if turn else "")
 
 
+def paragraphs(blocks: Iterable[Sequence[str]]) -> list[str]:
+    """The blocks that are not empty, with a blank line between them."""
+    return [line for block in blocks if block for line in ("", *block)][1:]
+
+
+def duration(seconds: float) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:,} h {minutes} min" if hours else f"{minutes} min"
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> list[str]:
     """`align` has a < or a > for each column."""
     widths = [max(len(row[column]) for row in (header, *rows)) for column in range(len(header))]
@@ -80,22 +90,22 @@ def cost_table(costs: Costs, *, cite: bool) -> list[str]:
         return [name, f"{cost.steps:,}", *tokens, "; ".join(filter(None, notes))]
 
     rows = []
-    for kind, cost in _ranked(costs.by_cause):
+    for kind, cost in ranked(costs.by_cause):
         shared = cost.times - cost.steps
-        note = f"joined another cause {times(shared)}" if shared else ""
+        note = f"{times(shared)}{' more' if cost.steps else ''} along with another cause" if shared else ""
         rows.append(row(CAUSE_NAMES[kind], cost, note))
         if kind == "tool_result":
-            tools = [(name, cost) for name, cost in _ranked(costs.by_tool) if cost.steps]
+            tools = [(name, cost) for name, cost in ranked(costs.by_tool) if cost.steps]
             rows += [row(f"  {clip(name, 40)}", cost) for name, cost in tools[:_TOOLS_SHOWN]]
             if others := [cost for _, cost in tools[_TOOLS_SHOWN:]]:
                 rows.append(row(f"  {plural(len(others), 'other tool')}", _sum(others)))
-            if polls := {name: cost for name, cost in _ranked(costs.polling) if cost.steps}:
-                rows.append(row("  polling", _sum(list(polls.values())), clip(", ".join(polls), 50)))
+            if polls := {name: cost for name, cost in ranked(costs.polling) if cost.steps}:
+                rows.append(row("  polling", _sum(list(polls.values())), clip(", ".join(polls), 60)))
     header = ["cause", "steps", *(["tokens", "share"] if whole else []), "from" if cite else ""]
     return table(header, rows, "<>>><" if whole else "<><")
 
 
-def _ranked(costs: Mapping[str, Cost]) -> list[tuple[str, Cost]]:
+def ranked(costs: Mapping[str, Cost]) -> list[tuple[str, Cost]]:
     return sorted(costs.items(), key=lambda item: (-item[1].tokens, -item[1].steps, item[0]))
 
 

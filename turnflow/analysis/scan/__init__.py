@@ -1,0 +1,99 @@
+"""Finds, among any number of sessions, those that ran away, and where the tokens went."""
+
+import os
+import stat
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from datetime import date, datetime, time
+from os import PathLike
+from pathlib import Path
+
+from turnflow.analysis.scan.copies import copied_turns
+from turnflow.analysis.scan.reading import Progress, Reading
+from turnflow.analysis.scan.result import ScanResult
+from turnflow.analysis.scan.summary import Job, Session, Skipped
+from turnflow.analysis.why.explanation import path_text
+from turnflow.analysis.why.turn import moment
+from turnflow.errors import InputError
+from turnflow.sources.folders import default_folders, session_files
+
+__all__ = ["ScanResult", "Session", "Skipped", "scan"]
+
+_CLOCK_SLACK_SECONDS = 24 * 3600
+
+
+def scan(
+    paths: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
+    *,
+    since: date | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    cache: bool = True,
+    progress: Progress | None = None,
+) -> ScanResult:
+    """Read the named files and folders, by default those of Codex, Claude Code and turnflow.
+
+    `since` keeps the sessions that were active then or later; without a time zone it is local time. The
+    files are read by `executor`, whose workers must see the same paths, or else by up to `jobs` processes.
+    """
+    named = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
+    for path in named:
+        if not os.path.lexists(path):
+            raise InputError(f"{path}: no such file or folder")
+    if since is not None and not isinstance(since, datetime):
+        since = datetime.combine(since, time())
+    stats, skipped = _survey(named or default_folders(), since)
+    reading = Reading(stats, None, jobs, executor, progress)
+    if cache:
+        from turnflow.analysis.scan.cache import Cache
+
+        reading.cache = Cache()
+    sessions: dict[Path, Session] = {}
+
+    def read(todo: list[Job]) -> None:
+        for result in reading.summaries(todo):
+            if isinstance(result, Skipped):
+                skipped.append(result)
+            elif since and (ended := moment(result.ended)) and ended.timestamp() < since.timestamp():
+                skipped.append(_older(result.path, since))
+            else:
+                sessions[result.path] = result
+
+    read([Job(path, bool(named)) for path in stats])
+    in_part = []
+    for session, copied, owner in copied_turns(list(sessions.values())):
+        del sessions[session.path]
+        if len(copied) < len(session.steps_by_turn):
+            in_part.append(Job(session.path, bool(named), copied))
+        else:
+            skipped.append(Skipped(session.path, "copy", f"its turns are counted in {path_text(owner.path)}"))
+    read(in_part)
+    ranked = sorted(
+        sessions.values(), key=lambda s: (-s.unasked_tokens, not s.runaway, -s.costs.tokens, s.path)
+    )
+    return ScanResult(ranked, sorted(skipped, key=lambda file: file.path))
+
+
+def _survey(paths: list[Path], since: datetime | None) -> tuple[dict[Path, os.stat_result], list[Skipped]]:
+    """The files that are worth opening, and the others."""
+    stats, skipped = {}, []
+    # A file that has not changed since then holds nothing later. The slack is for clocks that disagree.
+    stale = min(since.timestamp(), datetime.now().timestamp()) - _CLOCK_SLACK_SECONDS if since else 0
+    for path in dict.fromkeys(session_files(paths)):
+        try:
+            found = path.stat()
+        except OSError as error:
+            skipped.append(Skipped(path, "unreadable", f"cannot be read: {error.strerror}"))
+            continue
+        if not stat.S_ISREG(found.st_mode):
+            cause = "the folder cannot be listed" if stat.S_ISDIR(found.st_mode) else "it is no regular file"
+            skipped.append(Skipped(path, "unreadable", cause))
+        elif since and max(found.st_mtime, found.st_ctime) < stale:
+            skipped.append(_older(path, since))
+        else:
+            stats[path] = found
+    return stats, skipped
+
+
+def _older(path: Path, since: datetime) -> Skipped:
+    return Skipped(path, "older", f"it was last active before {since:%Y-%m-%d %H:%M}")

@@ -1,0 +1,69 @@
+"""Keeps each file's summary until the file, or the code that read it, changes.
+
+An entry is sealed with a digest of all that it depends on and of its own content. One that is stale or
+damaged fails the seal, and the file is simply read again.
+"""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import cattrs
+import orjson
+
+import turnflow
+from turnflow import places
+from turnflow.analysis.scan.summary import Job, Session
+
+_CODE = ("analysis/scan", "analysis/why", "sources", "lifecycle", "log", "hooks")
+SETTLED_NS = 20_000_000
+"""A file that changed so recently could change again within the same tick of its clock."""
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._folder = places.cache_folder() / "scan"
+        self._began = time.time_ns()
+        root = Path(turnflow.__file__).parent
+        sources = sorted(file for part in _CODE for file in (root / part).rglob("*.py"))
+        self._code = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()
+        self._converter = cattrs.Converter(detailed_validation=False)
+        self._converter.register_unstructure_hook(Path, lambda _: "")
+
+    def get(self, job: Job, stat: os.stat_result) -> Session | None:
+        try:
+            seal, _, body = self._entry(job).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        if seal != self._seal(job, stat, body):
+            return None
+        session = self._converter.structure(orjson.loads(body), Session)
+        session.path = job.path
+        return session
+
+    def put(self, job: Job, stat: os.stat_result, session: Session) -> None:
+        """`stat` is from before the file was read. A cache that cannot be written only costs time."""
+        if self._began - stat.st_ctime_ns < SETTLED_NS:
+            return
+        with suppress(OSError, orjson.JSONEncodeError):
+            body = orjson.dumps(self._converter.unstructure(session))
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self._entry(job), "wb", opener=places.open_private) as entry:
+                entry.write(self._seal(job, stat, body) + b"\n" + body)
+
+    def _entry(self, job: Job) -> Path:
+        name = hashlib.sha256(os.fsencode(os.path.abspath(job.path))).hexdigest()[:32]
+        return self._folder / (f"{name}-part" if job.left_out else name)
+
+    def _seal(self, job: Job, stat: os.stat_result, body: bytes) -> bytes:
+        facts = (
+            self._code,
+            stat.st_ino,
+            stat.st_size,
+            stat.st_mtime_ns,
+            stat.st_ctime_ns,
+            sorted(job.left_out),
+        )
+        return hashlib.sha256(ascii(facts).encode() + body).hexdigest().encode()

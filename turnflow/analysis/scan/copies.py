@@ -1,0 +1,28 @@
+"""Decides in which file a turn counts, when several hold it."""
+
+from collections.abc import Iterator, Sequence
+
+from turnflow.analysis.scan.summary import Session
+
+
+def copied_turns(sessions: Sequence[Session]) -> Iterator[tuple[Session, frozenset[str], Session]]:
+    """Each session that holds turns of others, the ids of those turns, and one of the others.
+
+    A turn counts where it has the most steps, since a copy may have been taken while it ran. Among equals it
+    goes to the session that fell silent first, as a parent does when it is forked, and to its fullest file.
+    """
+    silent: dict[str, str] = {}
+    for session in sessions:
+        silent[session.id] = max(silent.get(session.id, ""), session.ended or "")
+    ordered = sorted(
+        sessions,
+        key=lambda s: (bool(s.forked_from or s.parent), silent[s.id], -s.model_steps, -s.turns, s.path),
+    )
+    owners: dict[str, Session] = {}
+    for session in ordered:
+        for turn, steps in session.steps_by_turn.items():
+            if steps > owners.setdefault(turn, session).steps_by_turn[turn]:
+                owners[turn] = session
+    for session in ordered:
+        if copied := [turn for turn in session.steps_by_turn if owners[turn] is not session]:
+            yield session, frozenset(copied), owners[copied[0]]

@@ -1,0 +1,165 @@
+"""One file in a few numbers. This is the part of a scan that runs on a worker."""
+
+from collections.abc import Container, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import define, field, frozen
+
+from turnflow.analysis.why.explanation import explain_file, path_text
+from turnflow.analysis.why.loops import Loop
+from turnflow.analysis.why.tracker import Listener
+from turnflow.analysis.why.turn import Cost, Costs, Tokens, Turn, cost_of, tokens_json
+from turnflow.errors import TurnflowError
+from turnflow.lifecycle.events import SessionOpened
+from turnflow.sources import open_session
+
+SkipCode = Literal["unreadable", "scripted", "older", "copy"]
+UNNAMED_HOOK = "unnamed"
+_KEPT_RUNAWAYS = 10
+
+
+@frozen
+class Skipped:
+    path: Path
+    code: SkipCode
+    reason: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {"file": path_text(self.path), "code": self.code, "reason": self.reason}
+
+
+@define(kw_only=True)
+class Session:
+    """The turns of one file that are not counted in another."""
+
+    path: Path
+    id: str = ""
+    program: str = ""
+    scripted: bool = False
+    cwd: str = ""
+    parent: str | None = None
+    forked_from: str | None = None
+    started: str | None = None
+    ended: str | None = None
+    """The time of its last record."""
+    turns: int = 0
+    copied_turns: int = 0
+    model_steps: int = 0
+    tool_calls: int = 0
+    blocked_tools: int = 0
+    tokens: Tokens = field(factory=Tokens)
+    unasked_tokens: int = 0
+    """Those of steps that no person or tool asked for, and all else that its runaways spent."""
+    costs: Costs = field(factory=Costs)
+    by_hook: dict[str, Cost] = field(factory=dict)
+    """Each Stop hook's blocks, and the work that they set off."""
+    runaways: list[Loop] = field(factory=list)
+    """The costliest few."""
+    runaway_count: int = 0
+    worst_turn: int | None = None
+    """The one to look at first."""
+    problems: list[tuple[int, str]] = field(factory=list)
+    problem_count: int = 0
+    steps_by_turn: dict[str, int] = field(factory=dict, repr=False)
+    """By the turn's id, which tells copies."""
+
+    @property
+    def runaway(self) -> bool:
+        return bool(self.runaways)
+
+    def row(self) -> dict[str, Any]:
+        """Flat, for a data frame."""
+        tokens = tokens_json(self.tokens) or {}
+        return {**self._plain_fields(), **{f"{name}_tokens": count for name, count in tokens.items()}}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self._plain_fields(),
+            "tokens": tokens_json(self.tokens),
+            "runaways": [loop.to_json() for loop in self.runaways],
+            **self.costs.to_json(),
+            "by_hook": {hook: cost.to_json() for hook, cost in self.by_hook.items()},
+            "problems": [{"line": line, "message": message} for line, message in self.problems],
+        }
+
+    def _plain_fields(self) -> dict[str, Any]:
+        names = (
+            *("program", "cwd", "parent", "forked_from", "started", "ended", "turns", "copied_turns"),
+            *("model_steps", "tool_calls", "blocked_tools", "unasked_tokens", "runaway", "runaway_count"),
+            *("worst_turn", "problem_count"),
+        )
+        return {"file": path_text(self.path), "session_id": self.id, **{n: getattr(self, n) for n in names}}
+
+
+class _Adder(Listener):
+    wants_continuations = False
+
+    def __init__(self, session: Session, left_out: Container[str]) -> None:
+        self.left_out = left_out
+        self._session = session
+        self._worst = (0, 0)
+
+    def ended(self, turn: Turn) -> bool:
+        session = self._session
+        session.started = session.started or turn.time
+        session.steps_by_turn[turn.id] = turn.model_steps
+        session.model_steps += turn.model_steps
+        session.tool_calls += turn.tool_calls
+        session.blocked_tools += turn.blocked_tools
+        session.costs.add(turn.costs)
+        if turn.tokens:
+            session.tokens.add(turn.tokens)
+        for loop in turn.loops:
+            if loop.kind == "stop_hook":
+                cost = cost_of(session.by_hook, loop.hook or UNNAMED_HOOK, loop.first_line)
+                cost.times += loop.count
+                cost.steps += loop.spent.steps
+                cost.tokens += loop.tokens
+        if turn.agent is None:
+            session.turns += 1
+            if (weight := (turn.costs.unasked_tokens, turn.costs.tokens)) >= self._worst:
+                self._worst, session.worst_turn = weight, turn.number
+        return False
+
+
+@frozen
+class Job:
+    path: Path
+    with_scripted: bool
+    left_out: frozenset[str] = frozenset()
+    """Turns that are counted in other files."""
+
+
+def scripted_run(path: Path) -> Skipped:
+    return Skipped(path, "scripted", "it is a scripted run, which counts only if it is named")
+
+
+def summarize_all(jobs: Sequence[Job]) -> list[Session | Skipped]:
+    return [_summarize(job) for job in jobs]
+
+
+def _summarize(job: Job) -> Session | Skipped:
+    session = Session(path=job.path)
+    try:
+        with open_session(job.path) as file:
+            session.scripted = file.origin == "scenario"
+            if session.scripted and not job.with_scripted:
+                return scripted_run(job.path)
+            found = explain_file(file, _Adder(session, job.left_out))
+    except TurnflowError as error:
+        reason = str(error).removeprefix(f"{job.path}: ").replace(f"{job.path}:", "line ", 1)
+        return Skipped(job.path, "unreadable", path_text(reason))
+    except OSError as error:
+        return Skipped(job.path, "unreadable", f"cannot be read: {error.strerror}")
+    opening = found.opening or SessionOpened(session_id="")
+    session.id, session.program, session.cwd = opening.session_id, file.program, opening.cwd
+    session.parent, session.forked_from = opening.parent, opening.forked_from
+    session.ended, session.copied_turns = found.last_time, found.copied_turns
+    session.problems, session.problem_count = found.problems, found.problem_count
+    session.runaways, session.runaway_count = found.runaways[:_KEPT_RUNAWAYS], len(found.runaways)
+    session.unasked_tokens = session.costs.unasked_tokens + sum(r.spent.asked_tokens for r in found.runaways)
+    if found.runaways:
+        worst = found.runaways[0]
+        session.worst_turn = worst.last_turn if worst.agent is None else session.worst_turn
+    return session

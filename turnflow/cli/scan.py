@@ -1,0 +1,62 @@
+"""Rank sessions by the tokens spent on steps that no person or tool asked for, and flag the runaways.
+It runs nothing, and changes none of your files."""
+
+import argparse
+from datetime import datetime
+from pathlib import Path
+
+from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn
+from turnflow.cli.why import warn_of_damage
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        type=Path,
+        metavar="PATH",
+        help="files and folders (default: those of Codex, Claude Code and turnflow)",
+    )
+    parser.add_argument(
+        "--since", type=_date, metavar="DATE", help="only sessions that were active since, as in 2026-06-01"
+    )
+    parser.add_argument(
+        "--top", type=positive, default=10, metavar="N", help="sessions to show (default: 10)"
+    )
+    parser.add_argument("--jobs", type=positive, metavar="N", help="processes to use (default: one per core)")
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
+    add_json_option(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from turnflow.analysis.scan import scan
+    from turnflow.analysis.why.explanation import no_sessions_found
+    from turnflow.render.progress import progress_bar
+
+    with progress_bar("Scanning") as progress:
+        result = scan(
+            args.paths, since=args.since, jobs=args.jobs, cache=not args.no_cache, progress=progress
+        )
+    for session in result.sessions:
+        warn_of_damage(session.path, session.problems, session.problem_count)
+    refused = [file for file in result.skipped if file.code == "unreadable" and file.path in args.paths]
+    for file in refused:
+        warn(f"{file.path}: {file.reason}")
+    if not (args.paths or result.sessions or result.skipped):
+        warn(no_sessions_found())
+    if args.json:
+        print_json(result.to_json())
+    else:
+        from turnflow.render.scan import render_scan
+
+        print_lines(render_scan(result, args.top))
+    return 2 if refused and not result.sessions else 0
+
+
+def _date(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError, OSError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a date like 2026-06-01 or 2026-06-01T14:30"
+        ) from None
