@@ -165,7 +165,8 @@ class _Rollout:
         script = f"const r = await tools.{name}({{{literal}}});\ntext(r.output);"
         yield self.item("custom_tool_call", status="completed", call_id=call_id, name="exec", input=script)
         if not polls:
-            ran = {"command": ["/bin/bash", "-lc", args["cmd"]], "aggregated_output": output, "exit_code": 0}
+            ran = {"command": ["/bin/bash", "-lc", args["cmd"]], "cwd": "file:///home/user/project"}
+            ran |= {"status": "completed", "aggregated_output": output, "exit_code": 0}
             yield self.shown("CommandExecution", f"exec-{source.id()}", **ran)
         parts = ["Script completed\nWall time 0.1 seconds\nOutput:\n", output]
         yield self.item(

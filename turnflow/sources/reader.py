@@ -105,4 +105,4 @@ class Reader(ABC):
         self.narrator.gap("damaged_line")
 
 
-_WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
+_WRONG_SHAPE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)

@@ -1,10 +1,10 @@
 """A set that forgets, so that memory does not grow with the file."""
 
-_GENERATION = 50_000
+_GENERATION = 20_000
 
 
 class Recent:
-    """Remembers at least the last 50,000 keys."""
+    """Remembers at least the last 20,000 keys."""
 
     def __init__(self) -> None:
         self._new: set[int] = set()

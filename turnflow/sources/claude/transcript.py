@@ -1,7 +1,7 @@
 """Reads a Claude Code transcript, in the order of the file: its parent links branch and restart."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +29,9 @@ _COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command
 _COMMAND_OUTPUT = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
 _PROMPT_STOPPED = "Operation stopped by hook:"
 _PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
+_EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>")
+_COMMAND_TOOLS = ("Skill", "SlashCommand")
+_INTERLEAVED_RESPONSES = 4
 _STOP_EVENTS = ("Stop", "SubagentStop")
 
 
@@ -40,6 +43,7 @@ class TranscriptReader(Reader):
         self._queue = Queue()
         self._rows = Recent()
         self._responses = Recent()
+        self._latest_responses: deque[str] = deque(maxlen=_INTERLEAVED_RESPONSES)
         self._has_main_rows = False
         self._has_prompt_ids = False
         self._cut_off_line: int | None = None
@@ -78,11 +82,7 @@ class TranscriptReader(Reader):
         if message.get("model") == "<synthetic>":
             self._synthetic(row, text_of(message.get("content")))
             return
-        response = string(message.get("id")) or f"line-{narrator.line}"
-        step = narrator.step
-        if step is None or step.response_id != response:
-            # The row of an earlier response can only add its calls.
-            step = None if self._responses.repeats(response) else self._begin_step(row, response)
+        step = self._step_of(row, string(message.get("id") or row.get("requestId")) or None)
         content = message["content"]
         if step:
             if counts := message.get("usage"):
@@ -91,17 +91,31 @@ class TranscriptReader(Reader):
                 step.text = text
             if message.get("stop_reason") == "max_tokens":
                 self._cut_off_line = narrator.line
-        if narrator.turn and type(content) is list:
+        if narrator.turn and narrator.turn.steps and type(content) is list:
             for block in content:
                 if block["type"] == "tool_use":
                     self._calls.open(narrator.turn, block)
 
-    def _begin_step(self, row: Row, response: str) -> Step:
+    def _step_of(self, row: Row, response: str | None) -> Step | None:
+        """None for a late row of an earlier response, which can only add its calls."""
+        step, turn = self.narrator.step, self.narrator.turn
+        if response is None:  # some proxies give no ids
+            is_answered = turn and any(call.id not in turn.open_calls for call in turn.last_calls)
+            return step if step and not step.response_id and not is_answered else self._begin_step(row, None)
+        if step and step.response_id == response:
+            return step
+        key = f"{row.get('sessionId')} {response}"
+        if key in self._latest_responses:
+            return None
+        self._latest_responses.append(key)
+        return self._begin_step(row, response, is_copy=self._responses.repeats(key))
+
+    def _begin_step(self, row: Row, response: str | None, *, is_copy: bool = False) -> Step:
         narrator, turns = self.narrator, self._turns
         turn = turns.current(row)
         if not turn.steps:
-            turns.note_first_step(row)
-        if self._cut_off_line:
+            turns.note_first_step(row, is_copy=is_copy)
+        if self._cut_off_line and turn.steps:
             narrator.add_cause("max_tokens", self._cut_off_line)
         while self._queue.taken:
             text, place = self._queue.taken.popleft()
@@ -132,10 +146,11 @@ class TranscriptReader(Reader):
             if not self._calls.answer(result, row) and self.damaged:
                 self.narrator.note_lost_call()
         parts = texts(content)
-        if not results:
+        if results:
+            if parts and parts[-1].startswith(INTERRUPTED):
+                self.narrator.end_turn(e.TurnInterrupted())
+        elif not (len(parts) == len(content) and all(part.startswith(_EDITOR_CONTEXT) for part in parts)):
             self._user_text(row, "\n".join(parts))
-        elif parts and parts[-1].startswith(INTERRUPTED):
-            self.narrator.end_turn(e.TurnInterrupted())
 
     def _user_text(self, row: Row, text: str) -> None:
         narrator, turns, turn = self.narrator, self._turns, self.narrator.turn
@@ -156,6 +171,8 @@ class TranscriptReader(Reader):
                 turns.start(row, "task_notification")
             narrator.emit(e.MailDelivered(text=text))
         elif command := _COMMAND.match(text):
+            if turn and any(call.name in _COMMAND_TOOLS for call in turn.last_calls):
+                return  # the model ran it
             # The row of /compact is written after the boundary, which has opened its turn.
             if not (
                 command[1] == turns.command == "/compact" and turn and turn.compacted and not turn.prompted
@@ -174,6 +191,8 @@ class TranscriptReader(Reader):
             self._turns.stops.add_feedback(text, narrator.place, is_goal=bool(row.get("goalNotMet")))
         elif text.startswith("Output token limit hit"):
             self._cut_off_line = self._cut_off_line or narrator.line
+        else:
+            self._turns.note_meta(row, text)
 
     def _queue_operation(self, row: Row) -> None:
         self._queue.apply(row, self.narrator.place)

@@ -5,7 +5,7 @@ from collections import deque
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Settings, StartedBy
 from turnflow.sources.claude.stops import Stops
-from turnflow.sources.narrator import Narrator, SeenTurn
+from turnflow.sources.narrator import Narrator, Place, SeenTurn
 from turnflow.sources.rows import Row, mapping, string
 
 _MAX_EARLY_EVENTS = 100
@@ -23,11 +23,14 @@ class Turns:
         """The slash command that opened the turn."""
         self._narrator = narrator
         self._session_id: str | None = None
+        self._prompt_id: object = None
+        self._wake_up: tuple[Row, str, Place] | None = None
         self._early: deque[e.Event] = deque(maxlen=_MAX_EARLY_EVENTS)
 
-    def start(self, row: Row, started_by: StartedBy) -> SeenTurn:
+    def start(self, row: Row, started_by: StartedBy, at: Place | None = None) -> SeenTurn:
         narrator = self._narrator
-        self.end()
+        self.end(at=at)
+        self._prompt_id, self._wake_up = row.get("promptId"), None
         self._enter_session(row)
         self.stops, self.error, self.command = Stops(), None, None
         is_older = bool(self.opened_at and "" < string(row.get("timestamp")) < self.opened_at)
@@ -36,51 +39,64 @@ class Turns:
             started_by="parent" if self.is_subagent and started_by == "user" else started_by,
             inherited=is_older or "forkedFrom" in row,
         )
-        turn = narrator.start_turn(start, inferred="turnPosition" not in row)
+        turn = narrator.start_turn(start, "turnPosition" not in row, at)
         while self._early:
-            narrator.emit(self._early.popleft())
+            narrator.emit(self._early.popleft(), at=at)
         return turn
 
     def current(self, row: Row) -> SeenTurn:
-        """The open turn, even if its start is not in the file."""
+        """The turn that a new step belongs to, even if its start is not in the file."""
+        if self._wake_up:
+            meta, text, place = self._wake_up
+            self.start(meta, "task_notification", place)
+            self._narrator.emit(e.MailDelivered(text=text), at=place)
         if self._narrator.turn:
             return self._narrator.turn
         turn = self.start(row, "user")
         self._narrator.gap("missing_start")
         return turn
 
+    def note_meta(self, row: Row, text: str) -> None:
+        """A scheduled prompt is such a row, under a new prompt id. It starts a turn if a step follows."""
+        turn = self._narrator.turn
+        is_new = row.get("promptId", self._prompt_id) != self._prompt_id
+        if turn is None or (is_new and turn.steps and not turn.last_calls):
+            self._wake_up = self._wake_up or (row, text, self._narrator.place)
+
     def put_off(self, event: e.ContextAdded | e.HistoryCompacted) -> None:
         """It comes between turns, and so belongs to the next."""
         self._early.append(event)
 
-    def note_first_step(self, row: Row) -> None:
+    def note_first_step(self, row: Row, *, is_copy: bool) -> None:
         """Its row is the first to name the model, and to say who asked for it."""
         narrator = self._narrator
         narrator.amend(e.SessionOpened, model=string(row["message"].get("model")))
         if self.command:
             narrator.amend(e.TurnStarted, started_by="user")
+        if is_copy:
+            narrator.amend(e.TurnStarted, inherited=True)
         asker = string(row.get("requestSessionId"))
         if asker and asker != row.get("sessionId"):
             narrator.amend(e.TurnStarted, inherited=True)
             narrator.amend(e.SessionOpened, source="fork", forked_from=asker)
         narrator.settle()
 
-    def end(self, *, stated: bool = False) -> None:
+    def end(self, *, stated: bool = False, at: Place | None = None) -> None:
         turn = self._narrator.turn
         if turn is None:
             return
+        ending: e.TurnEnded
         if self.error is not None:
-            self._narrator.end_turn(e.TurnFailed(error=self.error))
+            ending, stated = e.TurnFailed(error=self.error), True
         elif self.stops.ending:
-            self._narrator.end_turn(self.stops.ending)
+            ending, stated = self.stops.ending, True
         elif turn.started_by == "command" and not turn.steps:
-            self._narrator.end_turn(
-                e.TurnCompleted(reason="compacted" if turn.compacted else "answered"), True
-            )
+            ending = e.TurnCompleted(reason="compacted" if turn.compacted else "answered")
         elif stated or (turn.steps and not turn.last_calls):
-            self._narrator.end_turn(e.TurnCompleted(), inferred=not stated)
+            ending = e.TurnCompleted()
         else:
-            self._narrator.end_turn(e.TurnAbandoned(), inferred=True)
+            ending = e.TurnAbandoned()
+        self._narrator.end_turn(ending, not stated, at)
 
     def reject_prompt(self, reason: str) -> None:
         hook_said = reason or None

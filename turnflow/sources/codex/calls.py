@@ -13,7 +13,7 @@ from turnflow.sources.codex.scripts import InnerCall, Script, run_in
 from turnflow.sources.codex.tools import command_line, modernise, tool_name
 from turnflow.sources.narrator import LOOK_AHEAD, Narrator, SeenCall, SeenTurn
 from turnflow.sources.recent import Recent
-from turnflow.sources.rows import Row, mapping, string, text_of, texts
+from turnflow.sources.rows import Row, mapping, string, texts
 
 _RUNNING = re.compile(r"Script running with cell ID (\S+)")
 _SCRIPT_ERROR = "Script error:\n"
@@ -105,8 +105,10 @@ class Calls:
 
     def _follow_script(self, call: SeenCall, output: str, content: Any) -> None:
         cell = str(mapping(call.args).get("cell_id"))
-        script = next((s for s in reversed(self._scripts) if s.call == call.id or s.cell == cell), None)
-        if script is None:
+        for script in reversed(self._scripts):
+            if script.call == call.id or script.cell == cell:
+                break
+        else:
             return
         if running := _RUNNING.match(output):
             script.cell = running[1]
@@ -114,10 +116,9 @@ class Calls:
         refusal = None
         if output.startswith("Script failed"):
             # Both markers, and in the last part: a script can print the phrase itself.
-            last = text_of(content).rpartition("\n" + _SCRIPT_ERROR) if type(content) is str else None
-            error = _SCRIPT_ERROR + last[2] if last else texts(content)[-1]
-            if error.startswith(_SCRIPT_ERROR):
-                refusal = outputs.refusal_in(error.removeprefix(_SCRIPT_ERROR))
+            before, marker, error = texts(content)[-1].partition(_SCRIPT_ERROR)
+            if marker and (not before or type(content) is str):
+                refusal = outputs.refusal_in(error)
         self._end_script(script, completed=output.startswith("Script completed"), refusal=refusal)
 
     def _end_script(self, script: Script, *, completed: bool, refusal: outputs.Refusal | None = None) -> None:

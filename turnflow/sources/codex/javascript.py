@@ -1,65 +1,92 @@
 """Finds the tool calls in a code-mode script without running it. Only literal arguments can be known."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
-_STRING = r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|`(?:[^`\\]++|\\.)*+`?"""
-_LANDMARK = re.compile(
-    rf"tools\.(\w++)\s*+\(|(?:const|let|var)\s++(\w++)\s*+=\s*+({_STRING})(?=\s*+;|[ \t]*+\n(?!\s*+[+.]))"
-    rf"|{_STRING}|//[^\n]*+|/\*.*?(?:\*/|\Z)",
+_STRING_OR_COMMENT = re.compile(
+    r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|`(?:[^`\\]++|\\.)*+`?|//[^\n]*+|/\*.*?(?:\*/|\Z)""",
     re.DOTALL,
 )
-_TOKEN = re.compile(rf"\s*+(?:({_STRING})|([\w.$-]++)(\s*+:)?|([][{{}}:,)]))", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,5})\}|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _INTERPOLATION = re.compile(r"(?<!\\)(?:\\\\)*+\$\{")
+_COMPUTED = "computed"  # which is no JSON
+
+# The patterns below see a script's outline, in which the nth string stands as "n".
+_CALL_OR_CONSTANT = re.compile(
+    r'\btools\.(\w++)\s*+\((?=([^()]*+)\)|)|\bconst\s++(\w++)\s*+=\s*+("\d++")(?=\s*+;|[ \t]*+\n(?!\s*+[+.]))'
+)
+_TOKEN = re.compile(r'"\d++"|[\w.$-]++|\S')
+_MAX_OUTLINE = 20_000
 
 
 def tool_calls(script: str) -> list[tuple[str, Any]]:
     """Each `tools.name(argument)` in the order of the text. An argument that is computed gives None."""
+    strings: list[str] = []
+
+    def set_aside(found: re.Match[str]) -> str:
+        if found[0][0] == "/":
+            return " "
+        strings.append(found[0])
+        return f'"{len(strings) - 1}"'
+
+    outline = _STRING_OR_COMMENT.sub(set_aside, script)
+    return [(name, _fill(template, strings)) for name, template in _templates(outline[:_MAX_OUTLINE])]
+
+
+@lru_cache(maxsize=256)  # Models write the same few scripts over and over.
+def _templates(outline: str) -> list[tuple[str, list[str | int]]]:
     calls = []
     constants: dict[str, str] = {}
-    for found in _LANDMARK.finditer(script):
-        if found[1]:
-            calls.append((found[1], _argument(script, found.end(), constants)))
-        elif found[2]:
-            constants[found[2]] = found[3]
+    for found in _CALL_OR_CONSTANT.finditer(outline):
+        name, argument, constant, value = found.groups()
+        if constant:
+            constants[constant] = value
+        else:
+            calls.append((name, _template(_COMPUTED if argument is None else argument, constants)))
     return calls
 
 
-def _argument(script: str, position: int, constants: dict[str, str]) -> Any:
-    """Writes the literal again as JSON. What is no literal then fails to parse."""
-    json: list[str] = []
-    while token := _TOKEN.match(script, position):
-        position = token.end()
-        quoted, word, colon, mark = token.groups()
-        if mark:
-            if mark in "]})" and json and json[-1] == ",":
-                json.pop()
-            if mark == ")":
-                try:
-                    return orjson.loads(" ".join(json) or "{}")
-                except orjson.JSONDecodeError:
-                    return None
-            json.append(mark)
-        elif colon:
-            json.append(f'"{word}":')
-        elif quoted or word in constants:
-            if word and json and json[-1] in ("{", ",") and json[0] == "{" and "[" not in json[-64:]:
-                json.append(f'"{word}":')  # {cmd} is short for {cmd: cmd}
-            json.append(_as_json(quoted or constants[word]))
-        else:
-            json.append(word.replace("_", ""))
+def _template(argument: str, constants: dict[str, str]) -> list[str | int]:
+    """A literal as pieces of JSON, with the number of a string in its place."""
+    tokens = _TOKEN.findall(argument) or ["{", "}"]
+    pieces: list[str | int] = []
+    brackets = [""]
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        if token in ("{", "["):
+            brackets.append(token)
+        elif token in ("}", "]") and brackets[-1]:
+            brackets.pop()
+        elif token == "," and after in ("}", "]", ""):
+            continue
+        elif brackets[-1] == "{" and before in ("{", ",") and token[0] != '"':
+            pieces.append(f'"{token}"')
+            if after == ":":
+                continue
+            pieces.append(":")  # {cmd} is short for {cmd: cmd}
+        token = constants.get(token, token)
+        pieces.append(
+            int(token[1:-1]) if len(token) > 2 and token[0] == '"' else f"{token.replace('_', '')} "
+        )
+    return pieces
+
+
+def _fill(template: list[str | int], strings: list[str]) -> Any:
+    # Most strings are JSON as they stand.
+    for convert in (str, _as_json):
+        try:
+            return orjson.loads("".join([convert(strings[p]) if isinstance(p, int) else p for p in template]))
+        except orjson.JSONDecodeError:
+            continue
     return None
 
 
 def _as_json(literal: str) -> str:
-    if literal[0] == '"' and "\\" not in literal:
-        return literal
     if literal[0] == "`" and _INTERPOLATION.search(literal):
-        return "computed"
+        return _COMPUTED
     text = _ESCAPE.sub(_unescape, literal[1:-1])
     whole_pairs = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return orjson.dumps(whole_pairs).decode()

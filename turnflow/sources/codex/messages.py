@@ -11,7 +11,10 @@ from turnflow.sources.narrator import Place
 from turnflow.sources.rows import Row, mapping, string, texts
 
 _HOOK_PROMPT = re.compile(r'\s*<hook_prompt hook_run_id="([^"]*)">(.*)</hook_prompt>\s*', re.DOTALL)
-_INJECTED = re.compile(r"\s*(?:<(?:[a-z]+_[a-z_]+|permissions|skill|tools)[ >]|# AGENTS\.md instructions)")
+_INJECTED = re.compile(
+    r"\s*(?:<(?:[a-z]+_[a-z_]+|app-context|permissions|skill|tools)[ >]|# AGENTS\.md instructions"
+    r"|(?:Approved command prefix|(?:Allowed|Denied) network rule) saved)"
+)
 _GOAL = (
     '<codex_internal_context source="goal"',
     "<goal_context>",

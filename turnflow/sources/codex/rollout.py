@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.values import Settings
+from turnflow.lifecycle.values import Block, Settings
 from turnflow.sources.codex import skim
 from turnflow.sources.codex.calls import Calls
 from turnflow.sources.codex.messages import Message
@@ -31,6 +31,7 @@ class RolloutReader(Reader):
         self._ordinal = -1
         self._last_payload: Any = None
         self._has_input_events = False
+        self._input_event_lost = False
         self._unclaimed: Message | None = None
         """A message in the user's role. Only the next record tells whether a person typed it."""
         self._handlers: dict[Any, Callable[[Row], object]] = {
@@ -108,8 +109,8 @@ class RolloutReader(Reader):
 
     def lose_line(self) -> None:
         super().lose_line()
-        if self._unclaimed:
-            self._resolve(input_event_lost=True)
+        self._turns.steps.lost_line = True
+        self._input_event_lost = self._unclaimed is not None
 
     def finish(self) -> None:
         self._resolve()
@@ -129,6 +130,8 @@ class RolloutReader(Reader):
 
     def _turn_context(self, context: Row) -> None:
         self._turns.steps.sealed = True
+        if self.damaged and self.narrator.turn is None and "turn_id" in context:
+            self._turns.start(context)  # in place of a lost `task_started`
         if self.narrator.unsettled and type(self.narrator.unsettled[0].event) is e.SessionOpened:
             policy: Any = context.get("approval_policy")
             settings = Settings(
@@ -171,7 +174,7 @@ class RolloutReader(Reader):
         self._resolve()
         message = Message.from_item(item, self.narrator.place)
         if role == "user":
-            self._unclaimed = message
+            self._unclaimed, self._input_event_lost = message, False
         else:
             self._turns.take_developer(message)
 
@@ -182,7 +185,7 @@ class RolloutReader(Reader):
         self._unclaimed = None
         self._turns.prompt(text)
 
-    def _resolve(self, *, input_event_lost: bool = False) -> None:
+    def _resolve(self) -> None:
         """No input event followed the message. The oldest files have none, nor has a subagent's copy."""
         message, self._unclaimed = self._unclaimed, None
         if message is None:
@@ -193,7 +196,7 @@ class RolloutReader(Reader):
             return
         awaits_prompt = bool(turn and not turn.prompted and not turn.steps)
         is_bare = not turns.marked and not self._has_input_events
-        if is_bare or awaits_prompt or input_event_lost or "user.text" in message.labels:
+        if is_bare or awaits_prompt or self._input_event_lost or "user.text" in message.labels:
             turns.prompt(message.text, inferred=True, at=message.place)
 
     def _agent_message(self, item: Row) -> None:
@@ -210,13 +213,24 @@ class RolloutReader(Reader):
             self._calls.runs_are_recorded = True
             self._user_input(text_of(item.get("content")))
         elif kind == "HookPrompt":
-            self._resolve()
+            self._hook_prompt(item)
         elif kind == "SubAgentActivity":
             self._calls.note_activity(item)
         elif kind == "Plan":
             self._turns.planned = True
         elif kind == "EnteredReviewMode":
             self._turns.started_by("command")
+
+    def _hook_prompt(self, item: Row) -> None:
+        """It repeats the message before it, and so can stand in for a lost one."""
+        if self._unclaimed:
+            self._resolve()
+        elif self.damaged and self.narrator.turn and not self.narrator.turn.causes:
+            blocks = [
+                Block(hook=string(part["hookRunId"]), reason=string(part["text"]))
+                for part in item["fragments"]
+            ]
+            self.narrator.block_stop(blocks, self.narrator.place)
 
     # Steps and calls
 
@@ -244,9 +258,8 @@ class RolloutReader(Reader):
             self._calls.answer(call, item.get("output"))
         elif item.get("name") == "goal_objective":
             self._turns.objective = text_of(item.get("output"))
-        elif self.damaged and "call_id" in item:
-            steps.sealed = not steps.usage_came_first
-            self.narrator.note_lost_call()
+        elif self.damaged and "call_id" in item and self.narrator.turn:
+            steps.take_stray_output(self.narrator.turn)
 
     def _usage_record(self, record: Row) -> None:
         if self._unclaimed:

@@ -53,7 +53,7 @@ def run_in(item: Row) -> Run | None:
     return None
 
 
-@define
+@define(eq=False)
 class Script:
     call: str
     sites: list[InnerCall]

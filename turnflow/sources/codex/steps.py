@@ -22,7 +22,10 @@ class Steps:
         self._inherits_totals = inherits_totals
         self._total: Row | None = None
         self._last_response: str | None = None
+        self._last_step: Step | None = None
         self.has_usage_records = False
+        self.lost_line = False
+        """Since the last usage."""
         self.sealed = False
         """The next model item belongs to a new step."""
         self.usage_came_first = False
@@ -34,7 +37,7 @@ class Steps:
         """The step that a model item belongs to."""
         step = self._narrator.step
         if step is None or self.sealed:
-            step = self._narrator.begin_step(turn)
+            step = self._last_step = self._narrator.begin_step(turn)
             self.sealed = self.usage_came_first = self.answered = False
         return step
 
@@ -58,7 +61,9 @@ class Steps:
             return None
         if not self._awaits_usage():
             inherited = previous is None and (self._inherits_totals or total != info["last_token_usage"])
-            if inherited or self.has_usage_records:
+            # If the count of the last step was on a damaged line, this is its repeat.
+            belated = self._last_step is not None and self._last_step.usage is None
+            if inherited or belated or self.has_usage_records:
                 return None
         usage = usage_in(info["last_token_usage"])
         return usage if usage.input else None
@@ -83,11 +88,19 @@ class Steps:
             received = e.SummaryReceived(text=step.text or "", usage=step.usage, response_id=step.response_id)
             self._narrator.emit(received, inferred=not named, at=step.place)
 
+    def take_stray_output(self, turn: SeenTurn) -> None:
+        """Its call was on a damaged line, which may have been all that the step has shown so far."""
+        if self.lost_line and not self.has_usage_records:
+            self.current(turn)
+        self.sealed, self.lost_line = not self.usage_came_first, False
+        self._narrator.note_lost_call()
+
     def cut_off(self) -> None:
         """The request in flight was cancelled. A response that it had only begun is no step."""
         step = self._narrator.step
         if step and not (step.usage or step.has_calls or self.answered):
             self._narrator.withdraw_step()
+            self._last_step = None
 
     def _awaits_usage(self) -> bool:
         step = self._narrator.step
@@ -99,6 +112,6 @@ class Steps:
             self.sealed = True
             step = self.current(turn)
         step.usage, step.response_id = usage, response
-        self.sealed = True
+        self.sealed, self.lost_line = True, False
         if step.has_calls:
             self._narrator.finish_step()

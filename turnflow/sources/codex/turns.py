@@ -78,6 +78,8 @@ class Turns:
             self._open(self.thread.derive_turn_id(text), stated=False, at=at)
         self.current()
         self._narrator.accept_prompt(text, inferred, at)
+        if self.marked:
+            self._narrator.settle()
 
     def mail(self, sender: str, text: str, at: Place, *, is_notice: bool = False) -> None:
         narrator, turn = self._narrator, self._narrator.turn
