@@ -96,11 +96,11 @@ class Declaration:
 def events_of_file(data: Any, place: Place = ()) -> Any:
     """The `hooks` value of a hooks.json, or of such an object in a plugin's manifest."""
     top = record(data, place, FILE_FIELDS)
-    for key in top:
-        if key not in FILE_FIELDS:
-            fix = 'Move the events into "hooks": {...}.' if key in EVENTS else "Remove it."
-            cause = f'Codex knows no top-level key "{key}", only "hooks" and "description"'
-            raise ShapeError((*place, key), cause, fix)
+    if unknown := [key for key in top if key not in FILE_FIELDS]:
+        names = ", ".join(f'"{key}"' for key in unknown[:10])
+        cause = f'Codex takes only "hooks" and "description" at the top level, not {names}'
+        fix = 'Move the events into "hooks": {...}.' if unknown[0] in EVENTS else f"Remove {names}."
+        raise ShapeError((*place, unknown[0]), cause, fix)
     return top.get("hooks", {})
 
 
@@ -123,7 +123,7 @@ def _read_group(event: HookEvent, value: Any, place: Place) -> Iterator[Declarat
     group = record(value, place, GROUP_FIELDS)
     matcher = group.get("matcher") if EVENTS[event].matches_on else None
     handlers = [
-        Declaration(event=event, matcher=matcher, place=at, written=_checked(written, at))
+        Declaration(event=event, matcher=matcher, place=at, written=checked_handler(written, at))
         for index, written in enumerate(group.get("hooks", ()))
         for at in [(*place, "hooks", index)]
     ]
@@ -141,7 +141,8 @@ def _read_group(event: HookEvent, value: Any, place: Place) -> Iterator[Declarat
             yield handler
 
 
-def _checked(value: Any, place: Place) -> Mapping[str, Any]:
+def checked_handler(value: Any, place: Place) -> Mapping[str, Any]:
+    """Raises ShapeError for a handler that costs Codex the whole file."""
     kind = record(value, place, _TYPE, "type")["type"]
     written = record(value, place, HANDLER_FIELDS[kind], "command", "server", "tool")
     if kind == "command" and {"commandWindows", "command_windows"} <= written.keys():

@@ -41,6 +41,11 @@ def discover(
     return hooks
 
 
+def list_hooks(cwd: Path, *, home: Path | None = None, system: Path = SYSTEM) -> HookSet:
+    """Like `discover`, but it lists the hooks even where a session would refuse to start."""
+    return survey(load_config(cwd, home, system))
+
+
 def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
     """What Codex's `hooks/list` reports for a config that has loaded."""
     files = hook_files(config)

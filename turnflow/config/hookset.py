@@ -29,17 +29,19 @@ class ListedHook:
     enabled: bool = True
     codex_trust: Trust = "untrusted"
     changed: tuple[str, ...] = ()
-    """Its scripts that differ from their pins, or the record of those pins if that is damaged."""
+    """Its scripts that differ from their pins."""
+    damaged_pins: Path | None = None
+    """The record of its pins, if that cannot be read."""
     baseline: tuple[Path, str] | None = None
     """The file of `.hook-trust` that its approval calls for and that is not there yet, and its content."""
 
     @property
     def trust(self) -> Trust:
-        return "modified" if self.changed else self.codex_trust
+        return "modified" if self.changed or self.damaged_pins else self.codex_trust
 
     @property
     def runs(self) -> bool:
-        return self.runs_in_codex and not self.changed
+        return self.runs_in_codex and self.trust != "modified"
 
     @property
     def runs_in_codex(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import frozen
 
-from turnflow.config.documents import ShapeError
+from turnflow.config.documents import Number, ShapeError
 from turnflow.config.lines import Place
 
 
@@ -53,7 +53,7 @@ def _expect(value: Any, place: Place, kind: Kind) -> Any:
         return value
     found = next(
         (other.name for other in (TABLE, LIST) if other.accepts(value)),
-        json.dumps(value, default=str, ensure_ascii=False)[:60],
+        value.text if isinstance(value, Number) else json.dumps(value, default=str, ensure_ascii=False)[:60],
     )
     raise ShapeError(place, f"{_name(place)} is {found}", f"Make it {kind.name}.")
 

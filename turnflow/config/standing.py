@@ -7,6 +7,7 @@ from attrs import evolve
 
 from turnflow.config.hookset import ListedHook
 from turnflow.config.layers import Config
+from turnflow.config.pins import DamagedPinsError, PinRecord, current_scripts, pins_for
 from turnflow.config.plugins import Plugin
 from turnflow.hooks.handler import Pin
 
@@ -22,7 +23,22 @@ def judged(hook: ListedHook, state: Mapping[str, Any], config: Config) -> Listed
     hook = evolve(hook, codex_trust="trusted" if fits else "modified")
     if hook.file.plugin:
         hook = _held_to_bundle(hook, hook.file.plugin, state.get("trusted_content_hash"))
-    return hook
+    return _held_to_scripts(hook, config) if hook.codex_trust == "trusted" else hook
+
+
+def _held_to_scripts(hook: ListedHook, config: Config) -> ListedHook:
+    record = PinRecord(config.user.path, hook.key)
+    try:
+        approved = record.read(hook.hash)
+    except DamagedPinsError:
+        return evolve(hook, damaged_pins=record.path, definition=evolve(hook.definition, modified=True))
+    if not approved:
+        return hook
+    current = current_scripts(hook.definition, config.cwd)
+    pins = pins_for(current, approved)
+    changed = tuple(pin.path for pin in pins if pin.digest != current[pin.path])
+    definition = evolve(hook.definition, pins=hook.definition.pins + pins, modified=bool(changed))
+    return evolve(hook, changed=changed, definition=definition)
 
 
 def _held_to_bundle(hook: ListedHook, plugin: Plugin, approved: str | None) -> ListedHook:

@@ -1,0 +1,160 @@
+"""Does the command resolve? It is read, never run."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from attrs import frozen
+
+from turnflow.analysis.doctor.consequences import consequence
+from turnflow.analysis.doctor.finding import Finding, Severity, Site
+from turnflow.config.projects import checkout_root
+from turnflow.config.scripts import Named, is_common_runtime, named_by
+from turnflow.hooks.handler import Handler
+
+_GIT_ROOT = '"$(git rev-parse --show-toplevel)"'
+_NEVER_SET = re.compile(r"(?:CLAUDE_|CODEX_|CURSOR_|GEMINI_|FACTORY_)(?:PROJECT|PLUGIN|WORKSPACE)_\w+")
+_HOME_PATH = re.compile(
+    r"""(?<![\w.}/)~-])(?<![\w})]["'])"""
+    r"""(?:/(?:Users|home)/(?!Shared/|linuxbrew/)[^/\s"'$*]+|/root|[A-Z]:[\\/]+Users[\\/]+[^\\/"'%$]+)(?=[\\/])"""
+)
+_EXIT_IF_MISSING: dict[str | None, int] = {
+    **dict.fromkeys(("python", "perl", "dash", "uv"), 2),
+    **dict.fromkeys((None, "bash", "zsh", "ksh"), 127),
+    **dict.fromkeys(("pwsh", "powershell"), 64),
+}
+
+
+@frozen(kw_only=True)
+class Setting:
+    """Where a hook runs, and who else runs it."""
+
+    cwd: Path
+    root: Path
+    """The folder that relative paths were likely written for."""
+    roams: bool
+    """Whether sessions in other folders load the hook too."""
+    shared: bool
+    """Whether other people get the same file."""
+    on_this_machine: bool
+    """False for a file checked alone, which may be meant for a machine with other programs."""
+
+
+def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[Finding]:
+    # The doctor may itself be run by an agent that sets what Codex does not.
+    environment = {name: value for name, value in os.environ.items() if not _is_never_set(name)}
+    named = list(dict.fromkeys(named_by(hook, setting.cwd, environment, _is_never_set)))
+    scripts = [item for item in named if item.kind == "script"]
+    present = [item for item in scripts if os.path.exists(item.path)]
+    for item in scripts:
+        if item in present:
+            yield from _unusable(site, hook, item)
+        # Where another script is there, the one that is not may be a first choice with a fallback.
+        elif (item.certain and item.decides) or (not present and (item.certain or item.unset)):
+            yield _missing(site, hook, item, setting)
+            break
+    for item in named:
+        if item.kind == "program" and item.certain and not shutil.which(item.path, path=item.search_path):
+            yield _not_on_path(site, hook, item, setting)
+            break
+    if relative := next((item for item in present if item.relative and item.certain), None):
+        yield _relative(site, hook, relative, setting)
+    yield from _personal(site, hook, setting)
+
+
+def _is_never_set(name: str) -> bool:
+    return name in ("PLUGIN_ROOT", "PLUGIN_DATA") or _NEVER_SET.fullmatch(name) is not None
+
+
+def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> Finding:
+    outcome = _outcome(hook, script, _exit_if_missing(script.runner))
+    if script.unset:
+        name = script.unset[0]
+        in_plugin = hook.plugin_root is not None
+        scope = " outside a plugin" if "PLUGIN" in name and not in_plugin else ""
+        instead = "${PLUGIN_DATA}" if name.endswith("DATA") else "${PLUGIN_ROOT}"
+        fix = f"Write {instead if in_plugin and 'PLUGIN' in name else _GIT_ROOT} in place of ${name}."
+        message = f"Codex does not set ${name}{scope}, so the path expands to {script.path}. {outcome}"
+        return site.finding("error" if script.certain else "warning", "unset-variable", message, fix)
+    severity: Severity = "error" if script.decides else "warning"
+    relative = os.path.relpath(script.path, setting.cwd) if script.relative else None
+    if relative and os.path.exists(setting.root / relative):
+        message = (
+            f"{relative} is relative to {setting.root}, but hooks run in the session's folder, "
+            f"where {script.path} is missing. {outcome}"
+        )
+        return site.finding(severity, "relative-path", message, _anchored(hook, relative, setting))
+    message = f"{script.path} is missing. {outcome}"
+    return site.finding(severity, "script-missing", message, "Create it, or correct the path.")
+
+
+def _unusable(site: Site, hook: Handler, script: Named) -> Iterator[Finding]:
+    if script.runner is not None or not script.certain:
+        return
+    path = shlex.quote(script.path)
+    if not os.path.isfile(script.path) or not os.access(script.path, os.X_OK):
+        message = f"{script.path} is not executable. {_outcome(hook, script, 126)}"
+        fix = f"chmod +x {path}" if os.path.isfile(script.path) else "Name a script, not a folder."
+        yield site.finding("error", "script-not-executable", message, fix)
+    elif os.access(script.path, os.R_OK):
+        with open(script.path, "rb") as file:
+            first = file.readline(256)
+        if first.startswith(b"#!") and first.endswith(b"\r\n"):
+            message = f"{script.path} has CRLF line endings, which break its #! line. "
+            fix = "Save it with LF line endings."
+            yield site.finding("error", "script-crlf", message + _outcome(hook, script, 127), fix)
+
+
+def _not_on_path(site: Site, hook: Handler, program: Named, setting: Setting) -> Finding:
+    severity: Severity = "error" if setting.on_this_machine else "warning"
+    if not program.decides or (not setting.on_this_machine and is_common_runtime(program.path)):
+        severity = "note"
+    message = f"{program.path} is not on this machine's PATH. {_outcome(hook, program, 127)}"
+    is_beside = os.path.isfile(setting.root / program.path)
+    fix = _anchored(hook, program.path, setting) if is_beside else "Install it, or give its full path."
+    return site.finding("error" if is_beside else severity, "program-missing", message, fix)
+
+
+def _relative(site: Site, hook: Handler, script: Named, setting: Setting) -> Finding:
+    relative = os.path.relpath(script.path, setting.cwd)
+    outcome = _outcome(hook, script, _exit_if_missing(script.runner))
+    message = (
+        f"{relative} is relative to the session's folder, so it is missing when Codex starts in a "
+        f"subfolder or anywhere else. {outcome}"
+    )
+    severity: Severity = "warning" if setting.roams else "note"
+    return site.finding(severity, "relative-path", message, _anchored(hook, relative, setting))
+
+
+def _anchored(hook: Handler, relative: str, setting: Setting) -> str:
+    if hook.plugin_root:
+        return f'Write "${{PLUGIN_ROOT}}"/{shlex.quote(relative)}.'
+    checkout = checkout_root(setting.root)
+    if checkout and setting.shared:
+        return f"Write {_GIT_ROOT}/{shlex.quote(os.path.relpath(setting.root / relative, checkout))}."
+    return f"Write {shlex.quote(str(setting.root / relative))}."
+
+
+def _personal(site: Site, hook: Handler, setting: Setting) -> Iterator[Finding]:
+    command, own = hook.command or "", str(Path.home())
+    found = _HOME_PATH.search(command)
+    home = found[0] if found else own if f"{own}/" in command else None
+    if home and setting.shared:
+        message = f"The command names one person's folder, {home}, so it fails for everyone else."
+        start = "${PLUGIN_ROOT}" if hook.plugin_root else _GIT_ROOT
+        yield site.finding("warning", "personal-path", message, f'Start the path from {start} or "$HOME".')
+
+
+def _outcome(hook: Handler, item: Named, exit_code: int) -> str:
+    if not (item.decides and item.certain):
+        return f"The command hides that, so that part of this {hook.event} hook never runs, in silence."
+    return f"The command exits {exit_code}. {consequence(hook, exit_code, quiet=item.quiet)}"
+
+
+def _exit_if_missing(runner: str | None) -> int:
+    if runner == "sh":  # dash on Debian and Ubuntu, bash on macOS and most others
+        return 2 if os.path.realpath(shutil.which("sh") or "sh").endswith(("dash", "busybox")) else 127
+    return _EXIT_IF_MISSING.get(runner, 1)

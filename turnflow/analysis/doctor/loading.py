@@ -1,0 +1,119 @@
+"""The first links of the chain: does Codex look at the file, and does the file load?"""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from turnflow.analysis.doctor.finding import Finding, Site, declared_count, never_run
+from turnflow.config.discovery import declared_twice
+from turnflow.config.documents import ConfigError, Document
+from turnflow.config.files import HookFile, inline_files
+from turnflow.config.layers import Config
+from turnflow.config.plugins import Plugin
+
+
+def refused(error: ConfigError) -> Finding:
+    message = f"{error.cause}. Codex refuses to load its config, so no hook runs."
+    return Finding("config-invalid", "error", str(error.path), error.line, message, error.fix)
+
+
+def dropped(file: HookFile, error: ConfigError) -> Finding:
+    message = f"{error.cause}. Codex drops the whole file: {never_run(declared_count(file))}."
+    return Finding("file-dropped", "error", str(error.path), error.line, message, error.fix)
+
+
+def skipped(file: HookFile, config: Config, files: Sequence[HookFile]) -> Finding | None:
+    """Why Codex passes over the file. None if it does not, or if nothing is lost by that."""
+    site, layer, plugin = Site(file.document, file.place), file.layer, file.plugin
+    lost = never_run(declared_count(file))
+    match file.skipped:
+        case "feature-off" | "plugins-off":
+            switch = config.switched_off("hooks" if file.skipped == "feature-off" else "plugins")
+            assert switch is not None
+            name = ".".join(map(str, switch[1]))
+            fix = "Ask the administrator to remove it." if switch[0] is config.requirements else "Remove it."
+            message = f"{name} = false turns the feature off, so Codex skips {file.document.path}: {lost}."
+            return Site(*switch).finding("error", file.skipped, message, fix)
+        case "managed-only":
+            message = f"{config.requirements.path} sets allow_managed_hooks_only, so {lost}."
+            return site.finding("error", file.skipped, message, "Ask the administrator to adopt the hooks.")
+        case "project-untrusted" if layer:
+            table = f"[projects.{json.dumps(str(layer.untrusted), ensure_ascii=False)}]"
+            message = f"The project {layer.untrusted} is not trusted, so Codex skips this file: {lost}."
+            fix = (
+                f'If you trust the project, set trust_level = "trusted" under {table} in {config.user.path}.'
+            )
+            return site.finding("error", file.skipped, message, fix)
+        case "worktree-copy" if layer and layer.hooks_folder:
+            main = layer.hooks_folder / file.path.name
+            if not file.error and any(other.path == main and other.events == file.events for other in files):
+                return None
+            message = (
+                f"In a linked worktree Codex reads {main} instead, and this copy differs: it never runs."
+            )
+            return site.finding("error", file.skipped, message, "Bring the change into the main checkout.")
+        case "plugin-disabled" if plugin:
+            place = ("plugins", plugin.id, "enabled")
+            message = f"The plugin {plugin.id} is disabled, so {lost}."
+            return Site(config.origin(place), place).finding(
+                "note", file.skipped, message, "Set enabled = true."
+            )
+        case "plugin-broken" if plugin:
+            return next(manifest_findings(plugin))
+    return None
+
+
+def manifest_findings(plugin: Plugin) -> Iterator[Finding]:
+    manifest = plugin.manifest
+    if isinstance(manifest, ConfigError):
+        message = f"{manifest.cause}. Codex ignores the plugin {plugin.name}, so its hooks never run."
+        yield Finding("plugin-broken", "error", str(manifest.path), manifest.line, message, manifest.fix)
+        return
+    declared = plugin.declared("hooks")
+    items = declared if isinstance(declared, list) else [] if declared is None else [declared]
+    site = Site(manifest, ("hooks",))
+    if all(isinstance(item, str) for item in items):
+        # Codex falls back on the default file, which may be the one that was meant.
+        for item in (item for item in items if not plugin.path_of(item) and item != "hooks/hooks.json"):
+            message = f'Codex ignores the hooks path "{item}", so the hooks there never run.'
+            yield site.finding(
+                "error", "plugin-hooks-ignored", message, "Start it with ./, inside the plugin."
+            )
+    elif error := next((file.error for file in inline_files(plugin) if file.error), None):
+        message = f"{error.cause}. Codex ignores the manifest's hooks, so they never run."
+        yield Finding("plugin-hooks-ignored", "error", str(error.path), error.line, message, error.fix)
+
+
+def unhashable(file: HookFile) -> Finding | None:
+    if file.plugin is None or not isinstance(file.plugin.bundle, OSError):
+        return None
+    lost = never_run(len(file.declarations))
+    message = f"Codex cannot hash the plugin ({file.plugin.bundle}), so {lost}."
+    fix = "Put a plain, readable copy in its place."
+    return Site(file.document, file.place).finding("error", "plugin-unhashable", message, fix)
+
+
+def notices(file: HookFile, *, required: bool = False) -> Iterator[Finding]:
+    """Codex's own warnings."""
+    for notice in file.notices:
+        ending = " Codex refuses to start without it." if required else " It never runs."
+        message = f"{notice.message[0].upper()}{notice.message[1:]}.{ending if notice.skips else ''}"
+        site = Site(file.document, notice.place)
+        yield site.finding("error" if notice.skips else "warning", notice.code, message, notice.fix)
+
+
+def side_by_side(files: Sequence[HookFile]) -> Iterator[Finding]:
+    for one, other in declared_twice(files):
+        message = f"Hooks are declared both here and in {one.path}. Codex runs both sets, and warns of it."
+        yield Site(other.document, other.place).finding(
+            "note", "both-forms", message, "Keep them in one file."
+        )
+
+
+def nothing_declared(document: Document, config: Config | None) -> Finding:
+    if config is None:
+        message, fix = "This file declares no hooks.", 'Put them under "hooks", by event.'
+    else:
+        folders = ", ".join(str(layer.hooks_folder) for layer in config.layers if layer.hooks_folder)
+        message = f"No hooks are declared. Codex reads hooks.json and config.toml in: {folders}."
+        fix = f"Put them in {config.home / 'hooks.json'}, or in .codex/hooks.json in the project."
+    return Site(document).finding("note", "no-hooks", message, fix)

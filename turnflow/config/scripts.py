@@ -1,0 +1,237 @@
+"""Which programs and scripts a hook's command names. It is read, never run; "cannot tell" is an answer."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Literal
+
+from attrs import evolve, frozen
+
+from turnflow.config.shell import DOUBT, HERE, UNKNOWN, UNSET, Shell, Step, UnreadableError, joined, plain
+from turnflow.hooks.handler import Handler
+
+_MAX_COMMAND = 2**17
+"""Linux starts no shell with a longer argument."""
+_SUFFIXES = (
+    *(".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts"),
+    *(".rb", ".pl", ".php", ".lua", ".ps1"),
+)
+_BUILT_IN = frozenset(
+    "[ [[ : break builtin cd continue declare echo eval exit export false function hash kill let local "  # noqa: SIM905
+    "printf pwd read readonly return shift shopt test trap true type ulimit umask unset wait".split()
+)
+_IMPORT = re.compile(r"""\b(?:require|import|run_path)\s*\(\s*["']([^"'\n]*[/.][^"'\n]*)["']\s*\)""")
+
+
+@frozen
+class _Syntax:
+    valued: tuple[str, ...] = ()
+    """Options that take the next word."""
+    inline: str = "$^"
+    """A pattern for the options after which the code, or a module's name, follows in place of a script."""
+    verbs: tuple[str, ...] = ()
+
+
+_SHELL = _Syntax(("-o", "-O", "-euo", "-eo", "-uo", "--rcfile"), r"-[a-z]*c[a-z]*")
+_NODE = _Syntax(("-r", "--require", "--import", "--loader", "--env-file"), r"-[ep]+|--eval|--print|--run")
+_INTERPRETERS: Mapping[str, _Syntax] = {
+    **dict.fromkeys(("sh", "bash", "zsh", "dash", "ksh"), _SHELL),
+    **dict.fromkeys(("node", "nodejs", "tsx", "ts-node"), _NODE),
+    **dict.fromkeys(("ruby", "perl", "lua"), _Syntax(("-I", "-r", "-M"), r"-[a-z]*[eE]")),
+    **dict.fromkeys(("pwsh", "powershell"), _Syntax(("-ExecutionPolicy",), r"(?i)-(c|command|enc\w*)")),
+    **dict.fromkeys((".", "source"), _Syntax()),
+    "python": _Syntax(("-W", "-X"), r"-[A-Za-z]*[cm]"),
+    "php": _Syntax(("-d", "-c"), "-r"),
+}
+# Each starts the command that follows its own options.
+_PREFIXES: Mapping[str, _Syntax] = {
+    **dict.fromkeys(("exec", "command", "nohup", "time", "setsid"), _Syntax(inline="-[vV]")),
+    "env": _Syntax(("-u",), "-[SC].*|--chdir.*"),
+    "nice": _Syntax(("-n",)),
+    "timeout": _Syntax(("-k", "-s")),
+}
+# The same, but in an environment of its own, and it may take a script directly.
+_UV = (
+    "--with",
+    "--python",
+    "-p",
+    "--project",
+    "--directory",
+    "--extra",
+    "--group",
+    "--env-file",
+    "--package",
+)
+_LAUNCHERS: Mapping[str, _Syntax] = {
+    "uv": _Syntax(_UV, "-m|--module", ("run",)),
+    **dict.fromkeys(("poetry", "pipenv", "pdm", "hatch", "pixi", "bun", "deno"), _Syntax((), "-e", ("run",))),
+    **dict.fromkeys(("npx", "bunx", "uvx"), _Syntax(("-p", "--package", "--from", "--with"), "-c")),
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bundle", "mise"), _Syntax((), "-c", ("exec", "dlx", "x"))),
+}
+
+
+@frozen(kw_only=True)
+class Named:
+    kind: Literal["program", "script"]
+    """A program is looked up on PATH."""
+    path: str
+    """A script's absolute path, or a program's name."""
+    runner: str | None = None
+    """The interpreter or launcher that opens the script. None if it is executed itself."""
+    relative: bool = False
+    """Whether the path depends on the folder that the session starts in."""
+    unset: tuple[str, ...] = ()
+    """Variables in the path that expand to nothing."""
+    certain: bool = True
+    """Whether each run of the command needs it."""
+    decides: bool = True
+    """Whether its failure is the hook's exit code."""
+    quiet: bool = False
+    """Whether its complaints may be kept from the hook's stderr."""
+    search_path: str | None = None
+
+
+def named_by(
+    handler: Handler,
+    cwd: Path,
+    environment: Mapping[str, str] = os.environ,
+    is_unset: Callable[[str], bool] = lambda _: False,
+) -> list[Named]:
+    """What the handler starts in a session in `cwd`. `is_unset` says which variables are surely unset."""
+    if len(handler.shell_line) > _MAX_COMMAND or "\0" in handler.shell_line:
+        return []
+    return _in_line(Shell(handler.shell_line, cwd, {**environment, **handler.plugin_variables}, is_unset))
+
+
+def is_common_runtime(program: str) -> bool:
+    return _family(program) in _INTERPRETERS or _family(program) in _LAUNCHERS
+
+
+def _in_line(shell: Shell) -> list[Named]:
+    try:
+        shell.read()
+    except (UnreadableError, RecursionError):
+        return []
+    found = []
+    decides = True
+    for step in reversed(shell.steps):
+        is_last = step is shell.steps[-1] and step.then in ("", ";", "\n")
+        decides = is_last or (decides and step.then in ("&&", "|"))
+        found += [
+            evolve(
+                named,
+                certain=named.certain and step.certain,
+                decides=named.decides and decides and step.then != "|",
+                quiet=named.quiet or shell.hides_stderr,
+            )
+            for named in reversed(list(_in_step(shell, step, step.words)))
+        ]
+    inner = (named for step in shell.substituted for named in _in_step(shell, step, step.words))
+    return [*reversed(found), *(evolve(named, certain=False, decides=False) for named in inner)]
+
+
+def _in_step(shell: Shell, step: Step, words: list[str], launcher: str | None = None) -> Iterator[Named]:
+    while words and (name := _family(words[0])) in _PREFIXES:
+        option, words = _operands(words[1:], _PREFIXES[name])
+        words = [] if option else words[name == "timeout" :]
+        while name == "env" and words and "=" in words[0]:
+            variable, value = words[0].split("=", 1)
+            step, words = evolve(step, variables={**step.variables, variable: value}), words[1:]
+    if not words or (program := plain(words[0])) in _BUILT_IN:
+        return
+    name, arguments = _family(program), words[1:]
+    is_runtime = name in _INTERPRETERS or (name in _LAUNCHERS and not launcher)
+    if UNKNOWN in program or not program:
+        yield from _scripts_among(shell, step, arguments[:1])
+    elif ("/" in program and not program.startswith("@")) or (launcher and program.endswith(_SUFFIXES)):
+        yield from _script(
+            shell, step, words[0], launcher, certain=not launcher or program.endswith(_SUFFIXES)
+        )
+        if not is_runtime:
+            yield from _scripts_among(shell, step, arguments)
+    elif not launcher and name not in (".", "source"):
+        search_path = step.variables.get("PATH", os.defpath)
+        certain = DOUBT not in words[0] and not {UNKNOWN, DOUBT, HERE} & set(search_path)
+        yield Named(kind="program", path=program, certain=certain, search_path=search_path)
+    if name in _INTERPRETERS:
+        yield from _interpreted(shell, step, name, arguments)
+    elif is_runtime:
+        yield from _launched(shell, step, name, arguments)
+
+
+def _interpreted(shell: Shell, step: Step, name: str, arguments: list[str]) -> Iterator[Named]:
+    option, operands = _operands(arguments, _INTERPRETERS[name])
+    if not operands or {"-", "-s"} & set(arguments[: -len(operands)]):
+        return
+    first, *rest = operands
+    if option is None:
+        # The word after an option that we do not know may be that option's value.
+        certain = plain(first).endswith(_SUFFIXES) or len(operands) == len(arguments)
+        yield from _script(shell, step, first, name, certain=certain)
+        yield from _scripts_among(shell, step, rest)
+    elif _INTERPRETERS[name] is _SHELL:
+        variables = {**step.variables, **{str(number): word for number, word in enumerate(rest)}}
+        inner = _in_line(Shell(first, shell.cwd, variables, shell.is_unset, step.folder, shell.nesting + 1))
+        # A login shell sets up a PATH of its own.
+        is_login = "l" in option or "-l" in arguments or "--login" in arguments
+        yield from (named for named in inner if named.kind == "script" or not is_login)
+    elif name == "python" and option.endswith("m"):
+        module = first.replace(".", "/")
+        yield from _scripts_among(shell, step, [f"{module}.py", f"{module}/__main__.py"])
+    else:
+        yield from _scripts_among(shell, step, _IMPORT.findall(first))
+
+
+def _launched(shell: Shell, step: Step, name: str, arguments: list[str]) -> Iterator[Named]:
+    syntax = _LAUNCHERS[name]
+    option, operands = _operands(arguments, syntax)
+    if operands and operands[0] in syntax.verbs:
+        option, operands = _operands(operands[1:], syntax)
+    elif syntax.verbs and name not in ("bun", "deno", "pnpm", "yarn"):
+        return
+    own = [part for word in arguments[: len(arguments) - len(operands)] for part in word.split("=", 1)]
+    for folder in (own[at + 1] for at, word in enumerate(own[:-1]) if word in ("--directory", "--cwd")):
+        step = evolve(step, folder=joined(step.folder, folder))
+    if option is None:
+        yield from _in_step(shell, step, operands, name)
+
+
+def _operands(arguments: list[str], syntax: _Syntax) -> tuple[str | None, list[str]]:
+    """The option that announces inline code, if there is one, and the words after the options."""
+    at = 0
+    while at < len(arguments) and arguments[at].startswith("-"):
+        if re.fullmatch(syntax.inline, arguments[at]):
+            return arguments[at], arguments[at + 1 :]
+        at += 2 if arguments[at] in syntax.valued else 1
+    return None, arguments[at:]
+
+
+def _script(shell: Shell, step: Step, word: str, runner: str | None, *, certain: bool) -> Iterator[Named]:
+    marked = joined(step.folder, word)
+    if UNKNOWN in marked or "://" in word or not plain(word):
+        return
+    path = shell.path(marked)
+    if runner and _INTERPRETERS.get(runner) is _NODE and not os.path.isfile(path):
+        path = next(filter(os.path.isfile, (f"{path}.js", f"{path}.ts", f"{path}/index.js")), path)
+    yield Named(
+        kind="script",
+        path=path,
+        runner=runner,
+        relative=HERE in marked,
+        unset=tuple(UNSET.findall(marked)),
+        certain=certain and DOUBT not in marked,
+    )
+
+
+def _scripts_among(shell: Shell, step: Step, words: list[str]) -> Iterator[Named]:
+    """Words that may be scripts, such as those given to a wrapper. Only their suffix says so."""
+    for word in words:
+        if plain(word).endswith(_SUFFIXES) and not word.startswith("-"):
+            yield from _script(shell, step, word, "unknown", certain=False)
+
+
+def _family(program: str) -> str:
+    """`python` for /usr/bin/python3.12."""
+    name = plain(program).rpartition("/")[2].removesuffix(".exe")
+    return "python" if re.fullmatch(r"(python|pypy)[\d.]*|py", name) else name

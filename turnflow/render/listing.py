@@ -1,0 +1,113 @@
+"""`hooks list` and `hooks trust` as terminal text."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from turnflow.config.files import HookFile
+from turnflow.config.hashes import ABSENT
+from turnflow.config.hookset import HookSet, ListedHook
+from turnflow.render.text import labelled, paint, plural, safe
+
+if TYPE_CHECKING:
+    from turnflow.config.trust import Approval
+
+_SOURCES = {"legacyManagedConfigFile": "legacy managed"}
+_SKIPS = {
+    "feature-off": "the hooks feature is off",
+    "managed-only": "only managed hooks are allowed",
+    "project-untrusted": "the project is not trusted",
+    "worktree-copy": "a linked worktree uses the main checkout's hooks",
+    "plugins-off": "the plugins feature is off",
+    "plugin-disabled": "the plugin is disabled",
+    "plugin-broken": "the plugin has no usable manifest",
+}
+
+
+def hook_json(hook: ListedHook) -> dict[str, Any]:
+    entry = {**hook.summary(), "key": hook.key}
+    if hook.trust != hook.codex_trust:
+        entry |= {"changed": hook.changed or [str(hook.damaged_pins)], "codex_would_run": hook.runs_in_codex}
+    return entry
+
+
+def listing_lines(hooks: HookSet) -> Iterator[str]:
+    for file, members in groupby(hooks.listed, lambda hook: hook.file):
+        yield f"{paint(safe(file.document.path), 'strong')} ({source_name(file)})"
+        for hook in members:
+            yield f"  {_title(hook)}: {status(hook)}"
+            yield from labelled([*_details(hook), *_pin_rows(hook)], "    ")
+        yield ""
+    skipped = [file for file in hooks.files if file.skipped]
+    yield from (f"Skipped {safe(file.document.path)}: {why_skipped(file)}." for file in skipped)
+    running = sum(hook.runs for hook in hooks.listed)
+    yield (
+        f"{running} of {plural(len(hooks.listed), 'hook')} will run."
+        if hooks.listed
+        else "No hooks are listed."
+    )
+    if any(hook.trust in ("untrusted", "modified") for hook in hooks.listed):
+        yield "To review and trust them: turnflow hooks trust KEY... (or --all)"
+    elif hooks.warnings or skipped or not hooks.listed:
+        yield "For causes and fixes: turnflow hooks doctor"
+
+
+def source_name(file: HookFile) -> str:
+    return f"plugin {safe(file.plugin.id)}" if file.plugin else _SOURCES.get(file.source, file.source)
+
+
+def why_skipped(file: HookFile) -> str:
+    return _SKIPS[file.skipped or ""]
+
+
+def status(hook: ListedHook) -> str:
+    if not hook.enabled:
+        return paint(f"{hook.trust}, disabled, will not run", "warn")
+    if hook.runs:
+        return paint(f"{hook.trust}, will run", "good")
+    if hook.definition.modified:
+        in_codex = "; Codex would still run it" if hook.runs_in_codex else ""
+        return paint(f"modified, each run fails without starting{in_codex}", "bad")
+    return paint(f"{hook.trust}, will not run", "bad")
+
+
+def approval_lines(approvals: Sequence["Approval"]) -> Iterator[str]:
+    """Everything that is about to be trusted, uncut."""
+    for approval in approvals:
+        hook, plugin = approval.hook, approval.hook.file.plugin
+        rows = [*_details(hook), ("from", f"{safe(hook.file.document.path)}:{hook.line}")]
+        if plugin:
+            rows.append(("pins", f"every file in {safe(plugin.root)}"))
+        rows += [("pins", safe(path) + " (changed)" * (path in hook.changed)) for path in approval.scripts]
+        if not (plugin or approval.scripts or hook.definition.mcp):
+            rows.append(
+                ("pins", paint("no script could be pinned: only the command's text is trusted", "warn"))
+            )
+        yield f"{_title(hook)}: now {hook.trust}{'' if hook.enabled else ', and stays disabled'}"
+        yield from labelled(rows)
+        yield ""
+
+
+def _title(hook: ListedHook) -> str:
+    handler = hook.definition
+    return paint(handler.event, "strong") + (f" [{safe(handler.matcher)}]" if handler.matcher else "")
+
+
+def _details(hook: ListedHook) -> Iterator[tuple[str, str]]:
+    handler = hook.definition
+    if handler.mcp:
+        yield "calls", safe(f"{handler.label} with {json.dumps(handler.mcp.input, ensure_ascii=False)}")
+    else:
+        yield "runs", safe(handler.shell_line)
+    options = [f"timeout {handler.timeout} s", *["async"] * handler.is_async]
+    yield "with", ", ".join(options + ["blocks on failure"] * handler.fails_closed)
+    yield "key", safe(hook.key)
+
+
+def _pin_rows(hook: ListedHook) -> Iterator[tuple[str, str]]:
+    if hook.damaged_pins:
+        yield "damaged", f"{safe(hook.damaged_pins)}, the record of its pins"
+    for pin in hook.definition.pins:
+        if pin.kind == "script" and (pin.path in hook.changed or pin.digest != ABSENT):
+            yield "changed" if pin.path in hook.changed else "pinned", safe(pin.path)
