@@ -1,1 +1,75 @@
-"""Run, replay and explain a coding agent's turn, with OpenAI Codex's hook semantics."""
+"""Run, replay and explain a coding agent's turn, with OpenAI Codex's hook semantics.
+
+The public API is the names in `__all__`, `turnflow.testing`, and whatever else the manual names.
+Each is imported on first use, so that the command line and unrelated pytest runs start fast.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from turnflow.analysis.replay import Replay, replay
+    from turnflow.analysis.why import why
+    from turnflow.config.discovery import discover, load_hooks
+    from turnflow.config.hookset import HookSet
+    from turnflow.errors import InputError, LogDamagedError, LogWriteError, TurnflowError
+    from turnflow.lifecycle import events
+    from turnflow.lifecycle.events import Record
+    from turnflow.lifecycle.values import Answer, Call, Usage
+    from turnflow.render.timeline import Timeline
+    from turnflow.runtime.player import run
+    from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
+    from turnflow.runtime.session import Session
+
+_EXPORTS = {
+    "analysis.replay": ("Replay", "replay"),
+    "analysis.why": ("why",),
+    "config.discovery": ("discover", "load_hooks"),
+    "config.hookset": ("HookSet",),
+    "errors": ("InputError", "LogDamagedError", "LogWriteError", "TurnflowError"),
+    "lifecycle.events": ("Record",),
+    "lifecycle.values": ("Answer", "Call", "Usage"),
+    "render.timeline": ("Timeline",),
+    "runtime.player": ("run",),
+    "runtime.protocols": ("Forbidden", "ModelError", "ModelRequest", "Reply", "ToolResult"),
+    "runtime.session": ("Session",),
+}
+
+__all__ = [
+    "Answer",
+    "Call",
+    "Forbidden",
+    "HookSet",
+    "InputError",
+    "LogDamagedError",
+    "LogWriteError",
+    "ModelError",
+    "ModelRequest",
+    "Record",
+    "Replay",
+    "Reply",
+    "Session",
+    "Timeline",
+    "ToolResult",
+    "TurnflowError",
+    "Usage",
+    "discover",
+    "events",
+    "load_hooks",
+    "replay",
+    "run",
+    "why",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name == "events":
+        return import_module("turnflow.lifecycle.events")
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"turnflow.{module}"), name)
+    raise AttributeError(f"module 'turnflow' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
