@@ -57,7 +57,7 @@ class LogReader:
                 if not line.removeprefix(BOM_UTF8).strip():
                     self.resaved_line = self.resaved_line or number
                     continue
-                if _is_torn(line):
+                if _is_torn(line, seq + 1):
                     self.torn_tail = TornTail(batch[0].line if batch else number, size - self.size)
                     return
                 raise LogDamagedError(self.path, number, f"the line is not JSON ({error.msg})") from None
@@ -111,9 +111,9 @@ class LogReader:
         return checksum
 
 
-def _is_torn(line: bytes) -> bool:
-    """A crash leaves the start of a line. A whole line that has lost its line feed to a change is damage."""
-    if line.endswith(b"\n"):
+def _is_torn(line: bytes, seq: int) -> bool:
+    """A crash leaves the start of a line, or zeros. A whole line whose line feed was changed is damage."""
+    if line.endswith(b"\n") or (seq == 1 and not b'{"seq":1,'.startswith(line[:9].rstrip(b"\0"))):
         return False
     try:
         return not is_log_line(orjson.loads(line[:-1]))

@@ -36,9 +36,10 @@ class LogWriter:
             raise InputError(f"{path} exists already, and a log is never overwritten. Name a new file.")
         with _writing(path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            file = _lock(path, FileIO(path, "x", opener=open_private))
+            writer = cls(path, _lock(path, FileIO(path, "x", opener=open_private)))
+        with writer._or_stop():
             _sync_folder(path.parent)
-        return cls(path, file)
+        return writer
 
     @classmethod
     def reopen(cls, path: Path, restore: Callable[[LogReader], None]) -> "LogWriter":
