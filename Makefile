@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs bench
 
 demo: .venv/demo-ready
 	@$(BIN)/turnflow demo
@@ -14,6 +14,12 @@ lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/dev-ready
+	$(BIN)/python -m tests.docs.generated
+
+bench: .venv/dev-ready
+	$(BIN)/python -m tests.bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,126 @@
+"""The parts of the manual that come from the code. `make docs` writes them; a test keeps them fresh."""
+
+import json
+import re
+import types
+import typing
+from collections import defaultdict
+from pathlib import Path
+
+import attrs
+
+from turnflow.hooks.protocol import EVENTS
+from turnflow.lifecycle.events import EVENT_TYPES
+from turnflow.lifecycle.machines import DECIDED
+from turnflow.runtime.scenario import Scenario
+
+DOCS = Path(__file__).parents[2] / "docs"
+_SECTION = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def diagram(machine):
+    """Moves between phases as a state diagram, and those that stay in a phase as a table below it."""
+    arrows, stays = defaultdict(list), defaultdict(list)
+    for move in machine.table:
+        (stays[move.source] if move.source == move.to else arrows[move.source, move.to]).append(
+            move.on.__name__
+        )
+    lines = ["```mermaid", "stateDiagram-v2", f"    [*] --> {next(iter(type(machine.table[0].source)))}"]
+    lines += [f"    {source} --> {to}: {', '.join(names)}" for (source, to), names in arrows.items()]
+    lines.append("```")
+    if stays:
+        rows = [(f"`{phase}`", ", ".join(names)) for phase, names in stays.items()]
+        lines += ["", *table(("Phase", "Events that leave it as it is"), rows)]
+    return lines
+
+
+def table(heads, rows):
+    return [f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows)]
+
+
+def stdin_table():
+    everywhere = set.intersection(*(set(rules.stdin) for rules in EVENTS.values()))
+    rows = [
+        (
+            event,
+            f"`{rules.matches_on}`" if rules.matches_on else "ignored",
+            ", ".join(f"`{name}`" for name in rules.stdin if name not in everywhere),
+        )
+        for event, rules in EVENTS.items()
+    ]
+    common = ", ".join(f"`{name}`" for name in sorted(everywhere))
+    return [f"Every event has {common}.", "", *table(("Event", "Matcher", "Further fields"), rows)]
+
+
+def events_table():
+    rows = [
+        (
+            f"`{name}`",
+            "input" if (kind.__doc__ or "").startswith("Input") else "",
+            ", ".join(field.name for field in attrs.fields(kind) if field.name != "agent"),
+        )
+        for name, kind in EVENT_TYPES.items()
+    ]
+    return table(("`type`", "", "Fields"), rows)
+
+
+SECTIONS = {
+    **{f"{machine.name} machine": lambda machine=machine: diagram(machine) for machine in DECIDED},
+    "stdin": stdin_table,
+    "events": events_table,
+}
+
+
+def schema_of(kind):
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if attrs.has(kind):
+        fields = attrs.fields(kind)
+        return {
+            "type": "object",
+            "properties": {field.name: schema_of(field.type) for field in fields},
+            "required": [field.name for field in fields if field.default is attrs.NOTHING],
+            "additionalProperties": False,
+        }
+    if origin is types.UnionType:
+        return {"anyOf": [schema_of(argument) for argument in arguments]}
+    if origin is tuple:
+        return {"type": "array", "items": schema_of(arguments[0])}
+    if origin is typing.Literal:
+        return {"enum": list(arguments)}
+    names = {str: "string", int: "integer", bool: "boolean", dict: "object", type(None): "null"}
+    return {"type": names[origin or kind]}
+
+
+def shared_once(schema, definitions):
+    """A reply's schema stands in three places, so it becomes a definition."""
+    if isinstance(schema, list):
+        return [shared_once(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "say" in schema.get("properties", ()):
+        definitions["reply"] = schema
+        return {"$ref": "#/definitions/reply"}
+    return {key: shared_once(value, definitions) for key, value in schema.items()}
+
+
+def scenario_schema():
+    definitions = {}
+    schema = shared_once(schema_of(Scenario), definitions)
+    schema["properties"]["$schema"] = {"type": "string"}
+    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "turnflow scenario"}
+    return json.dumps(head | schema | {"definitions": definitions}, indent=2) + "\n"
+
+
+def fresh_files():
+    """Each file of the manual that has a generated part, as it should be."""
+    files = {DOCS / "scenario.schema.json": scenario_schema()}
+    for page in DOCS.glob("*.md"):
+        text = page.read_text(encoding="utf-8")
+        if _SECTION.search(text):
+            files[page] = _SECTION.sub(lambda at: at[1] + "\n".join(SECTIONS[at[2]]()) + "\n" + at[3], text)
+    return files
+
+
+if __name__ == "__main__":
+    for path, text in fresh_files().items():
+        path.write_text(text, encoding="utf-8")
