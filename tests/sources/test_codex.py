@@ -8,6 +8,9 @@ from turnflow.sources import open_session
 
 EARLIER, LATER = "01a2d5d7-1000-7000-8000-000000000000", "01a2d5d7-9000-7000-8000-000000000000"
 PARENT = "01a2d5d7-0500-7000-8000-000000000000"
+HOOK_LABEL = {
+    "internal_chat_message_metadata_passthrough": {"content_item_kinds": ["hooks.additional_context"]}
+}
 x = Codex()
 
 SHAPES = {
@@ -95,6 +98,25 @@ SHAPES = {
             x.complete("t2", None),
         ],
         ["user: 1 answered", "command: answered"],
+    ),
+    "labelled context follows the outputs": (
+        lambda: [x.tool_step(1), x.message("developer", "Lint.", **HOOK_LABEL), x.answer(2), x.complete()],
+        ["user: 1 <tool_result+async_hook> 2 answered"],
+    ),
+    "a silent end is a failure where errors are not stated": (
+        lambda: [x.tool_step(1), x.complete(answer=None)],
+        ["user: 1 failed"],
+    ),
+    "and a hook's doing where they are": (
+        lambda: [x.call(), x.row("token_usage_record", usage={}), x.output(), x.complete(answer=None)],
+        ["user: 0 prompt_rejected"],
+    ),
+    "a command alone has no attribution": (
+        lambda: [
+            *(x.answer(1), x.complete(), x.event("task_started", turn_id="t2", turn_attribution={"a": 1})),
+            *(x.complete("t2", None), x.started("t3"), x.event("turn_aborted")),
+        ],
+        ["user: 1 answered", "user: prompt_rejected", "command: interrupted"],
     ),
     "records follow their turn's end": (
         lambda: [x.call(), x.event("turn_aborted", turn_id="t1"), x.output(), x.count(1)],

@@ -12,6 +12,7 @@ Row = dict[str, Any]
 
 _ROW_START = re.compile(rb'\{ ?"(?:timestamp|parentUuid|type|record_type)": ?')
 _MAX_STARTS_TRIED = 16
+_MAX_COUNT = 2**40
 # JavaScript leaves half a surrogate pair where it cuts a string. That is valid JSON, but orjson refuses it.
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
@@ -54,7 +55,11 @@ def string(value: Any) -> str:
 
 
 def count(value: Any) -> int:
-    return value if type(value) is int else 0
+    """Zero if it is missing. Raises ValueError for what cannot be a count."""
+    number = int(value or 0)
+    if not 0 <= number < _MAX_COUNT:
+        raise ValueError(value)
+    return number
 
 
 def mapping(value: Any) -> Row:

@@ -31,6 +31,10 @@ class Calls:
         self.runs_are_recorded = False
         """Whether this generation keeps a record of each inner command."""
 
+    @property
+    def scripts_run(self) -> bool:
+        return bool(self._scripts)
+
     def open(self, turn: SeenTurn, item: Row) -> None:
         call = string(item.get("call_id") or item.get("id")) or f"line-{self._narrator.line}"
         name = string(item.get("name")) or item["type"].removesuffix("_call")

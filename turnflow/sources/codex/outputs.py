@@ -20,7 +20,7 @@ _BLOCK = re.compile(_BLOCKED + r"(.*?)(?:\. (?:Command: (.*)|Tool: (\S+)))?\Z", 
 _REJECTION = re.compile(r'CreateProcess \{ message: "Rejected\(\\"(.*)\\"\)" \}\Z', re.DOTALL)
 _HEADER = re.compile(
     r"(?:Command: .*?\n)??(?:(?:Chunk ID:|Wall time:?|Original token count:|Total output lines:|Script"
-    r"|Process running) [^\n]*\n|(?:Process exited with code|Exit code:) (-?\d{1,10})\n){1,8}Output:\n",
+    r"|Process running) [^\n]*\n|(?:Process exited with code|Exit code:) (-?\d{1,10})\n){1,8}Output:\n?",
     re.DOTALL,
 )
 _HEADER_LENGTH = 20_000

@@ -73,7 +73,7 @@ class RolloutReader(Reader):
             self._take_bare(row)
             return
         ordinal = row.get("ordinal")
-        if ordinal is not None:
+        if type(ordinal) is int:
             if ordinal <= self._ordinal and self._is_repeat(row, ordinal):
                 return
             self._ordinal, self._last_payload = ordinal, payload

@@ -27,6 +27,8 @@ class Turns:
         self._seen = seen
         self._id: str | None = None
         self._attributed = False
+        self._attributes = False
+        """Any turn so far was attributed."""
 
     def start(self, event: Row) -> None:
         turn_id = string(event.get("turn_id")) or self.thread.derive_turn_id("")
@@ -37,6 +39,7 @@ class Turns:
         attribution = mapping(event.get("turn_attribution"))
         self._open(turn_id, stated=True)
         self._attributed = bool(attribution)
+        self._attributes |= self._attributed
         if attribution.get("turn_trigger") == "goal":
             self.started_by("goal")
 
@@ -120,16 +123,16 @@ class Turns:
         if not stated and (message.is_injected or not (turn.prompted or turn.steps)):
             return
         # After a prompt or a compaction it is the context of their hooks, and causes nothing.
-        follows_answer = (
-            turn.steps
-            and not turn.last_calls
-            and all(c.kind in ("stop_hook", "async_hook") for c in turn.causes)
-        )
+        follows_step = turn.steps and all(c.kind not in ("user_input", "compaction") for c in turn.causes)
+        follows_answer = follows_step and not turn.last_calls
         if follows_answer and not stated and self.thread.has_untagged_stop_hooks:
             narrator.block_stop([Block(hook=None, reason=message.text)], message.place, inferred=True)
             return
-        if follows_answer:
-            narrator.add_cause("async_hook", narrator.line, message.text, inferred=not stated)
+        # The versions that label it write a tool hook's context before the call's output.
+        follows_outputs = follows_step and stated and not turn.open_calls and not self._calls.scripts_run
+        if follows_answer or follows_outputs:
+            inferred = not (stated and follows_answer)
+            narrator.add_cause("async_hook", narrator.line, message.text, inferred=inferred)
         call = next(iter(turn.open_calls), None)
         narrator.emit(e.ContextAdded(call=call, text=message.text), inferred=not stated)
 
@@ -147,34 +150,31 @@ class Turns:
         if turn is None:
             return
         if error := event.get("error"):
-            self.steps.cut_off()
             self._end(e.TurnFailed(error=string(mapping(error).get("message") or error) or None))
         elif event.get("last_agent_message") or self.planned:
             self._end(e.TurnCompleted())
         else:
-            self.steps.cut_off()
             self._end(self._silent_ending(turn), inferred=True)
 
     def _silent_ending(self, turn: SeenTurn) -> e.TurnEnded:
         """Of a turn that ended with neither an answer nor an error."""
-        if turn.steps:
-            owed_a_step = turn.last_calls or any(cause.kind != "subagent" for cause in turn.causes)
-            return e.TurnFailed(error=self.error) if owed_a_step or self.error else e.TurnCompleted()
-        if turn.prompted or turn.started_by == "goal" or self.error:
+        if self.error or (not turn.steps and (turn.prompted or turn.started_by == "goal")):
             return e.TurnFailed(error=self.error)
-        if turn.compacted and not self._attributed:
-            self.started_by("command")
-            return e.TurnCompleted(reason="compacted")
+        if turn.steps:
+            kinds = {cause.kind for cause in turn.causes} - {"subagent"}
+            if not turn.last_calls and not kinds:
+                return e.TurnCompleted()
+            if not self.steps.has_usage_records:
+                return e.TurnFailed()
+            # This generation states its errors, so a hook ended the turn.
+            return e.TurnCompleted(reason="start_stopped" if "compaction" in kinds else "prompt_rejected")
         if turn.started_by == "command":
-            return e.TurnCompleted()
+            return e.TurnCompleted(reason="compacted" if turn.compacted else "answered")
         self._narrator.emit(e.PromptRejected(), inferred=True)
         return e.TurnCompleted(reason="prompt_rejected")
 
     def abort(self, event: Row) -> None:
-        if turn := self._ending(event):
-            self.steps.cut_off()
-            if turn.compacted and not (turn.prompted or turn.steps or self._attributed):
-                self.started_by("command")
+        if self._ending(event):
             self._end(e.TurnInterrupted())
 
     def leave(self, at: Place | None = None) -> None:
@@ -191,9 +191,16 @@ class Turns:
         self._end(ending, inferred=True, at=at)
 
     def _ending(self, event: Row) -> SeenTurn | None:
-        """The open turn, unless the event is a late one of an earlier turn."""
-        is_late = self._id is not None and (event.get("turn_id") or self._id) != self._id
-        return None if is_late else self._narrator.turn
+        """Readies the open turn for its end. None if the event is a late one of an earlier turn."""
+        turn = self._narrator.turn
+        if turn is None or (self._id is not None and (event.get("turn_id") or self._id) != self._id):
+            return None
+        if not (event.get("last_agent_message") or self.planned):
+            self.steps.cut_off()
+        # From 0.177 every turn but a command's says what triggered it.
+        if not (turn.prompted or turn.steps or self._attributed) and (turn.compacted or self._attributes):
+            self.started_by("command")
+        return turn
 
     def _end(self, ending: e.TurnEnded, *, inferred: bool = False, at: Place | None = None) -> None:
         self._calls.end_turn()
