@@ -1,6 +1,5 @@
 """Ways to read a session of any size in little memory."""
 
-from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import orjson
@@ -22,7 +21,7 @@ class Choice(Listener):
         self.every = every
 
     def ended(self, turn: Turn) -> bool:
-        return turn.agent is not None or self.every or turn.number == self.number
+        return turn.agent is not None or (self.every and turn.stands_out) or turn.number == self.number
 
 
 class JsonSpool(Choice):
@@ -31,6 +30,8 @@ class JsonSpool(Choice):
     wants_continuations = True
 
     def __init__(self, number: int | None = None, *, every: bool = False) -> None:
+        from tempfile import SpooledTemporaryFile
+
         super().__init__(number, every=every)
         self._spool = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
 

@@ -5,13 +5,13 @@ call. A round lasts from one trigger to the next. It makes progress if it runs a
 user last spoke and is no mere wait; otherwise it has stalled.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from attrs import define, field, resolve_types
 
+from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.verdict import Fault
 
 LoopKind = Literal["stop_hook", "goal", "compaction", "blocked_call"]
@@ -24,22 +24,7 @@ SAME_TEXT: Mapping[LoopKind, int] = {"stop_hook": 25, "blocked_call": 10}
 """So are this many blocks with the very same reason, or of the very same call, however busy the model is."""
 _KEPT_TEXTS = 32
 _KEPT_INSIDE = 8
-LONGEST_TEXT = 500
-
-# What launchers print as they exit 2, which Codex takes for a block. A failing test may print the same
-# words, so they count only at the very start.
-_LAUNCH_FAILURE = re.compile(
-    r"""(?:\[[^\n]*?\]:\ )?(?:
-        \S*(?i:python)[\w.]*:\ can't\ open\ file[ ]
-      | (?:\S*/)?(?:ba|da|a|k|z)?sh:\ (?:\d+:\ )?(?i:can't|cannot)\ open[ ]
-      | \S+:\ (?:-c:\ )?(?:line\ )?\d+:\ (?:[Ss]yntax\ error|unexpected\ EOF|set:\ Illegal\ option)
-      | usage:\ (?s:.*)\n\S+:\ error:[ ]
-      | error:\ Failed\ to\ spawn:
-      | Can't\ open\ perl\ script[ ]
-      | make:\ \*\*\*\ No\ (?:rule\ to\ make\ target|targets\ specified)
-    )""",
-    re.VERBOSE,
-)
+_KEPT_AT_EACH_END = 400
 
 
 @define
@@ -100,8 +85,8 @@ class Loop:
     @property
     def is_broken(self) -> bool:
         """The hook did not mean to block: it failed."""
-        reason = self.text if self.kind == "stop_hook" else self.subject if self.kind != "goal" else None
-        return self.fault is not None or _LAUNCH_FAILURE.match(reason or "") is not None
+        reasons = {"stop_hook": self.text, "blocked_call": self.subject}
+        return self.fault is not None or is_launch_failure(reasons.get(self.kind) or "")
 
     @property
     def tokens(self) -> int:
@@ -113,7 +98,7 @@ class Loop:
         self.count += 1
         self.last_line, self.last_turn = line, turn
         if text:
-            self.last_text = text[:LONGEST_TEXT]
+            self.last_text = abridged(text)
             _count(self.texts, self.last_text)
 
     def end_round(self, *, cut_short: bool = False) -> None:
@@ -195,6 +180,14 @@ def outermost(loops: Iterable[Loop]) -> list[Loop]:
     return kept
 
 
+def abridged(text: str) -> str:
+    """Both ends, since long texts tend to differ only in the last lines."""
+    keep = _KEPT_AT_EACH_END
+    return text if len(text) <= 2 * keep else f"{text[:keep]}…{text[-keep:]}"
+
+
 def _count(counter: Counter[str], text: str) -> None:
-    if text in counter or len(counter) < _KEPT_TEXTS:
-        counter[text] += 1
+    """In a full counter, a new text takes the last place."""
+    if text not in counter and len(counter) == _KEPT_TEXTS:
+        counter.popitem()
+    counter[text] += 1

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from turnflow.analysis.why import calls
-from turnflow.analysis.why.loops import LONGEST_TEXT, SENDING_BACK, Loop
+from turnflow.analysis.why.loops import SENDING_BACK, Loop, abridged
 from turnflow.analysis.why.turn import (
     CHARGE_ORDER,
     PROMPT,
@@ -94,7 +94,8 @@ class Tracker:
         self._listener.started(turn)
         if event.started_by == "goal":
             loop = self._pursue_goal(turn, record.line, event.objective)
-            turn.chain = self._chain = self._chain or Chain(loop)
+            turn.chain = self._chain = self._chain or Chain(loop, turn)
+            turn.chain.last = turn
             turn.chain.turns += 1
         else:
             self._watch.close()
@@ -174,11 +175,11 @@ class Tracker:
             self._block_stop(turn, [cause for cause in causes if cause.kind == "stop_hook"])
         if "goal" in kinds:
             goal = kinds["goal"]
-            self._pursue_goal(turn, goal.seq, None).shortfall = goal.text and goal.text[:LONGEST_TEXT]
+            self._pursue_goal(turn, goal.seq, None).shortfall = goal.text and abridged(goal.text)
         if charged == "subagent" and turn.late_mail is None:
             mail = self._mail.event if self._mail else None
             if isinstance(mail, e.MailDelivered):
-                turn.late_mail = Mail(kinds["subagent"].seq, mail.sender, mail.text[:LONGEST_TEXT])
+                turn.late_mail = Mail(kinds["subagent"].seq, mail.sender, abridged(mail.text))
         return charged
 
     def _take_causes(self, step: Record) -> tuple[Cause, ...]:
@@ -217,7 +218,7 @@ class Tracker:
     def _pursue_goal(self, turn: Turn, line: int, objective: str | None) -> Loop:
         loop = self._watch.trigger(turn, "goal", None, line, self._reply)
         if objective:
-            loop.subject = objective[:LONGEST_TEXT]
+            loop.subject = abridged(objective)
         self._watch.judge(turn, loop)
         return loop
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from attrs import define, field
 
@@ -31,6 +31,7 @@ CHARGE_ORDER = (
 """A step with several causes is charged to the first of these, so that costs add up."""
 UNASKED = frozenset({"stop_hook", "goal", "subagent", "async_hook", "max_tokens", "model_not_done"})
 """The causes of steps that no person or tool asked for. A compaction only comes along with another cause."""
+_TOLD_OF_A_CHAIN = 5
 _BLOCKING_REASONS = frozenset({"prompt_rejected", "start_stopped", "tool_hook_stopped"})
 
 
@@ -146,25 +147,24 @@ def _cause_json(cause: Cause) -> dict[str, Any]:
     return found
 
 
-@define
+@define(eq=False)
 class Chain:
     """Turns in a row that a goal started."""
 
     loop: Loop
+    last: "Turn"
     turns: int = 0
     costs: Costs = field(factory=Costs)
 
 
-@define
-class Subagent:
+class Subagent(NamedTuple):
     id: str
     type: str
     task: str
     line: int
 
 
-@define
-class Mail:
+class Mail(NamedTuple):
     """A subagent's message that alone made the model answer again."""
 
     line: int
@@ -220,6 +220,20 @@ class Turn:
         if isinstance(self.end, e.TurnFailed):
             return "failed"
         return "interrupted" if isinstance(self.end, e.TurnInterrupted) else "unfinished"
+
+    @property
+    def own_runaway(self) -> Loop | None:
+        """The worst of the runaways that lie within this turn."""
+        own = [loop for loop in self.loops if loop.is_runaway and loop.first_turn == loop.last_turn]
+        # A blocked call within a Stop loop is part of that loop's story.
+        return max(own, key=lambda loop: (loop.kind != "blocked_call", loop.tokens, loop.count), default=None)
+
+    @property
+    def stands_out(self) -> bool:
+        """Of a long chain, only the first turns and those with a runaway of their own are told one by one."""
+        if self.chain is None:
+            return True
+        return self.number - self.chain.loop.first_turn < _TOLD_OF_A_CHAIN or self.own_runaway is not None
 
     @property
     def seconds(self) -> float | None:

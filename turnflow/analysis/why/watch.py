@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 
 from turnflow.analysis.why import calls
-from turnflow.analysis.why.loops import LONGEST_TEXT, SENDING_BACK, Loop, LoopKind, keep_few
+from turnflow.analysis.why.loops import SENDING_BACK, Loop, LoopKind, abridged, keep_few
 from turnflow.analysis.why.turn import Turn
 from turnflow.lifecycle.events import ToolCalled
 
@@ -27,7 +27,7 @@ class Watch:
         if loop is None:
             loop = Loop(kind=kind, agent=turn.agent, first_line=line, first_turn=turn.number)
             if len(self.loops) == _OPEN_LOOPS:
-                self._close(min(self.loops, key=lambda key: self.loops[key].count))
+                self._close(min(self.loops, key=self._worth))
         loop.trigger(line, turn.number, text)
         if kind not in SENDING_BACK:
             for outer in self.loops.values():
@@ -38,7 +38,7 @@ class Watch:
         return loop
 
     def block_call(self, turn: Turn, line: int, call: str, hook: str | None, reason: str) -> Loop:
-        reason = reason[:LONGEST_TEXT]
+        reason = abridged(reason)
         identity = hook, _DIGITS.sub("", reason)
         known = self.loops.get(("blocked_call", identity))
         if known and known.round and not known.round.steps and known.last_turn == turn.number:
@@ -94,6 +94,9 @@ class Watch:
     def close(self) -> None:
         self.pause()
         self.loops.clear()
+
+    def _worth(self, key: tuple[LoopKind, Hashable]) -> tuple[bool, bool, int]:
+        return key[0] == "goal", key[0] != "blocked_call", self.loops[key].count
 
     def _close(self, key: tuple[LoopKind, Hashable]) -> None:
         self.loops.pop(key).end_round(cut_short=True)

@@ -68,11 +68,19 @@ def _no_turns(explanation: Explanation) -> str:
 
 def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
     yield labelled(_file_rows(explanation), indent="")
-    # The turns of a goal chain have one answer between them.
-    for _, group in groupby(explanation.turns, key=lambda turn: id(turn.chain or turn)):
-        *_, turn = group
-        first = turn.chain.loop.first_turn if turn.chain else turn.number
-        yield from _one_turn(explanation, turn, span("Turn", first, turn.number))
+    for _, group in groupby(explanation.turns, key=lambda turn: turn.chain or turn):
+        turns = list(group)
+        last = turns[0].chain.last if turns[0].chain else turns[0]
+        # The turns of a goal chain have one answer between them.
+        for turn in turns:
+            if turn is not last and turn.own_runaway and not chain_of(turn):
+                yield from _one_turn(explanation, turn, f"Turn {turn.number}")
+            elif turn is not last and turn.stands_out:
+                yield [f"{paint(f'Turn {turn.number}', 'faint')}: {own_answer(turn)}"]
+        chain = chain_of(last)
+        yield from _one_turn(
+            explanation, last, span("Turn", chain.loop.first_turn if chain else last.number, last.number)
+        )
     for turn in explanation.subagent_turns:
         yield from _one_turn(explanation, turn, f"Subagent {clip(turn.agent or '')}, turn {turn.number}")
 

@@ -20,22 +20,15 @@ _BECAUSE = {
 
 
 def chain_of(turn: Turn) -> Chain | None:
-    """One turn alone makes no chain."""
-    return turn.chain if turn.chain and turn.chain.turns > 1 else None
+    """The chain that answers for the turn. One turn makes no chain, and a sound chain hides no runaway."""
+    chain = turn.chain
+    return chain if chain and chain.turns > 1 and (chain.loop.is_runaway or not turn.own_runaway) else None
 
 
 def leading_loop(turn: Turn) -> Loop | None:
     """The loop that answers the question, if one does."""
     chain = chain_of(turn)
-    return chain.loop if chain else _own_runaway(turn)
-
-
-def _own_runaway(turn: Turn) -> Loop | None:
-    runaways = [loop for loop in turn.loops if loop.is_runaway and loop.first_turn == loop.last_turn]
-    # A blocked call within a Stop loop is part of that loop's story.
-    return max(
-        runaways, key=lambda loop: (loop.kind != "blocked_call", loop.tokens, loop.count), default=None
-    )
+    return chain.loop if chain else turn.own_runaway
 
 
 def answer(turn: Turn) -> str:
@@ -89,7 +82,7 @@ def _chain_answer(chain: Chain) -> str:
 def _continued(turn: Turn) -> str:
     count = turn.model_steps - 1
     start = f"The turn continued {times(count)}"
-    lead = _own_runaway(turn)
+    lead = turn.own_runaway
     if lead and lead.kind == "compaction":
         return f"{start} in a compaction loop: {loops.in_brief(lead)}"
     if lead:
