@@ -1,0 +1,155 @@
+"""The points of the tool calls in another program's file."""
+
+from collections.abc import Callable
+from typing import Any
+
+from attrs import define, evolve
+
+from turnflow.analysis.backtest.claude import codex_call
+from turnflow.analysis.backtest.outcome import UNKNOWN, Outcome, objected, rewrote
+from turnflow.analysis.backtest.points import Point
+from turnflow.hooks import tools
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.state import State
+from turnflow.lifecycle.values import Call
+from turnflow.sources.rows import mapping
+
+_UNHOOKED_TOOLS = ("exec", "wait", "write_stdin", "tool_search")
+
+
+@define
+class _OpenCall:
+    record: e.Record
+    """Where the model asked for it."""
+    call: Call
+    """After any rewrite."""
+    is_inner: bool
+    shell: str | None = None
+    """The shell call that sent this patch."""
+    proposal: Point | None = None
+    approval: Point | None = None
+    result: Point | None = None
+    is_delegated: bool = False
+
+
+class ObservedCalls:
+    def __init__(self, state: State, add: Callable[..., Point]) -> None:
+        self._state = state
+        self._add = add
+        self._open: dict[str, _OpenCall] = {}
+        self._results: dict[str, Point] = {}
+        """Of this step. Claude Code tells of a hook's feedback after the call has ended."""
+        self._lacks: str | None = None
+        """Why the call that was last put in Codex's terms could not be."""
+
+    def in_codex_terms(self, record: e.Record) -> e.Record:
+        event = record.event
+        if not isinstance(event, e.ToolCalled):
+            return record
+        self._lacks = None
+        if self._state.opening.program == "claude-code":
+            if equal := codex_call(event.name, event.args):
+                return evolve(record, event=evolve(event, name=equal[0], args=equal[1]))
+            self._lacks = f"Codex has no tool like {event.name}"
+        elif event.parent and event.args is None:
+            self._lacks = "a script computed the call's arguments"
+        return record
+
+    def before_lines(self, record: e.Record) -> None:
+        """The hooks that run before the model is given a result."""
+        event = record.event
+        assert isinstance(event, e.CallEvent)
+        made = self._open.get(event.call)
+        if made is None or made.proposal is None:
+            return
+        match event:
+            case e.ToolRewritten():
+                made.proposal.stated = rewrote(made.call, [event.args] * 2, event.hook)
+                made.call = evolve(made.call, args=event.args)
+            case e.ToolDelegated():
+                made.is_delegated = True
+            case e.ToolReturned():
+                self._ask(made)
+                if not event.is_error:
+                    self._return(made, record, event)
+            case e.ToolEnded():
+                self._end(made, made.proposal, record, event)
+
+    def after_lines(self, record: e.Record) -> None:
+        event = record.event
+        if isinstance(event, e.ToolCalled):
+            self._propose(record, event)
+        elif isinstance(event, e.ToolEnded):
+            self._open.pop(event.call, None)
+
+    def note(self, record: e.Record) -> None:
+        """What an event of the turn tells of its calls."""
+        match event := record.event:
+            case e.ContextAdded(call=str(call), hook=str()) if call in self._results:
+                self._results[call].stated = objected("PostToolUse", event.text, event.hook)
+            case e.TurnContinued() if any(c.kind == "tool_result" and c.inferred for c in event.causes):
+                self._add("PreToolUse", record, lacks="the call was on a damaged line")
+            case e.ModelResponded() | e.TurnEnded():
+                while self._results:
+                    self._results.popitem()[1].awaits = 0
+
+    def _propose(self, record: e.Record, event: e.ToolCalled) -> None:
+        call = Call(id=event.call, name=event.name, args=event.args)
+        parent = self._open.get(event.parent or "")
+        # An inner call is cited where its text stands.
+        made = self._open[call.id] = _OpenCall(parent.record if parent else record, call, bool(event.parent))
+        made.shell = parent.call.id if parent and parent.is_delegated else None
+        if self._lacks or (call.name not in _UNHOOKED_TOOLS and tools.is_well_formed(call.name, call.args)):
+            made.proposal = self._add("PreToolUse", made.record, call, self._lacks, **self._facts(made))
+            made.proposal.awaits = 1
+
+    def _ask(self, made: _OpenCall, denial: e.ToolDenied | None = None) -> None:
+        """No file records a request for approval, but a refusal or a wish to leave the sandbox shows one."""
+        if made.approval or made.is_delegated or self._state.opening.settings.approval_policy == "never":
+            return
+        call, facts = made.call, self._facts(made)
+        escalates = mapping(call.args).get("sandbox_permissions") == "require_escalated"
+        lacks = made.proposal and made.proposal.lacks
+        if not (escalates or (denial and denial.by != "policy")):
+            lacks = lacks or "the file does not say whether the call needed approval"
+        if not lacks:
+            facts["tool_input"] = tools.approval_input(call.name, call.args, facts["tool_input"])
+        made.approval = self._add("PermissionRequest", made.record, call, lacks, **facts)
+        if denial and denial.by in ("hook", "policy"):
+            made.approval.stated = objected("PermissionRequest", denial.reason, denial.hook)
+
+    def _return(self, made: _OpenCall, record: e.Record, event: e.ToolReturned) -> None:
+        response = event.output if event.response is None else event.response
+        if event.response is None and tools.is_mcp(made.call.name):
+            response = {"content": [{"type": "text", "text": event.output}], "isError": False}
+        lacks = made.proposal and made.proposal.lacks
+        made.result = self._add(
+            "PostToolUse", record, made.call, lacks, **self._facts(made), tool_response=response
+        )
+        made.result.awaits = 1
+        self._results[made.call.id] = made.result
+
+    def _end(self, made: _OpenCall, proposal: Point, record: e.Record, event: e.ToolEnded) -> None:
+        proposal.awaits = 0
+        match event:
+            case e.ToolBlocked():
+                proposal.stated = objected("PreToolUse", event.reason, event.hook)
+            case e.ToolDenied():
+                self._ask(made, event)
+            case e.ToolRefused():
+                proposal.fired = event.code == "bad_rewrite"
+                proposal.stated = rewrote(made.call, [None])
+            case e.ToolAborted(outcome_unknown=True) if made.is_inner:
+                # Its script may have caught a block, which leaves no trace.
+                proposal.stated = Outcome(UNKNOWN)
+            case e.ToolFinished(feedback=str(feedback)) if made.result:
+                made.result.stated = objected("PostToolUse", feedback)
+            case e.ToolFinished() if (
+                made.is_inner and record.inferred and not (made.result or made.is_delegated)
+            ):
+                self._add("PostToolUse", record, lacks="the file does not hold the call's result")
+
+    def _facts(self, made: _OpenCall) -> dict[str, Any]:
+        call = made.call
+        cwd = self._state.opening.cwd
+        return tools.call_facts(call.name, call.args, call_id=call.id, cwd=cwd, parent=made.shell)

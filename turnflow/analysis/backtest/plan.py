@@ -1,0 +1,94 @@
+"""Checks what a backtest is asked to do, and does it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from turnflow.analysis.backtest.judge import Judge, Progress
+from turnflow.analysis.backtest.result import Backtest, HookTally
+from turnflow.analysis.backtest.survey import survey
+from turnflow.config.discovery import load_hooks
+from turnflow.config.hookset import HookSet
+from turnflow.errors import InputError
+from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.sources.folders import session_files
+
+PathLike = str | os.PathLike[str]
+
+
+def backtest(
+    hooks: PathLike | HookSet,
+    paths: PathLike | Iterable[PathLike],
+    *,
+    event: str | Iterable[str] | None = None,
+    jobs: int | None = None,
+    cwd: PathLike = ".",
+    progress: Progress | None = None,
+) -> Backtest:
+    """Run `hooks`, for real and in `cwd`, at each point of the sessions in `paths`. No tool call is executed.
+
+    `event` names the events to judge, by default those that have hooks. `jobs` sessions are judged at a
+    time, by default one per core. `progress` is told, from another thread, the lines done and the total.
+    """
+    return Plan(hooks, paths, event=event, cwd=cwd).run(jobs=jobs, progress=progress)
+
+
+class Plan:
+    """A backtest that has run nothing yet. `handlers` are the hooks that it will run."""
+
+    def __init__(
+        self,
+        hooks: PathLike | HookSet,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        event: str | Iterable[str] | None = None,
+        cwd: PathLike = ".",
+    ) -> None:
+        self.cwd = Path(cwd).resolve()
+        if not self.cwd.is_dir():
+            raise InputError(f"{cwd}: no such folder")
+        self.hooks = hooks if isinstance(hooks, HookSet) else load_hooks(Path(hooks), cwd=self.cwd)
+        self.events = _events(self.hooks, [event] if isinstance(event, str) else list(event or ()))
+        self.handlers = [handler for handler in self.hooks.handlers if handler.event in self.events]
+        self.files = _files([paths] if isinstance(paths, str | os.PathLike) else list(paths))
+
+    def run(self, *, jobs: int | None = None, progress: Progress | None = None) -> Backtest:
+        if jobs is not None and jobs < 1:
+            raise InputError(f"jobs must be at least 1, not {jobs}")
+        found = survey(self.files)
+        if not found.sources:
+            others = len(found.passed_over) - 1
+            raise InputError(found.passed_over[0] + (f" (nor can {others} more be used)" if others else ""))
+        result = Backtest(
+            events=self.events,
+            hooks={handler.id: HookTally(handler) for handler in self.handlers},
+            files=Counter(source.program for source in found.sources),
+            copied_turns=sum(source.inherited_turns + len(source.copies) for source in found.sources),
+            problems=list(found.passed_over),
+        )
+        Judge(self.hooks, found, result, str(self.cwd), progress).run(jobs or os.cpu_count() or 1)
+        return result
+
+
+def _events(hooks: HookSet, named: list[str]) -> tuple[HookEvent, ...]:
+    for name in named:
+        if name not in EVENTS:
+            raise InputError(f"{name!r} is no hook event. Codex has {', '.join(EVENTS)}.")
+    # With no hooks at all, the question is what the old ones did.
+    wanted = named or [hook.event for hook in hooks.handlers] or [e for e in EVENTS if EVENTS[e].output]
+    return tuple(event for event in EVENTS if event in wanted)
+
+
+def _files(paths: list[PathLike]) -> list[Path]:
+    for path in paths:
+        if not os.path.exists(path):
+            raise InputError(f"{path}: no such file or folder")
+    files: dict[str, Path] = {}
+    for file in session_files(paths):
+        files.setdefault(os.path.realpath(file), file)
+    if not files:
+        raise InputError(
+            f"no .jsonl or .jsonl.zst file was found in {', '.join(map(str, paths)) or 'no folder'}"
+        )
+    return list(files.values())

@@ -1,0 +1,60 @@
+"""Run new hooks at each point of past sessions where Codex would have run them, and list what would change.
+The hooks really run, in this folder. No recorded tool call is executed."""
+
+import argparse
+import os
+import signal
+
+from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn
+from turnflow.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="SESSION_OR_FOLDER",
+        help="turnflow logs, Codex rollouts, Claude Code transcripts, or folders of them",
+    )
+    parser.add_argument("--hooks", required=True, metavar="FILE", help="the new hooks; they need no trust")
+    parser.add_argument(
+        "--event",
+        action="append",
+        metavar="NAME",
+        help="judge this event; may be repeated (default: each event that FILE has hooks for)",
+    )
+    parser.add_argument(
+        "--jobs", type=positive, metavar="N", help="sessions to judge at a time (default: one per core)"
+    )
+    parser.add_argument("--yes", "-y", action="store_true", help="run the hooks without asking")
+    add_json_option(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    if os.name != "posix":
+        raise InputError("running hooks needs Linux or macOS")
+    from turnflow.analysis.backtest import Plan
+    from turnflow.cli.consent import ask_to_run
+    from turnflow.render.backtest import backtest_json, render_backtest
+    from turnflow.render.progress import progress_bar
+
+    plan = Plan(args.hooks, args.paths, event=args.event)
+    for warning in plan.hooks.warnings:
+        warn(warning)
+    if plan.handlers:
+        ask_to_run(plan.handlers, plan.cwd, yes=args.yes)
+    else:
+        warn(f"{args.hooks} has no hooks{' for that event' * bool(args.event)}, so none will run")
+    # Each hook has a process group of its own, which only an orderly exit kills.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    with progress_bar("Backtesting") as progress:
+        result = plan.run(jobs=args.jobs, progress=progress)
+    for problem in result.problems:
+        warn(problem)
+    if args.json:
+        print_json(backtest_json(result))
+    else:
+        print_lines(render_backtest(result))
+    return 0

@@ -1,0 +1,191 @@
+"""A backtest as terminal text and as JSON."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from turnflow.analysis.backtest import Backtest, Change, HookTally
+from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN
+from turnflow.analysis.why.launchers import is_launch_failure
+from turnflow.hooks.protocol import HookEvent
+from turnflow.render.hooks import AFTER_FAILURE, describe_fault, hook_name, valid_form
+from turnflow.render.text import clip, paint, plural, safe
+from turnflow.render.why.words import excerpt, listing, paragraphs, table, times
+
+_REASONS_SHOWN = 10
+_EXAMPLES_SHOWN = 3
+_PROGRAMS = {"codex": "Codex rollout", "claude-code": "Claude Code transcript", "turnflow": "turnflow log"}
+_NOUNS: Mapping[HookEvent, str] = {
+    "PreToolUse": "call",
+    "PermissionRequest": "approval request",
+    "PostToolUse": "tool result",
+    "UserPromptSubmit": "prompt",
+    "Stop": "turn",
+    "SubagentStop": "subagent turn",
+}
+_NEWLY = {
+    "ended": "let go",
+    "continued": "continued",
+    "asked": "left to the user",
+    "refused": "refused, as updatedInput lacks a string command",
+}
+_CAVEAT = [
+    "Judged by Codex's rules, each point on the history as recorded:",
+    "nobody knows what the model would have done after a change.",
+]
+
+_K = TypeVar("_K", bound=Hashable)
+
+
+def backtest_json(result: Backtest) -> dict[str, Any]:
+    """The result's own JSON, with each failure put into words."""
+    report = result.to_json()
+    for row, change in zip(report["changed"], result.changed, strict=True):
+        if change.fault and change.after == FAILED:
+            row["reason"] = f"{_label(result, change)} {_failure(result, change)}"
+    return report
+
+
+def render_backtest(result: Backtest) -> list[str]:
+    kinds = _grouped(result.changed, lambda change: (change.event, change.before, change.after))
+    blocks = [[_headline(result)], *(_kind_lines(result, changes) for changes in kinds)]
+    return paragraphs([*blocks, _hook_lines(result), _left_out_lines(result), _CAVEAT])
+
+
+def _headline(result: Backtest) -> str:
+    files = listing([plural(count, _PROGRAMS[program]) for program, count in sorted(result.files.items())])
+    if not result.evaluated:
+        return paint(f"No {' or '.join(result.events)} point could be judged in {files}.", "warn")
+    changes = f"{len(result.changed):,}" if result.changed else "None"
+    return paint(f"{changes} of {plural(result.evaluated, 'point')} would change, in {files}.", "strong")
+
+
+def _grouped(changes: Iterable[Change], key: Callable[[Change], _K]) -> list[list[Change]]:
+    """The largest group first."""
+    groups: dict[_K, list[Change]] = {}
+    for change in changes:
+        groups.setdefault(key(change), []).append(change)
+    return sorted(groups.values(), key=lambda group: -len(group))
+
+
+def _kind_lines(result: Backtest, changes: list[Change]) -> list[str]:
+    lines = [paint(_title(changes[0], len(changes)), "bad" if changes[0].after == FAILED else "warn")]
+    groups = _grouped(changes, lambda change: (change.is_by_new_hook and change.hook, change.reason))
+    for group in groups[:_REASONS_SHOWN]:
+        lines += _reason_lines(result, group)
+    if rest := groups[_REASONS_SHOWN:]:
+        more = f"{sum(map(len, rest)):,} more, for {plural(len(rest), 'other reason')}; --json lists all"
+        lines.append(paint(f"  and {more}", "faint"))
+    return lines
+
+
+def _title(change: Change, count: int) -> str:
+    things = plural(count, _NOUNS.get(change.event, f"{change.event} point"))
+    if change.after == FAILED:
+        return f"A hook fails on {things} ({change.event}; before: {change.before})"
+    if change.before == FAILED:
+        return f"A hook no longer fails on {things} ({change.event})"
+    if change.before == UNKNOWN:
+        return f"{things} {change.after} ({change.event}; the file does not show what happened then)"
+    newly = "rewritten differently" if change.before == change.after else f"newly {change.after}"
+    return f"{things} {_NEWLY.get(change.after, newly)} ({change.event}; before: {change.before})"
+
+
+def _reason_lines(result: Backtest, group: list[Change]) -> list[str]:
+    first = group[0]
+    lines = [f"  {len(group):,} × {_cause(result, first)}"]
+    if first.is_by_new_hook and is_launch_failure(first.reason or "") and not first.fault:
+        lines.append(
+            paint("    The hook is broken: its script did not start, and exit 2 counts as a block.", "bad")
+        )
+    if first.fault and first.is_by_new_hook and (form := valid_form(first.event, first.fault)):
+        lines.append(f"    A valid output is {form}")
+    # Examples that differ say more than three of a kind.
+    alike = _grouped(group, lambda change: change.subject)
+    for change, *others in alike[:_EXAMPLES_SHOWN]:
+        tool = f"{clip(change.tool, 60)}: " if change.tool and change.tool != "Bash" else ""
+        rewrite = f" → {excerpt(change.rewrite)}" if change.rewrite else ""
+        repeats = paint(f"  ({times(len(others) + 1)})", "faint") if others else ""
+        if change.subject:
+            lines.append(f"      {tool}{excerpt(change.subject)}{rewrite}{repeats}")
+        lines.append(paint(f"        {safe(change.file)}:{change.line}", "faint"))
+    if rest := alike[_EXAMPLES_SHOWN:]:
+        lines.append(paint(f"      and {sum(map(len, rest)):,} more", "faint"))
+    return lines
+
+
+def _cause(result: Backtest, change: Change) -> str:
+    label = clip(_label(result, change), 80)
+    if change.fault and change.is_by_new_hook:
+        return f"{label} {excerpt(_failure(result, change), 300)}"
+    if change.fault:
+        return f"a hook {excerpt(describe_fault(change.event, change.fault), 300)}"
+    said = f'"{excerpt(change.reason, 160)}"' if change.reason else ""
+    if change.is_by_new_hook:
+        return f"{said} from {label}" if said else f"by {label}"
+    return f"no longer {said}" if said else f"no longer {change.before}"
+
+
+def _label(result: Backtest, change: Change) -> str:
+    tally = result.hooks.get(change.hook or "")
+    return tally.handler.label if tally else hook_name(change.hook)
+
+
+def _failure(result: Backtest, change: Change) -> str:
+    assert change.fault and change.hook
+    handler = result.hooks[change.hook].handler
+    consequence = None if handler.is_async else AFTER_FAILURE.get(change.event)
+    if handler.fails_closed:
+        consequence = "it blocks, as onFailure says"
+    return describe_fault(change.event, change.fault) + (f", so {consequence}" if consequence else "")
+
+
+def _hook_lines(result: Backtest) -> list[str]:
+    if not result.hooks:
+        return []
+    header = ["event", "matcher", "hook", "matched", "median", "p95", "max", "results"]
+    lines = table(header, [_hook_row(result, tally) for tally in result.hooks.values()], "<<<>>>><")
+    for tally in result.hooks.values():
+        hook, ignored = tally.handler, tally.statuses["ignored"]
+        if ignored and (consequence := AFTER_FAILURE.get(hook.event)) and hook.event != "PostToolUse":
+            why = "is async, and cannot block or rewrite" if hook.is_async else "printed what Codex ignores"
+            lines.append(
+                paint(f"  {clip(hook.label, 60)} {why} ({times(ignored)}), so {consequence}.", "warn")
+            )
+        if not tally.matched and result.points[hook.event]:
+            lines.append(paint(f"  The matcher {clip(hook.matcher or '', 60)} never matched.", "warn"))
+    return lines
+
+
+def _hook_row(result: Backtest, tally: HookTally) -> list[str]:
+    hook = tally.handler
+    latencies = ["" if (ms := tally.latency_ms(share)) is None else f"{ms:,} ms" for share in (0.5, 0.95, 1)]
+    results = [f"{count:,} {status}" for status, count in sorted(tally.statuses.items())]
+    results += [f"{tally.contexts:,} added context"] if tally.contexts else []
+    matched = f"{tally.matched:,} of {result.points[hook.event]:,}"
+    return [
+        hook.event,
+        clip(hook.matcher or "*", 24),
+        clip(hook.label, 40),
+        matched,
+        *latencies,
+        ", ".join(results),
+    ]
+
+
+def _left_out_lines(result: Backtest) -> list[str]:
+    lines = [f"{plural(result.not_rebuilt, 'point')} could not be rebuilt{':' if result.gaps else '.'}"]
+    gaps = sorted(result.gaps.items(), key=lambda gap: (-gap[1], gap[0]))
+    lines += [f"  {count:,} × {event}: {clip(cause)}" for (event, cause), count in gaps[:_REASONS_SHOWN]]
+    if rest := gaps[_REASONS_SHOWN:]:
+        lines.append(f"  and {sum(count for _, count in rest):,} more; --json lists all")
+    for event, count in sorted(result.unjudged.items()):
+        lines.append(
+            f"Hooks stepped in {times(count)} at {event}, which was not judged: see --event {event}."
+        )
+    if result.copied_turns:
+        lines.append(
+            f"Passed over as copies of another session or file: {plural(result.copied_turns, 'turn')}."
+        )
+    if result.problems:
+        lines.append(f"{plural(len(result.problems), 'problem')} with files or lines went to stderr.")
+    return lines
