@@ -1,0 +1,46 @@
+"""Test hooks and agents: a pytest plugin, Hypothesis strategies, the invariants, and `probe`.
+
+pytest imports this package in every run, so each name is imported on first use.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, check_invariants, on
+    from turnflow.testing.harness import Harness, hook
+    from turnflow.testing.replies import bash, call, edit, patch, say, together
+    from turnflow.testing.result import HookRun, Result, ToolCall
+
+_EXPORTS = {
+    "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "check_invariants", "on"),
+    "testing.harness": ("Harness", "hook"),
+    "testing.replies": ("bash", "call", "edit", "patch", "say", "together"),
+    "testing.result": ("HookRun", "Result", "ToolCall"),
+}
+
+__all__ = [
+    "INVARIANTS",
+    "Harness",
+    "HookRun",
+    "Invariant",
+    "Result",
+    "ToolCall",
+    "Violation",
+    "bash",
+    "call",
+    "check_invariants",
+    "edit",
+    "hook",
+    "on",
+    "patch",
+    "say",
+    "together",
+]
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"turnflow.{module}"), name)
+    raise AttributeError(f"module 'turnflow.testing' has no attribute {name!r}")
