@@ -11,7 +11,7 @@ MAX_LINE_BYTES = 256 * 2**20
 _PIECE_BYTES = 4 * 2**20
 BUFFER_BYTES = 2**18
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_ZSTD_FEED_BYTES = 512  # which can unpack to 16 MiB
+_ZSTD_FEED_BYTES = 256  # which can unpack to 8 MiB
 _LF = 10
 
 Follow = Callable[[], bool]
