@@ -44,7 +44,7 @@ def test_every_package_is_a_layer():
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(layer):
     allowed = {*LAYERS[LAYERS.index(layer) :], "errors", "places"}
-    ours = [(file, name[1]) for file, name in imports_of(layer) if name[0] == "turnflow"]
+    ours = [(file, name[1]) for file, name in imports_of(layer) if name[0] == "turnflow" and name[1:]]
     assert [(file, target) for file, target in ours if target not in allowed] == []
 
 

@@ -81,7 +81,11 @@ class Transcript:
             case e.TurnStarted():
                 self._turn, self._last_message = event.turn_id, None
                 opening = self._opening
-                yield self._turn_event("task_started")
+                # Codex attributes every turn but a manual compaction.
+                attribution = {"turn_attribution": {"turn_id": self._turn, "turn_trigger": "exec"}}
+                yield self._turn_event(
+                    "task_started", **({} if event.started_by == "command" else attribution)
+                )
                 context = {"cwd": opening.cwd, "approval_policy": opening.settings.approval_policy}
                 yield "turn_context", {"turn_id": self._turn, **context, "model": opening.model}
             case e.ModelResponded():
