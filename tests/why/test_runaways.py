@@ -128,3 +128,19 @@ def test_a_continuation_counts_only_if_a_step_follows():
     assert [loop.count for loop in turn.loops] == [1]
     (row,) = explanation.rows()
     assert (row["status"], row["model_steps"], row["input_tokens"]) == ("interrupted", 2, None)
+
+
+def test_a_young_loop_that_had_to_be_cut_off_gets_the_remedy(tmp_path):
+    path = Rollout().turn().stop_loop(3).save(tmp_path / "s.jsonl")
+    assert why(path).runaways == []
+    assert told(path).endswith("The hook should exit 0 when stop_hook_active is true.")
+
+
+def test_different_calls_of_one_tool_are_not_the_same_call(runaways):
+    rollout = Rollout().turn()
+    for number in range(15):
+        refusal = "Tool call blocked by PreToolUse hook: Ask first. Tool: mcp__db__drop"
+        rollout.call(name="mcp__db__drop", args={"table": f"t{number}"}, output=refusal).call(
+            f"work {number}"
+        )
+    assert runaways(rollout.say().end()) == []

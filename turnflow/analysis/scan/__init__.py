@@ -54,7 +54,7 @@ def scan(
         for result in reading.summaries(todo):
             if isinstance(result, Skipped):
                 skipped.append(result)
-            elif since and (ended := moment(result.ended)) and ended.timestamp() < since.timestamp():
+            elif since and _last_active(result, stats[result.path]) < since.timestamp():
                 skipped.append(_older(result.path, since))
             else:
                 sessions[result.path] = result
@@ -93,6 +93,12 @@ def _survey(paths: list[Path], since: datetime | None) -> tuple[dict[Path, os.st
         else:
             stats[path] = found
     return stats, skipped
+
+
+def _last_active(session: Session, file: os.stat_result) -> float:
+    """The oldest rollouts give their records no times."""
+    ended = moment(session.ended)
+    return ended.timestamp() if ended else file.st_mtime
 
 
 def _older(path: Path, since: datetime) -> Skipped:

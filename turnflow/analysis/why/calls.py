@@ -48,10 +48,14 @@ def fingerprint(tool: str, args: Any) -> int:
         return hash(tool)
 
 
+def _plain(args: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in sorted(args.items()))
+
+
 def label(tool: str, args: Any) -> str:
     """The call in a few words, such as `exec_command: git commit`."""
     if isinstance(args, dict):
-        args = next((args[name] for name in _TELLING_ARGUMENTS if args.get(name)), None)
+        args = next((args[name] for name in _TELLING_ARGUMENTS if args.get(name)), None) or _plain(args)
     if isinstance(args, list):
         args = " ".join(word for word in args if isinstance(word, str))
     if not isinstance(args, str) or not args:

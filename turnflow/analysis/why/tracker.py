@@ -270,7 +270,8 @@ class Tracker:
         if not (self._calls or self._inner_calls):
             return False
         self._judge_calls()
-        scripts = {inner.parent: inner.name for inner in reversed(self._inner_calls.values())}
+        inner = self._inner_calls
+        scripts = {call.parent: call.name for call in reversed(inner.values())} if inner else {}
         worked = waited = None
         for call in self._calls.values():
             name = f"{call.name} > {scripts[call.call]}" if call.call in scripts else call.name

@@ -71,16 +71,14 @@ def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
     for _, group in groupby(explanation.turns, key=lambda turn: turn.chain or turn):
         turns = list(group)
         last = turns[0].chain.last if turns[0].chain else turns[0]
-        # The turns of a goal chain have one answer between them.
-        for turn in turns:
-            if turn is not last and turn.own_runaway and not chain_of(turn):
+        # The turns of a goal chain have one answer between them, which comes first.
+        if chain := chain_of(last):
+            yield from _one_turn(explanation, last, span("Turn", chain.loop.first_turn, last.number))
+        told = [turn for turn in turns if turn is not last and turn.stands_out]
+        yield [f"{paint(f'Turn {t.number}', 'faint')}: {own_answer(t)}" for t in told if chain_of(t)]
+        for turn in (*told, last):
+            if not chain_of(turn):
                 yield from _one_turn(explanation, turn, f"Turn {turn.number}")
-            elif turn is not last and turn.stands_out:
-                yield [f"{paint(f'Turn {turn.number}', 'faint')}: {own_answer(turn)}"]
-        chain = chain_of(last)
-        yield from _one_turn(
-            explanation, last, span("Turn", chain.loop.first_turn if chain else last.number, last.number)
-        )
     for turn in explanation.subagent_turns:
         yield from _one_turn(explanation, turn, f"Subagent {clip(turn.agent or '')}, turn {turn.number}")
 
@@ -187,7 +185,18 @@ def _subagent_rows(explanation: Explanation, turn: Turn) -> Rows:
 def _advice(explanation: Explanation, turn: Turn, shown: list[Loop], costs: Costs) -> Iterator[str]:
     lead = leading_loop(turn)
     explained = lead and loops.blocked_inside(lead)
-    faulty = [loop for loop in shown if (loop.is_runaway or loop.is_broken) and loop is not explained]
+    # A young loop is no runaway yet, but if something else had to end it, the same remedy holds.
+    cut_off = reason_of(turn) == "cap" or turn.status in ("interrupted", "unfinished")
+    stuck = [
+        loop
+        for loop in shown
+        if cut_off and loop.kind == "stop_hook" and loop.stalled_rounds == loop.count > 1
+    ]
+    faulty = [
+        loop
+        for loop in shown
+        if (loop.is_runaway or loop.is_broken or loop in stuck) and loop is not explained
+    ]
     for loop in faulty:
         yield from loops.remedy(loop)
     yield from ending_advice(turn, explanation.opening.program if explanation.opening else "")

@@ -71,8 +71,4 @@ def ending_rows(turn: Turn, *, is_last: bool) -> Rows:
 
 
 def ending_advice(turn: Turn, program: str) -> list[str]:
-    if reason_of(turn) == "cap":
-        return [
-            f"The hook was still blocking when the turn ended. {_RAISING_THE_CAP.get(program, '')}".rstrip()
-        ]
-    return []
+    return [_RAISING_THE_CAP[program]] if reason_of(turn) == "cap" and program in _RAISING_THE_CAP else []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from turnflow.analysis.why import Continuation, Loop, Turn
 from turnflow.analysis.why.listeners import Choice
+from turnflow.hooks.handler import split_hook_id
 from turnflow.lifecycle.values import Cause
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural
@@ -34,6 +35,8 @@ class Commentary(Choice):
         self._tell([continued_line(turn, continuation)])
 
     def ran_away(self, turn: Turn, loop: Loop) -> None:
+        if any(outer.is_runaway and loops.blocked_inside(outer) is loop for outer in turn.loops):
+            return  # That warning has told of it.
         lines = warning_lines(turn, loop)
         self._warnings.append((self._told, lines))
         self._tell(lines)
@@ -90,10 +93,16 @@ def _place(turn: Turn, line: int) -> str:
     return f"line {line}: {subagent}turn {turn.number}"
 
 
+def _stop_hook(hook: str | None) -> str:
+    if hook is None:
+        return "Stop hook"
+    return clip(hook_name(hook), 200) if split_hook_id(hook) else f"Stop hook `{excerpt(hook, 50)}`"
+
+
 def _cause(cause: Cause) -> str:
     words = CAUSE_NAMES[cause.kind]
     if cause.kind == "stop_hook":
-        words = clip(hook_name(cause.hook), 200) if cause.hook else words
+        words = _stop_hook(cause.hook)
         words += f": {excerpt(cause.text, 80)}" if cause.text else ""
     elif cause.tool:
         words += f" from {clip(cause.tool, 40)}"
