@@ -1,5 +1,6 @@
 """The hooks that one file declares, and what Codex refuses, skips or corrects among them."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -65,7 +66,10 @@ class Declaration:
 
     @property
     def command(self) -> str | None:
-        return str(self.written["command"]) if self.written["type"] == "command" else None
+        if self.written["type"] != "command":
+            return None
+        keys = ("commandWindows", "command_windows", "command") if os.name == "nt" else ("command",)
+        return next(str(self.written[key]) for key in keys if self.written.get(key) is not None)
 
     @property
     def timeout(self) -> int:

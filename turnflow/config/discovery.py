@@ -15,8 +15,8 @@ from turnflow.config.files import HookFile, hook_files, plugin_files, read_hook_
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.hookset import HookSet, ListedHook
 from turnflow.config.layers import SYSTEM, Config, load_config
-from turnflow.config.plugins import installed_plugins, plugin_around, plugin_servers
-from turnflow.config.servers import McpServer, read_servers
+from turnflow.config.plugins import Plugin, installed_plugins, plugin_around, plugin_servers
+from turnflow.config.servers import McpServer, admitted, read_servers
 from turnflow.config.standing import judged
 from turnflow.config.writing import replace_file
 from turnflow.errors import InputError
@@ -193,21 +193,19 @@ def _warnings(files: Sequence[HookFile], *, with_bundles: bool = True) -> Iterat
 
 
 def _servers(config: Config) -> dict[str, McpServer]:
+    """A name in the config hides a plugin's server, and an earlier plugin hides a later one's."""
     configured = config.settings.get("mcp_servers", {})
-    allowed = config.requirements.data.get("mcp_servers")
-    servers = {
-        name: server
-        for name, server in read_servers(configured).items()
-        if allowed is None or _has_identity(server, allowed.get(name))
-    }
-    for plugin in () if config.switched_off("plugins") else installed_plugins(config):
+    required = config.requirements.data
+    servers = admitted(read_servers(configured), required.get("mcp_servers"))
+    if config.switched_off("plugins") or required.get("mcp_servers") == {}:
+        return servers
+    for plugin in installed_plugins(config):
         if plugin.enabled and isinstance(plugin.manifest, Document):
-            offered = plugin_servers(plugin, config)
+            offered = admitted(plugin_servers(plugin, config), _allowed_of(plugin, required))
             servers = {name: offered[name] for name in offered if name not in configured} | servers
     return servers
 
 
-def _has_identity(server: McpServer, requirement: Any) -> bool:
-    """Requirements that list servers admit only those, and only with the command or url that they give."""
-    identity = requirement.get("identity") if isinstance(requirement, Mapping) else None
-    return identity in ({"command": server.command}, {"url": server.url})
+def _allowed_of(plugin: Plugin, required: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    lists = {key: entry.get("mcp_servers") for key, entry in required.get("plugins", {}).items()}
+    return None if all(allowed is None for allowed in lists.values()) else lists.get(plugin.id) or {}

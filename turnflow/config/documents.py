@@ -91,7 +91,7 @@ def read_document(path: Path) -> Document:
     """TOML if the name ends in .toml, else JSON. Raises ConfigError."""
     text = _read_text(path)
     try:
-        data = _parse_toml(path, text) if path.suffix == ".toml" else _parse_json(path, text)
+        data = parse_toml(path, text) if path.suffix == ".toml" else _parse_json(path, text)
     except RecursionError:
         raise ConfigError(path, 1, _TOO_DEEP, "Flatten it.") from None
     _check_values(path, data, 1)
@@ -145,8 +145,8 @@ def _integer(text: str) -> int | Number:
     return int(text) if len(text) <= 20 and text != "-0" and -(2**63) <= int(text) < 2**63 else Number(text)
 
 
-def _parse_toml(path: Path, text: str) -> Any:
-    text = text.removeprefix("\ufeff")
+def parse_toml(path: Path, text: str) -> Any:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     try:
         return tomllib.loads(text)
     except ValueError as error:

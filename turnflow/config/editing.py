@@ -1,4 +1,4 @@
-"""Edits `hooks.state` in the user's config.toml, and leaves every other byte's meaning as it was."""
+"""Edits `hooks.state` in the user's config.toml, and checks that nothing else in it has changed."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from turnflow.config.documents import read_if_present
+from turnflow.config.documents import ConfigError, parse_toml, read_if_present
 from turnflow.config.layers import merge
 from turnflow.config.writing import replace_file
 from turnflow.errors import InputError
@@ -36,15 +36,16 @@ def edit_states(path: Path, changes: Changes) -> None:
         newline = "\r\n" if 0 < text.count("\n") == text.count("\r\n") else "\n"
         try:
             text = _edited(text.replace(newline, "\n"), changes).replace("\n", newline)
-            is_faithful = _essence(tomlkit.parse(text).unwrap()) == wanted
-        except (TOMLKitError, ValueError):
+            content = (mark + text).encode()
+            is_faithful = _essence(parse_toml(path, text)) == wanted
+        except (TOMLKitError, ValueError, ConfigError):
             is_faithful = False
         if not is_faithful:
             raise InputError(
                 f"{path}: hooks.state is written in a form that cannot be edited safely, so nothing was "
                 'changed. Give each entry a table of its own, as in [hooks.state."KEY"].'
             )
-        replace_file(path, (mark + text).encode())
+        replace_file(path, content)
 
 
 def _edited(text: str, changes: Changes) -> str:

@@ -12,7 +12,7 @@ from turnflow.config.documents import ConfigError, Document, ShapeError, read_if
 from turnflow.config.lines import Place
 from turnflow.config.projects import checkout_root, main_checkout, project_root
 from turnflow.config.servers import read_servers
-from turnflow.config.shapes import FLAG, TABLE, TEXT, TEXTS, one_of, record
+from turnflow.config.shapes import FLAG, TABLE, TEXT, TEXTS, Kind, one_of, record
 from turnflow.places import codex_home
 
 Source = Literal["system", "user", "project", "legacyManagedConfigFile", "plugin", "file"]
@@ -26,7 +26,7 @@ _SETTINGS = {
     "project_root_markers": TEXTS,
 }
 _REQUIREMENTS = {
-    **dict.fromkeys(("features", "feature_requirements", "hooks", "mcp_servers"), TABLE),
+    **dict.fromkeys(("features", "feature_requirements", "hooks", "mcp_servers", "plugins"), TABLE),
     "allow_managed_hooks_only": FLAG,
 }
 _STATE = {"enabled": FLAG, "trusted_hash": TEXT, "trusted_content_hash": TEXT}
@@ -124,6 +124,7 @@ def _read_requirements(path: Path) -> Document:
         data = record(document.data, (), _REQUIREMENTS)
         for table in ("features", "feature_requirements"):
             record(data.get(table, {}), (table,), _FEATURES)
+        _check_entries(data.get("plugins", {}), ("plugins",), {"mcp_servers": TABLE})
         declare(record(data.get("hooks", {}), ("hooks",), {"managed_dir": TEXT}), ("hooks",))
     except ShapeError as error:
         raise document.blame(error) from None
@@ -152,14 +153,14 @@ def _check_layer(data: Mapping[str, Any]) -> None:
     record(data, (), _SETTINGS)
     record(data.get("features", {}), ("features",), _FEATURES)
     hooks = record(data.get("hooks", {}), ("hooks",), {"state": TABLE})
-    for table, place, fields in (
-        (hooks.get("state", {}), ("hooks", "state"), _STATE),
-        (data.get("projects", {}), ("projects",), {"trust_level": one_of("trusted", "untrusted")}),
-        (data.get("plugins", {}), ("plugins",), {"enabled": FLAG, "mcp_servers": TABLE}),
-    ):
-        record(table, place, dict.fromkeys(table, TABLE))
-        for name, entry in table.items():
-            record(entry, (*place, name), fields)
+    _check_entries(hooks.get("state", {}), ("hooks", "state"), _STATE)
+    _check_entries(data.get("projects", {}), ("projects",), {"trust_level": one_of("trusted", "untrusted")})
+    _check_entries(data.get("plugins", {}), ("plugins",), {"enabled": FLAG, "mcp_servers": TABLE})
+
+
+def _check_entries(table: Mapping[str, Any], place: Place, fields: Mapping[str, Kind]) -> None:
+    for name, entry in record(table, place, dict.fromkeys(table, TABLE)).items():
+        record(entry, (*place, name), fields)
 
 
 def _origin(documents: Iterable[Document], place: Place) -> Document:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
@@ -73,10 +74,10 @@ _LAUNCHERS: Mapping[str, _Syntax] = {
 
 @frozen(kw_only=True)
 class Named:
-    kind: Literal["program", "script"]
-    """A program is looked up on PATH."""
+    kind: Literal["program", "script", "folder", "argument"]
+    """A program is looked up on PATH; a folder is that of a `cd`; an argument holds an unset variable."""
     path: str
-    """A script's absolute path, or a program's name."""
+    """The absolute path of a script or a folder; else the word itself."""
     runner: str | None = None
     """The interpreter or launcher that opens the script. None if it is executed itself."""
     relative: bool = False
@@ -87,6 +88,8 @@ class Named:
     """Whether each run of the command needs it."""
     decides: bool = True
     """Whether its failure is the hook's exit code."""
+    exit_code: int | None = None
+    """What `|| exit N` makes of its failure."""
     quiet: bool = False
     """Whether its complaints may be kept from the hook's stderr."""
     search_path: str | None = None
@@ -99,7 +102,7 @@ def named_by(
     is_unset: Callable[[str], bool] = lambda _: False,
 ) -> list[Named]:
     """What the handler starts in a session in `cwd`. `is_unset` says which variables are surely unset."""
-    if len(handler.shell_line) > _MAX_COMMAND or "\0" in handler.shell_line:
+    if len(handler.shell_line) > _MAX_COMMAND or "\0" in handler.shell_line or os.name == "nt":
         return []
     return _in_line(Shell(handler.shell_line, cwd, {**environment, **handler.plugin_variables}, is_unset))
 
@@ -114,21 +117,31 @@ def _in_line(shell: Shell) -> list[Named]:
     except (UnreadableError, RecursionError):
         return []
     found = []
-    decides = True
-    for step in reversed(shell.steps):
+    decides, exit_code = True, None
+    for step, following in reversed(list(zip_longest(shell.steps, shell.steps[1:]))):
         is_last = step is shell.steps[-1] and step.then in ("", ";", "\n")
         decides = is_last or (decides and step.then in ("&&", "|"))
+        if step.then not in ("&&", "|"):
+            leaves = step.then == "||" and following and re.fullmatch("exit [1-9]", " ".join(following.words))
+            decides, exit_code = (True, int(leaves[0][-1])) if leaves else (decides, None)
         found += [
             evolve(
                 named,
                 certain=named.certain and step.certain,
                 decides=named.decides and decides and step.then != "|",
+                exit_code=exit_code or named.exit_code,
                 quiet=named.quiet or shell.hides_stderr,
             )
-            for named in reversed(list(_in_step(shell, step, step.words)))
+            for named in reversed([*_in_step(shell, step, step.words), *_emptied(step)])
         ]
     inner = (named for step in shell.substituted for named in _in_step(shell, step, step.words))
     return [*reversed(found), *(evolve(named, certain=False, decides=False) for named in inner)]
+
+
+def _emptied(step: Step) -> Iterator[Named]:
+    for word in () if step.words[0] in ("[", "[[", "test", "echo", "printf") else step.words[1:]:
+        if (unset := tuple(UNSET.findall(word))) and not re.search(f"[ {UNKNOWN}{DOUBT}{HERE}]", word):
+            yield Named(kind="argument", path=plain(word), unset=unset)
 
 
 def _in_step(shell: Shell, step: Step, words: list[str], launcher: str | None = None) -> Iterator[Named]:
@@ -138,6 +151,8 @@ def _in_step(shell: Shell, step: Step, words: list[str], launcher: str | None = 
         while name == "env" and words and "=" in words[0]:
             variable, value = words[0].split("=", 1)
             step, words = evolve(step, variables={**step.variables, variable: value}), words[1:]
+    if words[:1] == ["cd"]:
+        yield from (evolve(named, kind="folder") for named in _script(shell, step, ".", "cd", certain=True))
     if not words or (program := plain(words[0])) in _BUILT_IN:
         return
     name, arguments = _family(program), words[1:]
@@ -148,7 +163,7 @@ def _in_step(shell: Shell, step: Step, words: list[str], launcher: str | None = 
         yield from _script(
             shell, step, words[0], launcher, certain=not launcher or program.endswith(_SUFFIXES)
         )
-        if not is_runtime:
+        if program.endswith((*_SUFFIXES, ".cmd")):  # a wrapper, where a tool would be given files to check
             yield from _scripts_among(shell, step, arguments)
     elif not launcher and name not in (".", "source"):
         search_path = step.variables.get("PATH", os.defpath)
@@ -172,10 +187,10 @@ def _interpreted(shell: Shell, step: Step, name: str, arguments: list[str]) -> I
         yield from _scripts_among(shell, step, rest)
     elif _INTERPRETERS[name] is _SHELL:
         variables = {**step.variables, **{str(number): word for number, word in enumerate(rest)}}
-        inner = _in_line(Shell(first, shell.cwd, variables, shell.is_unset, step.folder, shell.nesting + 1))
+        inner = _in_line(shell.nested(first, variables, step.folder))
         # A login shell sets up a PATH of its own.
         is_login = "l" in option or "-l" in arguments or "--login" in arguments
-        yield from (named for named in inner if named.kind == "script" or not is_login)
+        yield from (named for named in inner if named.kind != "program" or not is_login)
     elif name == "python" and option.endswith("m"):
         module = first.replace(".", "/")
         yield from _scripts_among(shell, step, [f"{module}.py", f"{module}/__main__.py"])
@@ -220,7 +235,7 @@ def _script(shell: Shell, step: Step, word: str, runner: str | None, *, certain:
         runner=runner,
         relative=HERE in marked,
         unset=tuple(UNSET.findall(marked)),
-        certain=certain and DOUBT not in marked,
+        certain=certain and DOUBT not in marked and path not in shell.made,
     )
 
 

@@ -8,6 +8,7 @@ from attrs import field, frozen
 from turnflow.config.documents import ShapeError
 from turnflow.config.lines import Place
 from turnflow.config.shapes import COUNT, FLAG, LIST, TABLE, TEXT, TEXTS, Kind, record
+from turnflow.hooks.matcher import matches
 
 _SECONDS = Kind(
     "a number of seconds",
@@ -72,6 +73,32 @@ def read_servers(table: Mapping[str, Any]) -> dict[str, McpServer]:
     """The enabled servers under `mcp_servers`. Raises ShapeError."""
     servers = {name: _read_server(name, entry, ("mcp_servers", name)) for name, entry in table.items()}
     return {name: server for name, server in servers.items() if table[name].get("enabled", True)}
+
+
+def admitted(servers: dict[str, McpServer], allowed: Mapping[str, Any] | None) -> dict[str, McpServer]:
+    """Requirements that list servers admit only those, and only with the identity that they give."""
+    return {name: one for name, one in servers.items() if allowed is None or _is(one, allowed.get(name))}
+
+
+def _is(server: McpServer, requirement: Any) -> bool:
+    match requirement:
+        case {"identity": {"command": {"executable": program, "args": list(rules)}}}:
+            is_alike = program == server.command and len(rules) == len(server.args)
+            return is_alike and all(map(_fits, server.args, rules))
+        case {"identity": {"command": program}}:
+            return bool(program == server.command)
+        case {"identity": {"url": rule}}:
+            return server.url is not None and _fits(server.url, rule)
+    return False
+
+
+def _fits(text: str, rule: Any) -> bool:
+    match rule:
+        case {"match": "prefix", "value": str(start)}:
+            return text.startswith(start)
+        case {"match": "regex", "expression": str(pattern)}:
+            return matches(f"^(?:{pattern})$", (text,))
+    return rule in (text, {"match": "exact", "value": text})
 
 
 def _read_server(name: str, value: Any, place: Place) -> McpServer:

@@ -6,7 +6,7 @@ variables, concatenation and a nested `sh -c`.
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from attrs import define, field
@@ -22,8 +22,9 @@ HERE = "\ue002"
 UNSET = re.compile("\ue003(\\w+)\ue004")
 """A variable that is known to be unset, and so adds nothing."""
 
+_MAX_COMMANDS = 2000
 _MAX_NESTING = 20
-_MAX_WORD = 2**16
+_MAX_WORD = 2**14
 _SPACE = re.compile(r"(?:[ \t]|\\\n|#[^\n]*)*+")
 _OPERATOR = re.compile(r"&&|\|\||;;|[;|\n()]|&(?!>)")
 _REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|[<>]&|>[>|]|&>>?|[<>])[ \t]*")
@@ -33,6 +34,7 @@ _BRACED = re.compile(r"\{(\w+)(:?[-=?]|(?=\}))")
 _WORD_END = " \t\n;&|()<>"
 _OPENERS = ("if", "while", "until", "for", "case", "{")
 _CLOSERS = ("fi", "done", "esac", "}")
+_MAKERS = ("mkdir", "cp", "mv", "ln", "install", "chmod", "tee", "touch", "curl", "wget")
 _FILLERS = ("then", "do", "else", "elif", "!")
 
 
@@ -60,18 +62,23 @@ class Shell:
     """Whether a name that `variables` lacks is surely unset."""
     folder: str = HERE
     nesting: int = 0
+    fuel: Iterator[int] = field(factory=lambda: iter(range(_MAX_COMMANDS)))
+    """Shared with nested shells, as a line can feed itself to them without end."""
     steps: list[Step] = field(factory=list)
     substituted: list[Step] = field(factory=list)
     """The steps inside `$(...)`."""
+    made: set[str] = field(factory=set)
+    """Paths that the line itself may create or change."""
     _at: int = 0
     _heredoc: str | None = None
     hides_stderr: bool = False
     """Whether some part of the line redirects its stderr."""
 
+    def nested(self, text: str, variables: Mapping[str, str], folder: str) -> "Shell":
+        return Shell(text, self.cwd, variables, self.is_unset, folder, self.nesting + 1, self.fuel)
+
     def read(self, closing: str = "") -> None:
         """Fill `steps`, up to the end of the text or to `closing`."""
-        if self.nesting > _MAX_NESTING:
-            raise UnreadableError
         blocks, may_have_left, conditional, succeeded, before = 0, False, False, True, ";"
         outer_folders: list[str] = []
         while True:
@@ -87,7 +94,9 @@ class Shell:
             if not (before == "||" and succeeded and not blocks):  # else it never runs
                 conditional |= before == "||"
                 succeeded = self._take_effect(words, assigned, sure=sure)
-                if words and not succeeded:
+                if words[:1] and words[0] in _MAKERS:
+                    self.made |= {self.path(word) for word in words[1:]}
+                if words and (words[0] == "cd" or not succeeded):
                     certain = sure and not may_have_left and operator != "("
                     self.steps.append(
                         Step(words, self.folder, {**self.variables, **assigned}, certain, operator)
@@ -129,6 +138,8 @@ class Shell:
         return os.path.normpath(plain(joined(self.folder, word)).replace(HERE, str(self.cwd)))
 
     def _simple_command(self) -> tuple[list[str], dict[str, str], str]:
+        if self.nesting > _MAX_NESTING or next(self.fuel, None) is None:
+            raise UnreadableError
         words: list[str] = []
         assigned: dict[str, str] = {}
         while self._take(_SPACE) and self._at < len(self.text):
@@ -140,13 +151,19 @@ class Shell:
                 return words, assigned, operator[0]
             if redirection := self._take(_REDIRECTION):
                 target = self._word(_WORD_END)
+                if ">" in redirection[0]:
+                    self.made.add(self.path(target))
                 self.hides_stderr |= redirection[0].startswith(("2>", "&>"))
                 if redirection[0].strip() in ("<<", "<<-"):
                     self._heredoc = target
             elif (not words or words[-1] in (*_OPENERS, *_FILLERS)) and (name := self._take(_ASSIGNMENT)):
                 assigned[name[1]] = self._word(_WORD_END)
             else:
-                words.append(self._word(_WORD_END))
+                is_bare = self.text[self._at] == "$"
+                word = self._word(_WORD_END)
+                # An empty word without quotes vanishes, and a bare `cd` goes home.
+                goes_home = words == ["cd"] and is_bare and not plain(word)
+                words.append(word + self.variables.get("HOME", UNKNOWN) if goes_home else word)
         return words, assigned, ""
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
@@ -211,7 +228,8 @@ class Shell:
 
     def _output(self, text: str, start: int, closing: str) -> str:
         """What a command substitution prints, for the few commands that name folders."""
-        inner = Shell(text, self.cwd, self.variables, self.is_unset, self.folder, self.nesting + 1, at=start)
+        inner = self.nested(text, self.variables, self.folder)
+        inner._at = start
         inner.read(closing)
         self._at = inner._at if closing else self._at
         self.substituted += (*inner.substituted, *inner.steps)

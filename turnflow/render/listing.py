@@ -80,11 +80,9 @@ def approval_lines(approvals: Sequence["Approval"]) -> Iterator[str]:
         if plugin:
             rows.append(("pins", f"every file in {safe(plugin.root)}"))
         rows += [("pins", safe(path) + " (changed)" * (path in hook.changed)) for path in approval.scripts]
-        if not (plugin or approval.scripts or hook.definition.mcp):
-            rows.append(
-                ("pins", paint("no script could be pinned: only the command's text is trusted", "warn"))
-            )
-        yield f"{_title(hook)}: now {hook.trust}{'' if hook.enabled else ', and stays disabled'}"
+        if not (plugin or approval.scripts):
+            rows.append(("pins", paint("no script could be pinned: only the declaration is trusted", "warn")))
+        yield f"{_title(hook)}: {hook.trust} so far{'' if hook.enabled else ', and stays disabled'}"
         yield from labelled(rows)
         yield ""
 

@@ -45,6 +45,7 @@ def diagnose(
     found = survey(config)
     approvals = Approvals(config, found.listed)
     findings = list(loading.side_by_side([file for file in found.files if not file.skipped]))
+    findings += loading.misplaced(config)
     for plugin in installed_plugins(config):
         if plugin.enabled and isinstance(plugin.manifest, Document):
             findings += loading.manifest_findings(plugin)

@@ -49,18 +49,25 @@ def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[Fi
     named = list(dict.fromkeys(named_by(hook, setting.cwd, environment, _is_never_set)))
     scripts = [item for item in named if item.kind == "script"]
     present = [item for item in scripts if os.path.exists(item.path)]
-    for item in scripts:
-        if item in present:
-            yield from _unusable(site, hook, item)
+    missing = [
+        item
+        for item in named
+        if item.kind in ("script", "folder") and not os.path.exists(item.path)
         # Where another script is there, the one that is not may be a first choice with a fallback.
-        elif (item.certain and item.decides) or (not present and (item.certain or item.unset)):
-            yield _missing(site, hook, item, setting)
-            break
+        if (item.certain and item.decides) or (not present and (item.certain or item.unset))
+    ]
+    if missing:
+        yield _missing(site, hook, missing[0], setting)
+    elif emptied := next((item for item in named if item.kind == "argument" and item.certain), None):
+        yield _unset(site, hook, emptied, "warning", "")
+    for item in present:
+        yield from _unusable(site, hook, item)
     for item in named:
         if item.kind == "program" and item.certain and not shutil.which(item.path, path=item.search_path):
             yield _not_on_path(site, hook, item, setting)
             break
-    if relative := next((item for item in present if item.relative and item.certain), None):
+    needed = (item for item in present if item.certain and (item.decides or len(scripts) == 1))
+    if relative := next((item for item in needed if item.relative), None):
         yield _relative(site, hook, relative, setting)
     yield from _personal(site, hook, setting)
 
@@ -72,13 +79,7 @@ def _is_never_set(name: str) -> bool:
 def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> Finding:
     outcome = _outcome(hook, script, _exit_if_missing(script.runner))
     if script.unset:
-        name = script.unset[0]
-        in_plugin = hook.plugin_root is not None
-        scope = " outside a plugin" if "PLUGIN" in name and not in_plugin else ""
-        instead = "${PLUGIN_DATA}" if name.endswith("DATA") else "${PLUGIN_ROOT}"
-        fix = f"Write {instead if in_plugin and 'PLUGIN' in name else _GIT_ROOT} in place of ${name}."
-        message = f"Codex does not set ${name}{scope}, so the path expands to {script.path}. {outcome}"
-        return site.finding("error" if script.certain else "warning", "unset-variable", message, fix)
+        return _unset(site, hook, script, "error" if script.certain else "warning", f" {outcome}")
     severity: Severity = "error" if script.decides else "warning"
     relative = os.path.relpath(script.path, setting.cwd) if script.relative else None
     if relative and os.path.exists(setting.root / relative):
@@ -89,6 +90,15 @@ def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> Find
         return site.finding(severity, "relative-path", message, _anchored(hook, relative, setting))
     message = f"{script.path} is missing. {outcome}"
     return site.finding(severity, "script-missing", message, "Create it, or correct the path.")
+
+
+def _unset(site: Site, hook: Handler, item: Named, severity: Severity, outcome: str) -> Finding:
+    name, in_plugin = item.unset[0], hook.plugin_root is not None
+    scope = " outside a plugin" if "PLUGIN" in name and not in_plugin else ""
+    instead = "${PLUGIN_DATA}" if name.endswith("DATA") else "${PLUGIN_ROOT}"
+    fix = f"Write {instead if in_plugin and 'PLUGIN' in name else _GIT_ROOT} in place of ${name}."
+    message = f"Codex does not set ${name}{scope}, so the path expands to {item.path or 'nothing'}.{outcome}"
+    return site.finding(severity, "unset-variable", message, fix)
 
 
 def _unusable(site: Site, hook: Handler, script: Named) -> Iterator[Finding]:
@@ -150,7 +160,8 @@ def _personal(site: Site, hook: Handler, setting: Setting) -> Iterator[Finding]:
 
 def _outcome(hook: Handler, item: Named, exit_code: int) -> str:
     if not (item.decides and item.certain):
-        return f"The command hides that, so that part of this {hook.event} hook never runs, in silence."
+        return f"That part of this {hook.event} hook never runs, though the command goes on."
+    exit_code = item.exit_code or exit_code
     return f"The command exits {exit_code}. {consequence(hook, exit_code, quiet=item.quiet)}"
 
 

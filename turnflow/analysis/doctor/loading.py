@@ -2,13 +2,17 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from turnflow.analysis.doctor.finding import Finding, Site, declared_count, never_run
 from turnflow.config.discovery import declared_twice
-from turnflow.config.documents import ConfigError, Document
+from turnflow.config.documents import ConfigError, Document, is_file
 from turnflow.config.files import HookFile, inline_files
 from turnflow.config.layers import Config
 from turnflow.config.plugins import Plugin
+from turnflow.config.projects import checkout_root
+
+_NEAR_MISSES = ("hooks/hooks.json", "hooks.toml", "hooks.jsonc", "hook.json")
 
 
 def refused(error: ConfigError) -> Finding:
@@ -107,6 +111,24 @@ def side_by_side(files: Sequence[HookFile]) -> Iterator[Finding]:
         yield Site(other.document, other.place).finding(
             "note", "both-forms", message, "Keep them in one file."
         )
+
+
+def misplaced(config: Config) -> Iterator[Finding]:
+    """Hooks in files near those that Codex reads."""
+    read = [layer.hooks_folder for layer in config.layers if layer.hooks_folder]
+    for folder in (folder for folder in read if not is_file(folder / "hooks.json")):
+        for path in filter(is_file, (folder / name for name in _NEAR_MISSES)):
+            message = (
+                "Codex reads hooks only from hooks.json and config.toml, so those in this file never run."
+            )
+            fix = f"Move them to {folder / 'hooks.json'}."
+            yield Site(Document(path)).finding("warning", "file-not-read", message, fix)
+    if checkout_root(config.cwd) is None:
+        for folder in (parent / ".codex" for parent in config.cwd.parents if parent != Path.home()):
+            if is_file(folder / "hooks.json") and folder.resolve() not in read:
+                message = f"{folder.parent} is no Git repository, so in its subfolders these hooks never run."
+                fix = "Start Codex in that folder, or run `git init` there."
+                yield Site(Document(folder / "hooks.json")).finding("warning", "file-not-read", message, fix)
 
 
 def nothing_declared(document: Document, config: Config | None) -> Finding:
