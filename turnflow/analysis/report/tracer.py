@@ -1,0 +1,269 @@
+"""Turns records into marks. It sees each record just after `why` has, and takes causes and costs from it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from turnflow.analysis.report.budget import Keeper
+from turnflow.analysis.report.hooks import HookMarks
+from turnflow.analysis.report.marks import Link, Mark, Status
+from turnflow.analysis.report.sheet import Describe, Scope, Sheet, first_words
+from turnflow.analysis.why import Continuation, Listener, Loop, Turn, calls
+from turnflow.analysis.why.turn import PROMPT, Costs
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.state import State
+
+_KEPT_SUBAGENT_TURNS = 1000
+_KEPT_CAUSES = 16
+_ENDINGS: dict[str, Status] = {
+    "completed": "ok",
+    "blocked": "blocked",
+    "interrupted": "cancelled",
+    "failed": "failed",
+    "unfinished": "unknown",
+}
+
+
+class Tracer(Listener):
+    def __init__(self, keeper: Keeper, state: State, describe: Describe, chosen: int | None) -> None:
+        self.costs = Costs()
+        """Of the whole session."""
+        self._keeper = keeper
+        self._chosen = chosen
+        self._sheet = sheet = Sheet(keeper, describe)
+        self._hooks = hooks = HookMarks(sheet, state)
+        self._scopes: defaultdict[str | None, Scope] = defaultdict(Scope)
+        self._turns: dict[str | None, Turn] = {}
+        self._subagent_turns = 0
+        self._continuation: Continuation | None = None
+        self._copying = False
+        handlers: dict[type[e.Event] | tuple[type[e.Event], ...], Callable[[Scope, Record, Any], None]] = {
+            e.SessionOpened: self._open_session,
+            (e.Gap, e.CrashNoticed, e.ArrivedLate, e.OutputSpilled, e.TurnReopened): self._notice,
+            e.TurnStarted: self._start_turn,
+            (e.InputSteered, e.PromptAccepted): self._take_input,
+            e.PromptRejected: self._reject_input,
+            e.TurnEnded: self._end_turn,
+            e.ModelRequested: self._request,
+            e.ModelResponded: self._take_step,
+            (e.ModelFailed, e.RequestCancelled): self._lose_request,
+            (e.CompactionStarted, e.SummaryReceived, e.HistoryCompacted): self._compact,
+            e.ToolCalled: self._call,
+            (e.ToolRewritten, e.ApprovalAnswered, e.ToolReturned): self._follow_call,
+            e.ToolEnded: self._end_call,
+            e.SubagentSpawned: self._spawn,
+            e.MailDelivered: self._deliver,
+            e.HookDue: hooks.begin,
+            (e.HookExited, e.HookErrored): hooks.exit,
+            (e.HookCompleted, e.HookCancelled): hooks.end,
+            e.HookSkipped: hooks.skip,
+            e.AsyncDrained: hooks.drain,
+            e.StopBlocked: hooks.block_stop,
+            e.ContextAdded: hooks.add_context,
+        }
+        self._handlers = {
+            kind: handler
+            for bases, handler in handlers.items()
+            for kind in e.EVENT_TYPES.values()
+            if issubclass(kind, bases)
+        }
+
+    def take(self, record: Record) -> None:
+        event = record.event
+        if type(event) is e.TurnStarted:
+            self._copying = event.inherited
+        if not self._copying and (handler := self._handlers.get(type(event))):
+            handler(self._scopes[event.agent], record, event)
+
+    # What `why` tells
+
+    def started(self, turn: Turn) -> None:
+        self._turns[turn.agent] = turn
+
+    def continued(self, turn: Turn, continuation: Continuation) -> None:
+        self._continuation = continuation
+
+    def ran_away(self, turn: Turn, loop: Loop) -> None:
+        # A goal may run away as its turn starts, which is never the first of its section.
+        if section := self._keeper.section:
+            section.runaways.add(loop.kind)
+            section.spared |= self._chosen is None
+
+    def ended(self, turn: Turn) -> bool:
+        self.costs.add(turn.costs)
+        if turn.agent is None:
+            return turn.number == self._chosen
+        self._subagent_turns += 1
+        return self._subagent_turns <= _KEPT_SUBAGENT_TURNS
+
+    # Sessions and turns
+
+    def _open_session(self, scope: Scope, record: Record, event: e.SessionOpened) -> None:
+        self._sheet.describe(event)  # for the names of its hooks
+
+    def _notice(self, scope: Scope, record: Record, event: e.Event) -> None:
+        status: Status = "unknown" if isinstance(event, e.Gap) else "ok"
+        mark = self._sheet.begin(record, "notice", type(event).__name__)
+        self._sheet.end(mark, record, "failed" if isinstance(event, e.CrashNoticed) else status)
+        self._sheet.tell(mark, record)
+
+    def _start_turn(self, scope: Scope, record: Record, event: e.TurnStarted) -> None:
+        turn = self._turns[event.agent]
+        if event.agent is None:
+            section = self._keeper.section
+            if section is None or turn.chain is None or turn.chain is not section.last.chain:
+                section = self._keeper.open_section(turn)
+            section.last = turn
+            section.spared |= turn.number == self._chosen
+        spawner = scope.latest if scope.latest and scope.latest.kind == "subagent" else None
+        mark = self._sheet.begin(record, "start", event.started_by, event.objective or "", spawner)
+        mark.number = turn.number
+        self._scopes[event.agent] = Scope(start=self._sheet.end(mark, record), latest=mark, step=mark)
+        if event.objective:
+            self._sheet.note(mark, "goal", event.objective)
+
+    def _take_input(self, scope: Scope, record: Record, event: e.InputSteered | e.PromptAccepted) -> None:
+        line = _line_of(getattr(event, "input", None), record)
+        if self._sheet.is_offered("user_input", line):
+            return
+        if scope.start and isinstance(event, e.PromptAccepted):
+            mark, scope.start = scope.start, None
+            mark.subject = mark.subject or first_words(event.text)
+        else:
+            mark = self._sheet.end(self._sheet.begin(record, "input", subject=event.text), record)
+            self._sheet.offer(mark, "user_input", line)
+        self._sheet.note(mark, "prompt", event.text)
+
+    def _reject_input(self, scope: Scope, record: Record, event: e.PromptRejected) -> None:
+        self._hooks.behind(scope, record, "UserPromptSubmit", event.hook, "blocked", event.reason)
+
+    def _end_turn(self, scope: Scope, record: Record, event: e.TurnEnded) -> None:
+        turn = self._turns.pop(event.agent, None)
+        if turn is None:
+            return
+        for unfinished in filter(None, (scope.request, scope.compaction)):
+            self._sheet.end(unfinished, record, "unknown" if turn.status == "unfinished" else "cancelled")
+        scope.request = scope.compaction = None
+        name, status, cause = str(turn.status), _ENDINGS[turn.status], scope.latest
+        if isinstance(event, e.TurnCompleted) and event.reason in ("cap", "hook_stopped"):
+            name, status = event.reason, "blocked"
+            for hook in event.hooks or (None,):
+                cause = self._hooks.behind(scope, record, "Stop", hook, "blocked", event.text)
+        elif isinstance(event, e.TurnInterrupted):
+            cause = scope.runs.get(event.hook or "")
+        mark = scope.latest = self._sheet.begin(record, "ending", name, after=cause)
+        self._sheet.tell(self._sheet.end(mark, record, status), record)
+
+    # The model
+
+    def _request(self, scope: Scope, record: Record, event: e.ModelRequested) -> None:
+        scope.request = self._sheet.begin(record, "step")
+
+    def _take_step(self, scope: Scope, record: Record, event: e.ModelResponded) -> None:
+        turn = self._turns.get(event.agent)
+        if turn is None:
+            return
+        mark = self._sheet.end(scope.request or self._sheet.begin(record, "step"), record)
+        mark.number, mark.usage, mark.subject = turn.model_steps, event.usage, first_words(event.text or "")
+        continuation, self._continuation = self._continuation, None
+        if continuation:
+            links = [
+                Link(self._sheet.claim(cause.kind, cause.seq), cause.seq, cause.kind, cause.inferred)
+                for cause in continuation.causes
+            ]
+            links.sort(key=lambda link: link.kind == "tool_result")
+            mark.causes, mark.charged_to = tuple(links[:_KEPT_CAUSES]), continuation.charged_to
+        else:
+            mark.charged_to = "goal" if turn.chain else PROMPT
+            mark.causes = (Link(scope.step.id if scope.step else None, turn.line, PROMPT),)
+        scope.start, scope.request, scope.step, scope.latest = None, None, mark, mark
+        if event.text:
+            self._sheet.note(mark, "reply", event.text)
+
+    def _lose_request(self, scope: Scope, record: Record, event: e.ModelFailed | e.RequestCancelled) -> None:
+        mark = scope.compaction or scope.request or self._sheet.begin(record, "step")
+        if mark is not scope.compaction:
+            self._sheet.end(mark, record, "failed" if isinstance(event, e.ModelFailed) else "cancelled")
+        self._sheet.tell(mark, record)
+        scope.request, scope.latest = None, mark
+
+    def _compact(self, scope: Scope, record: Record, event: e.TurnEvent) -> None:
+        mark = scope.compaction = scope.latest = scope.compaction or self._sheet.begin(record, "compaction")
+        mark.charged_to = "compaction"
+        if isinstance(event, e.CompactionStarted):
+            mark.subject = event.trigger
+        elif isinstance(event, e.SummaryReceived):
+            mark.usage = event.usage
+        elif isinstance(event, e.HistoryCompacted):
+            self._sheet.note(self._sheet.end(mark, record), "summary", event.summary or None)
+            self._sheet.offer(mark, "compaction", record.line)
+            scope.compaction = None
+
+    # Tools and subagents
+
+    def _call(self, scope: Scope, record: Record, event: e.ToolCalled) -> None:
+        subject = calls.label(event.name, event.args).removeprefix(event.name + ": ")
+        caller = scope.calls.get(event.parent or "") or scope.step
+        mark = self._sheet.begin(record, "call", event.name, "" if subject == event.name else subject, caller)
+        mark.mode = "sync" if event.parent is None else "inner"
+        scope.calls[event.call] = mark
+        self._sheet.note(mark, "arguments", event.args)
+
+    def _follow_call(self, scope: Scope, record: Record, event: e.CallEvent) -> None:
+        mark = scope.calls[event.call]
+        if isinstance(event, e.ToolReturned):
+            if event.is_error:
+                mark.status = "failed"
+            if event.exit_code is not None:
+                self._sheet.note(mark, "exit code", str(event.exit_code))
+            self._sheet.note(mark, "output" if event.executed else "scripted output", event.output)
+            return
+        if isinstance(event, e.ToolRewritten):
+            mark.status = "changed"
+            self._hooks.behind(scope, record, "PreToolUse", event.hook, "changed", None)
+        self._sheet.tell(mark, record)
+
+    def _end_call(self, scope: Scope, record: Record, event: e.ToolEnded) -> None:
+        mark = scope.calls[event.call]
+        status: Status = "ok" if mark.status == "unknown" else mark.status
+        match event:
+            case e.ToolFinished(feedback=str(feedback)):
+                status = "changed"
+                self._hooks.behind(scope, record, "PostToolUse", None, "blocked", feedback)
+            case e.ToolBlocked():
+                status = "blocked"
+                self._hooks.behind(scope, record, "PreToolUse", event.hook, status, event.reason)
+            case e.ToolDenied():
+                status = "blocked"
+                if event.by == "hook":
+                    self._hooks.behind(scope, record, "PermissionRequest", event.hook, status, event.reason)
+            case e.ToolRefused():
+                status = "failed"
+            case e.ToolAborted():
+                status = "unknown" if event.outcome_unknown else "cancelled"
+        self._sheet.end(scope.calls.pop(event.call), record, status)
+        if status != "ok":
+            self._sheet.tell(mark, record)
+        if mark.mode != "inner":
+            self._sheet.offer(mark, "tool_result", record.line)
+
+    def _spawn(self, scope: Scope, record: Record, event: e.SubagentSpawned) -> None:
+        caller: Mark | None = next(reversed(scope.calls.values()), scope.step)
+        mark = self._sheet.begin(record, "subagent", event.agent_type, event.task, caller)
+        self._sheet.note(self._sheet.end(mark, record), "subagent", event.child)
+        self._sheet.note(mark, "task", event.task or None)
+        self._scopes[event.child].latest = mark
+
+    def _deliver(self, scope: Scope, record: Record, event: e.MailDelivered) -> None:
+        sender = self._scopes.get(event.sender) if event.sender else None
+        ending = sender.latest if sender else None
+        mark = self._sheet.end(self._sheet.begin(record, "mail", subject=event.text, after=ending), record)
+        self._sheet.note(mark, "from", event.sender)
+        self._sheet.note(mark, "message", event.text)
+        self._sheet.offer(mark, "subagent", _line_of(event.input, record))
+
+
+def _line_of(seq: int | None, record: Record) -> int:
+    """The line of an earlier event, or else the record's own."""
+    return record.line if seq is None else seq + record.line - record.seq

@@ -1,0 +1,260 @@
+// Draws each turn when it is opened, and moves the choice by mouse and keyboard.
+
+const GUTTER = 84;
+const COMPACT_FROM = 60;
+const SIGNS = { blocked: "⊘", failed: "✕", changed: "✎", unknown: "?" };
+const SPARK_BARS = 60;
+const FONT = getComputedStyle(document.body).fontFamily;
+const ruler = document.createElement("canvas").getContext("2d");
+const inspector = document.getElementById("inspector");
+const views = new Map();
+let current = null;
+
+function drawing(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+function captionOf(item) {
+  const title = [SIGNS[item.status], item.title].filter(Boolean).join(" ");
+  const note = item.kind === "step" && item.usage ? `${thousands(tokensOf(item))} tok` : item.subject;
+  const mode = item.mode !== "inner" && item.mode;
+  return [mode ? `${title} · ${mode}` : title, note || (item.kind === "ending" ? "" : (item.status ?? ""))];
+}
+
+function textWidth(text, style) {
+  ruler.font = `${style} ${FONT}`;
+  return ruler.measureText(text).width;
+}
+
+/** Room for the title, and for as much of the note as `longestNote` pixels hold. */
+function fullWidth(item, longestNote) {
+  const [title, note] = captionOf(item);
+  const noteWidth = Math.min(textWidth(note, "11px"), item.kind === "step" ? Infinity : longestNote);
+  return Math.ceil(Math.min(210, Math.max(textWidth(title, "600 12px"), noteWidth)) + (item.mode ? 30 : 23));
+}
+
+/** Notes are shortened where that saves a short turn a row. */
+function labelledRows(items, room) {
+  const [roomy, tight] = [130, 60].map((note) => layOut(items, room, (item) => fullWidth(item, note), FULL));
+  return tight.length < roomy.length && tight.length <= 2 ? tight : roomy;
+}
+
+const isTrouble = (item) => isBlock(item) || ["blocked", "failed", "unknown"].includes(item.status);
+const compactWidth = (item) => (item.kind === "compaction" || isTrouble(item) ? 16 : 7);
+
+/** The tokens of the steps in a fold, to show how the context grew. */
+function sparkline(steps) {
+  const count = Math.min(steps.length, SPARK_BARS);
+  const sizes = Array.from({ length: count }, (_, n) => tokensOf(steps[Math.floor((n * steps.length) / count)]));
+  const most = Math.max(1, ...sizes);
+  const bars = sizes.map((size, n) => {
+    const height = Math.max(0.06, size / most);
+    return drawing("rect", { x: n, y: 1 - height, width: 0.65, height });
+  });
+  return drawing("svg", { viewBox: `0 0 ${count} 1`, preserveAspectRatio: "none", "aria-hidden": true }, ...bars);
+}
+
+function connectors(row) {
+  const pieces = new Map(row.pieces.filter(({ item }) => !isBlock(item)).map((piece) => [piece.item.id, piece]));
+  const paths = row.pieces.flatMap((to) => (to.resumed ? [] : (to.item.causes ?? [])).flatMap(([id, , kind, inferred]) => {
+    const from = pieces.get(id);
+    if (!from || from.x + from.width > to.x) return [];
+    const [x, y] = [from.x + from.width, from.y + from.height / 2];
+    const d = `M${x} ${y}H${Math.max(x, to.x - 5)}V${to.y + to.height / 2}H${to.x}`;
+    return [drawing("path", { d, class: linkClass(kind, inferred) })];
+  }));
+  return drawing("svg", { class: "connectors", "aria-hidden": true }, ...paths);
+}
+
+class View {
+  constructor(details, data) {
+    Object.assign(this, data);
+    this.byId = new Map(this.marks.map((mark) => [mark.id, mark]));
+    this.compact = null;
+    this.root = details.appendChild(element("div", "score"));
+    this.root.addEventListener("keydown", (event) => this.press(event));
+    this.draw();
+    new ResizeObserver(() => this.root.clientWidth && this.root.clientWidth !== this.width && this.draw()).observe(this.root);
+  }
+
+  draw() {
+    const focused = this.root.contains(document.activeElement);
+    this.width = this.root.clientWidth;
+    this.items = visibleItems(this);
+    this.nodes = new Map();
+    const compact = this.compact ?? this.items.length > COMPACT_FROM;
+    const room = Math.max(120, this.width - GUTTER - 12);
+    const rows = compact ? layOut(this.items, room, compactWidth, COMPACT) : labelledRows(this.items, room);
+    this.root.classList.toggle("compact", compact);
+    this.root.replaceChildren(...rows.map((row) => this.drawRow(row, compact)));
+    if (this.items.length > COMPACT_FROM / 3) {
+      const toggle = () => {
+        this.compact = !compact;
+        this.draw();
+      };
+      this.root.prepend(button("density", toggle, compact ? "Show labels" : "Hide labels"));
+    }
+    if (!this.nodes.has(this.chosen)) this.chosen = this.items.find(isTrouble) ?? this.items[0];
+    this.highlight();
+    if (focused) this.nodes.get(this.chosen).focus({ preventScroll: true });
+  }
+
+  drawRow(row, compact) {
+    const lanes = row.lanes.map((lane, n) => {
+      const heads = lane.agent && row.lanes[n - 1]?.agent !== lane.agent;
+      const name = heads && lane.name === "turn" ? "" : lane.name;
+      const node = element("div", `lane ${lane.agent ? "sub" : ""}`, heads && element("b", "", `subagent ${lane.agent}`), name);
+      node.style.height = `${lane.height}px`;
+      return node;
+    });
+    const field = element("div", "field", !compact && connectors(row), ...row.pieces.map((piece) => this.drawPiece(piece, compact)));
+    return element("div", "row", ...lanes, field);
+  }
+
+  drawPiece({ item, x, y, width, height, resumed, goesOn }, compact) {
+    const [title, note] = captionOf(item);
+    const traits = [item.kind, item.cause && `by-${item.cause}`, item.status, item.mode, item.inferred && "inferred"];
+    const edges = [resumed && "resumed", (goesOn || (!item.end && !isBlock(item))) && "goes-on"];
+    const node = button(["mark", ...traits, ...edges].filter(Boolean).join(" "), () => this.choose(item));
+    if (isBlock(item)) {
+      node.append(element("b", "", item.kind === "fold" ? `↻ ${item.title}` : item.title));
+      node.append(...item.story.map((line) => element("span", "", line)));
+    } else if (!compact) {
+      node.append(element("b", "", title), element("span", "", note));
+    }
+    if (item.kind === "fold") {
+      node.append(sparkline(this.marks.filter((mark) => mark.kind === "step" && holds(item, mark))));
+      node.addEventListener("dblclick", () => this.setOpen(item, true));
+    }
+    const said = [KINDS[item.kind], item.title, item.subject, item.status, item.mode, item.inferred && "inferred"];
+    node.title = node.ariaLabel = visible(said.filter(Boolean).join(", "));
+    node.tabIndex = -1;
+    Object.assign(node.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+    if (!resumed) {
+      this.nodes.set(item, node);
+      node.addEventListener("focus", () => this.choose(item));
+    }
+    return node;
+  }
+
+  /** Tab stops once in each turn, at the item last chosen there. */
+  highlight() {
+    for (const node of this.root.querySelectorAll("[tabindex='0'], .reason")) {
+      node.classList.remove("reason");
+      node.tabIndex = -1;
+      node.ariaCurrent = null;
+    }
+    const node = this.nodes.get(this.chosen);
+    node.tabIndex = 0;
+    if (current !== this) return;
+    node.ariaCurrent = "true";
+    for (const [id] of this.chosen.causes ?? []) this.nodes.get(this.byId.get(id))?.classList.add("reason");
+  }
+
+  choose(item) {
+    const before = current;
+    [current, this.chosen] = [this, item];
+    before?.highlight();
+    this.highlight();
+    inspect(inspector, item, this);
+  }
+
+  reveal(item) {
+    if (!this.nodes.has(item)) {
+      for (const fold of this.folds) fold.open ||= fold !== item && holds(fold, item);
+      this.draw();
+    }
+    this.choose(item);
+    this.nodes.get(item).focus();
+  }
+
+  setOpen(fold, open) {
+    fold.open = open;
+    this.draw();
+    this.reveal(open ? this.byId.get(fold.id) : fold);
+  }
+
+  /** The nearest item above or below. */
+  across(direction) {
+    const here = this.nodes.get(this.chosen).getBoundingClientRect();
+    let [best, least] = [null, Infinity];
+    for (const [item, node] of this.nodes) {
+      const there = node.getBoundingClientRect();
+      const down = direction > 0 ? there.top - here.bottom : here.top - there.bottom;
+      const distance = down * 4 + Math.max(0, there.left - here.right, here.left - there.right);
+      if (down >= 0 && distance < least) [best, least] = [item, distance];
+    }
+    return best;
+  }
+
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || !event.target.matches(".mark")) return;
+    const { items, chosen } = this;
+    const at = items.indexOf(chosen);
+    const go = (item) => item && this.reveal(item);
+    const action = {
+      ArrowRight: () => go(items[at + 1]),
+      ArrowLeft: () => go(items[at - 1]),
+      ArrowDown: () => go(this.across(1)),
+      ArrowUp: () => go(this.across(-1)),
+      Home: () => go(items[0]),
+      End: () => go(items.at(-1)),
+      c: () => go(this.byId.get(chosen.causes?.[0][0])),
+      n: () => go(items.slice(at + 1).find(isTrouble)),
+      p: () => go(items.slice(0, at).findLast(isTrouble)),
+      Enter: () => (chosen.kind === "fold" ? this.setOpen(chosen, true) : inspector.focus()),
+      Escape: () => {
+        const fold = this.folds.findLast((each) => each.open && holds(each, chosen));
+        if (fold) this.setOpen(fold, false);
+      },
+    }[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+}
+
+function show(details) {
+  const data = details.querySelector("script");
+  details.open = true;
+  if (data && !views.has(details)) views.set(details, new View(details, JSON.parse(data.textContent)));
+  return views.get(details);
+}
+
+function goTo(details) {
+  const view = show(details);
+  details.scrollIntoView();
+  view?.reveal(view.chosen);
+}
+
+function startTimeline() {
+  inspector.hidden = document.getElementById("legend").hidden = false;
+  inspector.addEventListener("keydown", (event) => event.key === "Escape" && current?.reveal(current.chosen));
+  for (const details of document.querySelectorAll(".turn")) {
+    details.addEventListener("toggle", () => details.open && show(details));
+    if (details.open) show(details);
+  }
+  for (const link of document.querySelectorAll("a[href^='#turn-']")) {
+    link.addEventListener("click", (event) => {
+      // In a notebook's frame, following the link would load the notebook's own address.
+      event.preventDefault();
+      goTo(document.querySelector(link.getAttribute("href")));
+    });
+  }
+  const first = views.get(document.querySelector("[data-chosen]"));
+  first?.choose(first.chosen);
+  const linked = document.getElementById(location.hash.slice(1));
+  if (linked?.matches(".turn")) goTo(linked);
+}
+
+const theme = document.getElementById("theme");
+theme.hidden = false;
+theme.addEventListener("click", () => {
+  const { style } = document.documentElement;
+  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = dark ? "light" : "dark";
+});
+if (inspector) startTimeline();
