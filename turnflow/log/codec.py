@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 import cattrs
 import orjson
@@ -11,6 +12,7 @@ import orjson
 from turnflow.lifecycle.events import EVENT_TYPES, ArrivedLate, Event
 
 Json = dict[str, Any]
+_Hook = Callable[[Any, Any], Any]
 
 _converter = cattrs.Converter(
     omit_if_default=True,
@@ -30,6 +32,25 @@ def _exactly(value: Any, kind: type) -> Any:
 for _primitive in (str, int, bool):
     _converter.register_structure_hook(_primitive, _exactly)
 
+
+# cattrs' own hooks for these two look their members' hooks up again for each value.
+
+
+def _optional_hook(kind: Any) -> _Hook:
+    [member] = set(get_args(kind)) - {NoneType}
+    hook = _converter.get_structure_hook(member)
+    return lambda value, _: None if value is None else hook(value, member)
+
+
+def _tuple_hook(kind: Any) -> _Hook:
+    member = get_args(kind)[0]
+    hook = _converter.get_structure_hook(member)
+    return lambda values, _: tuple([hook(value, member) for value in _exactly(values, list)])
+
+
+_converter.register_structure_hook_factory(lambda kind: NoneType in get_args(kind), _optional_hook)
+_converter.register_structure_hook_factory(lambda kind: get_args(kind)[1:] == (...,), _tuple_hook)
+
 # The one event that holds another keeps it as a tagged object.
 _converter.register_unstructure_hook(
     ArrivedLate, lambda late: {"input": {"type": type(late.input).__name__, **to_fields(late.input)}}
@@ -48,7 +69,9 @@ def to_fields(event: Event) -> Json:
 def from_fields(name: str, fields: Json) -> Event:
     """Raises ValueError if they make no event."""
     try:
-        return _structure_hook(name)(fields)
+        hook, kind = _structure_hook(name)
+        event: Event = hook(fields, kind)
+        return event
     except Exception as error:  # cattrs raises a bare Exception for a wrong literal
         problem = f"no {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(f"not a valid {name} event ({problem})") from None
@@ -86,7 +109,5 @@ def _unstructure_hook(name: str) -> Callable[[Event], Json]:
 
 
 @cache
-def _structure_hook(name: str) -> Callable[[Json], Event]:
-    kind = EVENT_TYPES[name]
-    hook: Callable[[Json, type[Event]], Event] = _converter.get_structure_hook(kind)
-    return lambda fields: hook(fields, kind)
+def _structure_hook(name: str) -> tuple[_Hook, type[Event]]:
+    return _converter.get_structure_hook(EVENT_TYPES[name]), EVENT_TYPES[name]

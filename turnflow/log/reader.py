@@ -48,67 +48,59 @@ class LogReader:
 
     def batches(self) -> Iterator[list[Record]]:
         batch: list[Record] = []
-        seq, checksum, size, number = 0, FIRST_CHECKSUM, 0, 0
+        seq, checksum, size = 1, FIRST_CHECKSUM, 0
         for number, line in enumerate(self._lines, 1):
             size += len(line)
             try:
-                row = orjson.loads(line.removeprefix(BOM_UTF8) if number == 1 else line)
+                row = orjson.loads(line if number > 1 else line.removeprefix(BOM_UTF8))
+                pop = row.pop
+                stated, kind, time, cause = pop("seq"), pop("type"), pop("time"), pop("cause")
+                stated_sum, last = pop("sum"), pop("last", False)
             except orjson.JSONDecodeError as error:
                 if not line.removeprefix(BOM_UTF8).strip():
                     self.resaved_line = self.resaved_line or number
                     continue
-                if _is_torn(line, seq + 1):
-                    self.torn_tail = TornTail(batch[0].line if batch else number, size - self.size)
-                    return
-                raise LogDamagedError(self.path, number, f"the line is not JSON ({error.msg})") from None
-            seq += 1
-            record, last, checksum = self._verify(number, line, row, seq, checksum)
-            batch.append(record)
+                if not _is_torn(line, seq):
+                    raise self._damage(number, f"the line is not JSON ({error.msg})") from None
+                self.torn_tail = TornTail(batch[0].line if batch else number, size - self.size)
+                return
+            except (KeyError, AttributeError, TypeError):
+                raise self._damage(number, "the line lacks part of its envelope") from None
+            if stated != seq:
+                problem = f"event {seq} should come here, not {stated}: a line was removed, moved or changed"
+                raise self._damage(number, problem)
+            previous = checksum
+            end, checksum = seal(line[:-SUM_LENGTH], previous)
+            if not line.endswith(end):
+                # An editor or `jq` may have saved the line with other spacing or key order.
+                checksum = _checksum_of((stated, kind, time, cause, row, last is True), previous)
+                if stated_sum != f"{checksum:08x}" or type(last) is not bool:
+                    raise self._damage(number, "the line does not match its checksum, so it was changed")
+                self.resaved_line = self.resaved_line or number
+            if seq == 1 and row.get("format") != FORMAT_VERSION:
+                raise InputError(f"{self.path}: log format {row.get('format')} needs a newer turnflow")
+            try:
+                batch.append(Record(seq, number, time, from_fields(kind, row), cause))
+            except ValueError as error:
+                raise self._damage(number, str(error)) from None
             if last:
                 self.seq, self.checksum, self.size = seq, checksum, size
                 yield batch
                 batch = []
+            seq += 1
         if batch:
             self.torn_tail = TornTail(batch[0].line, size - self.size)
 
-    def _verify(
-        self, number: int, line: bytes, row: Any, seq: int, previous: int
-    ) -> tuple[Record, bool, int]:
-        try:
-            stated, kind, time, cause = row.pop("seq"), row.pop("type"), row.pop("time"), row.pop("cause")
-            stated_sum, last = row.pop("sum"), row.pop("last", None)
-        except (KeyError, AttributeError, TypeError):
-            raise LogDamagedError(self.path, number, "the line lacks part of its envelope") from None
-        if stated != seq:
-            problem = f"event {seq} should come here, not {stated}: a line was removed, moved or changed"
-            raise LogDamagedError(self.path, number, problem)
-        end, checksum = seal(line[:-SUM_LENGTH], previous)
-        if not line.endswith(end):
-            checksum = self._verify_content(
-                number, previous, stated_sum, (stated, kind, time, cause, row), last
-            )
-        if seq == 1 and row.get("format") != FORMAT_VERSION:
-            raise InputError(f"{self.path}: log format {row.get('format')} needs a newer turnflow")
-        try:
-            event = from_fields(kind, row)
-        except ValueError as error:
-            raise LogDamagedError(self.path, number, str(error)) from None
-        return Record(seq, number, time, event, cause), last is True, checksum
+    def _damage(self, line: int, problem: str) -> LogDamagedError:
+        return LogDamagedError(self.path, line, problem)
 
-    def _verify_content(
-        self, number: int, previous: int, stated: Any, content: tuple[Any, ...], last: Any
-    ) -> int:
-        """An editor or `jq` may have saved the line with other spacing or key order."""
-        try:
-            _, checksum = seal(encode_body(*content, last=last is True), previous)  # type: ignore[misc]
-        except orjson.JSONEncodeError:
-            checksum = -1
-        if stated != f"{checksum:08x}" or last not in (None, True):
-            raise LogDamagedError(
-                self.path, number, "the line does not match its checksum, so it was changed"
-            )
-        self.resaved_line = self.resaved_line or number
-        return checksum
+
+def _checksum_of(content: tuple[Any, ...], previous: int) -> int:
+    """That of a line as we would have written it; -1 if we could not have."""
+    try:
+        return seal(encode_body(*content), previous)[1]
+    except orjson.JSONEncodeError:
+        return -1
 
 
 def _is_torn(line: bytes, seq: int) -> bool:

@@ -31,7 +31,7 @@ def decide_again(batches: Iterable[list[Record]], state: State) -> Iterator[Reco
             for record, replayed in zip_longest(batch, advance(state, first.event)):
                 if record is None:
                     raise DivergenceError(batch[-1].line + 1, first.event, None, replayed)
-                if record.event != replayed:
+                if not record.event == replayed:
                     raise DivergenceError(record.line, first.event, record.event, replayed)
                 yield record
         except IllegalMoveError:
