@@ -258,6 +258,7 @@ def test_a_worktree_with_the_same_hooks_is_healthy(tmp_path):
             mcp(input={"a": ["${cwd} ${tool_input.command}"]}),
             "error unknown-placeholder 1 no field tool_input",
         ),
+        ("p/h.TOML", "[hooks.Stop]", "error config-invalid 1 Make it a list"),
         ("p/h.json", "{}", "note no-hooks 1 declares no hooks"),
         (
             "p/h.toml",

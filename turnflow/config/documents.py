@@ -71,9 +71,13 @@ class Document:
     text: str = field(default="", repr=False)
     data: Any = field(factory=dict, repr=False)
 
+    @property
+    def is_toml(self) -> bool:
+        return self.path.suffix.lower() == ".toml"
+
     @cached_property
     def _lines(self) -> Mapping[Place, int]:
-        return locate(self.text, is_toml=self.path.suffix == ".toml")
+        return locate(self.text, is_toml=self.is_toml)
 
     def line(self, place: Place) -> int:
         """The line of the value at `place`, or of the nearest one around it."""
@@ -91,7 +95,7 @@ def read_document(path: Path) -> Document:
     """TOML if the name ends in .toml, else JSON. Raises ConfigError."""
     text = _read_text(path)
     try:
-        data = parse_toml(path, text) if path.suffix == ".toml" else _parse_json(path, text)
+        data = parse_toml(path, text) if Document(path).is_toml else _parse_json(path, text)
     except RecursionError:
         raise ConfigError(path, 1, _TOO_DEEP, "Flatten it.") from None
     _check_values(path, data, 1)

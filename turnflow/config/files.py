@@ -89,8 +89,9 @@ def declared_in(file: HookFile) -> HookFile:
     """`file` with what its document declares."""
     content = reduce(getitem, file.place[:-1], file.document.data)
     try:
-        is_toml = file.document.path.suffix == ".toml"
-        events = content.get("hooks", {}) if is_toml else events_of_file(content, file.place[:-1])
+        events = (
+            content.get("hooks", {}) if file.document.is_toml else events_of_file(content, file.place[:-1])
+        )
         declarations, notices = declare(events, file.place)
     except ShapeError as error:
         return evolve(file, error=file.document.blame(error))

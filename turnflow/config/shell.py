@@ -69,51 +69,62 @@ class Shell:
     """The steps inside `$(...)`."""
     made: set[str] = field(factory=set)
     """Paths that the line itself may create or change."""
-    _at: int = 0
-    _heredoc: str | None = None
     hides_stderr: bool = False
     """Whether some part of the line redirects its stderr."""
+    _at: int = 0
+    _heredoc: str | None = None
+    _blocks: int = 0
+    _outer_folders: list[str] = field(factory=list)
+    _may_have_left: bool = False
+    """Whether the line may have ended by now, or have been changed in ways that we do not follow."""
 
     def nested(self, text: str, variables: Mapping[str, str], folder: str) -> "Shell":
         return Shell(text, self.cwd, variables, self.is_unset, folder, self.nesting + 1, self.fuel)
 
     def read(self, closing: str = "") -> None:
         """Fill `steps`, up to the end of the text or to `closing`."""
-        blocks, may_have_left, conditional, succeeded, before = 0, False, False, True, ";"
-        outer_folders: list[str] = []
+        before = ";"
+        conditional = False  # whether an earlier command of this `a && b || c` may keep this one from running
+        succeeded = True  # whether the last command is known to succeed
         while True:
             words, assigned, operator = self._simple_command()
-            while words and words[0] in (*_OPENERS, *_CLOSERS, *_FILLERS):
-                keyword = words.pop(0)
-                blocks += (keyword in _OPENERS) - (keyword in _CLOSERS)
-                if keyword in ("for", "case"):
-                    self.variables = {**self.variables, **dict.fromkeys(words[:1], UNKNOWN)}
-                    words = []
+            words = self._past_keywords(words)
             conditional = before in ("&&", "||", "|") and (conditional or (before == "&&" and not succeeded))
-            sure = not (blocks or outer_folders or conditional or before == "||")
-            if not (before == "||" and succeeded and not blocks):  # else it never runs
+            never_runs = before == "||" and succeeded and not self._blocks
+            if not never_runs:
                 conditional |= before == "||"
+                sure = not (conditional or self._blocks or self._outer_folders)
                 succeeded = self._take_effect(words, assigned, sure=sure)
-                if words[:1] and words[0] in _MAKERS:
-                    self.made |= {self.path(word) for word in words[1:]}
                 if words and (words[0] == "cd" or not succeeded):
-                    certain = sure and not may_have_left and operator != "("
-                    self.steps.append(
-                        Step(words, self.folder, {**self.variables, **assigned}, certain, operator)
-                    )
-                may_have_left |= (
-                    words[:1] in (["exit"], ["exec"], ["eval"], ["."], ["source"]) or operator == "("
-                )
+                    self._add_step(words, assigned, operator, sure=sure)
             if operator == "(":
-                outer_folders.append(self.folder)
-            elif operator == ")" and outer_folders:
-                self.folder = outer_folders.pop()
+                self._outer_folders.append(self.folder)
+                self._may_have_left = True
+            elif operator == ")" and self._outer_folders:
+                self.folder = self._outer_folders.pop()
             elif operator == closing:
                 return
             elif not operator:
                 raise UnreadableError
             if words or assigned or operator != "\n":  # a list goes on over a line break
                 before = operator
+
+    def _past_keywords(self, words: list[str]) -> list[str]:
+        while words and words[0] in (*_OPENERS, *_CLOSERS, *_FILLERS):
+            keyword = words.pop(0)
+            self._blocks += (keyword in _OPENERS) - (keyword in _CLOSERS)
+            if keyword in ("for", "case"):
+                self.variables = {**self.variables, **dict.fromkeys(words[:1], UNKNOWN)}
+                return []
+        return words
+
+    def _add_step(self, words: list[str], assigned: dict[str, str], operator: str, *, sure: bool) -> None:
+        # Before "(", the word is the name of a function that is being defined.
+        certain = sure and not self._may_have_left and operator != "("
+        self.steps.append(Step(words, self.folder, {**self.variables, **assigned}, certain, operator))
+        self._may_have_left |= words[0] in ("exit", "exec", "eval", ".", "source")
+        if words[0] in _MAKERS:
+            self.made |= {self.path(word) for word in words[1:]}
 
     def _take_effect(self, words: list[str], assigned: dict[str, str], *, sure: bool) -> bool:
         """Follow `cd` and assignments. True if it is one of those, and is known to succeed."""

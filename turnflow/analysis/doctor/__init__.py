@@ -84,7 +84,8 @@ def _diagnose_file(path: Path, cwd: Path, home: Path) -> Diagnosis:
 
 def _file_findings(file: HookFile, *, required: bool = False) -> Iterator[Finding]:
     if file.error:
-        yield loading.dropped(file, file.error)
+        is_config = file.source == "file" and file.document.is_toml
+        yield loading.refused(file.error) if is_config else loading.dropped(file, file.error)
     else:
         yield from loading.notices(file, required=required)
         yield from ignored_structure(file)

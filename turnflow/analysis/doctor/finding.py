@@ -60,7 +60,7 @@ def hooks_in(value: Any) -> int:
 
 def declared_count(file: HookFile) -> int:
     data = file.document.data
-    is_mixed = file.document.path.suffix == ".toml" or file.place != ("hooks",)
+    is_mixed = file.document.is_toml or file.place != ("hooks",)
     return hooks_in(file.events or (data.get("hooks") if is_mixed else data))
 
 

@@ -28,7 +28,10 @@ def dropped(file: HookFile, error: ConfigError) -> Finding:
 def skipped(file: HookFile, config: Config, files: Sequence[HookFile]) -> Finding | None:
     """Why Codex passes over the file. None if it does not, or if nothing is lost by that."""
     site, layer, plugin = Site(file.document, file.place), file.layer, file.plugin
-    lost = never_run(declared_count(file))
+    count = declared_count(file)
+    if not (count or file.error):
+        return None
+    lost = never_run(count)
     match file.skipped:
         case "feature-off" | "plugins-off":
             switch = config.switched_off("hooks" if file.skipped == "feature-off" else "plugins")

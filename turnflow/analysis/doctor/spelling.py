@@ -62,7 +62,7 @@ def _group(site: Site, group: Mapping[str, Any]) -> Iterator[Finding]:
         if hooks_in(group):
             message = 'This entry has no "hooks" list, so Codex reads an empty group: the hook never runs.'
             fix = 'Put the handler in a group: {"hooks": [{"type": "command", "command": "..."}]}.'
-            if site.document.path.suffix == ".toml":
+            if site.document.is_toml:
                 fix = f"Put the handler's keys under [[hooks.{site.place[-2]}.hooks]]."
             yield site.finding("error", "handler-outside-group", message, fix)
         return
