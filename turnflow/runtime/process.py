@@ -5,10 +5,11 @@ import os
 import pwd
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Literal, cast
+from typing import IO, Literal
 
 from attrs import frozen
 
@@ -16,6 +17,10 @@ MAX_OUTPUT = 64 * 2**20
 """Bytes on one stream. Codex has no limit; a process that passes ours is killed."""
 _LONGEST_WAIT = 10**8
 _DRAIN_SECONDS = 0.05
+_READ_BYTES = 2**16
+
+_Stream = Literal["stdout", "stderr"]
+_KilledFor = Literal["timeout", _Stream] | None
 
 
 @frozen
@@ -24,7 +29,7 @@ class Finished:
     """Negative for a signal."""
     stdout: str
     stderr: str
-    killed_for: Literal["timeout", "stdout", "stderr"] | None
+    killed_for: _KilledFor
 
 
 @cache
@@ -48,83 +53,117 @@ async def run_process(
     wait_for_pipes: bool = True,
 ) -> Finished:
     """Raises OSError if it cannot start. With `wait_for_pipes`, it lasts while a child holds stdout."""
-    loop = asyncio.get_running_loop()
-    capture = _Capture(loop, wait_for_pipes)
-    starting = loop.create_task(
-        loop.subprocess_exec(
-            lambda: capture,
-            *argv,
+    try:
+        process = subprocess.Popen(
+            argv,
+            bufsize=0,
             cwd=cwd,
             env=env,
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+            stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
             start_new_session=True,
         )
-    )
-    timer = loop.call_later(min(timeout, _LONGEST_WAIT), capture.stop, "timeout")
-    try:
-        # Shielded, as asyncio would answer a cancellation by killing the shell but not its children.
-        transport, _ = await asyncio.shield(starting)
-        if stdin is not None:
-            pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-            pipe.write(stdin)
-            pipe.write_eof()
-        await asyncio.shield(capture.over)
     except ValueError as error:  # a NUL in the command
         raise OSError(str(error)) from None
+    watch = _Watch(process, stdin or b"", timeout, wait_for_pipes)
+    try:
+        killed_for = await watch.over
     finally:
-        timer.cancel()
-        await capture.clean_up(starting)
-    stdout, stderr = (capture.output[stream].decode(errors="replace") for stream in (1, 2))
-    return Finished(transport.get_returncode() or 0, stdout, stderr, capture.over.result())
+        await watch.clean_up()
+    stdout, stderr = (output.decode(errors="replace") for output in watch.output.values())
+    return Finished(process.returncode, stdout, stderr, killed_for)
 
 
-class _Capture(asyncio.SubprocessProtocol):
-    def __init__(self, loop: asyncio.AbstractEventLoop, wait_for_pipes: bool) -> None:
-        self.output = {1: bytearray(), 2: bytearray()}
-        self.over: asyncio.Future[Literal["timeout", "stdout", "stderr"] | None] = loop.create_future()
+class _Watch:
+    """Serves a process's pipes from the loop. asyncio's own transports double the caller's cost."""
+
+    def __init__(
+        self, process: "subprocess.Popen[bytes]", stdin: bytes, timeout: float, wait_for_pipes: bool
+    ) -> None:
+        loop = self._loop = asyncio.get_running_loop()
+        self.output: dict[_Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
+        self.over: asyncio.Future[_KilledFor] = loop.create_future()
         self._exited: asyncio.Future[None] = loop.create_future()
-        self._loop = loop
+        self._process = process
         self._wait_for_pipes = wait_for_pipes
+        self._unsent = memoryview(stdin)
+        self._reading: set[int] = set()
+        self._timer = loop.call_later(min(timeout, _LONGEST_WAIT), self._stop, "timeout")
+        if process.stdin:
+            os.set_blocking(process.stdin.fileno(), False)
+            self._send(process.stdin)
+        for stream, pipe in zip(self.output, (process.stdout, process.stderr), strict=True):
+            if pipe:
+                self._reading.add(pipe.fileno())
+                loop.add_reader(pipe.fileno(), self._receive, stream, pipe.fileno())
+        self._watch_exit()
 
-    def stop(self, reason: Literal["timeout", "stdout", "stderr"] | None = None) -> None:
+    async def clean_up(self) -> None:
+        process = self._process
+        self._timer.cancel()
+        if not self.over.done() or self.over.cancelled() or self.over.result() is not None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        for descriptor in self._reading:
+            self._loop.remove_reader(descriptor)
+        if process.stdin and not process.stdin.closed:
+            self._loop.remove_writer(process.stdin.fileno())
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+            pipe.close()
+        if not self._exited.done():
+            await asyncio.shield(self._exited)
+
+    def _send(self, pipe: IO[bytes]) -> None:
+        try:
+            # A full pipe takes nothing, and says None.
+            self._unsent = self._unsent[pipe.write(self._unsent) or 0 :]
+        except BrokenPipeError:  # it need not read its stdin
+            self._unsent = self._unsent[:0]
+        if self._unsent:
+            self._loop.add_writer(pipe.fileno(), self._send, pipe)
+        else:
+            self._loop.remove_writer(pipe.fileno())
+            pipe.close()
+
+    def _receive(self, stream: _Stream, descriptor: int) -> None:
+        data = os.read(descriptor, _READ_BYTES)
+        if not data:
+            self._loop.remove_reader(descriptor)
+            self._reading.remove(descriptor)
+            if self._exited.done() and not self._reading:
+                self._stop()
+        elif len(self.output[stream]) + len(data) > MAX_OUTPUT:
+            self._stop(stream)
+        else:
+            self.output[stream] += data
+
+    def _watch_exit(self) -> None:
+        try:
+            descriptor = os.pidfd_open(self._process.pid)
+        except (AttributeError, OSError):  # only Linux has it
+            threading.Thread(target=self._wait_in_thread, daemon=True).start()
+        else:
+            self._loop.add_reader(descriptor, self._reap, descriptor)
+
+    def _reap(self, descriptor: int) -> None:
+        self._loop.remove_reader(descriptor)
+        os.close(descriptor)
+        self._process.wait()
+        self._note_exit()
+
+    def _wait_in_thread(self) -> None:
+        self._process.wait()
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._note_exit)
+
+    def _note_exit(self) -> None:
+        self._exited.set_result(None)
+        if not self._reading:
+            self._stop()
+        elif not self._wait_for_pipes:
+            self._loop.call_later(_DRAIN_SECONDS, self._stop)
+
+    def _stop(self, reason: _KilledFor = None) -> None:
         if not self.over.done():
             self.over.set_result(reason)
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if len(self.output[fd]) + len(data) > MAX_OUTPUT:
-            self.stop("stdout" if fd == 1 else "stderr")
-        else:
-            self.output[fd] += data
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.SubprocessTransport, transport)
-        self._open_pipes = {fd for fd in (1, 2) if self._transport.get_pipe_transport(fd)}
-
-    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        self._open_pipes.discard(fd)
-        if self._exited.done() and not self._open_pipes:
-            self.stop()
-
-    def process_exited(self) -> None:
-        self._exited.set_result(None)
-        if not self._open_pipes:
-            self.stop()
-        elif not self._wait_for_pipes:
-            self._loop.call_later(_DRAIN_SECONDS, self.stop)
-
-    async def clean_up(self, starting: "asyncio.Task[object]") -> None:
-        if not starting.done():
-            await asyncio.wait([starting])
-        if starting.exception():
-            return
-        if not self.over.done() or self.over.result() is not None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._transport.get_pid(), signal.SIGKILL)
-        try:
-            await asyncio.shield(self._exited)
-        finally:
-            stdin = cast("asyncio.WriteTransport | None", self._transport.get_pipe_transport(0))
-            if stdin and stdin.get_write_buffer_size():
-                stdin.abort()
-            self._transport.close()
