@@ -25,13 +25,13 @@ from turnflow.places import codex_home
 
 
 def discover(
-    cwd: Path, *, home: Path | None = None, system: Path = SYSTEM, bypass_trust: bool = False
+    cwd: str | Path = ".", *, home: Path | None = None, system: Path = SYSTEM, bypass_trust: bool = False
 ) -> HookSet:
     """The hooks of a Codex session in `cwd`. It writes nothing.
 
     Raises InputError where Codex refuses to load its config or to start.
     """
-    config = load_config(cwd, home, system)
+    config = load_config(Path(cwd).absolute(), home, system)
     hooks = survey(config, bypass_trust=bypass_trust)
     for file in hooks.files:
         for notice in file.notices if file.document is config.requirements and not file.skipped else ():
@@ -41,9 +41,9 @@ def discover(
     return hooks
 
 
-def list_hooks(cwd: Path, *, home: Path | None = None, system: Path = SYSTEM) -> HookSet:
+def list_hooks(cwd: str | Path = ".", *, home: Path | None = None, system: Path = SYSTEM) -> HookSet:
     """Like `discover`, but it lists the hooks even where a session would refuse to start."""
-    return survey(load_config(cwd, home, system))
+    return survey(load_config(Path(cwd).absolute(), home, system))
 
 
 def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
@@ -71,11 +71,14 @@ def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
     )
 
 
-def load_hooks(path: Path, *, cwd: Path, home: Path | None = None, with_servers: bool = True) -> HookSet:
+def load_hooks(
+    path: str | Path, *, cwd: str | Path = ".", home: Path | None = None, with_servers: bool = True
+) -> HookSet:
     """The hooks of one JSON or TOML file. It was named on purpose, so they need no stored trust.
 
     Raises InputError if the file is missing, or if Codex would drop it whole.
     """
+    cwd = Path(cwd).absolute()
     files = named_files(cwd / path, home)
     for file in files:
         if file.error:
