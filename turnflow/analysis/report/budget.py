@@ -68,6 +68,7 @@ class Keeper:
             cut = self._cut = self._cut or Mark(gone.id, "cut", None, gone.line, gone.time, end=gone.id)
             cut.left_out = (cut.left_out or Tally()).add([gone])
             cut.end_line, cut.end_time = gone.line, gone.time
+            gone.texts = None
 
     def note(self, mark: Mark, name: str, value: Any) -> None:
         """Attach a text, or data as JSON. None says that the file does not hold it."""
@@ -81,7 +82,8 @@ class Keeper:
         while self._text_bytes > self.budget.text_bytes:
             oldest, section, weight = self._texts.popleft()
             self._text_bytes -= weight
-            if section and section.spared and self._spared_bytes + weight <= self.budget.text_bytes // 3:
+            has_room = self._spared_bytes + weight <= self.budget.text_bytes // 3
+            if has_room and oldest.texts and section and section.spared:
                 self._spared_bytes += weight
             else:
                 oldest.texts = None

@@ -76,10 +76,8 @@ class HookMarks:
         self, scope: Scope, record: Record, event: str, hook: str | None, status: Status, said: str | None
     ) -> Mark:
         """The run behind an effect. Where the file holds none, the effect is all that is known of it."""
-        if known := scope.runs.get(hook or ""):
-            return known
-        if self._state.machines is DECIDED and scope.runs:
-            return max(scope.runs.values(), key=lambda run: run.id)
+        if scope.runs:
+            return scope.runs.get(hook or "") or max(scope.runs.values(), key=lambda run: run.id)
         about = scope.calls.get(getattr(record.event, "call", None) or "") or scope.latest
         mark = self._sheet.end(self._begin(record, event, hook, about), record, status)
         mark.subject = mark.subject or first_words(said or "")

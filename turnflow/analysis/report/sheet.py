@@ -9,8 +9,8 @@ from turnflow.analysis.report.budget import Keeper
 from turnflow.analysis.report.marks import Kind, Link, Mark, Status
 from turnflow.lifecycle.events import Event, Record
 
-Describe = Callable[[Event], str | None]
-"""Says in a line what an event means. It is asked at once, since events are not kept."""
+Describe = Callable[[Event], str]
+"""Says in a line what an event means, if anything. It is asked at once, since events are not kept."""
 STORY = "story"
 """The name of the texts that `Describe` gave."""
 _SUBJECT_LENGTH = 60

@@ -11,7 +11,7 @@ from turnflow.analysis.why.turn import moment
 from turnflow.lifecycle import events as e
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import plural, safe
-from turnflow.render.timeline import Timeline
+from turnflow.render.timeline import Timeline, describe_run
 from turnflow.render.why.words import CAUSE_NAMES, duration, span
 
 Json = dict[str, Any]
@@ -38,13 +38,27 @@ class Storyteller:
 
     def __init__(self) -> None:
         self._timeline = Timeline()
+        self._async_runs: set[int] = set()
 
-    def describe(self, event: e.Event) -> str | None:
+    def describe(self, event: e.Event) -> str:
         row = self._timeline.row(event)
-        if row is None or isinstance(event, e.HookStarted):
-            return None
-        speaker = f"the {event.approver} " if isinstance(event, e.ApprovalAnswered) else ""
-        return speaker + row.text.lstrip(": ")
+        text = row.text.lstrip(": ") if row else ""
+        # The page shows a hook's name apart from what it did.
+        match event:
+            case e.HookDue(mode="async"):
+                self._async_runs.add(event.run)
+                text = "waits for a free slot" if isinstance(event, e.HookQueued) else ""
+            case e.HookCompleted():
+                text, _ = describe_run(event, is_async=event.run in self._async_runs)
+                self._async_runs.discard(event.run)
+            case e.HookCancelled():
+                self._async_runs.discard(event.run)
+                text = ""
+            case e.HookSkipped():
+                return text
+            case e.ApprovalAnswered():
+                text = f"the {event.approver} answers {event.answer}"
+        return text[:1].upper() + text[1:]
 
 
 def section_json(section: Section, path: Path | None) -> Json:

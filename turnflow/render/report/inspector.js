@@ -81,7 +81,7 @@ function inspect(panel, item, view) {
     element("p", "kind", item.kind === "fold" ? item.subject : KINDS[item.kind], item.agent && ` · subagent ${item.agent}`),
     element("h3", "", item.title, ...tags.map((tag) => element("span", `tag ${tag}`, tag))),
     ...(item.story ?? []).map((line) => element("p", "story", line)),
-    item.inferred && element("p", "story", "The file does not state this. It follows from what the file does hold."),
+    item.inferred && element("p", "story", "The file has no record of this item. It is concluded from the lines around it."),
     factsOf(item),
     item.kind === "fold" && button("", () => view.setOpen(item, true), "Unfold"),
     fold && button("", () => view.setOpen(fold, false), "Fold these rounds again"),

@@ -49,8 +49,10 @@ def render_page(outline: Outline, turn: int | None) -> str:
     chosen = next((each for each in sections if each.first.number <= number <= each.last.number), None)
     runaways = sorted((each for each in sections if each.runaways), key=lambda each: -each.costs.tokens)
     runaways = runaways[:_RUNAWAYS_EXPLAINED]
-    # In a long session, the turns that matter come first.
-    opened = sections if len(sections) <= _ALL_OPEN_UP_TO else [*dict.fromkeys([chosen, *runaways])]
+    # Except in a short, quiet session, the turns that matter come first.
+    is_short = len(sections) <= _ALL_OPEN_UP_TO and not runaways
+    first = [chosen, *runaways] if turn or chosen in runaways else [*runaways, chosen]
+    opened = sections if is_short else list(dict.fromkeys(filter(None, first)))
     style, script = _read("page.css"), "\n".join(map(_read, _SCRIPTS))
     measure = "tokens" if outline.costs.tokens else "steps"
     largest = max((_size(each.costs.by_cause, measure) for each in sections), default=0)
@@ -74,6 +76,7 @@ def render_page(outline: Outline, turn: int | None) -> str:
         slices={each: list(_slices(each.costs, measure, largest)) for each in sections},
         sections=sections,
         chosen=chosen,
+        inspected=chosen if is_short else first[0],
         opened=opened,
         others=[each for each in sections if each not in opened],
         answers={each: answer_for(explanation, each.last.number) for each in runaways if each is not chosen},

@@ -43,6 +43,9 @@ function labelledRows(items, room) {
 }
 
 const isTrouble = (item) => isBlock(item) || ["blocked", "failed", "unknown"].includes(item.status);
+const mostTelling = (items) =>
+  items.find((item) => item.kind === "hook" && isTrouble(item)) ?? items.find(isTrouble) ??
+  items.find((item) => item.kind === "hook" && item.status) ?? items[0];
 const compactWidth = (item) => (item.kind === "compaction" || isTrouble(item) ? 16 : 7);
 
 /** The tokens of the steps in a fold, to show how the context grew. */
@@ -97,7 +100,7 @@ class View {
       };
       this.root.prepend(button("density", toggle, compact ? "Show labels" : "Hide labels"));
     }
-    if (!this.nodes.has(this.chosen)) this.chosen = this.items.find(isTrouble) ?? this.items[0];
+    if (!this.nodes.has(this.chosen)) this.chosen = mostTelling(this.items);
     this.highlight();
     if (focused) this.nodes.get(this.chosen).focus({ preventScroll: true });
   }
@@ -244,7 +247,7 @@ function startTimeline() {
       goTo(document.querySelector(link.getAttribute("href")));
     });
   }
-  const first = views.get(document.querySelector("[data-chosen]"));
+  const first = views.get(document.querySelector("[data-inspected]"));
   first?.choose(first.chosen);
   const linked = document.getElementById(location.hash.slice(1));
   if (linked?.matches(".turn")) goTo(linked);
