@@ -9,12 +9,15 @@ from turnflow.analysis.backtest.claude import codex_call
 from turnflow.analysis.backtest.outcome import UNKNOWN, Outcome, objected, rewrote
 from turnflow.analysis.backtest.points import Point
 from turnflow.hooks import tools
+from turnflow.hooks.output import MAX_NESTING, nesting
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Call
 from turnflow.sources.rows import mapping
 
 _UNHOOKED_TOOLS = ("exec", "wait", "write_stdin", "tool_search")
+_UNKNOWN_TOOL = ("unsupported call: ", "unsupported custom tool call: ")
+_MISFIT_PATCH = "apply_patch verification failed"
 
 
 @define
@@ -47,6 +50,9 @@ class ObservedCalls:
         if not isinstance(event, e.ToolCalled):
             return record
         self._lacks = None
+        if nesting(event.args) > MAX_NESTING:
+            self._lacks = f"the call's arguments are nested more than {MAX_NESTING} deep"
+            return evolve(record, event=evolve(event, args=None))
         if self._state.opening.program == "claude-code":
             if equal := codex_call(event.name, event.args):
                 return evolve(record, event=evolve(event, name=equal[0], args=equal[1]))
@@ -69,9 +75,7 @@ class ObservedCalls:
             case e.ToolDelegated():
                 made.is_delegated = True
             case e.ToolReturned():
-                self._ask(made)
-                if not event.is_error:
-                    self._return(made, record, event)
+                self._return(made, made.proposal, record, event)
             case e.ToolEnded():
                 self._end(made, made.proposal, record, event)
 
@@ -118,16 +122,21 @@ class ObservedCalls:
         if denial and denial.by in ("hook", "policy"):
             made.approval.stated = objected("PermissionRequest", denial.reason, denial.hook)
 
-    def _return(self, made: _OpenCall, record: e.Record, event: e.ToolReturned) -> None:
-        response = event.output if event.response is None else event.response
-        if event.response is None and tools.is_mcp(made.call.name):
-            response = {"content": [{"type": "text", "text": event.output}], "isError": False}
-        lacks = made.proposal and made.proposal.lacks
-        made.result = self._add(
-            "PostToolUse", record, made.call, lacks, **self._facts(made), tool_response=response
+    def _return(self, made: _OpenCall, proposal: Point, record: e.Record, event: e.ToolReturned) -> None:
+        if event.output.startswith(_UNKNOWN_TOOL):
+            proposal.fired = False
+            return
+        self._ask(made)
+        if event.is_error or event.output.startswith(_MISFIT_PATCH):
+            return
+        lacks, is_codex = proposal.lacks, self._state.opening.program == "codex"
+        if is_codex and tools.hook_names(made.call.name) == ("Bash",) and event.exit_code is None:
+            lacks = lacks or "the command was still running, or a hook replaced its output"
+        facts = self._facts(made) | {"tool_response": _response(made.call.name, event)}
+        made.result = self._results[made.call.id] = self._add(
+            "PostToolUse", record, made.call, lacks, **facts
         )
         made.result.awaits = 1
-        self._results[made.call.id] = made.result
 
     def _end(self, made: _OpenCall, proposal: Point, record: e.Record, event: e.ToolEnded) -> None:
         proposal.awaits = 0
@@ -153,3 +162,14 @@ class ObservedCalls:
         call = made.call
         cwd = self._state.opening.cwd
         return tools.call_facts(call.name, call.args, call_id=call.id, cwd=cwd, parent=made.shell)
+
+
+def _response(tool: str, result: e.ToolReturned) -> Any:
+    """PostToolUse's `tool_response`."""
+    if result.response is not None:
+        return result.response
+    if tools.is_mcp(tool):
+        return {"content": [{"type": "text", "text": result.output}], "isError": False}
+    if tool == "apply_patch":
+        return f"Exit code: {result.exit_code or 0}\nWall time: 0 seconds\nOutput:\n{result.output}"
+    return result.output

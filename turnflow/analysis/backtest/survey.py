@@ -81,8 +81,12 @@ def survey(paths: Iterable[Path]) -> Survey:
 
 
 def turn_key(opening: e.SessionOpened, record: e.Record, start: e.TurnStarted) -> bytes:
-    """The same in every copy of a turn. Claude Code's copies keep the time but not the session's id."""
-    scope = record.time if opening.program == "claude-code" else opening.session_id
+    """The same in every copy of a turn."""
+    if opening.program == "claude-code" or not opening.session_id:
+        scope = record.time  # a copy keeps it, under another session's id
+    else:
+        # An id that the reader made up stands for all the history before it.
+        scope = None if record.inferred else opening.forked_from or opening.session_id
     return hashlib.blake2b(repr((scope, start.turn_id)).encode(), digest_size=12).digest()
 
 
