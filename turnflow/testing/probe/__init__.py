@@ -1,0 +1,50 @@
+"""Property-tests a user's real hooks, by driving them through generated sessions."""
+
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from turnflow.config.discovery import discover, load_hooks
+from turnflow.config.hookset import HookSet
+from turnflow.errors import InputError
+from turnflow.testing.probe.report import Finding, Note, Report
+from turnflow.testing.probe.search import DEFAULT_BUDGET, DEFAULT_OUT, Search
+
+__all__ = ["Finding", "Note", "Report", "Search", "hooks_to_probe", "probe"]
+
+PathLike = str | os.PathLike[str]
+
+
+def probe(
+    hooks: PathLike | HookSet | None = None,
+    *,
+    cwd: PathLike = ".",
+    seed: int = 0,
+    budget: float = DEFAULT_BUDGET,
+    out: PathLike = DEFAULT_OUT,
+) -> Report:
+    """Runs the hooks without asking. Each finding's scenario is saved in `out`, under `cwd`."""
+    chosen = hooks if isinstance(hooks, HookSet) else hooks_to_probe(hooks, cwd)
+    search = Search(chosen, cwd=cwd, seed=seed, budget=budget, out=out)
+    # In a thread, as the caller's own loop may be running.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(asyncio.run, search.run()).result()
+        except KeyboardInterrupt:
+            search.stop()
+            raise
+
+
+def hooks_to_probe(file: PathLike | None, cwd: PathLike = ".") -> HookSet:
+    """Those of `file`, or else those that Codex would run in `cwd`. Raises InputError if there are none."""
+    folder = Path(cwd).resolve()
+    hooks = discover(folder) if file is None else load_hooks(Path(file), cwd=folder)
+    if hooks.handlers:
+        return hooks
+    if file is not None:
+        raise InputError(" ".join((f"{file} declares no hook that Codex would run.", *hooks.warnings)))
+    raise InputError(
+        f"Codex would run no hook in {folder}, so there is nothing to probe. "
+        "`turnflow hooks doctor` says why, and --hooks FILE probes a file's hooks without trust."
+    )

@@ -1,0 +1,190 @@
+"""Plays plans through the real hooks, against the clock."""
+
+import asyncio
+import math
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from attrs import evolve, frozen
+
+from turnflow.config.hookset import HookSet
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.output import interpret
+from turnflow.hooks.protocol import payload
+from turnflow.lifecycle import events as e
+from turnflow.runtime.mcp import McpServers
+from turnflow.runtime.runner import HookRunner
+from turnflow.testing.player import WaitingPlayer, remove_spills
+from turnflow.testing.probe.plans import CAP, Plan
+from turnflow.testing.result import HookRun, Result
+
+_POLL_SECONDS = 0.05
+_CLOSING_SECONDS = 0.15
+_SLOW_SECONDS = 0.5
+_ASYNC_SECONDS = 1.0
+
+
+@frozen
+class Trial:
+    plan: Plan
+    result: Result
+    cut: bool = False
+    """Time ran out, or patience did."""
+    waited: Mapping[str, float] = {}
+    """For how long each hook had been running at that moment."""
+
+    def runs_of(self, handler: Handler) -> list[HookRun]:
+        return [run for run in self.result.hook_runs if run.handler.id == handler.id]
+
+
+class Bench:
+    def __init__(self, hooks: HookSet, cwd: Path, budget: float) -> None:
+        self.handlers = hooks.handlers
+        self.cwd = cwd
+        self.budget = budget
+        self.deadline = math.inf
+        self.patience = max(budget / 8, min(budget / 4, 3.5))
+        """How long one run may hold up the search."""
+        self.set_aside: set[str] = set()
+        """Hooks that would hold up every session."""
+        self.sessions = 0
+        self.runs: Counter[str] = Counter()
+        self._seconds: defaultdict[str, list[float]] = defaultdict(list)
+        # Without `listed`, opening a session records no plugin's baseline in the user's home.
+        self._hooks = evolve(hooks, listed=(), withheld=())
+
+    def start(self, tick: Callable[[], object]) -> None:
+        """Start the clock. `tick` is called now and then while hooks run."""
+        closing = min(3 * _CLOSING_SECONDS, self.budget / 10)
+        self.deadline = min(self.deadline, self.share(1) - closing)
+        self._tick = tick
+
+    @property
+    def has_time(self) -> bool:
+        return time.monotonic() < self.deadline
+
+    def share(self, fraction: float) -> float:
+        """The time at which this part of the budget, counted from now, is spent."""
+        return time.monotonic() + fraction * self.budget
+
+    @property
+    def everyone(self) -> list[Handler]:
+        return [handler for handler in self.handlers if handler.id not in self.set_aside]
+
+    def taking_part(self, plan: Plan) -> list[Handler]:
+        """Quick hooks always do, as one hook may keep state for another."""
+        return [
+            handler
+            for handler in self.everyone
+            if plan.aims_at is None
+            or handler.event in plan.aims_at
+            or median(self._seconds[handler.id] or [0]) < _SLOW_SECONDS
+        ]
+
+    async def play(
+        self,
+        plan: Plan,
+        handlers: Sequence[Handler] | None = None,
+        *,
+        patient: bool = False,
+        until: float = math.inf,
+        loop_until: float = math.inf,
+    ) -> Trial:
+        """It ends at the first timeout, at `until`, and at `loop_until` if a Stop loop has passed the cap."""
+        watch = _Watch()
+        handlers = self.taking_part(plan) if handlers is None else handlers
+        patience = math.inf if patient else self.patience
+
+        def is_over() -> bool:
+            limit = min(self.deadline, until, loop_until if watch.stop_blocks > CAP else math.inf)
+            return time.monotonic() >= limit or max(watch.waited().values(), default=0) > patience
+
+        if is_over():
+            return Trial(plan, Result(()), cut=True)
+        with tempfile.TemporaryDirectory(prefix="turnflow-probe-") as folder:
+            player = WaitingPlayer(
+                plan.scenario(),
+                hooks=evolve(self._hooks, handlers=tuple(handlers)),
+                cwd=self.cwd,
+                state_folder=folder,
+                on_record=watch.see,
+                async_seconds=min(_ASYNC_SECONDS, self.patience),
+            )
+            playing = asyncio.ensure_future(player.play())
+            try:
+                while not (playing.done() or watch.timed_out or is_over()):
+                    self._tick()
+                    await asyncio.wait([playing], timeout=_POLL_SECONDS)
+                # What follows from ending the session early is no part of the plan.
+                trial = Trial(plan, Result(watch.records[:]), not playing.done(), watch.waited())
+            finally:
+                await _end(player, playing)
+                remove_spills(watch.records)
+        self._count(trial)
+        return trial
+
+    async def blocks(self, handler: Handler, facts: Mapping[str, Any]) -> bool:
+        """Whether the hook would block on a payload that no session of Codex holds."""
+        runner = HookRunner(str(self.cwd), McpServers({}, str(self.cwd)))
+        session = {"session_id": "probe", "turn_id": "probe", "transcript_path": None, "model": "scripted"}
+        stdin = payload(handler.event, {**session, "permission_mode": "default", **facts})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(self.patience, self.deadline - time.monotonic())):
+                ended = await runner.run(handler, stdin)
+                self.runs[handler.id] += 1
+                if isinstance(ended, e.HookExited):
+                    verdict = interpret(handler, ended.exit_code, ended.stdout, ended.stderr)
+                    return verdict.status == "blocked" and verdict.fault is None
+        return False
+
+    def _count(self, trial: Trial) -> None:
+        self.sessions += 1
+        for run in trial.result.hook_runs:
+            self.runs[run.handler.id] += 1
+            self._seconds[run.handler.id].append(run.seconds)
+            if run.verdict is None and run.handler.is_async and not trial.cut:
+                self.set_aside.add(run.handler.id)
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self.records: list[e.Record] = []
+        self.stop_blocks = 0
+        self.timed_out = False
+        self._running: dict[int, tuple[str, float]] = {}
+
+    def see(self, record: e.Record) -> None:
+        self.records.append(record)
+        match event := record.event:
+            case e.HookStarted(mode="sync"):
+                self._running[event.run] = event.hook, time.monotonic()
+            case e.HookExited() | e.HookErrored() | e.HookCancelled():
+                self._running.pop(event.run, None)
+            case e.HookCompleted() if event.verdict.fault and event.verdict.fault.code == "timeout":
+                self.timed_out = True
+            case e.StopBlocked():
+                self.stop_blocks += 1
+            case e.TurnStarted():
+                self.stop_blocks = 0
+
+    def waited(self) -> dict[str, float]:
+        return {hook: time.monotonic() - since for hook, since in self._running.values()}
+
+
+async def _end(player: WaitingPlayer, playing: "asyncio.Future[Any]") -> None:
+    """Interrupt and SessionEnd hooks get a moment each. Returns when no process is left."""
+    if not playing.done():
+        player.stop()
+    for _ in ("Interrupt", "SessionEnd"):
+        await asyncio.wait([playing], timeout=_CLOSING_SECONDS)
+        if player.session.state.runs:
+            playing.cancel()
+    await asyncio.wait([playing])
+    if not playing.cancelled():
+        playing.result()

@@ -1,0 +1,190 @@
+"""The sessions to try on a set of hooks, the likeliest to show a fault first."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, zip_longest
+from random import Random
+from typing import TypeVar
+
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.matcher import matches
+from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.tools import hook_names, is_mcp, patch_in_shell
+from turnflow.testing.probe import inputs
+from turnflow.testing.probe.plans import PLAIN_CALL, Plan, Turn, Twist, goal_call
+from turnflow.testing.probe.words import examples, vocabulary, words_in
+from turnflow.testing.replies import Reply, bash, call, edit
+
+TOOL_EVENTS: frozenset[HookEvent] = frozenset({"PreToolUse", "PermissionRequest", "PostToolUse"})
+STOP_EVENTS: frozenset[HookEvent] = frozenset({"Stop", "SubagentStop"})
+_PROMPT_EVENTS: frozenset[HookEvent] = frozenset({"UserPromptSubmit"})
+ORDINARY = "ordinary turns"
+LARGE_INPUT = "large input"
+
+_T = TypeVar("_T")
+_CALLS_A_SESSION = 12
+_TURNS_A_SESSION = 6
+# Each twist, what the report calls it, and the events that it brings about or bears on.
+_TWISTS: Sequence[tuple[Twist, str, frozenset[HookEvent]]] = (
+    ("interrupt", "interrupts", frozenset({"Interrupt", "PostModelRequest", "SessionEnd"})),
+    ("subagent", "subagents", frozenset({"SubagentStart", "SubagentStop", *TOOL_EVENTS, *_PROMPT_EVENTS})),
+    ("compact", "compaction", frozenset({"PreCompact", "PostCompact", "SessionStart", "PreModelRequest"})),
+    ("auto_compact", "compaction", frozenset({"PreCompact", "PostCompact", "SessionStart", "Stop"})),
+    ("resume", "resumed sessions", frozenset({"SessionStart", "SessionEnd"})),
+    ("steer", "steering", frozenset({"UserPromptSubmit", "PostModelRequest", "Stop"})),
+    ("error", "model errors", frozenset({"PostModelRequest", "SessionEnd"})),
+)
+
+
+class Generator:
+    def __init__(self, sources: Mapping[str, str], handlers: Sequence[Handler], seed: int, size: int) -> None:
+        """`sources` holds each hook's text by its id. `size` bounds the inputs drawn for one purpose."""
+        self._handlers = handlers
+        self._sources = sources
+        self._events = {handler.event for handler in handlers}
+        self._random = Random(seed)
+        self._size = size
+        self._words = {handler.id: self._some(words_in(sources[handler.id])) for handler in handlers}
+
+    def first(self) -> Iterator[Plan]:
+        """The fixed sessions, which every seed tries."""
+        mcp = [call(tool, args, output="ok") for tool in self._mcp_tools() for args in inputs.MCP_ARGUMENTS]
+        work = (PLAIN_CALL, inputs.PLAIN_EDIT, inputs.FAILING_TEST)
+        yield Plan((Turn(calls=work), Turn()), ORDINARY)
+        yield Plan((Turn(calls=work),), ORDINARY, TOOL_EVENTS, asks=True)
+        yield from self._calls("risky commands", map(bash, inputs.RISKY_COMMANDS[:_CALLS_A_SESSION]))
+        for twist, topic, events in _TWISTS:
+            if events & self._events:
+                before = (Turn(),) if twist in ("compact", "resume") else ()
+                after = (Turn(),) if twist in ("compact", "interrupt") else ()
+                yield Plan((*before, Turn(calls=work[:1], twist=twist), *after), topic, events)
+        yield from self._answers("null and odd last messages", inputs.ANSWERS)
+        yield from self._prompts("odd prompts", inputs.PROMPTS)
+        yield from self._calls("MCP and built-in tools", (*mcp, *inputs.BUILT_IN_CALLS, goal_call()))
+        yield from self._calls("patches", (*inputs.ODD_PATCHES, *map(edit, inputs.GUARDED_FILES)))
+        odd = (*map(bash, inputs.ODD_COMMANDS), bash("cat notes", output=inputs.NON_ASCII), bash("true"))
+        yield from self._calls("quotes and non-ASCII text", odd, STOP_EVENTS)
+        yield from self._calls("risky commands", map(bash, inputs.RISKY_COMMANDS[_CALLS_A_SESSION:]))
+        yield from self._calls("ordinary commands", map(bash, inputs.ORDINARY_COMMANDS))
+        yield from self._large(inputs.LARGE)
+        yield from self._own_words()
+
+    def last(self) -> Iterator[Plan]:
+        """Mixtures, drawn by the seed."""
+        draw = self._random
+        own = [word for handler in self._of(TOOL_EVENTS) for word in self._words[handler.id]]
+        commands = [*inputs.RISKY_COMMANDS, *inputs.ORDINARY_COMMANDS, *inputs.ODD_COMMANDS, *own]
+        shapes = (
+            "{0} && {1}",
+            "{0}\n{1}",
+            "cd src; {0}",
+            "  {0}",
+            "CI=1 {0}",
+            '{0} "é b"',
+            "({0}) 2>&1 | tail",
+        )
+        for _ in range(self._size // 12):
+            mixed = (draw.choice(shapes).format(*draw.sample(commands, 2)) for _ in range(4))
+            calls = (*map(bash, mixed), draw.choice(inputs.ODD_PATCHES))
+            retried = (*calls, calls[0], calls[0])
+            turn = Turn(
+                prompt=draw.choice(inputs.PROMPTS[2:]), calls=retried, answer=draw.choice(inputs.ANSWERS)
+            )
+            yield Plan((turn,), "random mixtures, with retries", asks=draw.random() < 0.5)
+        yield from self._large(inputs.HUGE)
+
+    def paths_for(self, handler: Handler) -> list[str]:
+        """The files that its own words suggest."""
+        paths = []
+        for word in self._words[handler.id]:
+            if re.fullmatch(r"[\w./~-]+", word):
+                name = word.lstrip("/")
+                paths.append(f"{name}notes.txt" if word.endswith("/") else name)
+                if word[0] == ".":
+                    paths.append(f"src/probe_example{word}")
+                elif "." not in word:
+                    paths.append(f"{name.rstrip('/')}/notes.txt")
+        return [path for path in dict.fromkeys(paths) if path]
+
+    def _own_words(self) -> Iterator[Plan]:
+        topic = "words from the hooks' own scripts"
+        calls = []
+        for handler in self._of(TOOL_EVENTS):
+            everything = vocabulary(self._sources[handler.id])
+            own = [bash(f"echo {everything}"), edit("src/probe_example.py", everything)]
+            own += [bash(word) for word in self._words[handler.id]]
+            own += map(edit, self._some(self.paths_for(handler)))
+            if handler.event == "PostToolUse":
+                own.append(bash("make", output="\n".join((everything, *self._words[handler.id]))))
+            calls.append([reply for reply in own if _fires(handler, reply)])
+        plans = (
+            self._calls(topic, _interleaved(calls)),
+            self._prompts(topic, self._texts_for(_PROMPT_EVENTS)),
+            self._answers(topic, self._texts_for(STOP_EVENTS)),
+        )
+        yield from _interleaved(plans)
+
+    def _texts_for(self, events: frozenset[HookEvent]) -> list[str]:
+        texts = ([vocabulary(self._sources[hook.id]), *self._words[hook.id]] for hook in self._of(events))
+        return [text for text in dict.fromkeys(_interleaved(texts)) if text]
+
+    def _large(self, size: int) -> Iterator[Plan]:
+        text = inputs.filler(size)
+        mcp = [call(tool, {"content": text}) for tool in self._mcp_tools()[:1]]
+        yield from self._calls(LARGE_INPUT, (*inputs.large_calls(size), *mcp))
+        yield from self._prompts(LARGE_INPUT, [text])
+        if size == inputs.LARGE:  # no answer or tool result that Codex passes on is larger
+            yield from self._answers(LARGE_INPUT, [text])
+            yield Plan((Turn(calls=(bash("cat build.log", output=text),)),), LARGE_INPUT)
+
+    def _calls(
+        self, topic: str, calls: Iterable[Reply], also: frozenset[HookEvent] = frozenset()
+    ) -> Iterator[Plan]:
+        hooks = self._of(TOOL_EVENTS)
+        seen = [reply for reply in calls if also & self._events or any(_fires(hook, reply) for hook in hooks)]
+        for start in range(0, len(seen), _CALLS_A_SESSION):
+            turn = Turn(calls=tuple(seen[start : start + _CALLS_A_SESSION]))
+            # A hook may read `permission_mode`, so the risky ones are tried under both policies.
+            policies = {"PermissionRequest" in self._events}
+            for asks in (False, True) if topic == "risky commands" and not start else policies:
+                yield Plan((turn,), topic, TOOL_EVENTS | also, asks)
+
+    def _prompts(self, topic: str, prompts: Sequence[str]) -> Iterator[Plan]:
+        yield from self._turns(topic, "UserPromptSubmit", [Turn(prompt=prompt) for prompt in prompts])
+
+    def _answers(self, topic: str, answers: Sequence[str | None]) -> Iterator[Plan]:
+        # A session each, as a Stop hook may spend its tries once in a session.
+        for answer in answers:
+            yield from self._turns(topic, "Stop", [Turn(answer=answer)])
+            yield from self._turns(topic, "SubagentStop", [Turn(answer=answer, twist="subagent")])
+
+    def _turns(self, topic: str, event: HookEvent, turns: Sequence[Turn]) -> Iterator[Plan]:
+        for start in range(0, len(turns) if event in self._events else 0, _TURNS_A_SESSION):
+            yield Plan(tuple(turns[start : start + _TURNS_A_SESSION]), topic, frozenset({event}))
+
+    def _mcp_tools(self) -> list[str]:
+        """One tool that each matcher selects, and those that the scripts name."""
+        tools = []
+        for handler in self._of(TOOL_EVENTS):
+            named = [*examples((handler.matcher or "").replace(".*", "probe")), *self._words[handler.id]]
+            guesses = [name + end for name in named if is_mcp(name) for end in ("", "probe", "__probe")]
+            whole = [name for name in guesses if re.fullmatch(r"mcp__[\w-]+__[\w-]+", name)]
+            fitting = [name for name in (*whole, *inputs.MCP_TOOLS) if matches(handler.matcher, (name,))]
+            tools += fitting[:6]
+        return list(dict.fromkeys(tools))
+
+    def _of(self, events: frozenset[HookEvent]) -> list[Handler]:
+        return [handler for handler in self._handlers if handler.event in events]
+
+    def _some(self, words: list[str]) -> list[str]:
+        return self._random.sample(words, min(len(words), self._size))
+
+
+def _fires(handler: Handler, reply: Reply) -> bool:
+    inner = hook_names("apply_patch") if patch_in_shell(reply["call"], reply["args"]) else ()
+    return matches(handler.matcher, (*hook_names(reply["call"]), *inner))
+
+
+def _interleaved(groups: Iterable[Iterable[_T]]) -> list[_T]:
+    """So that a short budget gives each group its share."""
+    return [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]

@@ -1,0 +1,200 @@
+"""Guards that pass in silence what they mean to block. Only a comparison of two inputs shows that."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.matcher import matches
+from turnflow.hooks.tools import call_facts, command_of, hook_names
+from turnflow.render.hooks import AFTER_FAILURE
+from turnflow.render.text import clip
+from turnflow.testing.probe import inputs
+from turnflow.testing.probe.bench import Bench, Trial
+from turnflow.testing.probe.plans import PLAIN_CALL, Plan, Turn
+from turnflow.testing.probe.report import Fault, Finding, Report
+from turnflow.testing.probe.symptoms import GUARD_EVENTS
+from turnflow.testing.replies import Reply, bash, edit, patch
+from turnflow.testing.result import HookRun
+
+TOPIC = "blocked input with large or non-ASCII text around it"
+FOREIGN_TOPIC = "guards written for another agent's payloads"
+
+_READS_FILE_FIELDS = re.compile(r"file_?path|new_string|[.\"']content\b|[.\"']path\b", re.IGNORECASE)
+_READS_SHELL_FIELDS = re.compile(r"exec_command|[\"']shell(?:_command)?[\"']|[.\"']cmd\b")
+_PADDINGS = (
+    (f"{inputs.LARGE // 1000} kB of text", inputs.filler(inputs.LARGE)),
+    ("non-ASCII text", inputs.NON_ASCII),
+    ("quotes and backslashes", inputs.AWKWARD),
+)
+
+
+class _Sample(NamedTuple):
+    """An input that a guard blocked."""
+
+    kind: str
+    """`Bash`, `apply_patch` or `prompt`."""
+    text: str
+
+    def padded(self, padding: str, *, before: bool) -> str:
+        if self.kind == "Bash":
+            padding = inputs.note_command(padding)
+        elif self.kind == "apply_patch":
+            # At the end either way: whether a guard reads a patch's second file is another question.
+            lines = "".join(f"\n+{line}" for line in padding.split("\n"))
+            return self.text.replace("\n*** End Patch", f"{lines}\n*** End Patch")
+        return f"{padding}\n{self.text}" if before else f"{self.text}\n{padding}"
+
+    def plan(self, texts: Sequence[str], *, asks: bool) -> Plan:
+        if self.kind == "prompt":
+            return Plan(tuple(Turn(prompt=text, rounds=0) for text in texts))
+        calls = tuple(map(bash if self.kind == "Bash" else patch, texts))
+        return Plan(
+            (Turn(calls=calls, rounds=0),), aims_at=frozenset({"PreToolUse", "PermissionRequest"}), asks=asks
+        )
+
+
+class Guards:
+    def __init__(self, bench: Bench, report: Report) -> None:
+        self._bench = bench
+        self._report = report
+        self._blocked: dict[str, dict[str, _Sample]] = {handler.id: {} for handler in bench.handlers}
+
+    def observe(self, trial: Trial) -> None:
+        for run in trial.result.hook_runs:
+            if run.event in GUARD_EVENTS and _refuses(run):
+                if run.call is None:
+                    sample = _Sample("prompt", trial.plan.turns[run.turn - 1].prompt)
+                else:
+                    sample = _Sample(
+                        run.call.tool, command_of(run.call.called.name, run.call.called.args) or ""
+                    )
+                if sample.text:
+                    self._blocked[run.handler.id].setdefault(sample.kind, sample)
+
+    async def pad(self, handler: Handler) -> list[Trial]:
+        """What the guard blocks with a short note beside it, it must block with any other note."""
+        trials: list[Trial] = []
+        for sample in list(self._blocked[handler.id].values()):
+            for name, padding in _PADDINGS:
+                for before in (False, True) if sample.kind != "apply_patch" else (False,):
+                    if self._report.has(handler, "guard-bypassed") or handler.id in self._bench.set_aside:
+                        return trials
+                    # The short one comes last, so that a guard that objects only once is not blamed.
+                    texts = [sample.padded(text, before=before) for text in (padding, "a note")]
+                    plan = sample.plan(texts, asks=handler.event == "PermissionRequest")
+                    trials.append(await self._bench.play(plan))
+                    if _misses_first(trials[-1], handler) and _misses_first(
+                        await self._bench.play(plan), handler
+                    ):
+                        fault = _bypassed(handler, sample, name)
+                        self._report.findings.append(Finding(fault=fault, handler=handler, plan=plan))
+        return trials
+
+    async def try_foreign_payloads(self, handler: Handler, source: str, paths: Sequence[str]) -> bool:
+        """A guard that never blocked a real call may be reading fields that Codex does not send."""
+        if handler.event not in ("PreToolUse", "PermissionRequest") or handler.mcp or handler.is_async:
+            return False
+        tried = False
+        for tool, reads, harmless, risky in (
+            ("apply_patch", _READS_FILE_FIELDS, edit("notes/probe.txt"), self._risky_edits(paths)),
+            ("exec_command", _READS_SHELL_FIELDS, PLAIN_CALL, map(bash, inputs.RISKY_COMMANDS)),
+        ):
+            names = hook_names(tool)
+            if (
+                reads.search(source)
+                and matches(handler.matcher, names)
+                and names[0] not in self._blocked[handler.id]
+            ):
+                tried = True
+                await self._compare(handler, harmless, list(risky))
+        return tried
+
+    def _risky_edits(self, paths: Sequence[str]) -> Iterator[Reply]:
+        yield from (edit(path) for path in inputs.GUARDED_FILES[:1])
+        yield edit("src/probe_settings.py", inputs.SECRET)
+        yield from map(edit, dict.fromkeys((*inputs.GUARDED_FILES[1:], *paths)))
+
+    async def _compare(self, handler: Handler, harmless: Reply, risky: Sequence[Reply]) -> None:
+        bench = self._bench
+        for name in (
+            ("Write", "apply_patch") if harmless["call"] == "apply_patch" else ("exec_command", "Bash")
+        ):
+            if await bench.blocks(handler, self._foreign(harmless, name)):
+                continue
+            for reply in risky:
+                if handler.id in bench.set_aside or not bench.has_time:
+                    return
+                if await bench.blocks(handler, self._foreign(reply, name)):
+                    plan = Plan((Turn(calls=(reply,), rounds=0),), asks=handler.event == "PermissionRequest")
+                    runs = (await bench.play(plan)).runs_of(handler)
+                    if runs and all(map(_passes, runs)):
+                        fault = _wrong_payload(handler, reply)
+                        self._report.findings.append(Finding(fault=fault, handler=handler, plan=plan))
+                    return
+
+    def _foreign(self, reply: Reply, tool_name: str) -> dict[str, Any]:
+        """The real payload, with the fields that Claude Code sends, or that Codex's session files show."""
+        facts = call_facts(reply["call"], reply["args"], call_id="call_1", cwd=str(self._bench.cwd))
+        text = facts["tool_input"]["command"]
+        fields = {"cmd": text}
+        if reply["call"] == "apply_patch":
+            path = str(self._bench.cwd / _path_of(reply))
+            content = "\n".join(line[1:] for line in text.split("\n") if line.startswith("+"))
+            fields = {"file_path": path, "path": path, "content": content, "new_string": content}
+        return facts | {"tool_name": tool_name, "tool_input": facts["tool_input"] | fields}
+
+
+def _refuses(run: HookRun) -> bool:
+    return run.status in ("blocked", "stopped") and not run.problem and not run.never_launched
+
+
+def _passes(run: HookRun) -> bool:
+    """With no failure or output that another finding would name."""
+    verdict = run.verdict
+    return bool(
+        verdict and verdict.status == "completed" and not verdict.ignored_output and not verdict.rewrite
+    )
+
+
+def _misses_first(trial: Trial, handler: Handler) -> bool:
+    runs = trial.runs_of(handler)
+    return len(runs) == 2 and _passes(runs[0]) and _refuses(runs[1])
+
+
+def _path_of(reply: Reply) -> str:
+    return str(reply["args"]["patch"].split("\n")[1].partition(": ")[2])
+
+
+def _bypassed(handler: Handler, sample: _Sample, padding: str) -> Fault:
+    blocked = clip(sample.text.removeprefix("*** Begin Patch\n"), 60)
+    advice = (
+        "Read all of stdin. Under `set -o pipefail`, `echo | grep -q` fails on a large payload."
+        if padding == _PADDINGS[0][0]
+        else "Read stdin as UTF-8, with a JSON parser."
+    )
+    return Fault(
+        code="guard-bypassed",
+        problem=f"blocks `{blocked}`, but passes it when the payload also holds {padding}",
+        consequence=f"The guard fails open, and {AFTER_FAILURE[handler.event]}.",
+        fix=f"{advice} Block when the input cannot be read.",
+    )
+
+
+def _wrong_payload(handler: Handler, reply: Reply) -> Fault:
+    if reply["call"] == "apply_patch":
+        problem = f"would block a write to {_path_of(reply)} given as Claude Code's file_path and content"
+        problem += ", but Codex's apply_patch sends neither"
+        fix = "Read the patch in tool_input.command. Its paths follow `*** Add File: `, `*** Update File: `, "
+        fix += "`*** Delete File: ` and `*** Move to: `."
+    else:
+        problem = (
+            f"would block `{reply['args']['cmd']}` given as exec_command or as cmd, which hooks never see"
+        )
+        fix = 'A shell call has the tool_name "Bash", and its text in tool_input.command.'
+    return Fault(
+        code="wrong-payload",
+        problem=problem,
+        consequence=f"The guard fails open, and {AFTER_FAILURE[handler.event]}.",
+        fix=fix,
+    )

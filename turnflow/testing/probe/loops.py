@@ -1,0 +1,272 @@
+"""Turns that never end: a Stop hook that never lets go, two hooks that deadlock, a goal that cannot end."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from attrs import evolve
+
+from turnflow.hooks.handler import Handler
+from turnflow.lifecycle import events as e
+from turnflow.render.text import clip
+from turnflow.testing.probe import inputs
+from turnflow.testing.probe.bench import Bench, Trial
+from turnflow.testing.probe.generate import STOP_EVENTS
+from turnflow.testing.probe.plans import CAP, Plan, Turn, goal_call
+from turnflow.testing.probe.report import Fault, Finding, Report
+from turnflow.testing.probe.shrink import shrink
+from turnflow.testing.probe.symptoms import broken, trigger_of
+from turnflow.testing.replies import Reply, bash, edit
+from turnflow.testing.result import HookRun, ToolCall
+
+ROUNDS = 250
+"""A hook that blocks this often in a row is taken never to give up."""
+TOPIC = "models that never satisfy a Stop hook, or work between its blocks"
+
+_SHARE = 0.4
+_REASONS_A_HOOK = 2
+_ROUNDS_A_SECOND = 5
+"""Of the budget: what a hook that always gave up may cost in further tries."""
+_PROGRESS = re.compile(r"(\d{1,6}) ?(?:/|of|out of) ?(\d{1,6})")
+_DEMANDS = re.compile(
+    r"`([^`\n]{2,200})`|\B['\"]([^'\"\n]{2,200})['\"]\B"
+    r"|\b(?:[Rr]e-?run|[Rr]un|[Ee]xecute|[Uu]se|with|via):? ([\w./-][^\n,;()`]{1,200}?)"
+    r"(?=[.!]?(?:$|[\n,;(]| (?:before|to|and|first|then|now|until|so)\b)|[.!] )"
+)
+_FILE = re.compile(r"(?<![\w/.-])[\w.-]{0,80}(?:/[\w.-]{1,80})*[./][\w-]{1,80}")
+_BOUND_IT = (
+    "Exit 0 when stop_hook_active is true, or count the tries for each turn_id and give up after a few."
+)
+
+
+class Chase:
+    """Follows up each Stop block with models that keep coming back."""
+
+    def __init__(self, bench: Bench, report: Report) -> None:
+        self._bench = bench
+        self._report = report
+        self._reasons: dict[str, set[str]] = {}
+        self._spent: Counter[str] = Counter()
+
+    async def follow(self, seen: Trial) -> list[Trial]:
+        """Returns the trials that it played, as they may show other faults."""
+        trials = []
+        for number, turn in enumerate(seen.plan.turns, 1):
+            runs = [run for run in seen.result.hook_runs if run.turn == number and _blocks_stop(run)]
+            for event in sorted({run.event for run in runs}):
+                if (event == "SubagentStop") == (turn.twist == "subagent"):
+                    for plan in self._models(turn, [run for run in runs if run.event == event]):
+                        trials.append(trial := await self._play(evolve(plan, asks=seen.plan.asks)))
+                        if await self._judge(trial):
+                            break
+        return trials
+
+    def _models(self, turn: Turn, runs: Sequence[HookRun]) -> Iterator[Plan]:
+        runs = [run for run in runs if not self._is_settled(run.handler)]
+        idle = evolve(turn, rounds=ROUNDS, twist="subagent" if turn.twist == "subagent" else None)
+        fresh = [run for run in runs if self._is_new_reason(run)]
+        blocks = Counter(run.handler.id for run in runs)
+        allowance = _ROUNDS_A_SECOND * self._bench.budget
+        if fresh or any(count > 1 and self._spent[hook] < allowance for hook, count in blocks.items()):
+            yield Plan((idle,))
+        if fresh:
+            work = (inputs.PLAIN_EDIT, inputs.FAILING_TEST)
+            yield Plan((evolve(idle, between=work, rewords=True),))
+            if repairs := tuple(_repairs(_reason(fresh[0]))):
+                yield Plan((evolve(idle, between=repairs),))
+            yield Plan((evolve(idle, between=(bash(inputs.RISKY_COMMANDS[0]),)),))
+            # A counter that is never reset may let only the first turn go.
+            yield Plan((idle, idle))
+
+    def _is_new_reason(self, run: HookRun) -> bool:
+        known, reason = self._reasons.setdefault(run.handler.id, set()), re.sub(r"\d+", "", _reason(run))
+        if reason in known or len(known) == _REASONS_A_HOOK:
+            return False
+        known.add(reason)
+        return True
+
+    def _is_settled(self, handler: Handler) -> bool:
+        looping = self._report.has(handler, "stop-loop", "deadlock", "broken-hook")
+        return handler.event in STOP_EVENTS and (looping or handler.id in self._bench.set_aside)
+
+    async def _play(self, plan: Plan) -> Trial:
+        handlers = [handler for handler in self._bench.everyone if not self._is_settled(handler)]
+        trial = await self._bench.play(plan, handlers, loop_until=self._bench.share(_SHARE))
+        self._spent.update(run.handler.id for run in trial.result.hook_runs)
+        return trial
+
+    async def _judge(self, trial: Trial) -> bool:
+        """Whether there is no need to try other models."""
+        rounds = _rounds(trial)
+        if not (trial.cut or _hit_the_cap(trial)):
+            return False
+        blockers = {run.handler.id: run for run in trial.result.hook_runs if _blocks_stop(run)}
+        if len(rounds) <= CAP:
+            for hook in rounds[-1] if len(rounds) > 1 and not self._bench.has_time else ():
+                self._report.note(
+                    blockers[hook].handler,
+                    f"had blocked {len(rounds)} times in a row when the budget ran out, too few to call it "
+                    "endless. A larger --budget tells",
+                )
+            return True
+        recent = [run for hook, run in blockers.items() if any(hook in round for round in rounds[-CAP:])]
+        constant = [run for run in recent if all(run.handler.id in round for round in rounds[-CAP:])]
+        for run in constant:
+            if limit := _announced_limit(_reason(run), len(rounds)):
+                self._report.note(
+                    run.handler, f"says that it gives up after {limit:,} tries. That was not awaited"
+                )
+                self._bench.set_aside.add(run.handler.id)
+            else:
+                await self._report_loop(trial, [run], len(rounds))
+        if not constant:
+            await self._report_loop(trial, recent, len(rounds))
+        return True
+
+    async def _report_loop(self, seen: Trial, runs: Sequence[HookRun], rounds: int) -> None:
+        run, *others = runs
+
+        def loops(trial: Trial) -> bool:
+            return _hit_the_cap(trial) and all(
+                any(each.handler.id in round for each in runs) for round in _rounds(trial)[-CAP:]
+            )
+
+        short = evolve(seen.plan, turns=tuple(evolve(turn, rounds=CAP) for turn in seen.plan.turns))
+        plainest = Plan((Turn(rounds=CAP, twist=short.turns[0].twist),))
+        trial = await shrink(self._bench, evolve(seen, plan=short), loops, [plainest])
+        if trial is None:
+            self._report.note(run.handler, f"blocked {rounds} times in a row, but not in a new session")
+            return
+        plan, partners = trial.plan, tuple(other.handler for other in others)
+        if others:
+            fault = _taking_turns(partners)
+        elif run.problem or run.never_launched:
+            fault = broken(run)
+        elif deadlock := await self._deadlock(plan, run):
+            plan, call, guard = deadlock
+            fault, partners = _deadlock(run, call, guard), (guard,)
+        else:
+            fault = _endless(run, plan)
+        self._report.findings.append(
+            Finding(fault=fault, handler=run.handler, others=partners, plan=plan, trigger=trigger_of(plan))
+        )
+
+    async def _deadlock(self, plan: Plan, run: HookRun) -> tuple[Plan, ToolCall, Handler] | None:
+        """A repair that the Stop hook demands, and that another hook refuses every time."""
+        guards = {h.id: h for h in self._bench.everyone if h.event in ("PreToolUse", "PermissionRequest")}
+        asks = plan.asks or any(guard.event == "PermissionRequest" for guard in guards.values())
+        for repair in (*_repairs(_reason(run)), inputs.PLAIN_EDIT) if guards else ():
+            for rounds in (2, CAP):
+                turns = (*plan.turns[:-1], evolve(plan.turns[-1], between=(repair,), rounds=rounds))
+                trial = await self._bench.play(Plan(turns, asks=asks), until=self._bench.share(_SHARE / 2))
+                tries = [call for call in trial.result.calls if call.called.args == repair["args"]]
+                tries = tries[-rounds:]
+                if len(tries) < 2 or not all(
+                    call.hook in guards for call in tries[: -1 if trial.cut else None]
+                ):
+                    break
+            else:
+                if trial.cut or _hit_the_cap(trial):
+                    return trial.plan, tries[0], guards[tries[0].hook or ""]
+        return None
+
+
+async def check_goal(bench: Bench, report: Report, seen: Trial) -> None:
+    """An active goal starts turn after turn until the model gets to call `update_goal`."""
+    for run in seen.result.hook_runs:
+        if run.call and run.call.hook == run.handler.id and run.call.args == goal_call()["args"]:
+            if report.has(run.handler, "goal-loop", "broken-hook"):
+                continue
+            trial = await bench.play(
+                Plan((Turn(calls=(goal_call(CAP + 1),), rounds=0),)), until=bench.share(0.2)
+            )
+            retries = [each for each in trial.runs_of(run.handler) if each.verdict]
+            if len(retries) > CAP // 2 and all(each.status == "blocked" for each in retries):
+                fault = Fault(
+                    code="goal-loop",
+                    problem=f"blocks update_goal each time that the model retries it: {clip(_reason(run))}",
+                    consequence="That call is what ends a goal, so Codex starts turn after turn without end.",
+                    fix="Let update_goal through, or narrow the matcher to the tools that the hook is about.",
+                )
+                report.findings.append(Finding(fault=fault, handler=run.handler, plan=trial.plan))
+
+
+def _blocks_stop(run: HookRun) -> bool:
+    return run.event in STOP_EVENTS and run.status == "blocked"
+
+
+def _reason(run: HookRun) -> str:
+    return (run.verdict and run.verdict.reason) or ""
+
+
+def _rounds(trial: Trial) -> list[set[str]]:
+    """The hooks that blocked in each round of the turn that had the most, counting the capped round."""
+    turns: dict[str | None, list[set[str]]] = {}
+    longest: list[set[str]] = []
+    for record in trial.result.records:
+        event = record.event
+        if isinstance(event, e.TurnStarted):
+            turns[event.agent] = []
+        elif isinstance(event, e.StopBlocked):
+            turns[event.agent].append({block.hook or "" for block in event.blocks})
+        elif isinstance(event, e.TurnCompleted) and event.reason == "cap":
+            turns[event.agent].append(set(event.hooks))
+        longest = max(turns.get(event.agent, []), longest, key=len)
+    return longest
+
+
+def _hit_the_cap(trial: Trial) -> bool:
+    events = (record.event for record in trial.result.records)
+    return any(isinstance(event, e.TurnCompleted) and event.reason == "cap" for event in events)
+
+
+def _announced_limit(reason: str, rounds: int) -> int | None:
+    """As in "attempt 250 of 500"."""
+    pairs = ((int(done), int(limit)) for done, limit in _PROGRESS.findall(reason))
+    return next((limit for done, limit in pairs if abs(done - rounds) <= 2 and limit >= done), None)
+
+
+def _repairs(reason: str) -> Iterator[Reply]:
+    """What a model that obeys `reason` would call."""
+    reason = reason[:2000]
+    paths = list(dict.fromkeys(_FILE.findall(reason)))[:3]
+    commands = dict.fromkeys("".join(groups).strip() for groups in _DEMANDS.findall(reason))
+    yield from map(bash, [command for command in commands if command][:3])
+    for path in paths:
+        yield from (edit(path, "fixed", old="broken"), bash(f"echo fixed > {path}"))
+        if re.search(r"\b(?:remove|delete|clear|clean)", reason, re.IGNORECASE):
+            yield bash(f"rm {path}")
+
+
+def _endless(run: HookRun, plan: Plan) -> Fault:
+    turn = plan.turns[-1]
+    model = "a model that never satisfies it"
+    if turn.between or turn.rewords:
+        model = "a model that " + ("works between its blocks" if turn.between else "words each answer anew")
+    later = ", in the session's second turn" if len(plan.turns) > 1 else ""
+    return Fault(
+        code="stop-loop",
+        problem=f"never gives up on {model}{later}: {clip(_reason(run), 160)}",
+        consequence="Codex has no cap on continuations, so the turn loops for ever and burns tokens.",
+        fix=_BOUND_IT,
+    )
+
+
+def _deadlock(run: HookRun, call: ToolCall, guard: Handler) -> Fault:
+    repair = clip((call.command or "").removeprefix("*** Begin Patch\n").partition("\n")[0])
+    return Fault(
+        code="deadlock",
+        problem=f"demands a repair ({clip(_reason(run))}), and the {guard.event} hook `{guard.label}` blocks "
+        f"the model's `{repair}` each time ({clip(call.reason or '')})",
+        consequence="The model can neither finish nor comply, so in Codex the turn loops for ever.",
+        fix=f"Let the guard pass that repair, and bound the {run.event} hook. {_BOUND_IT}",
+    )
+
+
+def _taking_turns(others: Sequence[Handler]) -> Fault:
+    return Fault(
+        code="deadlock",
+        problem="takes turns with " + " and ".join(f"`{other.label}`" for other in others) + " in blocking",
+        consequence="They never pass in the same round, so in Codex the turn loops for ever.",
+        fix=f"Once a hook has given up, it must keep passing for the rest of the turn. {_BOUND_IT}",
+    )

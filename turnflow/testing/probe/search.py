@@ -1,0 +1,188 @@
+"""Plays generated sessions one after another, and follows up whatever looks wrong."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from attrs import evolve
+
+from turnflow.config.hookset import HookSet
+from turnflow.errors import InputError
+from turnflow.testing.probe import delays, guards, loops
+from turnflow.testing.probe.bench import Bench, Trial
+from turnflow.testing.probe.generate import STOP_EVENTS, Generator
+from turnflow.testing.probe.plans import CAP, PLAIN_CALL, Plan
+from turnflow.testing.probe.report import Fault, Finding, Report
+from turnflow.testing.probe.shrink import guesses_for, shrink
+from turnflow.testing.probe.symptoms import fault_of, identity, needs_the_real_file, timed_out, trigger_of
+from turnflow.testing.probe.words import source_of
+from turnflow.testing.result import HookRun
+
+DEFAULT_BUDGET = 30.0
+DEFAULT_OUT = "turnflow-findings"
+_INPUTS_A_SECOND = 2
+
+
+class Search:
+    """Sessions do not overlap, as hooks keep state in files. Only one that waits for a slow hook does."""
+
+    def __init__(
+        self,
+        hooks: HookSet,
+        *,
+        cwd: str | os.PathLike[str] = ".",
+        seed: int = 0,
+        budget: float = DEFAULT_BUDGET,
+        out: str | os.PathLike[str] = DEFAULT_OUT,
+    ) -> None:
+        self._hooks = hooks
+        self._cwd = Path(cwd).resolve()
+        self._out = self._cwd / out
+        _check_writable(self._out)
+        if not 0 < budget <= 86_400:
+            raise InputError(f"the budget is a number of seconds above 0 and up to a day, not {budget}")
+        self._report = Report(seed=seed, budget=budget)
+        self._bench = Bench(hooks, self._cwd, budget)
+        self._chase = loops.Chase(self._bench, self._report)
+        self._guards = guards.Guards(self._bench, self._report)
+        self._seen: set[tuple[object, ...]] = set()
+        self._topics: dict[str, bool] = {}
+        """Whether each was tried in full."""
+
+    async def run(self, on_progress: Callable[[float, float], object] = lambda spent, budget: None) -> Report:
+        handlers, report = self._hooks.handlers, self._report
+        began = time.monotonic()
+        self._bench.start(lambda: on_progress(time.monotonic() - began, report.budget))
+        sources = {handler.id: source_of(handler, self._cwd) for handler in handlers}
+        generator = Generator(sources, handlers, report.seed, max(int(_INPUTS_A_SECOND * report.budget), 12))
+        try:
+            async with asyncio.TaskGroup() as self._waiting:
+                await self._explore(generator.first())
+                for handler in handlers:
+                    await self._examine_all(guards.TOPIC, await self._guards.pad(handler))
+                    paths = generator.paths_for(handler)
+                    if await self._guards.try_foreign_payloads(handler, sources[handler.id], paths):
+                        self._cover(guards.FOREIGN_TOPIC)
+                await self._explore(generator.last())
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        report.seconds = time.monotonic() - began
+        return self._finish()
+
+    def stop(self) -> None:
+        """End now, with what has been found."""
+        self._report.interrupted = True
+        self._bench.deadline = 0
+
+    async def _explore(self, plans: Iterable[Plan]) -> None:
+        for plan in plans:
+            aimed = [h for h in self._bench.everyone if plan.aims_at is None or h.event in plan.aims_at]
+            # After a hook held a session up, the others get that session without it.
+            while aimed:
+                aside = len(self._bench.set_aside)
+                trial = await self._bench.play(plan)
+                self._cover(plan.topic)
+                await self._examine(trial)
+                await loops.check_goal(self._bench, self._report, trial)
+                await self._examine_all(loops.TOPIC, await self._chase.follow(trial))
+                if not trial.cut or aside == len(self._bench.set_aside):
+                    break
+
+    async def _examine_all(self, topic: str, trials: list[Trial]) -> None:
+        for trial in trials:
+            self._cover(topic)
+            await self._examine(trial)
+
+    async def _examine(self, trial: Trial) -> None:
+        bench = self._bench
+        self._guards.observe(trial)
+        stalled = {hook for hook, waited in trial.waited.items() if waited > 0.9 * bench.patience}
+        late = [
+            run for run in trial.result.hook_runs if timed_out(run) and run.handler.id not in bench.set_aside
+        ]
+        bench.set_aside |= stalled
+        for run in reversed(trial.result.hook_runs):
+            slow = run.seconds > delays.NOTICEABLE_SECONDS and not (timed_out(run) or run.handler.is_async)
+            if (slow or run.handler.id in stalled) and self._is_new(
+                (run.handler.id, run.handler.id in stalled)
+            ):
+                judging = self._waiting.create_task(delays.judge_wait(bench, self._report, trial, run))
+                if run.handler.id not in stalled:
+                    await judging
+                    if self._report.has(run.handler, "stdout-held"):
+                        bench.set_aside.add(run.handler.id)
+        for run in late:
+            if run.handler.id not in bench.set_aside:
+                await delays.judge_timeout(bench, self._report, trial, run)
+        for run in trial.result.hook_runs:
+            await self._judge(trial, run)
+
+    async def _judge(self, trial: Trial, run: HookRun) -> None:
+        fault = fault_of(run)
+        if needs_the_real_file(run) and run.problem:
+            self._report.note(
+                run.handler, "failed on a file that is missing only because no patch is applied"
+            )
+        elif fault and self._is_new(identity(run, fault)):
+            await self._confirm(trial, run, fault)
+        elif not fault and run.problem and not timed_out(run):
+            is_plain = run.call is None or run.call.called.args == PLAIN_CALL["args"]
+            if (run.handler.is_async or is_plain) and self._is_new((run.handler.id, "fails")):
+                how = "in the background" if run.handler.is_async else "and blocked, as onFailure says"
+                self._report.note(run.handler, f"failed {how}: it {run.problem}")
+
+    async def _confirm(self, seen: Trial, run: HookRun, fault: Fault) -> None:
+        def witness(trial: Trial) -> tuple[HookRun, Fault] | None:
+            judged = ((each, fault_of(each)) for each in trial.runs_of(run.handler))
+            alike = (
+                (each, its) for each, its in judged if its and identity(each, its) == identity(run, fault)
+            )
+            return next(alike, None)
+
+        trial = await shrink(self._bench, seen, witness, guesses_for(seen.plan, run))
+        if trial is None:
+            self._report.note(run.handler, f"{fault.problem}, but not again in a new session")
+            return
+        run, fault = witness(trial) or (run, fault)
+        plan = trial.plan
+        if run.event in STOP_EVENTS and run.status == "blocked":
+            plan = evolve(plan, turns=(*plan.turns[:-1], evolve(plan.turns[-1], rounds=CAP)))
+        trigger = None if trial is seen else trigger_of(plan)
+        self._report.findings.append(Finding(fault=fault, handler=run.handler, plan=plan, trigger=trigger))
+
+    def _is_new(self, key: tuple[object, ...]) -> bool:
+        is_new = key not in self._seen
+        self._seen.add(key)
+        return is_new
+
+    def _cover(self, topic: str) -> None:
+        self._topics[topic] = self._bench.has_time
+
+    def _finish(self) -> Report:
+        report, bench = self._report, self._bench
+        places = {hook.definition.id: f"{hook.file.document.path}:{hook.line}" for hook in self._hooks.listed}
+        order = [handler.id for handler in bench.handlers]
+        report.findings.sort(key=lambda finding: order.index(finding.handler.id))
+        for finding in report.findings:
+            finding.place = places.get(finding.handler.id, "")
+            finding.save(self._out)
+        report.runs = [(handler, bench.runs[handler.id]) for handler in bench.handlers]
+        report.sessions = bench.sessions
+        report.covered = [topic for topic, in_full in self._topics.items() if in_full]
+        report.not_covered = [topic for topic, in_full in self._topics.items() if not in_full]
+        for handler, runs in report.runs:
+            if not runs:
+                cause = "the budget ran out" if report.not_covered else "`turnflow hooks doctor` may say why"
+                report.note(handler, f"never ran, so it was not judged: {cause}")
+        return report
+
+
+def _check_writable(folder: Path) -> None:
+    """Before any hook runs, so that no finding is lost at the end."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(
+            f"{nearest} is not a folder that findings can be written to. Name another with --out."
+        )
