@@ -1,0 +1,105 @@
+"""The recorder between Codex's terminal UI, which speaks WebSocket, and an app-server on stdio."""
+
+import logging
+import subprocess
+import tempfile
+import threading
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.server import ServerConnection, unix_serve
+
+from turnflow.errors import InputError
+from turnflow.runtime.record.children import Server, passing_signals, write_all
+from turnflow.runtime.record.command import CodexCommand
+from turnflow.runtime.record.recorder import Lines, Recorder, Tap
+
+SHUTDOWN_SECONDS = 15.0
+"""For a server whose UI has gone. It still runs SessionEnd hooks and stops its MCP servers."""
+_LONGEST_SOCKET_FOLDER = 70
+_STDERR_BYTES = 1000
+
+# The terminal belongs to the UI.
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
+
+
+def run_ui(command: CodexCommand, recorder: Recorder) -> int:
+    """Open the terminal UI, and return its exit status."""
+    bridge = _Bridge(command.server(), recorder)
+    # A socket's path holds about 100 bytes.
+    parent = None if len(tempfile.gettempdir().encode()) <= _LONGEST_SOCKET_FOLDER else "/tmp"
+    with ExitStack() as signals, tempfile.TemporaryDirectory(prefix="turnflow-", dir=parent) as folder:
+        socket = str(Path(folder, "ui.sock").absolute())
+        with unix_serve(
+            bridge.serve, socket, max_size=None, compression=None, ping_interval=None, logger=_SILENT
+        ) as listener:
+            threading.Thread(target=listener.serve_forever, daemon=True).start()
+            ui = subprocess.Popen(command.ui(socket))
+            signals.enter_context(passing_signals(ui))
+            status = ui.wait()
+            bridge.close()
+    return status
+
+
+class _Bridge:
+    """Each connection gets a server of its own: the UI's session picker makes one, and so does a retry."""
+
+    def __init__(self, command: list[str], recorder: Recorder) -> None:
+        self._command = command
+        self._recorder = recorder
+        self._open: list[tuple[threading.Thread, Server]] = []
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def serve(self, ui: ServerConnection) -> None:
+        with tempfile.TemporaryFile() as stderr:
+            with self._lock:
+                if self._closed:
+                    return
+                try:
+                    server = Server(self._command, stderr)
+                except InputError as error:
+                    self._recorder.problems.append(str(error))
+                    return
+                self._open.append((threading.current_thread(), server))
+            with closing(server), self._recorder.connection() as tap:
+                status = _connect(ui, server, tap)
+            if status:
+                stderr.seek(max(stderr.seek(0, 2) - _STDERR_BYTES, 0))
+                words = " ".join(stderr.read().decode(errors="replace").split())
+                self._recorder.problems.append(
+                    f"Codex's app-server ended with status {status}: {words}".removesuffix(": ")
+                )
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for thread, server in self._open:
+            server.finish(SHUTDOWN_SECONDS)
+            thread.join()
+
+
+def _connect(ui: ServerConnection, server: Server, tap: Tap) -> int:
+    def pass_replies() -> None:
+        lines = Lines()
+        for chunk in server.chunks(server.stdout.fileno()):
+            tap.from_server(chunk)
+            # What the server says after the UI has gone still belongs in the log.
+            with suppress(ConnectionClosed):
+                for line in lines.add(chunk):
+                    ui.send(line, text=True)
+        ui.close()
+
+    replies = threading.Thread(target=pass_replies, daemon=True)
+    replies.start()
+    with suppress(ConnectionClosed, OSError):
+        while True:
+            # In JSON a line break can only be white space.
+            line = ui.recv(decode=False).replace(b"\n", b" ") + b"\n"
+            tap.from_client(line)
+            write_all(server.stdin.fileno(), line)
+    server.stdin.close()
+    status = server.finish(SHUTDOWN_SECONDS)
+    replies.join()
+    return status

@@ -1,0 +1,90 @@
+"""The files of a recording. A log that cannot be written is given up, and the others go on."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from attrs import define
+
+from turnflow.errors import TurnflowError
+from turnflow.lifecycle import events as e
+from turnflow.log.codec import to_fields
+from turnflow.log.line import encode_body, seal
+from turnflow.log.writer import LogWriter, _write_all
+
+
+@define
+class RecordedThread:
+    path: Path
+    thread: str
+    parent: str | None
+    turns: int = 0
+    hook_runs: int = 0
+
+
+class LogFolder:
+    def __init__(self, folder: Path, problems: list[str]) -> None:
+        self.threads: list[RecordedThread] = []
+        self._folder = folder
+        self._problems = problems
+
+    def open(self, opening: e.SessionOpened) -> "ThreadLog":
+        # The name ends in the thread's id, which is how a subagent's log is found from its parent's.
+        now, name = f"{datetime.now():%Y-%m-%dT%H-%M-%S}", re.sub(r"[^\w-]", "_", opening.session_id)[:100]
+        paths = (self._folder / f"{now}{f'.{n}' if n else ''}-{name}.jsonl" for n in count())
+        path = next(path for path in paths if not os.path.lexists(path))
+        log = ThreadLog(RecordedThread(path, opening.session_id, opening.parent), self._problems)
+        if log.create():
+            self.threads.append(log.summary)
+        return log
+
+
+class ThreadLog:
+    def __init__(self, summary: RecordedThread, problems: list[str]) -> None:
+        self.summary = summary
+        self._problems = problems
+        self._writer: _TimedWriter | None = None
+
+    def create(self) -> bool:
+        with self._giving_up():
+            writer = _TimedWriter.create(self.summary.path)
+            assert isinstance(writer, _TimedWriter)
+            self._writer = writer
+        return self._writer is not None
+
+    def write(self, event: e.Event, time: float) -> None:
+        if self._writer is None:
+            return
+        with self._giving_up():
+            self._writer.append_at(event, time)
+            self.summary.turns += type(event) is e.TurnStarted
+            self.summary.hook_runs += type(event) is e.HookStarted
+            if isinstance(event, e.TurnEnded | e.SessionClosed):
+                self._writer.sync()
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+    @contextmanager
+    def _giving_up(self) -> Iterator[None]:
+        try:
+            yield
+        except TurnflowError as error:
+            self._writer = None
+            self._problems.append(str(error))
+
+
+class _TimedWriter(LogWriter):
+    def append_at(self, event: e.Event, time: float) -> None:
+        """A batch of one event, with its own time: a step is logged only once it is whole."""
+        stamp = datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        body = encode_body(self.seq + 1, type(event).__name__, stamp, None, to_fields(event), True)
+        end, checksum = seal(body, self._checksum)
+        with self._or_stop():
+            _write_all(self._file, body + end)
+        self.seq, self._checksum = self.seq + 1, checksum
