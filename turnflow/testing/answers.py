@@ -1,0 +1,168 @@
+"""The answers that hooks, models, tools and people can give to a simulated session.
+
+A roll of one byte picks an answer, and 0 is the plainest. Hypothesis draws and shrinks bytes far faster
+than it does nested strategies, which is what lets a property take thousands of steps a second.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, get_args
+
+import orjson
+
+from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
+from turnflow.hooks.protocol import HookEvent
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.rules.subagents import wait_timed_out
+from turnflow.lifecycle.state import State
+from turnflow.lifecycle.values import Answer, Call, Ruling, Usage
+from turnflow.testing.simulator import Simulator, Work
+
+_T = TypeVar("_T")
+
+
+class HookOutput(NamedTuple):
+    exit_code: int = 0
+    stdout: str = ""
+    stderr: str = ""
+
+
+def _json(**fields: Any) -> HookOutput:
+    return HookOutput(stdout=orjson.dumps(fields).decode())
+
+
+def _specific(event: HookEvent, **fields: Any) -> HookOutput:
+    return _json(hookSpecificOutput={"hookEventName": event, **fields})
+
+
+OUTPUTS: Mapping[str, Callable[[HookEvent, str], HookOutput]] = {
+    "silent": lambda event, text: HookOutput(),
+    "text": lambda event, text: HookOutput(stdout=text),
+    "warning": lambda event, text: _json(systemMessage=text),
+    "context": lambda event, text: _specific(event, additionalContext=text),
+    "long_context": lambda event, text: _specific(event, additionalContext=_spilling(text)),
+    "block": lambda event, text: _json(decision="block", reason=text),
+    "long_block": lambda event, text: _json(decision="block", reason=_spilling(text)),
+    "block_with_context": lambda event, text: _json(
+        decision="block", reason=text, hookSpecificOutput={"hookEventName": event, "additionalContext": text}
+    ),
+    "exit_2": lambda event, text: HookOutput(2, stderr=text),
+    "stop": lambda event, text: _json(**{"continue": False}, stopReason=text),
+    "deny_call": lambda event, text: _specific(
+        event, permissionDecision="deny", permissionDecisionReason=text
+    ),
+    "rewrite": lambda event, text: _specific(
+        event, permissionDecision="allow", updatedInput={"command": text}
+    ),
+    "unfit_rewrite": lambda event, text: _specific(event, permissionDecision="allow", updatedInput={"a": 1}),
+    "ask": lambda event, text: _specific(event, permissionDecision="ask"),
+    "allow": lambda event, text: _specific(event, decision={"behavior": "allow"}),
+    "deny": lambda event, text: _specific(event, decision={"behavior": "deny", "message": text}),
+    "blank_block": lambda event, text: _json(decision="block", reason=" "),
+    "silent_exit_2": lambda event, text: HookOutput(2, stdout=text),
+    "unknown_field": lambda event, text: _json(decision="block", reason=text, note=text),
+    "broken_json": lambda event, text: HookOutput(stdout="{" + text),
+    "crash": lambda event, text: HookOutput(1, stderr=text),
+    "signal": lambda event, text: HookOutput(-9),
+}
+"""What hooks print, by a name for it. Which of these an event takes is for the core to say."""
+
+_STOP = ("block", "exit_2", "block", "stop", "long_block")
+_TELLING: Mapping[HookEvent, Sequence[str]] = {
+    "SessionStart": ("context", "text", "stop", "long_context"),
+    "SubagentStart": ("context", "text", "stop", "crash"),
+    "UserPromptSubmit": ("context", "text", "block", "stop", "block_with_context"),
+    "PreToolUse": ("rewrite", "context", "deny_call", "rewrite", "block_with_context", "unfit_rewrite"),
+    "PermissionRequest": ("allow", "deny", "allow", "exit_2"),
+    "PostToolUse": ("context", "block", "stop", "long_block", "block_with_context"),
+    "PreCompact": ("warning", "stop"),
+    "PostCompact": ("warning", "stop"),
+    "Stop": _STOP,
+    "SubagentStop": _STOP,
+}
+_ALL_OUTPUTS = tuple(OUTPUTS)
+
+_PATCH = "*** Begin Patch\n*** Add File: note.txt\n+hello\n*** End Patch"
+_REPLIES: Sequence[Sequence[str]] = (
+    *[()] * 5,
+    *[("shell",), ("shell",), ("shell", "shell"), ("shell", "patch", "shell"), ("mcp", "shell")],
+    *[("patch_in_shell",), ("patch_in_shell", "shell"), ("unknown", "malformed"), ("unknown", "shell")],
+    *[("spawn",), ("spawn", "spawn", "shell"), ("wait",), ("close",), ("wait", "close")],
+)
+
+
+def pick(options: Sequence[_T], roll: int) -> _T:
+    return options[roll % len(options)]
+
+
+def answer(simulator: Simulator, work: Work, roll: int, text: str = "") -> e.Event:
+    """An input that ends `work`. Each text in it is unique in the session, and ends in `text`."""
+    state, agent = simulator.state, work.agent
+    words = f"#{state.seq + 1}{text}"
+    if isinstance(work, e.HookStarted):
+        return _hook_result(state, work, roll, words)
+    if isinstance(work, e.ModelRequested | e.SummaryRequested):
+        return _reply(state, work, roll, words)
+    if isinstance(work, e.PolicyAsked):
+        ruling: Ruling = "forbidden" if roll >= 230 else "needs_approval" if roll % 2 else "allowed"
+        return e.PolicyAnswered(agent=agent, call=work.call, ruling=ruling)
+    if isinstance(work, e.ApprovalAsked):
+        choice: Answer = pick(("approve", "pass", *get_args(Answer)), roll)
+        return e.ApprovalAnswered(agent=agent, call=work.call, approver=work.approver, answer=choice)
+    if work.call.startswith("wait"):
+        return wait_timed_out(agent, work.call)
+    return e.ToolReturned(
+        agent=agent, call=work.call, output=words, exit_code=roll % 2, is_error=roll % 8 == 7, executed=False
+    )
+
+
+def _hook_result(state: State, work: e.HookStarted, roll: int, words: str) -> e.Event:
+    handler = state.handlers.get(work.hook)
+    if handler and handler.modified:
+        return e.HookErrored(agent=work.agent, run=work.run, code="changed")
+    if roll >= 250:
+        return e.HookErrored(agent=work.agent, run=work.run, code="timeout")
+    if roll >= 206:
+        name = pick(_ALL_OUTPUTS, roll)
+    elif roll >= 90:
+        name = pick(_TELLING.get(work.event, ("warning",)), roll)
+    else:
+        name = "silent"
+    return e.HookExited(agent=work.agent, run=work.run, **OUTPUTS[name](work.event, words)._asdict())
+
+
+def _reply(state: State, work: e.ModelRequested | e.SummaryRequested, roll: int, words: str) -> e.Event:
+    about: dict[str, Any] = {"agent": work.agent, "request": work.request}
+    if roll >= 224:
+        return e.ModelFailed(error=words, retryable=roll < 246, **about)
+    about |= {"usage": Usage(1000 if roll % 4 == 3 else 10, 0, 5), "response_id": f"response-{state.seq}"}
+    if isinstance(work, e.SummaryRequested):
+        return e.SummaryReceived(text=words, **about)
+    calls = tuple(
+        _call(state, work.agent, kind, f"{kind}-{state.seq}-{index}", roll, words)
+        for index, kind in enumerate(pick(_REPLIES, roll))
+    )
+    return e.ModelResponded(text=None if roll % 7 == 6 else words, calls=calls, done=roll % 9 != 8, **about)
+
+
+def _call(state: State, agent: str | None, kind: str, call_id: str, roll: int, words: str) -> Call:
+    children = [child for child in state.agents if child]
+    child = pick(children[-3:] or ["nobody"], roll)
+    name, args = {
+        "shell": ("exec_command", {"cmd": f"echo {words}"}),
+        "patch": ("apply_patch", {"patch": _PATCH}),
+        "patch_in_shell": ("exec_command", {"cmd": f"apply_patch <<'EOF'\n{_PATCH}\nEOF"}),
+        "mcp": ("mcp__notes__add", {"note": words}),
+        "unknown": ("teleport", {}),
+        "malformed": ("exec_command", {}),
+        "spawn": ("spawn_agent", {"message": words, "agent_type": pick(("default", "reviewer"), roll)}),
+        "wait": ("wait_agent", {"targets": [child]}),
+        "close": ("close_agent", {"target": child}),
+    }[kind]
+    if name.endswith("_agent") and agent is None:
+        return Call(id=call_id, name=name, args=args, route="subagents")
+    known = kind != "unknown" and not name.endswith("_agent")
+    return Call(id=call_id, name=name, args=args, route="tool" if known else "unknown")
+
+
+def _spilling(text: str) -> str:
+    return text + "." * 4 * DEFAULT_TEXT_LIMIT

@@ -1,0 +1,241 @@
+"""Hypothesis strategies for hooks, tool calls, events and whole sessions. Nothing that they draw is run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
+
+import attrs
+from hypothesis import strategies as st
+
+from turnflow.errors import InputError
+from turnflow.hooks.handler import Handler, Withheld, hook_id
+from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.state import Agent, OpenCall, Queued, RequestOutcome, State, Turn
+from turnflow.lifecycle.stdin import hook_stdin
+from turnflow.lifecycle.values import ApprovalPolicy, Call, Settings, Usage
+from turnflow.testing.actors import World
+from turnflow.testing.answers import OUTPUTS, HookOutput
+
+__all__ = [
+    "events",
+    "hook_inputs",
+    "hook_outputs",
+    "json_values",
+    "session_openings",
+    "sessions",
+    "texts",
+    "tool_calls",
+]
+
+_AWKWARD = (
+    *("", " ", "\n", "a\r\nb", "\u2028", "\x00", "\x1b[2J", "\ufeff", "é漢🙂", '"', "\\", "{", "null"),
+    *("</hook_prompt>", "&amp; <b>", "$(true) `true`", "${x}", "%s {0}"),
+)
+_MATCHERS: Mapping[str | None, Sequence[str]] = {
+    "tool_name": ("*", "Bash", "Edit|Agent", "^mcp__", "bash"),
+    "source": ("startup|resume", "compact"),
+    "trigger": ("auto", "manual"),
+    "agent_type": ("reviewer",),
+    "reason": ("other", "logout"),
+}
+_STANDINGS = (
+    *("trusted",) * 6,
+    *("async",) * 3,
+    *("fails_closed", "modified_plugin", "untrusted", "modified", "disabled"),
+)
+_IN_ANY_AGENT = EVENTS.keys() - {"SessionStart", "SessionEnd", "Stop", "Interrupt"}
+_REQUEST_OUTCOMES: Sequence[RequestOutcome] = (
+    e.ModelResponded(usage=Usage(1200, 1000, 50), response_id="response"),
+    e.ModelFailed(request=1, error="stream disconnected"),
+    e.RequestCancelled(request=1),
+)
+_ROLL = st.integers(0, 255)
+
+
+def texts() -> st.SearchStrategy[str]:
+    """Any text that UTF-8 can hold, with more than its share of quotes, markup and control characters."""
+    return st.text() | st.sampled_from(_AWKWARD)
+
+
+@cache
+def json_values() -> st.SearchStrategy[Any]:
+    scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | texts()
+    return st.recursive(
+        scalars | st.floats(allow_nan=False, allow_infinity=False),
+        lambda values: st.lists(values, max_size=3) | st.dictionaries(texts(), values, max_size=3),
+        max_leaves=6,
+    )
+
+
+def hook_outputs(event: HookEvent) -> st.SearchStrategy[HookOutput]:
+    """Exit code, stdout and stderr of an `event` hook: what Codex accepts, rejects and ignores."""
+    _check_event(event)
+    return st.builds(lambda name, text: OUTPUTS[name](event, text), st.sampled_from(list(OUTPUTS)), texts())
+
+
+@st.composite
+def hook_inputs(
+    draw: st.DrawFn, event: HookEvent, *, calls: st.SearchStrategy[Call] | None = None
+) -> dict[str, Any]:
+    """The JSON object that Codex sends to an `event` hook. A tool hook's is about one of `calls`."""
+    _check_event(event)
+    fields = EVENTS[event].stdin
+    in_subagent = event.startswith("Subagent") or (event in _IN_ANY_AGENT and draw(st.booleans()))
+    agent = Agent(id="child" if in_subagent else None, turn=Turn(id="turn"))
+    turn, call = agent.turn, None
+    if "tool_name" in fields:
+        call = draw(tool_calls() if calls is None else calls)
+        result = e.ToolReturned(call=call.id, output=draw(texts())) if "tool_response" in fields else None
+        turn.calls[call.id] = OpenCall(call.id, call.name, call.args, call.route, None, result=result)
+    elif "prompt" in fields:
+        turn.intake.append(Queued("user_input", 0, draw(texts())))
+    elif "stop_hook_active" in fields:
+        turn.stop_hook_active = draw(st.booleans())
+        turn.last_message = draw(st.none() | texts().filter(str.strip))
+    elif "source" in fields:
+        agent.start_sources.append(draw(st.sampled_from(("startup", "resume", "clear", "compact", "fork"))))
+    elif "trigger" in fields:
+        turn.started_by = draw(st.sampled_from(("user", "command")))
+    elif "status" in fields:
+        turn.outcome = draw(st.sampled_from(_REQUEST_OUTCOMES))
+    settings = Settings(approval_policy=draw(st.sampled_from(get_args(ApprovalPolicy))))
+    opening = e.SessionOpened(session_id="session", cwd="/project", model="model", settings=settings)
+    due = e.HookStarted(agent=agent.id, run=0, hook="", event=event, call=call.id if call else None)
+    return hook_stdin(State(opening=opening, agents={agent.id: agent}), due)
+
+
+def _check_event(event: str) -> None:
+    if event not in EVENTS:
+        raise InputError(f"{event!r} is no hook event. They are: {', '.join(EVENTS)}")
+
+
+def tool_calls(commands: st.SearchStrategy[str] | None = None) -> st.SearchStrategy[Call]:
+    """Shell, patch and MCP calls as a model makes them. `commands` is what shell calls ask for."""
+    ids = st.integers(1, 999).map("call-{}".format)
+
+    def calls(name: str, **args: st.SearchStrategy[Any]) -> st.SearchStrategy[Call]:
+        return st.builds(Call, id=ids, name=st.just(name), args=st.fixed_dictionaries(args))
+
+    return st.one_of(
+        calls("exec_command", cmd=texts() if commands is None else commands),
+        calls("apply_patch", patch=texts().map(_patch_adding)),
+        calls("mcp__notes__add", note=json_values()),
+    )
+
+
+def _patch_adding(text: str) -> str:
+    return "*** Begin Patch\n*** Add File: note.txt\n+{}\n*** End Patch".format(text.replace("\n", "\n+"))
+
+
+@st.composite
+def session_openings(draw: st.DrawFn) -> e.SessionOpened:
+    """Settings, and up to three hooks for each event: awaited, async, failing closed and withheld ones."""
+    hooks: list[Handler | Withheld] = []
+    for event, rules in EVENTS.items():
+        matchers = (None, None, *_MATCHERS.get(rules.matches_on, ()), None)
+        for _ in range(draw(st.sampled_from((0, 1, 2, 0, 3)))):
+            standing, matcher = draw(st.sampled_from(_STANDINGS)), draw(st.sampled_from(matchers))
+            hooks.append(_hook(event, len(hooks), matcher, standing))
+    settings = Settings(
+        approval_policy=draw(st.sampled_from(get_args(ApprovalPolicy))),
+        auto_compact_token_limit=draw(st.sampled_from((None, 1000))),
+        max_stop_continuations=draw(st.sampled_from((25, None, 0, 1, 2))),
+        max_retries=draw(st.sampled_from((4, 0, 1))),
+        review=draw(st.sampled_from(("off", "on", "strict"))),
+    )
+    return e.SessionOpened(
+        session_id="session",
+        cwd="/project",
+        model="model",
+        settings=settings,
+        handlers=tuple(hook for hook in hooks if isinstance(hook, Handler)),
+        withheld=tuple(hook for hook in hooks if isinstance(hook, Withheld)),
+        transcript_folder="/transcripts",
+        spill_folder="/spills",
+    )
+
+
+def _hook(event: HookEvent, order: int, matcher: str | None, standing: Any) -> Handler | Withheld:
+    named: dict[str, Any] = {"id": hook_id(event, order, "/hooks.json"), "event": event, "matcher": matcher}
+    if standing in ("untrusted", "modified", "disabled"):
+        return Withheld(label=f"hook-{order}", reason=standing, **named)
+    return Handler(
+        command=f"hook-{order}",
+        is_async=standing == "async" and event != "SessionEnd",
+        fails_closed=standing == "fails_closed" and EVENTS[event].can_fail_closed,
+        modified=standing == "modified_plugin",
+        **named,
+    )
+
+
+_ACTS: Sequence[Callable[[World, int], None]] = (
+    *(lambda world, roll: None,) * 4,
+    *(World.type, World.type, World.interrupt, World.interrupt),
+    World.answer_late,
+    lambda world, roll: world.compact(),
+    lambda world, roll: world.crash() if roll % 2 else world.close(),
+)
+
+
+@st.composite
+def sessions(
+    draw: st.DrawFn,
+    openings: st.SearchStrategy[e.SessionOpened] | None = None,
+    *,
+    text: st.SearchStrategy[str] | None = None,
+    max_rounds: int = 20,
+) -> list[e.Record]:
+    """The records of a whole, closed session, as the core decides it.
+
+    In each round some work ends, in any order and any way, and then the user may act. What `text` gives is
+    put into every prompt, reply and hook output.
+    """
+    world = World(
+        draw(session_openings() if openings is None else openings), draw(texts() if text is None else text)
+    )
+    for _ in range(draw(st.integers(0, max_rounds))):
+        world.work(draw(work_rolls()))
+        draw(st.sampled_from(_ACTS))(world, draw(_ROLL))
+    world.settle()
+    world.close()
+    world.settle()
+    return world.simulator.records
+
+
+def work_rolls() -> st.SearchStrategy[bytes]:
+    """For `World.work`."""
+    return st.binary(max_size=8) | st.binary(min_size=16, max_size=40)
+
+
+def events(*kinds: type[e.Event]) -> st.SearchStrategy[e.Event]:
+    """Single events of these types, or of every type, with any values that their fields allow."""
+    chosen: list[Any] = [kind for kind in e.EVENT_TYPES.values() if issubclass(kind, kinds or e.Event)]
+    return st.one_of([_of_type(kind) for kind in chosen])
+
+
+@cache
+def _of_type(kind: Any) -> st.SearchStrategy[Any]:
+    origin, args = get_origin(kind), get_args(kind)
+    if kind is e.ArrivedLate:
+        late = events(e.HookExited, e.ModelResponded, e.ToolReturned, e.InputSteered, e.InterruptRequested)
+        return st.builds(kind, input=late)
+    if attrs.has(kind):
+        return st.builds(kind, **{field.name: _of_type(field.type) for field in attrs.fields(kind)})
+    if origin is Literal:
+        return st.sampled_from(args)
+    if origin is tuple:
+        return st.lists(_of_type(args[0]), max_size=2).map(tuple)
+    if origin is dict:
+        return st.dictionaries(texts(), json_values(), max_size=2)
+    if args:
+        return st.one_of([_of_type(each) for each in args])
+    plain: dict[Any, st.SearchStrategy[Any]] = {
+        NoneType: st.none(),
+        bool: st.booleans(),
+        int: st.integers(-(2**63), 2**63 - 1),
+        str: texts(),
+        Any: json_values(),
+    }
+    return plain[kind]
