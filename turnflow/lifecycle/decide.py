@@ -26,6 +26,8 @@ def advance(state: State, input: e.Event) -> Events:
         input = input.input
     if type(input) not in _RULES:
         raise IllegalMoveError(f"{type(input).__name__} is not an input")
+    if input.agent is not None:
+        _check_addressee(state, input)
     if _is_late(state, input):
         input = e.ArrivedLate(input=input)
     evolve(state, input)
@@ -46,6 +48,15 @@ def decide(state: State, input: e.Event) -> Events:
             if agent.turn.calls or agent.turn.waiting_calls or agent.turn.phase is TurnPhase.TOOLS:
                 yield from _settle_calls(state)
                 break
+
+
+def _check_addressee(state: State, input: e.Event) -> None:
+    name = type(input).__name__
+    if isinstance(input, e.LogStarted | e.SessionOpened | e.CloseRequested | e.CrashNoticed):
+        raise IllegalMoveError(f"{name} concerns the whole session, and cannot come from a subagent")
+    agent = state.agents.get(input.agent)
+    if agent and agent.closed and isinstance(input, e.PromptSubmitted | e.CompactionRequested):
+        raise IllegalMoveError(f"{name} cannot come for a subagent that was closed")
 
 
 def _settle_calls(state: State) -> Events:
