@@ -105,6 +105,8 @@ class Replay:
             yield record
             if seq == until and session.log:
                 return
+        # No record is left. Reading to its end lets the session note a torn tail or a resaved log.
+        deque(session, maxlen=0)
         if until is not None and seq < until:
             raise InputError(f"{self.path}: there is no event {until}; the last is {seq}")
 

@@ -43,6 +43,8 @@ class CallEndsOnce(Invariant):
     def __init__(self) -> None:
         self._open: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
         """Each call's `ToolCalled`, or later its `ToolStarted`."""
+        self._unanswered: dict[str | None, tuple[str, Record]] = {}
+        """A call of the model's whose result a reader looked for in vain."""
 
     @on(e.TurnStarted)
     def _forget(self, event: e.TurnStarted, record: Record) -> None:
@@ -67,12 +69,19 @@ class CallEndsOnce(Invariant):
 
     @on(e.ToolEnded)
     def _end(self, event: e.ToolEnded, record: Record) -> None:
-        if self._open[event.agent].pop(event.call, None) is None:
+        last = self._open[event.agent].pop(event.call, None)
+        if last is None:
             self.fail(f"call {event.call} got a result, but it is not open", record)
+        elif record.inferred and type(event) is e.ToolAborted and not getattr(last.event, "parent", None):
+            self._unanswered[event.agent] = event.call, last
 
     @on(e.TurnEnded)
     def _end_turn(self, event: e.TurnEnded, record: Record) -> None:
-        for call, last in self._open.pop(event.agent, {}).items():
+        left = list(self._open.pop(event.agent, {}).items())
+        unanswered = self._unanswered.pop(event.agent, None)
+        if unanswered and type(event) is e.TurnCompleted and not record.inferred:
+            left.append(unanswered)
+        for call, last in left:
             self.fail(f"the turn ended, and call {call} has no result", record, last)
 
 

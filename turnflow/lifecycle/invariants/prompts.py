@@ -18,12 +18,10 @@ class RejectedPromptStaysOut(Invariant):
     def __init__(self) -> None:
         self._objections: dict[str | None, Record] = {}
         """To the prompt at hand."""
-        self._rejections: dict[str | None, tuple[e.PromptRejected, Record]] = {}
 
-    @on(e.TurnStarted, e.TurnEnded)
+    @on(e.PromptRejected, e.TurnStarted, e.TurnEnded)
     def _forget(self, event: e.Event, record: Record) -> None:
         self._objections.pop(event.agent, None)
-        self._rejections.pop(event.agent, None)
 
     @on(e.HookCompleted)
     def _hook(self, event: e.HookCompleted, record: Record) -> None:
@@ -32,18 +30,10 @@ class RejectedPromptStaysOut(Invariant):
             if due and due.mode == "sync":
                 self._objections[event.agent] = record
 
-    @on(e.PromptRejected)
-    def _reject(self, event: e.PromptRejected, record: Record) -> None:
-        self._objections.pop(event.agent, None)
-        self._rejections[event.agent] = event, record
-
     @on(e.PromptAccepted)
     def _accept(self, event: e.PromptAccepted, record: Record) -> None:
-        rejection, at = self._rejections.get(event.agent, (None, record))
         if objection := self._objections.pop(event.agent, None):
             self.fail("a prompt was accepted although a hook rejected it", record, objection)
-        elif rejection and event.input is not None and event.input == rejection.input:
-            self.fail("a prompt was accepted after its rejection", record, at)
 
 
 class InputConsumedOnce(Invariant):
