@@ -1,0 +1,136 @@
+"""A Hypothesis state machine over the pure core, and all that must hold for a session that it makes."""
+
+from collections import Counter
+from typing import ClassVar
+
+from hypothesis import note, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from tests.properties.oracles import hooks, turns, views
+from tests.properties.seeded import SEEDED
+from turnflow.errors import IllegalMoveError
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.evolve import evolve
+from turnflow.lifecycle.invariants import INVARIANTS, Checker
+from turnflow.lifecycle.machines import SessionPhase
+from turnflow.lifecycle.state import State
+from turnflow.log.codec import as_logged
+from turnflow.log.replay import decide_again
+from turnflow.testing.actors import World
+from turnflow.testing.strategies import session_openings, texts, work_rolls
+
+ORACLES = (
+    hooks.the_matching_hooks_fire,
+    hooks.results_fold,
+    hooks.async_hooks_share_eight_slots,
+    hooks.async_results_are_drained,
+    turns.the_turn_goes_on_for_its_causes,
+    turns.calls_run_on_authority,
+    turns.endings_have_their_consequences,
+    turns.work_is_cut_short_only_for_cause,
+    turns.awaiting_is_honoured,
+    views.the_model_sees_a_whole_history,
+)
+
+rolls = st.integers(0, 255)
+
+
+class Lifecycle(RuleBasedStateMachine):
+    """In each step some work ends, in any order and any way, and then the user acts."""
+
+    totals: ClassVar = Counter()
+
+    @initialize(opening=session_openings(), text=texts())
+    def open(self, opening, text):
+        self.world = World(opening, text)
+        self.simulator = self.world.simulator
+        self.checker = Checker(INVARIANTS)
+        self.checked = 0
+
+    @rule(work=work_rolls())
+    def wait(self, work):
+        self.world.work(work)
+
+    @rule(work=work_rolls(), whom=rolls)
+    def prompt_or_steer(self, work, whom):
+        self.world.work(work)
+        self.world.type(whom)
+
+    @rule(work=work_rolls(), whom=rolls)
+    def interrupt(self, work, whom):
+        self.world.work(work)
+        self.world.interrupt(whom)
+
+    @rule(work=work_rolls(), how=rolls)
+    def answer_late(self, work, how):
+        self.world.work(work)
+        before = len(self.simulator.records)
+        self.world.answer_late(how)
+        assert [type(record.event) for record in self.simulator.records[before:]] in ([], [e.ArrivedLate])
+
+    @rule(work=work_rolls())
+    def compact(self, work):
+        self.world.work(work)
+        self.world.compact()
+
+    @rule(work=work_rolls(), endings=st.sampled_from([["close"], ["crash"], ["close", "crash"]]))
+    def close_or_crash(self, work, endings):
+        self.world.work(work)
+        for ending in endings:
+            getattr(self.world, ending)()
+
+    @invariant()
+    def invariants_hold(self):
+        self.checker.take(self.simulator.records[self.checked :])
+        self.checked = len(self.simulator.records)
+        assert not self.checker.violations
+
+    @invariant()
+    def no_turn_is_stuck(self):
+        self.totals["steps"] += 1
+        working = {work.agent for work in self.simulator.pending if getattr(work, "mode", "sync") == "sync"}
+        assert working == self.simulator.state.busy.keys()
+
+    def teardown(self):
+        if not hasattr(self, "world"):
+            return
+        try:
+            self.finish()
+        except (AssertionError, IllegalMoveError):
+            note("\n".join(f"{record.seq} {record.event!r:.300}" for record in self.simulator.records))
+            raise
+
+    def finish(self):
+        world, simulator = self.world, self.simulator
+        world.settle()
+        assert not simulator.state.busy
+        world.close()
+        world.settle()
+        assert simulator.state.phase is SessionPhase.CLOSED
+        self.invariants_hold()
+        events = [record.event for record in simulator.records]
+        for oracle in ORACLES:
+            oracle(events)
+        views.hooks_read_the_facts(events, simulator.stdins)
+        assert_replays(simulator)
+        inputs = sum(record.cause is None for record in simulator.records)
+        self.totals.update(sessions=1, inputs=inputs, events=len(events))
+
+
+def assert_replays(simulator):
+    """Through the codec, deciding again gives the same events and state, as does `evolve` alone."""
+    batches, decided, evolved = [], State(), State()
+    for record in simulator.records:
+        if record.cause is None:
+            batches.append([])
+        batches[-1].append(e.Record(record.seq, record.line, None, as_logged(record.event)))
+    for record in decide_again(batches, decided):
+        evolve(evolved, record.event)
+    assert decided == evolved == simulator.state
+
+
+def run_lifecycle(number, *, examples, steps=30):
+    """`number` seeds the run."""
+    chosen = settings(SEEDED, max_examples=examples, stateful_step_count=steps)
+    run_state_machine_as_test(seed(number)(lambda: Lifecycle()), settings=chosen)
