@@ -12,6 +12,9 @@ _MAX_REFUSALS = 1000
 class _AboutRefusals(Invariant):
     """Remembers the record that refused a call, for the turn's latest refusals."""
 
+    guard: str
+    """The event whose hooks refuse a call by blocking."""
+
     def __init__(self) -> None:
         self._refusals: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
 
@@ -25,10 +28,12 @@ class _AboutRefusals(Invariant):
             del refusals[next(iter(refusals))]
         refusals[call] = record
 
-    def _mark_if_blocked(self, event: e.HookCompleted, record: Record) -> None:
-        due = self.scene.due(event.run)
-        if event.verdict.status == "blocked" and due and due.mode == "sync" and due.call is not None:
-            self._mark(due.call, record)
+    @on(e.HookCompleted)
+    def _hook(self, event: e.HookCompleted, record: Record) -> None:
+        if event.event == self.guard and event.verdict.status == "blocked":
+            due = self.scene.due(event.run)
+            if due and due.mode == "sync" and due.call is not None:
+                self._mark(due.call, record)
 
     @on(e.ToolCalled)
     def _reuse_id(self, event: e.ToolCalled, record: Record) -> None:
@@ -89,11 +94,7 @@ class BlockedCallNeverRuns(_AboutRefusals):
     """A call that a PreToolUse hook blocked, or that policy or an approver denied, never runs."""
 
     name = "blocked-call-never-runs"
-
-    @on(e.HookCompleted)
-    def _hook(self, event: e.HookCompleted, record: Record) -> None:
-        if event.event == "PreToolUse":
-            self._mark_if_blocked(event, record)
+    guard = "PreToolUse"
 
     @on(e.PolicyAnswered)
     def _ruling(self, event: e.PolicyAnswered, record: Record) -> None:
@@ -120,11 +121,7 @@ class BlockVoidsRewrite(_AboutRefusals):
 
     name = "block-voids-rewrite"
     needs = Evidence.HOOK_RUNS
-
-    @on(e.HookCompleted)
-    def _hook(self, event: e.HookCompleted, record: Record) -> None:
-        if event.event == "PreToolUse":
-            self._mark_if_blocked(event, record)
+    guard = "PreToolUse"
 
     @on(e.ToolRewritten)
     def _rewrite(self, event: e.ToolRewritten, record: Record) -> None:
@@ -137,11 +134,7 @@ class DenyBeatsAllow(_AboutRefusals):
 
     name = "deny-beats-allow"
     needs = Evidence.HOOK_RUNS
-
-    @on(e.HookCompleted)
-    def _hook(self, event: e.HookCompleted, record: Record) -> None:
-        if event.event == "PermissionRequest":
-            self._mark_if_blocked(event, record)
+    guard = "PermissionRequest"
 
     @on(e.ApprovalAsked, e.ToolStarted, e.ToolReturned)
     def _go_on(self, event: e.CallEvent, record: Record) -> None:
