@@ -4,11 +4,14 @@ The public API is the names in `__all__`, `turnflow.testing`, and whatever else 
 Each is imported on first use, so that the command line and unrelated pytest runs start fast.
 """
 
+import sys
 from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from turnflow.analysis.backtest import backtest
     from turnflow.analysis.replay import Replay, replay
+    from turnflow.analysis.scan import scan
     from turnflow.analysis.why import why
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
@@ -16,19 +19,25 @@ if TYPE_CHECKING:
     from turnflow.lifecycle import events
     from turnflow.lifecycle.events import Record
     from turnflow.lifecycle.values import Answer, Call, Usage
+    from turnflow.render.notebook import rows
+    from turnflow.render.report import report
     from turnflow.render.timeline import Timeline
     from turnflow.runtime.player import run
     from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
     from turnflow.runtime.session import Session
 
 _EXPORTS = {
+    "analysis.backtest": ("backtest",),
     "analysis.replay": ("Replay", "replay"),
+    "analysis.scan": ("scan",),
     "analysis.why": ("why",),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
     "errors": ("InputError", "LogDamagedError", "LogWriteError", "TurnflowError"),
     "lifecycle.events": ("Record",),
     "lifecycle.values": ("Answer", "Call", "Usage"),
+    "render.notebook": ("rows",),
+    "render.report": ("report",),
     "render.timeline": ("Timeline",),
     "runtime.player": ("run",),
     "runtime.protocols": ("Forbidden", "ModelError", "ModelRequest", "Reply", "ToolResult"),
@@ -53,11 +62,15 @@ __all__ = [
     "ToolResult",
     "TurnflowError",
     "Usage",
+    "backtest",
     "discover",
     "events",
     "load_hooks",
     "replay",
+    "report",
+    "rows",
     "run",
+    "scan",
     "why",
 ]
 
@@ -73,3 +86,7 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return list(__all__)
+
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    import_module("turnflow.render.notebook").register(_shell)

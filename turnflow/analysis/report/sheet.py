@@ -30,7 +30,7 @@ class Scope:
     compaction: Mark | None = None
     calls: dict[str, Mark] = field(factory=dict)
     runs: dict[str, Mark] = field(factory=dict)
-    """Each hook's last run in this turn."""
+    """Each hook's last run."""
 
 
 class Sheet:
@@ -45,7 +45,7 @@ class Sheet:
         self, record: Record, kind: Kind, name: str = "", subject: str = "", after: Mark | None = None
     ) -> Mark:
         mark = Mark(next(self._ticks), kind, record.event.agent, record.line, record.time, record.inferred)
-        mark.name, mark.subject = name[:_SUBJECT_LENGTH], first_words(subject)
+        mark.name, mark.subject = first_words(name), first_words(subject)
         if after:
             mark.causes = (Link(after.id, after.line),)
         self._add(mark)

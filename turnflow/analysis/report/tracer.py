@@ -119,7 +119,8 @@ class Tracer(Listener):
         spawner = scope.latest if scope.latest and scope.latest.kind == "subagent" else None
         mark = self._sheet.begin(record, "start", event.started_by, event.objective or "", spawner)
         mark.number = turn.number
-        self._scopes[event.agent] = Scope(start=self._sheet.end(mark, record), latest=mark, step=mark)
+        self._sheet.end(mark, record)
+        self._scopes[event.agent] = Scope(start=mark, latest=mark, step=mark, runs=scope.runs)
         if event.objective:
             self._sheet.note(mark, "goal", event.objective)
 
@@ -180,6 +181,8 @@ class Tracer(Listener):
         scope.start, scope.request, scope.step, scope.latest = None, None, mark, mark
         if event.text:
             self._sheet.note(mark, "reply", event.text)
+        if not event.done:
+            self._sheet.offer(mark, "model_not_done", record.line)
 
     def _lose_request(self, scope: Scope, record: Record, event: e.ModelFailed | e.RequestCancelled) -> None:
         mark = scope.compaction or scope.request or self._sheet.begin(record, "step")
@@ -208,6 +211,8 @@ class Tracer(Listener):
         mark = self._sheet.begin(record, "call", event.name, "" if subject == event.name else subject, caller)
         mark.mode = "sync" if event.parent is None else "inner"
         scope.calls[event.call] = mark
+        if mark.name != event.name:
+            self._sheet.note(mark, "tool", event.name)
         self._sheet.note(mark, "arguments", event.args)
 
     def _follow_call(self, scope: Scope, record: Record, event: e.CallEvent) -> None:

@@ -7,7 +7,7 @@ const KINDS = {
   mail: "from a subagent", cut: "cut to keep the page small", fold: "folded",
 };
 const HOOK_OUTCOMES = { ok: "passed", changed: "rewrote or added" };
-const SHORT_TEXTS = new Set(["hook", "command", "exit code", "from", "subagent", "its file"]);
+const SHORT_TEXTS = new Set(["tool", "hook", "command", "exit code", "from", "subagent", "its file"]);
 const TIMED = new Set(["step", "compaction", "call", "hook"]);
 // Control characters and the marks that reorder text.
 const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;

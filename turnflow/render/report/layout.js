@@ -4,8 +4,9 @@ const LANES = ["turn", "model", "tools", "hooks", "subagents"];
 const LANE_OF = {
   step: "model", compaction: "model", call: "tools", hook: "hooks", subagent: "subagents", mail: "subagents",
 };
-const FULL = { gap: 10, height: 36, pad: 4, fold: 200 };
-const COMPACT = { gap: 3, height: 14, pad: 3, fold: 200 };
+const FULL = { gap: 10, height: 36, pad: 4 };
+const COMPACT = { gap: 3, height: 14, pad: 3 };
+const FOLD_WIDTH = 196;
 const FOLD_HEIGHT = 84;
 
 const isBlock = (item) => item.kind === "fold" || item.kind === "cut";
@@ -103,7 +104,7 @@ function stack(pieces, always, size) {
 function layOut(items, width, widthOf, size) {
   const own = items.filter((item) => !item.agent && !isBlock(item));
   const always = [...new Set([0, ...own.map(laneKey)])];
-  const boxes = spread(items, (item) => Math.min(width, isBlock(item) ? size.fold : widthOf(item)), size);
+  const boxes = spread(items, (item) => Math.min(width, isBlock(item) ? FOLD_WIDTH : widthOf(item)), size);
   const rows = wrap(boxes, width);
   // In a turn of many rows, only the model's lane is drawn where it is empty.
   return rows.map((pieces) => stack(pieces, rows.length > 2 ? [laneKey({ kind: "step" })] : always, size));

@@ -38,7 +38,7 @@ function fullWidth(item, longestNote) {
 
 /** Notes are shortened where that saves a short turn a row. */
 function labelledRows(items, room) {
-  const [roomy, tight] = [130, 60].map((note) => layOut(items, room, (item) => fullWidth(item, note), FULL));
+  const [roomy, tight] = [130, 44].map((note) => layOut(items, room, (item) => fullWidth(item, note), FULL));
   return tight.length < roomy.length && tight.length <= 2 ? tight : roomy;
 }
 
