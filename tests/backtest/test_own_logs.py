@@ -4,9 +4,13 @@ import pytest
 
 from tests.backtest.sessions import SPY, changes, guard, read_rows, rewrites, says, spy_on
 from tests.support import hook_set, one_turn, shell
+from turnflow import events as e
 from turnflow import run
 from turnflow.analysis.backtest import backtest
 from turnflow.hooks.protocol import EVENTS
+from turnflow.hooks.verdict import Fault, Verdict
+from turnflow.log.line import FORMAT_VERSION
+from turnflow.log.writer import LogWriter
 
 PATCH = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: a\n+x\n*** End Patch\nEOF"
 DONE = {"say": "done"}
@@ -114,3 +118,39 @@ def test_an_async_hook_that_was_killed_cannot_be_compared(tmp_path):
     result = backtest(hook_set(hook), log, cwd=tmp_path)
     assert result.changed == []
     assert result.to_json()["hooks"][0]["statuses"] == {"failed": 1}
+
+
+def test_a_recordings_runs_count_and_its_lost_arguments_are_not_guessed(tmp_path):
+    def failed_run(run, event, call=None):
+        verdict = Verdict(status="failed", fault=Fault("unsupported", "invalid JSON output"))
+        yield e.HookStarted(run=run, hook="h", event=event, call=call)
+        yield e.HookCompleted(run=run, hook="h", event=event, verdict=verdict)
+
+    log = LogWriter.create(tmp_path / "recording.jsonl")
+    log.append(
+        [
+            e.LogStarted(format=FORMAT_VERSION, rules=1, origin="recording"),
+            e.SessionOpened(session_id="s", program="codex"),
+            e.TurnStarted(turn_id="t"),
+            e.ModelResponded(),
+            e.ToolCalled(call="a", name="exec_command", args={"cmd": "ls"}),
+            *failed_run(6, "PreToolUse", "a"),
+            e.ToolFinished(call="a"),
+            e.ToolCalled(call="b", name="unknown"),
+            e.ToolBlocked(call="b", reason="No."),
+            e.TurnContinued(causes=()),
+            e.ModelResponded(text="done"),
+            *failed_run(13, "Stop"),
+            e.TurnCompleted(),
+        ],
+        None,
+    )
+    log.close()
+
+    def judged(command):
+        hooks = hook_set(("PreToolUse", command), ("Stop", command))
+        return backtest(hooks, tmp_path / "recording.jsonl", cwd=tmp_path)
+
+    same = judged("echo '{broken'")
+    assert (same.evaluated, same.not_rebuilt, same.changed) == (2, 1, [])
+    assert changes(judged("true")) == [("PreToolUse", "failed", "allowed"), ("Stop", "failed", "ended")]

@@ -1,12 +1,12 @@
 """The points of the tool calls in another program's file."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from attrs import define, evolve
 
 from turnflow.analysis.backtest.claude import codex_call
-from turnflow.analysis.backtest.outcome import UNKNOWN, Outcome, objected, rewrote
+from turnflow.analysis.backtest.outcome import APPROVED, UNKNOWN, Outcome, objected, rewrote
 from turnflow.analysis.backtest.points import Point
 from turnflow.hooks import tools
 from turnflow.hooks.output import MAX_NESTING, nesting
@@ -33,12 +33,15 @@ class _OpenCall:
     approval: Point | None = None
     result: Point | None = None
     is_delegated: bool = False
+    asked: Literal["hooks", "user"] | None = None
+    """How far a recording shows its request for approval to have got."""
 
 
 class ObservedCalls:
-    def __init__(self, state: State, add: Callable[..., Point]) -> None:
+    def __init__(self, state: State, add: Callable[..., Point], *, is_recording: bool) -> None:
         self._state = state
         self._add = add
+        self._is_recording = is_recording
         self._open: dict[str, _OpenCall] = {}
         self._results: dict[str, Point] = {}
         """Of this step. Claude Code tells of a hook's feedback after the call has ended."""
@@ -57,6 +60,8 @@ class ObservedCalls:
             if equal := codex_call(event.name, event.args):
                 return evolve(record, event=evolve(event, name=equal[0], args=equal[1]))
             self._lacks = f"Codex has no tool like {event.name}"
+        elif self._is_recording and (event.args is None or not tools.is_well_formed(event.name, event.args)):
+            self._lacks = "Codex does not report the call's arguments to a recorder"
         elif event.parent and event.args is None:
             self._lacks = "a script computed the call's arguments"
         return record
@@ -72,6 +77,8 @@ class ObservedCalls:
             case e.ToolRewritten():
                 made.proposal.stated = rewrote(made.call, [event.args] * 2, event.hook)
                 made.call = evolve(made.call, args=event.args)
+            case e.PolicyAnswered(ruling="needs_approval"):
+                made.asked = "user"
             case e.ToolDelegated():
                 made.is_delegated = True
             case e.ToolReturned():
@@ -89,10 +96,14 @@ class ObservedCalls:
     def note(self, record: e.Record) -> None:
         """What an event of the turn tells of its calls."""
         match event := record.event:
-            case e.ContextAdded(call=str(call), hook=str()) if call in self._results:
-                self._results[call].stated = objected("PostToolUse", event.text, event.hook)
+            case e.ContextAdded(call=str(call), hook=str()) if not self._is_recording:
+                # Claude Code names the hook of a block, and of no other context.
+                if result := self._results.get(call):
+                    result.stated = objected("PostToolUse", event.text, event.hook)
+            case e.HookStarted(event="PermissionRequest", call=str(call)) if call in self._open:
+                self._open[call].asked = "hooks"
             case e.TurnContinued() if any(c.kind == "tool_result" and c.inferred for c in event.causes):
-                self._add("PreToolUse", record, lacks="the call was on a damaged line")
+                self._add("PreToolUse", record, lacks="a step's call is missing from the file")
             case e.ModelResponded() | e.TurnEnded():
                 while self._results:
                     self._results.popitem()[1].awaits = 0
@@ -108,19 +119,21 @@ class ObservedCalls:
             made.proposal.awaits = 1
 
     def _ask(self, made: _OpenCall, denial: e.ToolDenied | None = None) -> None:
-        """No file records a request for approval, but a refusal or a wish to leave the sandbox shows one."""
+        """Only a recording holds requests for approval. A refusal or an escalation shows one too."""
         if made.approval or made.is_delegated or self._state.opening.settings.approval_policy == "never":
             return
         call, facts = made.call, self._facts(made)
         escalates = mapping(call.args).get("sandbox_permissions") == "require_escalated"
         lacks = made.proposal and made.proposal.lacks
-        if not (escalates or (denial and denial.by != "policy")):
+        if not (made.asked or escalates or (denial and denial.by != "policy")):
             lacks = lacks or "the file does not say whether the call needed approval"
         if not lacks:
             facts["tool_input"] = tools.approval_input(call.name, call.args, facts["tool_input"])
         made.approval = self._add("PermissionRequest", made.record, call, lacks, **facts)
         if denial and denial.by in ("hook", "policy"):
             made.approval.stated = objected("PermissionRequest", denial.reason, denial.hook)
+        elif not denial and made.asked != "user":
+            made.approval.stated = Outcome(APPROVED if made.asked else UNKNOWN)
 
     def _return(self, made: _OpenCall, proposal: Point, record: e.Record, event: e.ToolReturned) -> None:
         if event.output.startswith(_UNKNOWN_TOOL):

@@ -11,6 +11,7 @@ from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN, Outcome, Run, ou
 from turnflow.analysis.backtest.points import Point
 from turnflow.analysis.backtest.result import Change
 from turnflow.hooks.tools import command_of
+from turnflow.hooks.verdict import Fault
 
 MAX_TEXT = 2000
 """The characters of a reason, a subject or a rewrite that a change keeps."""
@@ -32,15 +33,20 @@ def compare(file: str, point: Point, runs: Sequence[Run]) -> Change | None:
 
 def _failure(runs: Sequence[Run], others: Sequence[Run]) -> Outcome | None:
     """The first failure among `runs` that has no like among `others`."""
-    known = Counter(run.verdict.fault.code for run in others if run.verdict.fault)
+    known = Counter(_kind(run.verdict.fault) for run in others if run.verdict.fault)
     for run in runs:
         if fault := run.verdict.fault:
-            known[fault.code] -= 1
-            if known[fault.code] < 0:
+            known[_kind(fault)] -= 1
+            if known[_kind(fault)] < 0:
                 details = (fault.code, fault.exit_code, fault.subject)
                 reason = " ".join(str(detail) for detail in details if detail is not None)
                 return Outcome(FAILED, f"hook failed: {reason}", run.hook, fault=fault)
     return None
+
+
+def _kind(fault: Fault) -> str:
+    """No finer than this, as a recording has only Codex's word that an output was invalid."""
+    return fault.code if fault.code in ("timeout", "exit_code") else "other"
 
 
 def _change(file: str, point: Point, before: Outcome, after: Outcome) -> Change:

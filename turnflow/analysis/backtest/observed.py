@@ -1,4 +1,4 @@
-"""Finds the points in another program's file, which holds some effects of hooks but none of their runs."""
+"""Finds the points in another program's file or in a recording, which hold only some of what happened."""
 
 from collections.abc import Container, Iterable
 from typing import Any
@@ -8,6 +8,7 @@ from attrs import evolve
 from turnflow.analysis.backtest.calls import ObservedCalls
 from turnflow.analysis.backtest.outcome import objected
 from turnflow.analysis.backtest.points import Point, Rebuilder
+from turnflow.analysis.backtest.recorded import RecordedRuns
 from turnflow.analysis.backtest.survey import Source, Survey
 from turnflow.analysis.backtest.transcripts import Transcripts
 from turnflow.hooks.protocol import HookEvent, payload
@@ -20,7 +21,14 @@ from turnflow.lifecycle.stdin import hook_stdin, session_facts
 from turnflow.lifecycle.values import Block, Call
 
 # SessionStart runs ahead of the first of these.
-_AFTER_START = (e.PromptAccepted, e.PromptRejected, e.ContextAdded, e.MailDelivered, e.ModelResponded)
+_AFTER_START = (
+    e.PromptAccepted,
+    e.PromptRejected,
+    e.ContextAdded,
+    e.MailDelivered,
+    e.ModelResponded,
+    e.TurnCompleted,
+)
 _AFTER_STOP = ("answered", "hook_stopped", "cap")
 _V2_TASK = "Message Type: NEW_TASK"
 _SLASH_COMMAND = ("<command-name>", "<command-message>")
@@ -38,7 +46,8 @@ class ObservedRebuilder(Rebuilder):
         super().__init__(source, transcripts, events)
         self.state = state
         self._survey = survey
-        self._calls = ObservedCalls(state, self.add)
+        self._calls = ObservedCalls(state, self.add, is_recording=source.is_recording)
+        self._runs = RecordedRuns()
         self._start_sources: list[str] = []
         self._subagent: dict[str, str] = {}
         self._is_own_turn = False
@@ -50,6 +59,7 @@ class ObservedRebuilder(Rebuilder):
     def take(self, record: e.Record) -> None:
         record = self._calls.in_codex_terms(record)
         event = record.event
+        self._runs.note(event)
         if self._start_sources and self._is_own_turn and isinstance(event, _AFTER_START):
             self._announce(record)
         if isinstance(event, e.CallEvent):
@@ -78,6 +88,7 @@ class ObservedRebuilder(Rebuilder):
         **facts: Any,
     ) -> Point:
         point = self.add_point(kind, record, call=call, lacks=lacks)
+        self._runs.give_to(point)
         if kind in self.events and not lacks:
             opening = self.state.opening
             paths = self.transcripts.facts(kind, opening.session_id, opening.parent or "")

@@ -13,6 +13,7 @@ from turnflow.lifecycle.values import Call
 
 UNKNOWN = "unknown"
 FAILED = "failed"
+APPROVED = "approved"
 
 # What becomes of a point if no hook objects, and if one does.
 _WORDS: Mapping[HookEvent, tuple[str, str]] = {
@@ -76,7 +77,7 @@ def outcome_of(event: HookEvent, call: Call | None, runs: Sequence[Run]) -> Outc
         return passed(event)
     first = runs[indexes[0]]
     if effect == "allow":
-        return Outcome("approved", hook=first.hook)
+        return Outcome(APPROVED, hook=first.hook)
     if effect == "rewrite" and call:
         inputs = [run.verdict.rewrite for run in (first, *runs) if run.verdict.rewrite is not None]
         return rewrote(call, [tools.rewritten(call.name, call.args, input) for input in inputs], first.hook)

@@ -56,7 +56,7 @@ class Plan:
     def run(self, *, jobs: int | None = None, progress: Progress | None = None) -> Backtest:
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs must be at least 1, not {jobs}")
-        found = survey(self.files)
+        found = survey(self.files, lambda: progress and progress(0, 1))
         if not found.sources:
             others = len(found.passed_over) - 1
             raise InputError(found.passed_over[0] + (f" (nor can {others} more be used)" if others else ""))

@@ -1,7 +1,7 @@
 """A first, quick reading of the files: which of them make up one session, and which turns are copies."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,7 @@ class Source:
     program: str = ""
     thread: str = ""
     began: str = ""
+    is_recording: bool = False
     lines: int = 0
     turns: int = 0
     """Without those that it inherited."""
@@ -57,10 +58,11 @@ class Survey:
         return list(by_root.values())
 
 
-def survey(paths: Iterable[Path]) -> Survey:
+def survey(paths: Iterable[Path], on_file: Callable[[], object]) -> Survey:
     found = Survey()
-    fullest: dict[bytes, tuple[int, Source]] = {}
+    fullest: dict[bytes, tuple[tuple[bool, int], Source]] = {}
     for path in paths:
+        on_file()
         source = Source(path)
         try:
             turns = dict(_turns(source, found))
@@ -70,11 +72,12 @@ def survey(paths: Iterable[Path]) -> Survey:
         found.sources.append(source)
         source.turns = len(turns)
         for key, size in turns.items():
-            # One copy of a turn may stop short of another.
-            known_size, holder = fullest.setdefault(key, (size, source))
-            if size > known_size:
+            # One copy of a turn may stop short of another, and a recording lacks some arguments.
+            fullness = not source.is_recording, size
+            known, holder = fullest.setdefault(key, (fullness, source))
+            if fullness > known:
                 holder.copies.add(key)
-                fullest[key] = size, source
+                fullest[key] = fullness, source
             elif holder is not source:
                 source.copies.add(key)
     return found
@@ -86,7 +89,7 @@ def turn_key(opening: e.SessionOpened, record: e.Record, start: e.TurnStarted) -
         scope = record.time  # a copy keeps it, under another session's id
     else:
         # An id that the reader made up stands for all the history before it.
-        scope = None if record.inferred else opening.forked_from or opening.session_id
+        scope = None if record.inferred else start.agent or opening.forked_from or opening.session_id
     return hashlib.blake2b(repr((scope, start.turn_id)).encode(), digest_size=12).digest()
 
 
@@ -98,7 +101,7 @@ def _turns(source: Source, found: Survey) -> Iterator[tuple[bytes, int]]:
         )
     key, size = None, 0
     with open_session(source.path) as session:
-        source.program = session.program
+        source.program, source.is_recording = session.program, session.origin == "recording"
         for record in session:
             event = record.event
             source.lines = record.line
