@@ -65,7 +65,7 @@ class StreamReader:
 
     def _note_fault(self, method: str, error: Exception) -> None:
         # The error's own text may quote the message.
-        problem = f"a {method} message was not understood, and is left out ({type(error).__name__})"
+        problem = f"a message was not understood, and is left out ({method}: {type(error).__name__})"
         if problem not in self._problems and len(self._problems) < _MAX_PROBLEMS:
             self._problems.append(problem)
 
