@@ -126,7 +126,9 @@ def test_nothing_overlaps_or_overflows(show, width):
 
 def test_inferred_and_unknown_facts_look_different(show):
     page = show(rollout("code-mode-block"))
-    assert style_of(page.locator(".score .call.inferred"), "borderTopStyle") == "dashed"
+    inferred = page.locator(".score .call.inferred")
+    assert style_of(inferred, "borderTopStyle") == "dashed"
+    assert style_of(inferred, "borderTopColor") != style_of(page.locator(".turn"), "backgroundColor")
     assert style_of(page.locator(".score .call").first, "borderTopStyle") == "solid"
     page.locator(".score .hook").click()
     expect(page.locator("#inspector h4", has_text="stdin")).to_contain_text("not in the file")

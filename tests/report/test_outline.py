@@ -12,6 +12,8 @@ from turnflow import events as e
 from turnflow import report, run, why
 from turnflow.analysis.report.folds import find_folds
 from turnflow.analysis.report.marks import Tally
+from turnflow.hooks.verdict import Verdict
+from turnflow.lifecycle.values import Block
 from turnflow.testing import strategies
 
 SESSIONS = [path for path in (ROOT / "rollouts").rglob("*.jsonl") if path.name != "hook-stdin.jsonl"]
@@ -144,3 +146,24 @@ def test_the_budget_spares_the_runaway_or_the_chosen_turn_and_the_last(tmp_path,
     assert numbers == [spared, *range(turns - 4, turns + 1)]
     assert found.sections[0].marks[0].texts and found.sections[-1].marks[-2].texts
     assert found.costs.tokens == why(path).tokens
+
+
+def test_a_recording_shows_a_verdict_in_place_of_output(tmp_path):
+    run_of = {"run": 5, "hook": "stop:0:/hooks.json", "event": "Stop"}
+    events = [
+        e.LogStarted(format=1, rules=1, origin="recording"),
+        e.SessionOpened(session_id="s", program="codex"),
+        e.TurnStarted(turn_id="t"),
+        e.ModelResponded(text="Done."),
+        e.HookStarted(**run_of),
+        e.HookCompleted(**run_of, verdict=Verdict(status="blocked", reason="Go on.")),
+        e.StopBlocked(blocks=(Block(hook=run_of["hook"], reason="Go on."),)),
+    ]
+    (hook,) = marks_of(outline_of(write_log(tmp_path / "log.jsonl", events)), "hook")
+    texts = dict(hook.texts)
+    assert (hook.status, texts["reason"], texts["stdin"], texts["output"]) == (
+        "blocked",
+        "Go on.",
+        None,
+        None,
+    )

@@ -48,6 +48,10 @@ class HookMarks:
             self._sheet.end(mark, record, "cancelled")
             return
         if mark.end is None:
+            # With no raw output, the verdict's texts stand in for it.
+            for name in ("reason", "context", "warning"):
+                if text := getattr(event.verdict, name):
+                    self._sheet.note(mark, name, text)
             self._sheet.note(mark, "output", None)
         self._sheet.end(mark, record, _status(event.verdict))
         if mark.mode == "async":

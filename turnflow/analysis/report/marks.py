@@ -75,6 +75,7 @@ class Mark:
 class Tally:
     steps: int = 0
     calls: int = 0
+    """Those that the model made itself."""
     tokens: int = 0
     blocked: int = 0
     """Hook runs that blocked."""
@@ -93,7 +94,7 @@ class Tally:
                 self.rounds.update(inner.rounds)
                 continue
             self.steps += mark.kind == "step" and mark.number > 0
-            self.calls += mark.kind == "call"
+            self.calls += mark.kind == "call" and mark.mode != "inner"
             self.tokens += mark.tokens
             self.blocked += mark.kind == "hook" and mark.status == "blocked"
             self.failed += mark.status == "failed"

@@ -137,7 +137,9 @@ class Tracer(Listener):
         self._sheet.note(mark, "prompt", event.text)
 
     def _reject_input(self, scope: Scope, record: Record, event: e.PromptRejected) -> None:
-        self._hooks.behind(scope, record, "UserPromptSubmit", event.hook, "blocked", event.reason)
+        scope.latest = self._hooks.behind(
+            scope, record, "UserPromptSubmit", event.hook, "blocked", event.reason
+        )
 
     def _end_turn(self, scope: Scope, record: Record, event: e.TurnEnded) -> None:
         turn = self._turns.pop(event.agent, None)
@@ -153,8 +155,12 @@ class Tracer(Listener):
                 cause = self._hooks.behind(scope, record, "Stop", hook, "blocked", event.text)
         elif isinstance(event, e.TurnInterrupted):
             cause = scope.runs.get(event.hook or "")
+        elif status in ("failed", "unknown") and cause and cause.status != status:
+            cause = None
         mark = scope.latest = self._sheet.begin(record, "ending", name, after=cause)
         self._sheet.tell(self._sheet.end(mark, record, status), record)
+        if isinstance(event, e.TurnFailed):
+            self._sheet.note(mark, "error", event.error)
 
     # The model
 

@@ -104,8 +104,10 @@ def _title(mark: Mark) -> str:
         return f"{plural(mark.left_out.steps, 'step')} cut"
     if mark.kind == "step":
         return f"step {mark.number}" if mark.number else "request"
-    if mark.kind in ("call", "hook"):
-        return mark.name or "hook"
+    if mark.kind == "hook":
+        return mark.name or "added context"
+    if mark.kind == "call":
+        return mark.name or "tool"
     if mark.kind == "start" and mark.name == "goal":
         return f"goal, turn {mark.number}"
     return _TITLES.get(mark.kind) or _NAMES.get(mark.name, mark.name)
@@ -146,7 +148,7 @@ def _fold_json(fold: Fold, agent: int) -> Json:
 def _tally(tally: Tally) -> list[str]:
     counts = {
         "step": tally.steps,
-        "tool call": tally.calls,
+        "call": tally.calls,
         "block": tally.blocked,
         "failure": tally.failed,
     }

@@ -75,8 +75,6 @@ def render_page(outline: Outline, turn: int | None) -> str:
         bars=list(_bars(outline.costs, measure)),
         slices={each: list(_slices(each.costs, measure, largest)) for each in sections},
         sections=sections,
-        chosen=chosen,
-        inspected=chosen if is_short else first[0],
         opened=opened,
         others=[each for each in sections if each not in opened],
         answers={each: answer_for(explanation, each.last.number) for each in runaways if each is not chosen},

@@ -247,7 +247,7 @@ function startTimeline() {
       goTo(document.querySelector(link.getAttribute("href")));
     });
   }
-  const first = views.get(document.querySelector("[data-inspected]"));
+  const [first] = views.values();
   first?.choose(first.chosen);
   const linked = document.getElementById(location.hash.slice(1));
   if (linked?.matches(".turn")) goTo(linked);
