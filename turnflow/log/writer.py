@@ -17,10 +17,6 @@ from turnflow.log.reader import LogReader
 from turnflow.places import open_private
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 class LogWriter:
     def __init__(self, path: Path, file: FileIO, seq: int = 0, checksum: int = FIRST_CHECKSUM) -> None:
         self.path = path
@@ -57,10 +53,12 @@ class LogWriter:
             raise
         return writer
 
-    def append(self, events: Sequence[Event], cause: int | None = None) -> list[Record]:
+    def append(
+        self, events: Sequence[Event], cause: int | None = None, at: datetime | None = None
+    ) -> list[Record]:
         """Write an input, which `cause` brought about, and what follows from it, in one write."""
-        time, first = timestamp(), self.seq + 1
-        last = self.seq + len(events)
+        time = (at or datetime.now(UTC)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        first, last = self.seq + 1, self.seq + len(events)
         checksum, parts, records = self._checksum, [], []
         for seq, event in enumerate(events, first):
             record = Record(seq, seq, time, event, cause if seq == first else first)

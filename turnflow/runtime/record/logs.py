@@ -12,9 +12,7 @@ from attrs import define
 
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle import events as e
-from turnflow.log.codec import to_fields
-from turnflow.log.line import encode_body, seal
-from turnflow.log.writer import LogWriter, _write_all
+from turnflow.log.writer import LogWriter
 
 
 @define
@@ -47,20 +45,18 @@ class ThreadLog:
     def __init__(self, summary: RecordedThread, problems: list[str]) -> None:
         self.summary = summary
         self._problems = problems
-        self._writer: _TimedWriter | None = None
+        self._writer: LogWriter | None = None
 
     def create(self) -> bool:
         with self._giving_up():
-            writer = _TimedWriter.create(self.summary.path)
-            assert isinstance(writer, _TimedWriter)
-            self._writer = writer
+            self._writer = LogWriter.create(self.summary.path)
         return self._writer is not None
 
     def write(self, event: e.Event, time: float) -> None:
         if self._writer is None:
             return
         with self._giving_up():
-            self._writer.append_at(event, time)
+            self._writer.append([event], at=datetime.fromtimestamp(time, UTC))
             self.summary.turns += type(event) is e.TurnStarted
             self.summary.hook_runs += type(event) is e.HookStarted
             if isinstance(event, e.TurnEnded | e.SessionClosed):
@@ -77,14 +73,3 @@ class ThreadLog:
         except TurnflowError as error:
             self._writer = None
             self._problems.append(str(error))
-
-
-class _TimedWriter(LogWriter):
-    def append_at(self, event: e.Event, time: float) -> None:
-        """A batch of one event, with its own time: a step is logged only once it is whole."""
-        stamp = datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        body = encode_body(self.seq + 1, type(event).__name__, stamp, None, to_fields(event), True)
-        end, checksum = seal(body, self._checksum)
-        with self._or_stop():
-            _write_all(self._file, body + end)
-        self.seq, self._checksum = self.seq + 1, checksum
