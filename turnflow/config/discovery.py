@@ -31,7 +31,7 @@ def discover(
 
     Raises InputError where Codex refuses to load its config or to start.
     """
-    config = load_config(Path(cwd).absolute(), home, system)
+    config = load_config(cwd, home, system)
     hooks = survey(config, bypass_trust=bypass_trust)
     for file in hooks.files:
         for notice in file.notices if file.document is config.requirements and not file.skipped else ():
@@ -43,7 +43,7 @@ def discover(
 
 def list_hooks(cwd: str | Path = ".", *, home: Path | None = None, system: Path = SYSTEM) -> HookSet:
     """Like `discover`, but it lists the hooks even where a session would refuse to start."""
-    return survey(load_config(Path(cwd).absolute(), home, system))
+    return survey(load_config(cwd, home, system))
 
 
 def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:

@@ -82,9 +82,9 @@ class Config:
         return _origin([layer.document for layer in self.layers if not layer.untrusted], place)
 
 
-def load_config(cwd: Path, home: Path | None = None, system: Path = SYSTEM) -> Config:
+def load_config(cwd: str | Path, home: Path | None = None, system: Path = SYSTEM) -> Config:
     """Raises ConfigError where Codex refuses to load it."""
-    cwd, home = cwd.resolve(), (home or codex_home()).resolve()
+    cwd, home = Path(cwd).resolve(), (home or codex_home()).resolve()
     requirements = _read_requirements(system / "requirements.toml")
     user = read_if_present(home / "config.toml")
     below = [Layer("system", read_if_present(system / "config.toml"), system), Layer("user", user, home)]

@@ -25,7 +25,7 @@ class Approval:
 def trust_hooks(
     keys: Sequence[str] | None,
     *,
-    cwd: Path,
+    cwd: str | Path = ".",
     home: Path | None = None,
     system: Path = SYSTEM,
     review: Callable[[Sequence[Approval]], None] = lambda _: None,
@@ -54,7 +54,7 @@ def trust_hooks(
 
 
 def revoke_hooks(
-    keys: Sequence[str] | None, *, cwd: Path, home: Path | None = None, system: Path = SYSTEM
+    keys: Sequence[str] | None, *, cwd: str | Path = ".", home: Path | None = None, system: Path = SYSTEM
 ) -> list[str]:
     """Take back trust and pins, of every listed hook if `keys` is None. Returns the keys that had trust.
 
@@ -72,21 +72,21 @@ def revoke_hooks(
 
 
 def disable_hooks(
-    keys: Sequence[str] | None, *, cwd: Path, home: Path | None = None, system: Path = SYSTEM
+    keys: Sequence[str] | None, *, cwd: str | Path = ".", home: Path | None = None, system: Path = SYSTEM
 ) -> list[ListedHook]:
     """Switch hooks off, all if `keys` is None; their trust stays. Returns them as they now stand."""
     return _switch(keys, False, cwd, home, system)
 
 
 def enable_hooks(
-    keys: Sequence[str] | None, *, cwd: Path, home: Path | None = None, system: Path = SYSTEM
+    keys: Sequence[str] | None, *, cwd: str | Path = ".", home: Path | None = None, system: Path = SYSTEM
 ) -> list[ListedHook]:
     """Undo `disable_hooks`. It grants no trust."""
     return _switch(keys, True, cwd, home, system)
 
 
 def _switch(
-    keys: Sequence[str] | None, enabled: bool, cwd: Path, home: Path | None, system: Path
+    keys: Sequence[str] | None, enabled: bool, cwd: str | Path, home: Path | None, system: Path
 ) -> list[ListedHook]:
     config = load_config(cwd, home, system)
     listed = _by_key(config)

@@ -33,11 +33,11 @@ __all__ = ["Diagnosis", "Finding", "diagnose"]
 
 
 def diagnose(
-    cwd: Path, *, hooks: Path | None = None, home: Path | None = None, system: Path = SYSTEM
+    cwd: str | Path = ".", *, hooks: str | Path | None = None, home: Path | None = None, system: Path = SYSTEM
 ) -> Diagnosis:
     """Check the hooks of a Codex session in `cwd`; or the file `hooks` alone, with trust left aside."""
     if hooks is not None:
-        return _diagnose_file(cwd / hooks, cwd.resolve(), (home or codex_home()).resolve())
+        return _diagnose_file(Path(cwd, hooks), Path(cwd).resolve(), (home or codex_home()).resolve())
     try:
         config = load_config(cwd, home, system)
     except ConfigError as error:
