@@ -9,7 +9,7 @@ from turnflow.analysis.backtest import backtest
 RECORDED = ROOT / "rollouts/recorded"
 CODEX = RECORDED / "codex-0.177.4"
 CLAUDE = RECORDED / "claude-2.1.358"
-SPY = "cat >> seen; echo >> seen"
+SPY = """printf '%s\\n' "$(cat)" >> seen"""  # one write, as hooks may run at once
 
 
 def guard(word):
