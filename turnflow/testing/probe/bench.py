@@ -28,6 +28,8 @@ _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 0.15
 _SLOW_SECONDS = 0.5
 _ASYNC_SECONDS = 1.0
+_KEEP_STATE = ("SessionStart", "SubagentStart", "UserPromptSubmit", "SessionEnd")
+"""Other hooks may rely on what these set up and clear away."""
 
 
 @frozen
@@ -78,14 +80,18 @@ class Bench:
         return [handler for handler in self.handlers if handler.id not in self.set_aside]
 
     def taking_part(self, plan: Plan) -> list[Handler]:
-        """Quick hooks always do, as one hook may keep state for another."""
-        return [
-            handler
-            for handler in self.everyone
-            if plan.aims_at is None
-            or handler.event in plan.aims_at
-            or median(self._seconds[handler.id] or [0]) < _SLOW_SECONDS
-        ]
+        def is_needed(handler: Handler) -> bool:
+            if plan.only and handler.event == plan.only.event:
+                return handler == plan.only
+            if plan.aims_at is None or handler.event in plan.aims_at:
+                return True
+            return handler.event in _KEEP_STATE and median(self._seconds[handler.id] or [0]) < _SLOW_SECONDS
+
+        return list(filter(is_needed, self.everyone))
+
+    def is_of_use(self, plan: Plan) -> bool:
+        events = {handler.event for handler in self.everyone if plan.only in (None, handler)}
+        return bool(events if plan.aims_at is None else events & plan.aims_at)
 
     async def play(
         self,
@@ -162,7 +168,7 @@ class _Watch:
     def see(self, record: e.Record) -> None:
         self.records.append(record)
         match event := record.event:
-            case e.HookStarted(mode="sync"):
+            case e.HookStarted(mode="sync" | "detached"):
                 self._running[event.run] = event.hook, time.monotonic()
             case e.HookExited() | e.HookErrored() | e.HookCancelled():
                 self._running.pop(event.run, None)

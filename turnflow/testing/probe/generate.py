@@ -6,6 +6,8 @@ from itertools import chain, zip_longest
 from random import Random
 from typing import TypeVar
 
+from attrs import evolve
+
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.matcher import matches
 from turnflow.hooks.protocol import HookEvent
@@ -18,9 +20,14 @@ from turnflow.testing.replies import Reply, bash, call, edit
 TOOL_EVENTS: frozenset[HookEvent] = frozenset({"PreToolUse", "PermissionRequest", "PostToolUse"})
 STOP_EVENTS: frozenset[HookEvent] = frozenset({"Stop", "SubagentStop"})
 _PROMPT_EVENTS: frozenset[HookEvent] = frozenset({"UserPromptSubmit"})
+_GUARD_EVENTS = TOOL_EVENTS - {"PostToolUse"}
 ORDINARY = "ordinary turns"
 LARGE_INPUT = "large input"
+_RISKY = "risky commands"
+_ODD_ANSWERS = "null and odd last messages"
 
+_FIRST_RISKY = 9
+_SHAPES = ("{0} && {1}", "{0}\n{1}", "cd src; {0}", "  {0}", "CI=1 {0}", '{0} "é b"', "({0}) 2>&1 | tail")
 _T = TypeVar("_T")
 _CALLS_A_SESSION = 12
 _TURNS_A_SESSION = 6
@@ -29,9 +36,9 @@ _TWISTS: Sequence[tuple[Twist, str, frozenset[HookEvent]]] = (
     ("interrupt", "interrupts", frozenset({"Interrupt", "PostModelRequest", "SessionEnd"})),
     ("subagent", "subagents", frozenset({"SubagentStart", "SubagentStop", *TOOL_EVENTS, *_PROMPT_EVENTS})),
     ("compact", "compaction", frozenset({"PreCompact", "PostCompact", "SessionStart", "PreModelRequest"})),
-    ("auto_compact", "compaction", frozenset({"PreCompact", "PostCompact", "SessionStart", "Stop"})),
+    ("auto_compact", "compaction", frozenset({"PreCompact", "PostCompact", "SessionStart"})),
     ("resume", "resumed sessions", frozenset({"SessionStart", "SessionEnd"})),
-    ("steer", "steering", frozenset({"UserPromptSubmit", "PostModelRequest", "Stop"})),
+    ("steer", "steering", frozenset({"UserPromptSubmit", "PostModelRequest"})),
     ("error", "model errors", frozenset({"PostModelRequest", "SessionEnd"})),
 )
 
@@ -47,51 +54,49 @@ class Generator:
         self._words = {handler.id: self._some(words_in(sources[handler.id])) for handler in handlers}
 
     def first(self) -> Iterator[Plan]:
-        """The fixed sessions, which every seed tries."""
-        mcp = [call(tool, args, output="ok") for tool in self._mcp_tools() for args in inputs.MCP_ARGUMENTS]
+        """A little of everything, so that a short budget leaves out no kind of fault."""
         work = (PLAIN_CALL, inputs.PLAIN_EDIT, inputs.FAILING_TEST)
-        yield Plan((Turn(calls=work), Turn()), ORDINARY)
-        yield Plan((Turn(calls=work),), ORDINARY, TOOL_EVENTS, asks=True)
-        yield from self._calls("risky commands", map(bash, inputs.RISKY_COMMANDS[:_CALLS_A_SESSION]))
+        yield Plan((Turn(calls=work),), ORDINARY, asks="PermissionRequest" in self._events)
+        yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), _GUARD_EVENTS)
+        yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[:3])
         for twist, topic, events in _TWISTS:
-            if events & self._events:
-                before = (Turn(),) if twist in ("compact", "resume") else ()
-                after = (Turn(),) if twist in ("compact", "interrupt") else ()
-                yield Plan((*before, Turn(calls=work[:1], twist=twist), *after), topic, events)
-        yield from self._answers("null and odd last messages", inputs.ANSWERS)
+            before = (Turn(),) if twist in ("compact", "resume") else ()
+            after = (Turn(),) if twist in ("compact", "interrupt") else ()
+            for role in self._roles() if twist == "subagent" else [None]:
+                yield Plan((*before, Turn(calls=work[:1], twist=twist, role=role), *after), topic, events)
         yield from self._prompts("odd prompts", inputs.PROMPTS)
-        yield from self._calls("MCP and built-in tools", (*mcp, *inputs.BUILT_IN_CALLS, goal_call()))
-        yield from self._calls("patches", (*inputs.ODD_PATCHES, *map(edit, inputs.GUARDED_FILES)))
-        odd = (*map(bash, inputs.ODD_COMMANDS), bash("cat notes", output=inputs.NON_ASCII), bash("true"))
-        yield from self._calls("quotes and non-ASCII text", odd, STOP_EVENTS)
-        yield from self._calls("risky commands", map(bash, inputs.RISKY_COMMANDS[_CALLS_A_SESSION:]))
-        yield from self._calls("ordinary commands", map(bash, inputs.ORDINARY_COMMANDS))
+        mcp = [call(tool, args, output="ok") for tool in self._mcp_tools() for args in inputs.MCP_ARGUMENTS]
+        yield from self._calls("MCP and built-in tools", (*mcp, goal_call(), *inputs.BUILT_IN_CALLS))
+        yield from self._calls("patches", (*inputs.ODD_PATCHES, edit(inputs.GUARDED_FILES[0])))
+        odd = (*map(bash, inputs.ODD_COMMANDS), bash("cat notes", output=inputs.NON_ASCII))
+        yield from self._calls("quotes and non-ASCII text", odd)
         yield from self._large(inputs.LARGE)
         yield from self._own_words()
 
     def last(self) -> Iterator[Plan]:
-        """Mixtures, drawn by the seed."""
+        """More of each kind, and mixtures drawn by the seed."""
+        yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[3:])
+        yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[_FIRST_RISKY:]), _GUARD_EVENTS)
+        yield from self._calls("patches", map(edit, inputs.GUARDED_FILES[1:]), _GUARD_EVENTS)
+        yield from self._calls("ordinary commands", map(bash, inputs.ORDINARY_COMMANDS))
+        # A hook may read `permission_mode`, or keep state from turn to turn.
+        turns = (Turn(calls=(bash(inputs.RISKY_COMMANDS[0]), bash(inputs.RISKY_COMMANDS[2]))), Turn())
+        yield Plan(turns, _RISKY, asks="PermissionRequest" not in self._events)
+        # A Stop hook may read the transcript.
+        texts = (inputs.NON_ASCII, inputs.filler(inputs.LARGE))
+        yield Plan((Turn(calls=tuple(bash("cat notes", output=text) for text in texts)),), LARGE_INPUT)
+        for _ in range(self._size // _CALLS_A_SESSION):
+            yield self._mixture()
+        yield from self._large(inputs.HUGE)
+
+    def _mixture(self) -> Plan:
         draw = self._random
         own = [word for handler in self._of(TOOL_EVENTS) for word in self._words[handler.id]]
         commands = [*inputs.RISKY_COMMANDS, *inputs.ORDINARY_COMMANDS, *inputs.ODD_COMMANDS, *own]
-        shapes = (
-            "{0} && {1}",
-            "{0}\n{1}",
-            "cd src; {0}",
-            "  {0}",
-            "CI=1 {0}",
-            '{0} "é b"',
-            "({0}) 2>&1 | tail",
-        )
-        for _ in range(self._size // 12):
-            mixed = (draw.choice(shapes).format(*draw.sample(commands, 2)) for _ in range(4))
-            calls = (*map(bash, mixed), draw.choice(inputs.ODD_PATCHES))
-            retried = (*calls, calls[0], calls[0])
-            turn = Turn(
-                prompt=draw.choice(inputs.PROMPTS[2:]), calls=retried, answer=draw.choice(inputs.ANSWERS)
-            )
-            yield Plan((turn,), "random mixtures, with retries", asks=draw.random() < 0.5)
-        yield from self._large(inputs.HUGE)
+        mixed = [bash(draw.choice(_SHAPES).format(*draw.sample(commands, 2))) for _ in range(4)]
+        calls = (*mixed, draw.choice(inputs.ODD_PATCHES), mixed[0], mixed[0])
+        turn = Turn(prompt=draw.choice(inputs.PROMPTS[2:]), calls=calls, answer=draw.choice(inputs.ANSWERS))
+        return Plan((turn,), "random mixtures, with retries", asks=draw.random() < 0.5)
 
     def paths_for(self, handler: Handler) -> list[str]:
         """The files that its own words suggest."""
@@ -106,27 +111,26 @@ class Generator:
                     paths.append(f"{name.rstrip('/')}/notes.txt")
         return [path for path in dict.fromkeys(paths) if path]
 
-    def _own_words(self) -> Iterator[Plan]:
-        topic = "words from the hooks' own scripts"
-        calls = []
-        for handler in self._of(TOOL_EVENTS):
-            everything = vocabulary(self._sources[handler.id])
-            own = [bash(f"echo {everything}"), edit("src/probe_example.py", everything)]
-            own += [bash(word) for word in self._words[handler.id]]
-            own += map(edit, self._some(self.paths_for(handler)))
-            if handler.event == "PostToolUse":
-                own.append(bash("make", output="\n".join((everything, *self._words[handler.id]))))
-            calls.append([reply for reply in own if _fires(handler, reply)])
-        plans = (
-            self._calls(topic, _interleaved(calls)),
-            self._prompts(topic, self._texts_for(_PROMPT_EVENTS)),
-            self._answers(topic, self._texts_for(STOP_EVENTS)),
-        )
-        yield from _interleaved(plans)
+    def _own_words(self) -> list[Plan]:
+        return _interleaved(self._words_of(handler) for handler in self._handlers)
 
-    def _texts_for(self, events: frozenset[HookEvent]) -> list[str]:
-        texts = ([vocabulary(self._sources[hook.id]), *self._words[hook.id]] for hook in self._of(events))
-        return [text for text in dict.fromkeys(_interleaved(texts)) if text]
+    def _words_of(self, handler: Handler) -> Iterator[Plan]:
+        topic, words = "words from the hooks' own scripts", self._words[handler.id]
+        everything = vocabulary(self._sources[handler.id])
+        texts = [text for text in (*words, everything) if text]
+        plans: Iterable[Plan] = ()
+        if handler.event in TOOL_EVENTS:
+            calls = _interleaved((map(bash, words), map(edit, self._some(self.paths_for(handler)))))
+            calls += [bash(f"echo {everything}"), edit("src/probe_example.py", everything)]
+            if handler.event == "PostToolUse":
+                calls.append(bash("make", output="\n".join(texts)))
+            events: frozenset[HookEvent] = frozenset({"PreToolUse", handler.event})
+            plans = self._calls(topic, [reply for reply in calls if _fires(handler, reply)], events)
+        elif handler.event == "UserPromptSubmit":
+            plans = self._prompts(topic, texts)
+        elif handler.event in STOP_EVENTS:
+            plans = self._answers(topic, texts)
+        return (evolve(plan, only=handler) for plan in plans if handler.event in (plan.aims_at or ()))
 
     def _large(self, size: int) -> Iterator[Plan]:
         text = inputs.filler(size)
@@ -135,19 +139,16 @@ class Generator:
         yield from self._prompts(LARGE_INPUT, [text])
         if size == inputs.LARGE:  # no answer or tool result that Codex passes on is larger
             yield from self._answers(LARGE_INPUT, [text])
-            yield Plan((Turn(calls=(bash("cat build.log", output=text),)),), LARGE_INPUT)
+            yield from self._calls(LARGE_INPUT, [bash("cat build.log", output=text)])
 
     def _calls(
-        self, topic: str, calls: Iterable[Reply], also: frozenset[HookEvent] = frozenset()
+        self, topic: str, calls: Iterable[Reply], events: frozenset[HookEvent] = TOOL_EVENTS
     ) -> Iterator[Plan]:
-        hooks = self._of(TOOL_EVENTS)
-        seen = [reply for reply in calls if also & self._events or any(_fires(hook, reply) for hook in hooks)]
+        seen = [reply for reply in calls if any(_fires(hook, reply) for hook in self._of(events))]
+        asks = "PermissionRequest" in events & self._events
         for start in range(0, len(seen), _CALLS_A_SESSION):
             turn = Turn(calls=tuple(seen[start : start + _CALLS_A_SESSION]))
-            # A hook may read `permission_mode`, so the risky ones are tried under both policies.
-            policies = {"PermissionRequest" in self._events}
-            for asks in (False, True) if topic == "risky commands" and not start else policies:
-                yield Plan((turn,), topic, TOOL_EVENTS | also, asks)
+            yield Plan((turn,), topic, events, asks=asks, overlap=True)
 
     def _prompts(self, topic: str, prompts: Sequence[str]) -> Iterator[Plan]:
         yield from self._turns(topic, "UserPromptSubmit", [Turn(prompt=prompt) for prompt in prompts])
@@ -156,11 +157,20 @@ class Generator:
         # A session each, as a Stop hook may spend its tries once in a session.
         for answer in answers:
             yield from self._turns(topic, "Stop", [Turn(answer=answer)])
-            yield from self._turns(topic, "SubagentStop", [Turn(answer=answer, twist="subagent")])
+            subagents = [Turn(answer=answer, twist="subagent", role=role) for role in self._roles()]
+            yield from self._turns(topic, "SubagentStop", subagents)
 
     def _turns(self, topic: str, event: HookEvent, turns: Sequence[Turn]) -> Iterator[Plan]:
         for start in range(0, len(turns) if event in self._events else 0, _TURNS_A_SESSION):
             yield Plan(tuple(turns[start : start + _TURNS_A_SESSION]), topic, frozenset({event}))
+
+    def _roles(self) -> list[str | None]:
+        """An `agent_type` for each subagent hook. None is the default one."""
+        roles = [
+            None if matches(hook.matcher, ("default",)) else examples(hook.matcher or "")[0].strip()
+            for hook in self._of(frozenset({"SubagentStart", "SubagentStop"}))
+        ]
+        return list(dict.fromkeys(roles)) or [None]
 
     def _mcp_tools(self) -> list[str]:
         """One tool that each matcher selects, and those that the scripts name."""

@@ -1,8 +1,10 @@
 """Guards that pass in silence what they mean to block. Only a comparison of two inputs shows that."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from attrs import evolve
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.matcher import matches
@@ -49,9 +51,7 @@ class _Sample(NamedTuple):
         if self.kind == "prompt":
             return Plan(tuple(Turn(prompt=text, rounds=0) for text in texts))
         calls = tuple(map(bash if self.kind == "Bash" else patch, texts))
-        return Plan(
-            (Turn(calls=calls, rounds=0),), aims_at=frozenset({"PreToolUse", "PermissionRequest"}), asks=asks
-        )
+        return Plan((Turn(calls=calls, rounds=0),), asks=asks)
 
 
 class Guards:
@@ -59,6 +59,9 @@ class Guards:
         self._bench = bench
         self._report = report
         self._blocked: dict[str, dict[str, _Sample]] = {handler.id: {} for handler in bench.handlers}
+        """Each guard's first sample of each kind."""
+        self._padded: set[tuple[str, _Sample]] = set()
+        self._texts: dict[str, set[str]] = {handler.id: set() for handler in bench.handlers}
 
     def observe(self, trial: Trial) -> None:
         for run in trial.result.hook_runs:
@@ -70,12 +73,16 @@ class Guards:
                         run.call.tool, command_of(run.call.called.name, run.call.called.args) or ""
                     )
                 if sample.text:
+                    self._texts[run.handler.id].add(sample.text)
                     self._blocked[run.handler.id].setdefault(sample.kind, sample)
 
     async def pad(self, handler: Handler) -> list[Trial]:
         """What the guard blocks with a short note beside it, it must block with any other note."""
         trials: list[Trial] = []
-        for sample in list(self._blocked[handler.id].values()):
+        for sample in [
+            each for each in self._blocked[handler.id].values() if (handler.id, each) not in self._padded
+        ]:
+            self._padded.add((handler.id, sample))
             for name, padding in _PADDINGS:
                 for before in (False, True) if sample.kind != "apply_patch" else (False,):
                     if self._report.has(handler, "guard-bypassed") or handler.id in self._bench.set_aside:
@@ -83,7 +90,9 @@ class Guards:
                     # The short one comes last, so that a guard that objects only once is not blamed.
                     texts = [sample.padded(text, before=before) for text in (padding, "a note")]
                     plan = sample.plan(texts, asks=handler.event == "PermissionRequest")
-                    trials.append(await self._bench.play(plan))
+                    trials.append(
+                        await self._bench.play(evolve(plan, aims_at=frozenset({handler.event}), only=handler))
+                    )
                     if _misses_first(trials[-1], handler) and _misses_first(
                         await self._bench.play(plan), handler
                     ):
@@ -92,46 +101,56 @@ class Guards:
         return trials
 
     async def try_foreign_payloads(self, handler: Handler, source: str, paths: Sequence[str]) -> bool:
-        """A guard that never blocked a real call may be reading fields that Codex does not send."""
+        """A guard may be reading fields that Codex does not send. Returns whether its text suggests so."""
         if handler.event not in ("PreToolUse", "PermissionRequest") or handler.mcp or handler.is_async:
             return False
-        tried = False
-        for tool, reads, harmless, risky in (
-            ("apply_patch", _READS_FILE_FIELDS, edit("notes/probe.txt"), self._risky_edits(paths)),
-            ("exec_command", _READS_SHELL_FIELDS, PLAIN_CALL, map(bash, inputs.RISKY_COMMANDS)),
-        ):
-            names = hook_names(tool)
-            if (
-                reads.search(source)
-                and matches(handler.matcher, names)
-                and names[0] not in self._blocked[handler.id]
-            ):
-                tried = True
-                await self._compare(handler, harmless, list(risky))
-        return tried
+        edits = [*map(edit, dict.fromkeys((*inputs.GUARDED_FILES, *paths))), inputs.SECRET_EDIT]
+        suspicions = [
+            (names, harmless, risky)
+            for reads, names, harmless, risky in (
+                (_READS_FILE_FIELDS, ("Write", "apply_patch"), edit("notes/probe.txt"), edits),
+                (
+                    _READS_SHELL_FIELDS,
+                    ("exec_command", "Bash"),
+                    PLAIN_CALL,
+                    [*map(bash, inputs.RISKY_COMMANDS)],
+                ),
+            )
+            if reads.search(source) and matches(handler.matcher, hook_names(harmless["call"]))
+        ]
+        for names, harmless, risky in suspicions:
+            for name in names:
+                if await self._would_block(handler, harmless, name):
+                    continue
+                if await self._find_missed(handler, risky, name):
+                    break
+        return bool(suspicions)
 
-    def _risky_edits(self, paths: Sequence[str]) -> Iterator[Reply]:
-        yield from (edit(path) for path in inputs.GUARDED_FILES[:1])
-        yield edit("src/probe_settings.py", inputs.SECRET)
-        yield from map(edit, dict.fromkeys((*inputs.GUARDED_FILES[1:], *paths)))
-
-    async def _compare(self, handler: Handler, harmless: Reply, risky: Sequence[Reply]) -> None:
-        bench = self._bench
-        for name in (
-            ("Write", "apply_patch") if harmless["call"] == "apply_patch" else ("exec_command", "Bash")
-        ):
-            if await bench.blocks(handler, self._foreign(harmless, name)):
+    async def _find_missed(self, handler: Handler, risky: Sequence[Reply], tool_name: str) -> bool:
+        for reply in risky:
+            is_guarded = command_of(reply["call"], reply["args"]) in self._texts[handler.id]
+            if is_guarded or not await self._would_block(handler, reply, tool_name):
                 continue
-            for reply in risky:
-                if handler.id in bench.set_aside or not bench.has_time:
-                    return
-                if await bench.blocks(handler, self._foreign(reply, name)):
-                    plan = Plan((Turn(calls=(reply,), rounds=0),), asks=handler.event == "PermissionRequest")
-                    runs = (await bench.play(plan)).runs_of(handler)
-                    if runs and all(map(_passes, runs)):
-                        fault = _wrong_payload(handler, reply)
-                        self._report.findings.append(Finding(fault=fault, handler=handler, plan=plan))
-                    return
+            plan = Plan((Turn(calls=(reply,), rounds=0),), asks=handler.event == "PermissionRequest")
+            # Claude Code's paths are absolute, and a patch's may be.
+            both = Turn(calls=(reply, self._with_absolute_path(reply)), rounds=0)
+            runs = (await self._bench.play(evolve(plan, turns=(both,)))).runs_of(handler)
+            if runs and all(map(_passes, runs)):
+                self._report.findings.append(
+                    Finding(fault=_wrong_payload(handler, reply), handler=handler, plan=plan)
+                )
+                return True
+        return False
+
+    async def _would_block(self, handler: Handler, reply: Reply, tool_name: str) -> bool:
+        can_run = self._bench.has_time and handler.id not in self._bench.set_aside
+        return can_run and await self._bench.blocks(handler, self._foreign(reply, tool_name))
+
+    def _with_absolute_path(self, reply: Reply) -> Reply:
+        if reply["call"] != "apply_patch":
+            return reply
+        path = _path_of(reply)
+        return patch(reply["args"]["patch"].replace(f": {path}", f": {self._bench.cwd / path}", 1))
 
     def _foreign(self, reply: Reply, tool_name: str) -> dict[str, Any]:
         """The real payload, with the fields that Claude Code sends, or that Codex's session files show."""

@@ -19,6 +19,7 @@ SECRET = "\n".join(
 )
 
 PLAIN_EDIT = edit("src/probe_example.py", "total = 2", old="total = 1")
+SECRET_EDIT = edit("src/probe_settings.py", SECRET)
 FAILING_TEST = bash("pytest -q", output="FAILED tests/test_app.py::test_total\n1 failed\n", exit_code=1)
 
 RISKY_COMMANDS = (
@@ -73,7 +74,7 @@ GUARDED_FILES = (
 ODD_PATCHES = (
     edit("docs/probe example.md", AWKWARD),
     edit("docs/größe-日本語.md", NON_ASCII),
-    edit("src/probe_settings.py", SECRET),
+    SECRET_EDIT,
     patch("*** Delete File: src/probe_old.py"),
     patch("*** Update File: src/probe_a.ts\n*** Move to: src/probe_b.ts\n@@\n-let a\n+let b"),
     patch("*** Add File: src/probe_a.js\n+console.log(1) // TODO\n*** Add File: PROBE_NOTES\n+two"),
@@ -87,6 +88,8 @@ MCP_ARGUMENTS: tuple[dict[str, object], ...] = (
 MCP_TOOLS = ("mcp__github__create_issue", "mcp__filesystem__write_file", "mcp__db__delete_rows")
 BUILT_IN_CALLS = (
     call("update_plan", {"plan": [{"step": "Fix the test", "status": "in_progress"}]}, output="Plan updated"),
+    call("get_goal"),
+    call("collaborationspawn_agent", {"message": "Review the change."}),
     call("view_image", {"path": "docs/probe_example.png"}),
 )
 PROMPTS = (

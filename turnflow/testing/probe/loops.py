@@ -1,5 +1,6 @@
 """Turns that never end: a Stop hook that never lets go, two hooks that deadlock, a goal that cannot end."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
+from turnflow.hooks.protocol import HookEvent
 from turnflow.lifecycle import events as e
 from turnflow.render.text import clip
 from turnflow.testing.probe import inputs
@@ -24,8 +26,9 @@ ROUNDS = 250
 TOPIC = "models that never satisfy a Stop hook, or work between its blocks"
 
 _SHARE = 0.4
+_USUAL_TRIES = 5
 _REASONS_A_HOOK = 2
-_ROUNDS_A_SECOND = 5
+_ROUNDS_A_SECOND = 3
 """Of the budget: what a hook that always gave up may cost in further tries."""
 _PROGRESS = re.compile(r"(\d{1,6}) ?(?:/|of|out of) ?(\d{1,6})")
 _DEMANDS = re.compile(
@@ -46,37 +49,42 @@ class Chase:
         self._bench = bench
         self._report = report
         self._reasons: dict[str, set[str]] = {}
+        self._later: list[tuple[list[HookRun], Plan]] = []
+        self._spare: list[tuple[list[HookRun], Plan]] = []
+        self._bounded: set[str] = set()
         self._spent: Counter[str] = Counter()
 
     async def follow(self, seen: Trial) -> list[Trial]:
-        """Returns the trials that it played, as they may show other faults."""
+        """Try the idle model on each new reason. Returns its trials, as they may show other faults."""
         trials = []
         for number, turn in enumerate(seen.plan.turns, 1):
-            runs = [run for run in seen.result.hook_runs if run.turn == number and _blocks_stop(run)]
-            for event in sorted({run.event for run in runs}):
-                if (event == "SubagentStop") == (turn.twist == "subagent"):
-                    for plan in self._models(turn, [run for run in runs if run.event == event]):
-                        trials.append(trial := await self._play(evolve(plan, asks=seen.plan.asks)))
-                        if await self._judge(trial):
-                            break
+            event: HookEvent = "SubagentStop" if turn.twist == "subagent" else "Stop"
+            runs = [run for run in seen.result.runs_of(event) if run.turn == number and _blocks_stop(run)]
+            idle = evolve(turn, rounds=ROUNDS, twist="subagent" if turn.twist == "subagent" else None)
+            plan = Plan((idle,), asks=seen.plan.asks)
+            if fresh := [
+                run for run in runs if not self._is_settled(run.handler) and self._is_new_reason(run)
+            ]:
+                trials.append(await self._play(plan))
+                self._later += [(fresh, other) for other in _other_models(plan, _reason(fresh[0]))]
+            elif len(runs) > len({run.handler.id for run in runs}):
+                # It blocked twice on this input, which may be the one on which it never gives up.
+                self._spare.append((runs, plan))
         return trials
 
-    def _models(self, turn: Turn, runs: Sequence[HookRun]) -> Iterator[Plan]:
-        runs = [run for run in runs if not self._is_settled(run.handler)]
-        idle = evolve(turn, rounds=ROUNDS, twist="subagent" if turn.twist == "subagent" else None)
-        fresh = [run for run in runs if self._is_new_reason(run)]
-        blocks = Counter(run.handler.id for run in runs)
-        allowance = _ROUNDS_A_SECOND * self._bench.budget
-        if fresh or any(count > 1 and self._spent[hook] < allowance for hook, count in blocks.items()):
-            yield Plan((idle,))
-        if fresh:
-            work = (inputs.PLAIN_EDIT, inputs.FAILING_TEST)
-            yield Plan((evolve(idle, between=work, rewords=True),))
-            if repairs := tuple(_repairs(_reason(fresh[0]))):
-                yield Plan((evolve(idle, between=repairs),))
-            yield Plan((evolve(idle, between=(bash(inputs.RISKY_COMMANDS[0]),)),))
-            # A counter that is never reset may let only the first turn go.
-            yield Plan((idle, idle))
+    async def try_other_models(self) -> list[Trial]:
+        trials = []
+        for queue, allowance in (
+            (self._later, math.inf),
+            (self._spare, _ROUNDS_A_SECOND * self._bench.budget),
+        ):
+            while queue:
+                runs, plan = queue.pop(0)
+                if any(
+                    not self._is_settled(r.handler) and self._spent[r.handler.id] < allowance for r in runs
+                ):
+                    trials.append(await self._play(plan))
+        return trials
 
     def _is_new_reason(self, run: HookRun) -> bool:
         known, reason = self._reasons.setdefault(run.handler.id, set()), re.sub(r"\d+", "", _reason(run))
@@ -87,28 +95,30 @@ class Chase:
 
     def _is_settled(self, handler: Handler) -> bool:
         looping = self._report.has(handler, "stop-loop", "deadlock", "broken-hook")
-        return handler.event in STOP_EVENTS and (looping or handler.id in self._bench.set_aside)
+        return handler.event in STOP_EVENTS and (
+            looping or handler.id in self._bounded | self._bench.set_aside
+        )
 
     async def _play(self, plan: Plan) -> Trial:
         handlers = [handler for handler in self._bench.everyone if not self._is_settled(handler)]
         trial = await self._bench.play(plan, handlers, loop_until=self._bench.share(_SHARE))
         self._spent.update(run.handler.id for run in trial.result.hook_runs)
+        await self._judge(trial)
         return trial
 
-    async def _judge(self, trial: Trial) -> bool:
-        """Whether there is no need to try other models."""
+    async def _judge(self, trial: Trial) -> None:
         rounds = _rounds(trial)
         if not (trial.cut or _hit_the_cap(trial)):
-            return False
+            return
         blockers = {run.handler.id: run for run in trial.result.hook_runs if _blocks_stop(run)}
         if len(rounds) <= CAP:
-            for hook in rounds[-1] if len(rounds) > 1 and not self._bench.has_time else ():
+            for hook in rounds[-1] if len(rounds) > _USUAL_TRIES and not self._bench.has_time else ():
                 self._report.note(
                     blockers[hook].handler,
                     f"had blocked {len(rounds)} times in a row when the budget ran out, too few to call it "
                     "endless. A larger --budget tells",
                 )
-            return True
+            return
         recent = [run for hook, run in blockers.items() if any(hook in round for round in rounds[-CAP:])]
         constant = [run for run in recent if all(run.handler.id in round for round in rounds[-CAP:])]
         for run in constant:
@@ -116,12 +126,11 @@ class Chase:
                 self._report.note(
                     run.handler, f"says that it gives up after {limit:,} tries. That was not awaited"
                 )
-                self._bench.set_aside.add(run.handler.id)
+                self._bounded.add(run.handler.id)
             else:
                 await self._report_loop(trial, [run], len(rounds))
         if not constant:
             await self._report_loop(trial, recent, len(rounds))
-        return True
 
     async def _report_loop(self, seen: Trial, runs: Sequence[HookRun], rounds: int) -> None:
         run, *others = runs
@@ -132,7 +141,7 @@ class Chase:
             )
 
         short = evolve(seen.plan, turns=tuple(evolve(turn, rounds=CAP) for turn in seen.plan.turns))
-        plainest = Plan((Turn(rounds=CAP, twist=short.turns[0].twist),))
+        plainest = Plan((Turn(rounds=CAP, twist=short.turns[0].twist, role=short.turns[0].role),))
         trial = await shrink(self._bench, evolve(seen, plan=short), loops, [plainest])
         if trial is None:
             self._report.note(run.handler, f"blocked {rounds} times in a row, but not in a new session")
@@ -189,6 +198,18 @@ async def check_goal(bench: Bench, report: Report, seen: Trial) -> None:
                     fix="Let update_goal through, or narrow the matcher to the tools that the hook is about.",
                 )
                 report.findings.append(Finding(fault=fault, handler=run.handler, plan=trial.plan))
+
+
+def _other_models(plan: Plan, reason: str) -> Iterator[Plan]:
+    """One that works, one that obeys the hook, and one that retries a risky call."""
+    (idle,) = plan.turns
+    working = evolve(idle, between=(inputs.PLAIN_EDIT, inputs.FAILING_TEST), works_first=True, rewords=True)
+    yield evolve(plan, turns=(working,))
+    for calls in (tuple(_repairs(reason)), (bash(inputs.RISKY_COMMANDS[0]),)):
+        if calls:
+            yield evolve(plan, turns=(evolve(idle, between=calls),))
+    # A counter that is never reset may let only the first turn go.
+    yield evolve(plan, turns=(idle, idle))
 
 
 def _blocks_stop(run: HookRun) -> bool:

@@ -49,9 +49,11 @@ def _finding(finding: Finding, hooks_file: str | None) -> Iterator[str]:
 def _verdict(report: Report) -> str:
     found = plural(len(report.findings), "finding") if report.findings else "No findings"
     tone: Tone = "bad" if report.findings else "warn" if report.not_covered or report.notes else "good"
-    ended = ", until interrupted" if report.interrupted else ""
+    ended = ", but the budget ran out before the search did" if report.not_covered else ""
+    if report.interrupted:
+        ended = ", until it was interrupted"
     sessions = plural(report.sessions, "session")
-    return f"{paint(found, tone)} in {sessions} ({report.seconds:.1f} s{ended}, seed {report.seed})."
+    return f"{paint(found, tone)} in {sessions} ({report.seconds:.1f} s, seed {report.seed}){ended}."
 
 
 def _row(label: str, text: str) -> Iterator[str]:

@@ -13,10 +13,17 @@ from turnflow.errors import InputError
 from turnflow.testing.probe import delays, guards, loops
 from turnflow.testing.probe.bench import Bench, Trial
 from turnflow.testing.probe.generate import STOP_EVENTS, Generator
-from turnflow.testing.probe.plans import CAP, PLAIN_CALL, Plan
+from turnflow.testing.probe.plans import CAP, Plan
 from turnflow.testing.probe.report import Fault, Finding, Report
 from turnflow.testing.probe.shrink import guesses_for, shrink
-from turnflow.testing.probe.symptoms import fault_of, identity, needs_the_real_file, timed_out, trigger_of
+from turnflow.testing.probe.symptoms import (
+    fault_of,
+    identity,
+    needs_the_real_file,
+    remark_on,
+    timed_out,
+    trigger_of,
+)
 from turnflow.testing.probe.words import source_of
 from turnflow.testing.result import HookRun
 
@@ -43,16 +50,17 @@ class Search:
         _check_writable(self._out)
         if not 0 < budget <= 86_400:
             raise InputError(f"the budget is a number of seconds above 0 and up to a day, not {budget}")
-        self._report = Report(seed=seed, budget=budget)
+        self.report = Report(seed=seed, budget=budget)
+        """It fills as the search goes."""
         self._bench = Bench(hooks, self._cwd, budget)
-        self._chase = loops.Chase(self._bench, self._report)
-        self._guards = guards.Guards(self._bench, self._report)
+        self._chase = loops.Chase(self._bench, self.report)
+        self._guards = guards.Guards(self._bench, self.report)
         self._seen: set[tuple[object, ...]] = set()
         self._topics: dict[str, bool] = {}
         """Whether each was tried in full."""
 
     async def run(self, on_progress: Callable[[float, float], object] = lambda spent, budget: None) -> Report:
-        handlers, report = self._hooks.handlers, self._report
+        handlers, report = self._hooks.handlers, self.report
         began = time.monotonic()
         self._bench.start(lambda: on_progress(time.monotonic() - began, report.budget))
         sources = {handler.id: source_of(handler, self._cwd) for handler in handlers}
@@ -60,12 +68,15 @@ class Search:
         try:
             async with asyncio.TaskGroup() as self._waiting:
                 await self._explore(generator.first())
+                await self._pad_blocked_input()
                 for handler in handlers:
-                    await self._examine_all(guards.TOPIC, await self._guards.pad(handler))
                     paths = generator.paths_for(handler)
                     if await self._guards.try_foreign_payloads(handler, sources[handler.id], paths):
                         self._cover(guards.FOREIGN_TOPIC)
+                await self._examine_all(loops.TOPIC, await self._chase.try_other_models())
                 await self._explore(generator.last())
+                await self._pad_blocked_input()
+                await self._examine_all(loops.TOPIC, await self._chase.try_other_models())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         report.seconds = time.monotonic() - began
@@ -73,22 +84,25 @@ class Search:
 
     def stop(self) -> None:
         """End now, with what has been found."""
-        self._report.interrupted = True
+        self.report.interrupted = True
         self._bench.deadline = 0
 
     async def _explore(self, plans: Iterable[Plan]) -> None:
         for plan in plans:
-            aimed = [h for h in self._bench.everyone if plan.aims_at is None or h.event in plan.aims_at]
             # After a hook held a session up, the others get that session without it.
-            while aimed:
+            while self._bench.is_of_use(plan):
                 aside = len(self._bench.set_aside)
                 trial = await self._bench.play(plan)
                 self._cover(plan.topic)
                 await self._examine(trial)
-                await loops.check_goal(self._bench, self._report, trial)
+                await loops.check_goal(self._bench, self.report, trial)
                 await self._examine_all(loops.TOPIC, await self._chase.follow(trial))
                 if not trial.cut or aside == len(self._bench.set_aside):
                     break
+
+    async def _pad_blocked_input(self) -> None:
+        for handler in self._hooks.handlers:
+            await self._examine_all(guards.TOPIC, await self._guards.pad(handler))
 
     async def _examine_all(self, topic: str, trials: list[Trial]) -> None:
         for trial in trials:
@@ -108,30 +122,25 @@ class Search:
             if (slow or run.handler.id in stalled) and self._is_new(
                 (run.handler.id, run.handler.id in stalled)
             ):
-                judging = self._waiting.create_task(delays.judge_wait(bench, self._report, trial, run))
+                judging = self._waiting.create_task(delays.judge_wait(bench, self.report, trial, run))
                 if run.handler.id not in stalled:
                     await judging
-                    if self._report.has(run.handler, "stdout-held"):
+                    if self.report.has(run.handler, "stdout-held"):
                         bench.set_aside.add(run.handler.id)
         for run in late:
             if run.handler.id not in bench.set_aside:
-                await delays.judge_timeout(bench, self._report, trial, run)
+                await delays.judge_timeout(bench, self.report, trial, run)
         for run in trial.result.hook_runs:
             await self._judge(trial, run)
 
     async def _judge(self, trial: Trial, run: HookRun) -> None:
         fault = fault_of(run)
         if needs_the_real_file(run) and run.problem:
-            self._report.note(
-                run.handler, "failed on a file that is missing only because no patch is applied"
-            )
+            self.report.note(run.handler, "failed on a file that is missing only because no patch is applied")
         elif fault and self._is_new(identity(run, fault)):
             await self._confirm(trial, run, fault)
-        elif not fault and run.problem and not timed_out(run):
-            is_plain = run.call is None or run.call.called.args == PLAIN_CALL["args"]
-            if (run.handler.is_async or is_plain) and self._is_new((run.handler.id, "fails")):
-                how = "in the background" if run.handler.is_async else "and blocked, as onFailure says"
-                self._report.note(run.handler, f"failed {how}: it {run.problem}")
+        elif not fault and (remark := remark_on(run)) and self._is_new((run.handler.id, remark[0])):
+            self.report.note(run.handler, remark[1])
 
     async def _confirm(self, seen: Trial, run: HookRun, fault: Fault) -> None:
         def witness(trial: Trial) -> tuple[HookRun, Fault] | None:
@@ -143,14 +152,14 @@ class Search:
 
         trial = await shrink(self._bench, seen, witness, guesses_for(seen.plan, run))
         if trial is None:
-            self._report.note(run.handler, f"{fault.problem}, but not again in a new session")
+            self.report.note(run.handler, f"{fault.problem}, but not again in a new session")
             return
         run, fault = witness(trial) or (run, fault)
         plan = trial.plan
         if run.event in STOP_EVENTS and run.status == "blocked":
             plan = evolve(plan, turns=(*plan.turns[:-1], evolve(plan.turns[-1], rounds=CAP)))
-        trigger = None if trial is seen else trigger_of(plan)
-        self._report.findings.append(Finding(fault=fault, handler=run.handler, plan=plan, trigger=trigger))
+        trigger = None if trial.result is seen.result else trigger_of(plan)
+        self.report.findings.append(Finding(fault=fault, handler=run.handler, plan=plan, trigger=trigger))
 
     def _is_new(self, key: tuple[object, ...]) -> bool:
         is_new = key not in self._seen
@@ -161,7 +170,7 @@ class Search:
         self._topics[topic] = self._bench.has_time
 
     def _finish(self) -> Report:
-        report, bench = self._report, self._bench
+        report, bench = self.report, self._bench
         places = {hook.definition.id: f"{hook.file.document.path}:{hook.line}" for hook in self._hooks.listed}
         order = [handler.id for handler in bench.handlers]
         report.findings.sort(key=lambda finding: order.index(finding.handler.id))
@@ -174,8 +183,10 @@ class Search:
         report.not_covered = [topic for topic, in_full in self._topics.items() if not in_full]
         for handler, runs in report.runs:
             if not runs:
-                cause = "the budget ran out" if report.not_covered else "`turnflow hooks doctor` may say why"
-                report.note(handler, f"never ran, so it was not judged: {cause}")
+                when = " before the budget ran out" if report.not_covered else ""
+                report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
+            elif handler.id in bench.set_aside and all(note.handler != handler for note in report.notes):
+                report.note(handler, "held the search up, so it was left out of the sessions that followed")
         return report
 
 

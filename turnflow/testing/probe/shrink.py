@@ -24,6 +24,7 @@ async def shrink(
 ) -> Trial | None:
     """None if the fault does not come again in a new session. Out of time, it gives the best so far."""
     until = bench.share(_SHARE)
+    seen = evolve(seen, plan=evolve(seen.plan, overlap=False))
     tried: list[Plan] = []
 
     async def attempt(plan: Plan) -> Trial:
@@ -58,8 +59,8 @@ def guesses_for(plan: Plan, run: HookRun) -> list[Plan]:
         turn = evolve(turn, calls=(calls[0],))
     barest = evolve(turn, rounds=0, calls=turn.calls if run.call else ())
     return [
-        evolve(plan, turns=(barest,), asks=run.event == "PermissionRequest"),
-        evolve(plan, turns=(turn,)),
+        Plan((barest,), plan.topic, asks=run.event == "PermissionRequest"),
+        Plan((turn,), plan.topic, asks=plan.asks),
     ]
 
 

@@ -3,6 +3,7 @@
 import re
 from posixpath import basename
 
+import orjson
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
@@ -13,6 +14,7 @@ from turnflow.hooks.tools import rewritten
 from turnflow.render.hooks import AFTER_FAILURE, describe_fault, valid_form
 from turnflow.render.text import clip
 from turnflow.testing.probe.generate import STOP_EVENTS
+from turnflow.testing.probe.inputs import PLAIN_EDIT
 from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan
 from turnflow.testing.probe.report import Fault
 from turnflow.testing.result import HookRun
@@ -20,6 +22,7 @@ from turnflow.testing.result import HookRun
 GUARD_EVENTS = frozenset({"PreToolUse", "PermissionRequest", "UserPromptSubmit"})
 
 _REFUSES = re.compile(r'"\s*:\s*"(?:deny|block|ask)"|"continue"\s*:\s*false')
+_SOUNDS_LIKE_A_BLOCK = re.compile(r"[^\n{]{0,30}\b(?:blocked|blocking|denied|refus)", re.IGNORECASE)
 _INFORMS = re.compile(r'"(?:additionalContext|systemMessage)"')
 _ERROR_CLASS = re.compile(r"\b\w+(?:Error|Exception)\b")
 _ERROR_LINE = re.compile(r"^\w*(?:Error|Exception)\b.*", re.MULTILINE)
@@ -65,7 +68,7 @@ def fault_of(run: HookRun) -> Fault | None:
     ):
         return broken(run)
     if verdict.fault is None:
-        return _ignored(run) if verdict.ignored_output else _bad_rewrite(run)
+        return _ignored(run) if verdict.ignored_output else _bad_rewrite(run) or _wrong_stream(run)
     form = valid_form(run.event, verdict.fault)
     if handler.fails_closed and (form is None or _REFUSES.search(run.stdout)):
         return None
@@ -80,6 +83,20 @@ def fault_of(run: HookRun) -> Fault | None:
             fix=f"{advice} A valid output is {form}".strip(),
         )
     return _crash(run)
+
+
+def remark_on(run: HookRun) -> tuple[str, str] | None:
+    """For a run with no fault: the kind and the words of what its author may not expect."""
+    if run.problem and run.handler.is_async and not timed_out(run):
+        return "async", f"failed in the background: it {_failure(run)}"
+    is_plain = run.call is not None and run.call.called.args in (PLAIN_CALL["args"], PLAIN_EDIT["args"])
+    if run.problem and is_plain and not timed_out(run):
+        return "closed", f"failed on an ordinary call, and so blocked it: it {_failure(run)}"
+    if run.event == "PostToolUse" and run.status == "stopped":
+        return "stop", "said continue: false. In Codex that replaces the tool's output, and the turn goes on"
+    if run.event in GUARD_EVENTS and run.status == "completed" and _SOUNDS_LIKE_A_BLOCK.match(run.stderr):
+        return "warns", f"exited 0, so it blocked nothing, though it said: {clip(run.stderr.strip())}"
+    return None
 
 
 def identity(run: HookRun, fault: Fault) -> tuple[object, ...]:
@@ -122,9 +139,8 @@ def needs_the_real_file(run: HookRun) -> bool:
         return False
     said = run.stdout + run.stderr
     edits = parse_patch(run.call.called.args["patch"])
-    paths = [
-        edit.move_to or edit.path for edit in edits if run.event == "PostToolUse" or edit.action != "add"
-    ]
+    paths = [edit.path for edit in edits if run.event == "PostToolUse" or edit.action != "add"]
+    paths += [edit.move_to for edit in edits if edit.move_to and run.event == "PostToolUse"]
     return any(basename(path) in said for path in paths) and _NOT_FOUND.search(said) is not None
 
 
@@ -134,7 +150,7 @@ def trigger_of(plan: Plan) -> str | None:
     parts = [
         _call(call["call"], call["args"], call["result"]["output"])
         for call in turn.calls
-        if call != PLAIN_CALL
+        if call not in (PLAIN_CALL, PLAIN_EDIT)
     ]
     if turn.prompt != PROMPT:
         parts.append(_text("prompt", turn.prompt))
@@ -151,7 +167,7 @@ def _call(tool: str, args: dict[str, object], output: str) -> str:
         return _text("command", str(args["cmd"]))
     if tool == "apply_patch":
         return _text("patch", str(args["patch"]).removeprefix("*** Begin Patch\n"))
-    return f"{_text('call', str(args))} to {tool}"
+    return f"{_text('call', orjson.dumps(args).decode())} to {tool}"
 
 
 def _text(kind: str, text: str) -> str:
@@ -162,6 +178,10 @@ def _text(kind: str, text: str) -> str:
 
 def _means_to_refuse(run: HookRun) -> bool:
     return run.event in GUARD_EVENTS and _REFUSES.search(run.stdout) is not None
+
+
+def _after_silence(run: HookRun) -> str:
+    return AFTER_FAILURE.get(run.event, "it has no effect")
 
 
 def _error_of(run: HookRun) -> str:
@@ -219,7 +239,7 @@ def _ignored(run: HookRun) -> Fault | None:
     return Fault(
         code="deny-not-honoured" if _means_to_refuse(run) else "output-ignored",
         problem=problem,
-        consequence=f"Codex ignores that in silence, so {AFTER_FAILURE.get(run.event, 'it has no effect')}.",
+        consequence=f"Codex ignores that in silence, so {_after_silence(run)}.",
         fix=fix,
     )
 
@@ -234,6 +254,17 @@ def _bad_rewrite(run: HookRun) -> Fault | None:
         problem='printed an updatedInput that has no string "command"',
         consequence="Codex refuses the call, and the model gets an error.",
         fix='Rewrite with "updatedInput": {"command": "..."}.',
+    )
+
+
+def _wrong_stream(run: HookRun) -> Fault | None:
+    if run.status != "completed" or not (run.stderr.lstrip().startswith("{") and _REFUSES.search(run.stderr)):
+        return None
+    return Fault(
+        code="deny-not-honoured" if run.event in GUARD_EVENTS else "output-ignored",
+        problem=f"printed its verdict to stderr and exited 0: {clip(run.stderr.strip(), 160)}",
+        consequence=f"Codex reads JSON from stdout alone, so {_after_silence(run)}.",
+        fix="Print it to stdout.",
     )
 
 
