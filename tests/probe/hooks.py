@@ -329,6 +329,15 @@ FAULTY = {
             )
         ],
     ),
+    "prompt: logs before its JSON": Faulty(
+        "deny-not-honoured",
+        "as context",
+        [
+            Hook(
+                "UserPromptSubmit", on("AKIA", """echo checking; echo '{"decision":"block","reason":"no"}'""")
+            )
+        ],
+    ),
     "feedback: plain text": Faulty(
         "output-ignored", "additionalContext", [Hook("PostToolUse", "echo 'Lint it.'", matcher="Edit")]
     ),

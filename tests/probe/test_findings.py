@@ -36,6 +36,8 @@ def shows(finding, result):
         return result.blocked == ["update_goal"] * 26
     if finding.code in ("wrong-payload", "guard-bypassed") or "async" in finding.message:
         return result.calls[0].status == "ran"
+    if "as context" in finding.message:
+        return result.ending == "answered" and '"block"' in result.contexts[0]
     if "updatedInput that" in finding.message:
         return result.calls[0].status == "refused"
     return any(run.problem or run.verdict.ignored_output or "deny" in run.stderr for run in runs)
@@ -104,6 +106,7 @@ def test_each_fault_of_several_hooks_is_reported_once(tmp_path):
             "exited 0",
         ),
         (Hook("PostToolUse", """echo '{"continue":false}'""", matcher="Edit"), "the turn goes on"),
+        (*guard(on('"command":"[^"]*rm -rf', BLOCK)), "quotes and backslashes"),
         (Hook("SessionStart", "exit 1", fields={"async": True}), "in the background"),
     ],
 )

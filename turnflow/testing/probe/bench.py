@@ -26,6 +26,8 @@ from turnflow.testing.result import HookRun, Result
 
 _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 0.15
+_SPARE_SECONDS = 1.2
+"""Of the budget, for starting and for killing what still runs."""
 _SLOW_SECONDS = 0.5
 _ASYNC_SECONDS = 1.0
 _KEEP_STATE = ("SessionStart", "SubagentStart", "UserPromptSubmit", "SessionEnd")
@@ -63,8 +65,7 @@ class Bench:
 
     def start(self, tick: Callable[[], object]) -> None:
         """Start the clock. `tick` is called now and then while hooks run."""
-        closing = min(3 * _CLOSING_SECONDS, self.budget / 10)
-        self.deadline = min(self.deadline, self.share(1) - closing)
+        self.deadline = min(self.deadline, self.share(1) - min(_SPARE_SECONDS, self.budget / 6))
         self._tick = tick
 
     @property

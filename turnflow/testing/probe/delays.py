@@ -41,7 +41,7 @@ async def judge_timeout(bench: Bench, report: Report, seen: Trial, run: HookRun)
 async def judge_wait(bench: Bench, report: Report, seen: Trial, run: HookRun) -> None:
     """The hook was slow. Give it all the time that is left, to see what comes of it."""
     handler = run.handler
-    waited = seen.waited.get(handler.id, run.seconds)
+    waited = run.seconds or seen.waited[handler.id]
     for plan in guesses_for(seen.plan, run):
         is_held = await _child_holds_output(bench, plan, handler, waited)
         trial = await bench.play(plan, _with(bench, handler), patient=True)
@@ -55,13 +55,14 @@ async def judge_wait(bench: Bench, report: Report, seen: Trial, run: HookRun) ->
         LARGE_INPUT,
     )
     if is_held and (longest >= NOTICEABLE_SECONDS or trial.cut):
+        bench.set_aside.add(handler.id)
         _add(report, _held(handler), handler, plan)
     elif has_timed_out and not handler.fails_closed:
         _add(report, _timeout(handler), handler, plan)
     elif handler.id in trial.waited and longest >= _HANG_SECONDS and has_no_excuse:
         _add(report, _hang(handler), handler, plan)
     elif handler.id in bench.set_aside:
-        state = "was still running after" if handler.id in trial.waited else "took"
+        state = "was still running after" if trial.cut else "took"
         report.note(
             handler,
             f"{state} {max(longest, waited):.0f} s of its {handler.timeout} s timeout, so it was left out of "
@@ -102,7 +103,7 @@ def _held(handler: Handler) -> Fault:
     return Fault(
         code="stdout-held",
         problem="exits, but leaves a background child that holds its stdout or stderr",
-        consequence=f"Codex waits for that child. After {handler.timeout} s the hook has timed out, "
+        consequence=f"Codex waits for that child. If that takes {handler.timeout} s, the hook has timed out "
         f"and {after_failure(handler)}.",
         fix="Detach the child from both: `child >/dev/null 2>&1 &`.",
     )

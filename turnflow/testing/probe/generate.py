@@ -56,6 +56,7 @@ class Generator:
     def first(self) -> Iterator[Plan]:
         """A little of everything, so that a short budget leaves out no kind of fault."""
         work = (PLAIN_CALL, inputs.PLAIN_EDIT, inputs.FAILING_TEST)
+        yield Plan((Turn(),), ORDINARY, STOP_EVENTS)
         yield Plan((Turn(calls=work),), ORDINARY, asks="PermissionRequest" in self._events)
         yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), _GUARD_EVENTS)
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[:3])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from attrs import evolve
@@ -24,11 +25,9 @@ FOREIGN_TOPIC = "guards written for another agent's payloads"
 
 _READS_FILE_FIELDS = re.compile(r"file_?path|new_string|[.\"']content\b|[.\"']path\b", re.IGNORECASE)
 _READS_SHELL_FIELDS = re.compile(r"exec_command|[\"']shell(?:_command)?[\"']|[.\"']cmd\b")
-_PADDINGS = (
-    (f"{inputs.LARGE // 1000} kB of text", inputs.filler(inputs.LARGE)),
-    ("non-ASCII text", inputs.NON_ASCII),
-    ("quotes and backslashes", inputs.AWKWARD),
-)
+_LARGE = f"{inputs.LARGE // 1000} kB of text"
+_QUOTES = "quotes and backslashes"
+_PADDINGS = {_LARGE: inputs.filler(inputs.LARGE), "non-ASCII text": inputs.NON_ASCII, _QUOTES: inputs.AWKWARD}
 
 
 class _Sample(NamedTuple):
@@ -79,26 +78,32 @@ class Guards:
     async def pad(self, handler: Handler) -> list[Trial]:
         """What the guard blocks with a short note beside it, it must block with any other note."""
         trials: list[Trial] = []
-        for sample in [
-            each for each in self._blocked[handler.id].values() if (handler.id, each) not in self._padded
-        ]:
+        for sample in list(self._blocked[handler.id].values()):
+            if (handler.id, sample) in self._padded:
+                continue
             self._padded.add((handler.id, sample))
-            for name, padding in _PADDINGS:
-                for before in (False, True) if sample.kind != "apply_patch" else (False,):
-                    if self._report.has(handler, "guard-bypassed") or handler.id in self._bench.set_aside:
-                        return trials
-                    # The short one comes last, so that a guard that objects only once is not blamed.
-                    texts = [sample.padded(text, before=before) for text in (padding, "a note")]
-                    plan = sample.plan(texts, asks=handler.event == "PermissionRequest")
-                    trials.append(
-                        await self._bench.play(evolve(plan, aims_at=frozenset({handler.event}), only=handler))
-                    )
-                    if _misses_first(trials[-1], handler) and _misses_first(
-                        await self._bench.play(plan), handler
-                    ):
-                        fault = _bypassed(handler, sample, name)
-                        self._report.findings.append(Finding(fault=fault, handler=handler, plan=plan))
+            for name, before in product(
+                _PADDINGS, (False,) if sample.kind == "apply_patch" else (False, True)
+            ):
+                if self._report.has(handler, "guard-bypassed") or handler.id in self._bench.set_aside:
+                    return trials
+                # The short one comes last, so that a guard that objects only once is not blamed.
+                texts = [sample.padded(text, before=before) for text in (_PADDINGS[name], "a note")]
+                plan = sample.plan(texts, asks=handler.event == "PermissionRequest")
+                alone = evolve(plan, aims_at=frozenset({handler.event}), only=handler)
+                trials.append(await self._bench.play(alone))
+                if _misses_first(trials[-1], handler) and _misses_first(
+                    await self._bench.play(plan), handler
+                ):
+                    self._report_bypass(_bypassed(handler, sample, name), handler, plan, name)
         return trials
+
+    def _report_bypass(self, fault: Fault, handler: Handler, plan: Plan, padding: str) -> None:
+        # No guard follows all of the shell's quoting, and how far to go is its author's choice.
+        if padding == _QUOTES:
+            self._report.note(handler, fault.problem)
+        else:
+            self._report.findings.append(Finding(fault=fault, handler=handler, plan=plan))
 
     async def try_foreign_payloads(self, handler: Handler, source: str, paths: Sequence[str]) -> bool:
         """A guard may be reading fields that Codex does not send. Returns whether its text suggests so."""
@@ -189,7 +194,7 @@ def _bypassed(handler: Handler, sample: _Sample, padding: str) -> Fault:
     blocked = clip(sample.text.removeprefix("*** Begin Patch\n"), 60)
     advice = (
         "Read all of stdin. Under `set -o pipefail`, `echo | grep -q` fails on a large payload."
-        if padding == _PADDINGS[0][0]
+        if padding == _LARGE
         else "Read stdin as UTF-8, with a JSON parser."
     )
     return Fault(

@@ -25,7 +25,7 @@ ROUNDS = 250
 """A hook that blocks this often in a row is taken never to give up."""
 TOPIC = "models that never satisfy a Stop hook, or work between its blocks"
 
-_SHARE = 0.4
+_SHARE = 0.5
 _USUAL_TRIES = 5
 _REASONS_A_HOOK = 2
 _ROUNDS_A_SECOND = 3
@@ -167,7 +167,7 @@ class Chase:
         for repair in (*_repairs(_reason(run)), inputs.PLAIN_EDIT) if guards else ():
             for rounds in (2, CAP):
                 turns = (*plan.turns[:-1], evolve(plan.turns[-1], between=(repair,), rounds=rounds))
-                trial = await self._bench.play(Plan(turns, asks=asks), until=self._bench.share(_SHARE / 2))
+                trial = await self._bench.play(Plan(turns, asks=asks), until=self._bench.share(0.2))
                 tries = [call for call in trial.result.calls if call.called.args == repair["args"]]
                 tries = tries[-rounds:]
                 if len(tries) < 2 or not all(

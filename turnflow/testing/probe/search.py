@@ -117,16 +117,13 @@ class Search:
             run for run in trial.result.hook_runs if timed_out(run) and run.handler.id not in bench.set_aside
         ]
         bench.set_aside |= stalled
-        for run in reversed(trial.result.hook_runs):
-            slow = run.seconds > delays.NOTICEABLE_SECONDS and not (timed_out(run) or run.handler.is_async)
-            if (slow or run.handler.id in stalled) and self._is_new(
-                (run.handler.id, run.handler.id in stalled)
-            ):
-                judging = self._waiting.create_task(delays.judge_wait(bench, self.report, trial, run))
-                if run.handler.id not in stalled:
-                    await judging
-                    if self.report.has(run.handler, "stdout-held"):
-                        bench.set_aside.add(run.handler.id)
+        for run in trial.result.hook_runs:
+            is_stalled = run.handler.id in stalled and run.verdict is None and run.exit_code is None
+            is_slow = run.seconds > delays.NOTICEABLE_SECONDS and not (timed_out(run) or run.handler.is_async)
+            if is_stalled and self._is_new((run.handler.id, "stalled")):
+                self._waiting.create_task(delays.judge_wait(bench, self.report, trial, run))
+            elif is_slow and run.handler.id not in bench.set_aside and self._is_new((run.handler.id, "slow")):
+                await delays.judge_wait(bench, self.report, trial, run)
         for run in late:
             if run.handler.id not in bench.set_aside:
                 await delays.judge_timeout(bench, self.report, trial, run)
@@ -186,7 +183,8 @@ class Search:
                 when = " before the budget ran out" if report.not_covered else ""
                 report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
             elif handler.id in bench.set_aside and all(note.handler != handler for note in report.notes):
-                report.note(handler, "held the search up, so it was left out of the sessions that followed")
+                why = "outlasted the turn" if handler.is_async else "held the search up"
+                report.note(handler, f"{why}, so it was left out of the sessions that followed")
         return report
 
 

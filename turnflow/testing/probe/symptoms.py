@@ -29,6 +29,7 @@ _ERROR_LINE = re.compile(r"^\w*(?:Error|Exception)\b.*", re.MULTILINE)
 _NOT_FOUND = re.compile(
     r"no such file|no files|enoent|not found|not exist|cannot find|can't (?:open|read)", re.I
 )
+_LOG_TO_STDERR = "Send log lines to stderr, so that stdout starts with {."
 _OUTPUT_FIXES = {
     "allow_without_rewrite": "To let a call through, print nothing and exit 0.",
     'decision: "approve"': "To let a call through, print nothing and exit 0.",
@@ -68,7 +69,9 @@ def fault_of(run: HookRun) -> Fault | None:
     ):
         return broken(run)
     if verdict.fault is None:
-        return _ignored(run) if verdict.ignored_output else _bad_rewrite(run) or _wrong_stream(run)
+        if verdict.ignored_output:
+            return _ignored(run)
+        return _bad_rewrite(run) or _wrong_stream(run) or _json_taken_for_context(run)
     form = valid_form(run.event, verdict.fault)
     if handler.fails_closed and (form is None or _REFUSES.search(run.stdout)):
         return None
@@ -230,7 +233,7 @@ def _ignored(run: HookRun) -> Fault | None:
         problem, fix = "printed continue: false", f"Move it to another event: {run.event} cannot stop a turn."
     elif "{" in text and (_REFUSES.search(text) or _INFORMS.search(text)):
         problem = f"printed other text before its JSON: {clip(text, 160)}"
-        fix = "Send log lines to stderr, so that stdout starts with {."
+        fix = _LOG_TO_STDERR
     else:
         problem = f"printed plain text: {clip(text, 160)}"
         block = ", and exit 2 if it is a reason to block" if rules.exit_2_blocks else ""
@@ -265,6 +268,21 @@ def _wrong_stream(run: HookRun) -> Fault | None:
         problem=f"printed its verdict to stderr and exited 0: {clip(run.stderr.strip(), 160)}",
         consequence=f"Codex reads JSON from stdout alone, so {_after_silence(run)}.",
         fix="Print it to stdout.",
+    )
+
+
+def _json_taken_for_context(run: HookRun) -> Fault | None:
+    text = run.stdout.strip()
+    if EVENTS[run.event].plain_text != "context" or text.startswith("{") or "\n{" not in text:
+        return None
+    meant = interpret(run.handler, 0, text[text.index("\n{") :], "")
+    if meant.fault or (meant.status == "completed" and not meant.context):
+        return None
+    return Fault(
+        code="deny-not-honoured" if _means_to_refuse(run) else "output-ignored",
+        problem=f"printed other text before its JSON: {clip(text, 160)}",
+        consequence="Codex obeys none of it, and hands it all to the model as context.",
+        fix=_LOG_TO_STDERR,
     )
 
 
