@@ -33,7 +33,7 @@ def verdict_lines(replay: Replay) -> Iterator[str]:
         yield f"{plural(replay.events, 'event')} before it replayed. What follows cannot be trusted."
     else:
         size = f"{plural(replay.events, 'event')} in {plural(replay.turns, 'turn')}"
-        yield f"{path}: {size}. {_checked(replay)}"
+        yield f"{path}: {size}. {_checked(replay)}{_held(replay)}"
     yield from _invariants(replay)
     if replay.unfinished:
         yield "The log is unfinished: its session is still running, or it crashed."
@@ -49,12 +49,15 @@ def _invariants(replay: Replay) -> Iterator[str]:
         yield paint(_cited(replay, violation, "invariant broken"), "bad")
     for note in replay.notes:
         yield paint(_cited(replay, note, "note"), "warn")
-    found = len(replay.violations or replay.notes)
-    if found == MAX_VIOLATIONS:
-        yield f"Only the first {found} are shown."
-    elif replay.ok and not found:
-        every = len(replay.invariants) == len(INVARIANTS)
-        yield f"All {len(replay.invariants)} invariants{'' if every else ' that it has evidence for'} hold."
+    if len(replay.violations or replay.notes) == MAX_VIOLATIONS:
+        yield f"Only the first {MAX_VIOLATIONS} are shown."
+
+
+def _held(replay: Replay) -> str:
+    if replay.violations or replay.notes:
+        return ""
+    count = len(replay.invariants)
+    return f" All {count} invariants{'' if count == len(INVARIANTS) else ' that apply'} hold."
 
 
 def _cited(replay: Replay, violation: Violation, label: str) -> str:
