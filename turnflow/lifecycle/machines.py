@@ -69,7 +69,8 @@ SESSION = (
     Move(S.CLOSING, on=e.SessionClosed, to=S.CLOSED),
 )
 
-AT_REST = (T.IDLE, T.COMPLETED, T.FAILED, T.DETACHED, T.ABANDONED)
+AT_REST = (T.IDLE, T.COMPLETED, T.FAILED, T.DETACHED)
+"""A turn is abandoned only as its session closes, and the next opening starts idle."""
 IN_FLIGHT = (T.SAMPLING, T.SUMMARIZING)
 AFTER_STEP = (T.RESPONDED, T.TOOLS)
 WAITING = (T.PREPARING, *AFTER_STEP, T.COMPACTING, T.STOP_HOOKS)
@@ -147,7 +148,7 @@ _SEEN = (T.PREPARING, *AFTER_STEP, T.UNKNOWN)
 
 SEEN_TURN = (
     *moves(T, e.Gap, to=T.UNKNOWN),
-    Move(T.UNKNOWN, on=e.TurnStarted, to=T.PREPARING),
+    *moves((T.UNKNOWN, T.ABANDONED), e.TurnStarted, to=T.PREPARING),
     *moves((*AFTER_STEP, T.UNKNOWN), e.PromptAccepted, e.MailDelivered),
     Move(T.UNKNOWN, on=e.PromptRejected, to=T.UNKNOWN),
     *moves((T.RESPONDED, T.UNKNOWN), e.ContextAdded),

@@ -70,6 +70,7 @@ def the_matching_hooks_fire(events):
             case e.SubagentSpawned():
                 types[event.child] = [event.agent_type]
             case e.TurnStarted():
+                ahead = {key: hooks for key, hooks in ahead.items() if key[0] != agent}
                 triggers[agent] = "manual" if type(events[index - 1]) is e.CompactionRequested else "auto"
             case e.StartAnnounced():
                 have_fired(

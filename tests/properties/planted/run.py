@@ -1,0 +1,56 @@
+"""Plants each bug of bugs.toml in a copy of the package, and reports whether the properties catch it.
+
+`python -m tests.properties.planted.run [WORDS]` plants those whose name holds WORDS. Exits 1 on a miss.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[2]
+PROPERTIES = ["tests/properties/test_verdicts.py", "tests/properties/test_lifecycle.py"]
+
+
+def first_failure(copy):
+    """The property that fails in `copy`, if any does."""
+    command = [sys.executable, "-B", "-m", "pytest", "-qx", "--tb=no", "-p", "no:cacheprovider", *PROPERTIES]
+    done = subprocess.run(
+        command, cwd=copy, env=os.environ | {"TURNFLOW_NO_SHRINKING": "1"}, capture_output=True, text=True
+    )
+    failed = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    if done.returncode and not failed:
+        sys.exit(f"pytest could not run:\n{done.stdout}{done.stderr}")
+    return failed[0].partition("::")[2] if failed else None
+
+
+def main(words=""):
+    bugs = [bug for bug in tomllib.loads((HERE / "bugs.toml").read_text())["bug"] if words in bug["name"]]
+    caught = 0
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        for name in ("turnflow", "tests/properties"):
+            shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        if failure := first_failure(copy):
+            sys.exit(f"{failure} fails with no bug planted")
+        for bug in bugs:
+            path = copy / "turnflow" / bug["file"]
+            source = path.read_text()
+            if source.count(bug["right"]) != 1:
+                sys.exit(f"{bug['name']}: {bug['file']} no longer holds the text to replace exactly once")
+            path.write_text(source.replace(bug["right"], bug["wrong"]))
+            failure = first_failure(copy)
+            path.write_text(source)
+            caught += failure is not None
+            print(f"{bug['name']}: {failure or 'MISSED'}", flush=True)
+    print(f"{caught} of {len(bugs)} caught")
+    return caught < len(bugs)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
