@@ -96,6 +96,21 @@ def test_an_async_hook_gets_to_finish(turnflow):
     assert [run.exit_code for run in result.hook_runs] == [1]
 
 
+def test_an_mcp_hook_reaches_the_server_that_the_test_names(turnflow, tmp_path):
+    server = [
+        "env",
+        "SECRET=none",
+        sys.executable,
+        str(Path(__file__).parents[1] / "runtime" / "mcp_server.py"),
+    ]
+    arguments = {"text": "${last_assistant_message}", "active": "${stop_hook_active}"}
+    hooks = {
+        "Stop": {"hooks": [{"type": "mcp_tool", "server": "policy", "tool": "judge", "input": arguments}]}
+    }
+    result = turnflow.turn(hooks=hooks, mcp_servers={"policy": server}, cwd=tmp_path)
+    assert result.continuations == ["once more"]
+
+
 def test_a_scenario_and_a_hooks_file(turnflow, tmp_path):
     (tmp_path / "hooks.json").write_text(json.dumps({"hooks": {"Interrupt": [hook("true")]}}))
     scenario = {"steps": [{"prompt": "Go.", "model": [say("x")], "interrupt": {"at_request": 1}}]}

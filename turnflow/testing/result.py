@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from attrs import define, field
 
+from turnflow.analysis.why import explain
+from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.protocol import HookEvent
 from turnflow.hooks.tools import command_of, hook_names
@@ -13,6 +15,8 @@ from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ToolOutput
 from turnflow.render.hooks import describe_fault
+from turnflow.render.timeline import Timeline
+from turnflow.render.why import render_why
 
 CallStatus = Literal["ran", "blocked", "denied", "refused", "aborted"]
 TurnStatus = Literal["completed", "interrupted", "failed"]
@@ -80,11 +84,7 @@ class HookRun:
     @property
     def never_launched(self) -> bool:
         """It blocked only because its launcher exits 2, as `python3 missing.py` does."""
-        if self.exit_code != 2 or self.status != "blocked":
-            return False
-        from turnflow.analysis.why import Loop
-
-        return Loop(kind="blocked_call", subject=self.stderr.strip(), first_line=0, first_turn=0).is_broken
+        return self.exit_code == 2 and self.status == "blocked" and is_launch_failure(self.stderr.strip())
 
     def __repr__(self) -> str:
         return f"<{self.event} hook {self.command!r}: {self.problem or self.status}>"
@@ -170,15 +170,10 @@ class Result:
 
     @property
     def timeline(self) -> str:
-        from turnflow.render.timeline import Timeline
-
         return "\n".join(Timeline().lines(self.records))
 
     @property
     def why(self) -> str:
-        from turnflow.analysis.why import explain
-        from turnflow.render.why import render_why
-
         return "\n".join(render_why(explain(self.records, self.log), every=len(self.endings) > 1))
 
     def __repr__(self) -> str:

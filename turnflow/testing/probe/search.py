@@ -180,7 +180,7 @@ class Search:
         report.not_covered = [topic for topic, in_full in self._topics.items() if not in_full]
         for handler, runs in report.runs:
             if not runs:
-                when = " before the budget ran out" if report.not_covered else ""
+                when = " before the search ended" if report.not_covered else ""
                 report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
             elif handler.id in bench.set_aside and all(note.handler != handler for note in report.notes):
                 why = "outlasted the turn" if handler.is_async else "held the search up"
