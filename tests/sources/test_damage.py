@@ -114,6 +114,26 @@ def test_long_lines(tmp_path, monkeypatch, pack):
     assert events(path, e.Gap) == [e.Gap(code="long_line")]
 
 
+@pytest.mark.parametrize("filler", ["plain text ", 'é\\"\n😀 and words'])
+def test_huge_line_is_not_parsed_whole(tmp_path, monkeypatch, filler):
+    monkeypatch.setattr("turnflow.sources.reader.HUGE_BYTES", 2**20)
+    reason = f"first {filler * 1_500_000} last"
+    path = save(tmp_path, ROLLOUT[:9], x.stop_block(reason), ROLLOUT[10:])
+    assert (turns(path), problems(path)) == (WHOLE, [])
+    head, tail = events(path, e.StopBlocked)[0].blocks[0].reason.split("…")
+    assert reason.startswith(head) and reason.endswith(tail)
+    assert 100_000 < len(head) + len(tail) < 2 * 2**20
+    assert events(path, e.StopBlocked, detail=True)[0].blocks[0].reason == reason
+
+
+@pytest.mark.parametrize("size", [1, 64, 333])
+def test_lines_may_straddle_blocks(tmp_path, monkeypatch, size):
+    path = save(tmp_path, ROLLOUT, b"junk\n", ROLLOUT[:1])
+    expected = records(path), problems(path)
+    monkeypatch.setattr("turnflow.sources.session.BUFFER_BYTES", size)
+    assert (records(path), problems(path)) == expected
+
+
 def peak_memory(path):
     tracemalloc.start()
     try:
@@ -125,7 +145,9 @@ def peak_memory(path):
         tracemalloc.stop()
 
 
-def test_memory_does_not_grow_with_a_turn(tmp_path):
+def test_memory_does_not_grow_with_a_turn(tmp_path, monkeypatch):
+    monkeypatch.setattr("turnflow.sources.session.BUFFER_BYTES", 2**14)
+
     def one_turn(steps):
         unanswered = ([x.call(f"c{number}"), x.count(1)] for number in range(steps))
         return save(tmp_path, x.opening(), *unanswered)

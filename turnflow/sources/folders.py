@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
-from turnflow import places
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import SessionOpened, TurnStarted
 from turnflow.sources.session import open_session
@@ -15,6 +14,8 @@ _SUFFIXES = (".jsonl", ".jsonl.zst")
 
 def default_folders() -> list[Path]:
     """Those of Codex's, Claude Code's and our own folders that exist."""
+    from turnflow import places
+
     codex = places.codex_home()
     folders = [
         codex / "sessions",

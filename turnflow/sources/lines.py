@@ -9,10 +9,9 @@ from turnflow.errors import InputError
 
 MAX_LINE_BYTES = 256 * 2**20
 _PIECE_BYTES = 4 * 2**20
-BUFFER_BYTES = 2**18
+BUFFER_BYTES = 2**19
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ZSTD_FEED_BYTES = 256  # which can unpack to 8 MiB
-_LF = 10
 
 Follow = Callable[[], bool]
 
@@ -25,33 +24,36 @@ TOO_LONG = Unreadable(b"the line is longer than 256 MiB and was passed over")
 _BROKEN = Unreadable(b"the compressed data is damaged or cut short, so nothing can be read from here on")
 
 
-def read_lines(file: io.BufferedReader, follow: Follow | None = None) -> Iterator[bytes]:
-    """Lines keep their LF. At the end of the file, reading goes on for as long as `follow` returns True."""
+def read_blocks(file: io.BufferedReader, follow: Follow | None = None) -> Iterator[list[bytes]]:
+    """Lines with their LF, as many at a time as are at hand. A long line comes alone.
+
+    At the end of the file, reading goes on for as long as `follow` returns True.
+    """
     try:
-        stream: IO[bytes] = file
+        stream = file
         if file.peek(len(_ZSTD_MAGIC)).startswith(_ZSTD_MAGIC):
             stream, follow = io.BufferedReader(_Unpacked(file), BUFFER_BYTES), None
         read = partial(stream.readline, _PIECE_BYTES)
-        while True:
-            for line in iter(read, b""):
-                if line[-1] == _LF:
-                    yield line
-                    continue
-                line, ended = _complete(line, read, follow)
-                if line:
-                    yield line
+        while (lines := io.BytesIO(stream.read1()).readlines()) or (follow and follow()):
+            begun = lines.pop() if lines and not lines[-1].endswith(b"\n") else None
+            if lines:
+                yield lines
+            if begun:
+                lines, ended = _complete(begun + read(), read, follow)
+                if lines:
+                    yield lines
                 if ended:
                     return
-            if not (follow and follow()):
-                return
     except EOFError:
-        yield _BROKEN
+        yield [_BROKEN]
     except OSError as error:
         raise InputError(f"{file.name}: cannot be read: {error.strerror}") from None
 
 
-def _complete(piece: bytes, read: Callable[[], bytes], follow: Follow | None) -> tuple[bytes, bool]:
+def _complete(piece: bytes, read: Callable[[], bytes], follow: Follow | None) -> tuple[list[bytes], bool]:
     """The line that `piece` begins, and whether the file ends with it."""
+    if piece.endswith(b"\n"):
+        return [piece], False
     from tempfile import SpooledTemporaryFile
 
     # A long line waits on disk until it is known to be within the limit.
@@ -65,11 +67,11 @@ def _complete(piece: bytes, read: Callable[[], bytes], follow: Follow | None) ->
                 break
             piece = read()
         if follow and not piece:
-            return b"", True  # half-written, which is no damage
+            return [], True  # half-written, which is no damage
         if size > spool.tell():
-            return TOO_LONG, not piece
+            return [TOO_LONG], not piece
         spool.seek(0)
-        return spool.read(), not piece
+        return [spool.read()], not piece
 
 
 class _Unpacked(io.RawIOBase):

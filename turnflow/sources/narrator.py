@@ -159,7 +159,9 @@ class Narrator:
             self.finish_step()
         causes = None
         if turn.steps:
-            causes = [Cause(kind="tool_result", seq=call.line, tool=call.name) for call in turn.last_calls]
+            causes = []
+            for call in turn.last_calls:
+                causes.append(Cause(kind="tool_result", seq=call.line, tool=call.name))
             causes += turn.causes
         turn.steps += 1
         turn.causes, turn.last_calls = [], []

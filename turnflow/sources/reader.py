@@ -11,6 +11,7 @@ from turnflow.errors import IllegalMoveError
 from turnflow.lifecycle.events import Gap, Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.state import State
+from turnflow.sources.bulk import HUGE_BYTES, thinned
 from turnflow.sources.lines import TOO_LONG
 from turnflow.sources.narrator import Narrator
 from turnflow.sources.problems import Problems
@@ -51,9 +52,9 @@ class Reader(ABC):
         is_listed = name in self._unknown_types or len(self._unknown_types) < _MAX_UNKNOWN_TYPES
         self._unknown_types[name if is_listed else "(others)"] += 1
 
-    def read(self, lines: Iterable[bytes], state: State) -> Iterator[Record]:
+    def read(self, blocks: Iterable[list[bytes]], state: State) -> Iterator[Record]:
         """`state` is as of the last record yielded."""
-        for records in self._batches(lines):
+        for records in self._batches(blocks):
             for record in records:
                 try:
                     evolve(state, record.event)
@@ -66,21 +67,28 @@ class Reader(ABC):
                     except IllegalMoveError:
                         continue
                 yield record
-            records.clear()
 
-    def _batches(self, lines: Iterable[bytes]) -> Iterator[list[Record]]:
+    def _batches(self, blocks: Iterable[list[bytes]]) -> Iterator[list[Record]]:
+        """One for each block, as the stages run faster on many records at a time than by turns."""
         narrator, take, skim = self.narrator, self.take, self.skim
         ready, unsettled = narrator.ready, narrator.unsettled
-        for narrator.line, line in enumerate(lines, 1):
-            try:
-                narrator.row = row = (len(line) > SKIM_ABOVE_BYTES and skim(line)) or loads(line)
-                take(row)
-            except JSONDecodeError:
-                self._take_damaged(line)
-            except _WRONG_SHAPE:
-                self._refuse_row()
-            if ready and not unsettled:
-                yield ready
+        for lines in blocks:
+            if len(lines[0]) > HUGE_BYTES and not self.detail:
+                lines[0] = thinned(lines[0])
+            batch: list[Record] = []
+            for line in lines:
+                narrator.line += 1
+                try:
+                    narrator.row = row = (len(line) > SKIM_ABOVE_BYTES and skim(line)) or loads(line)
+                    take(row)
+                except JSONDecodeError:
+                    self._take_damaged(line)
+                except _WRONG_SHAPE:
+                    self._refuse_row()
+                if ready and not unsettled:
+                    batch += ready
+                    ready.clear()
+            yield batch
         self.finish()
         yield ready
 

@@ -1,10 +1,8 @@
 """Which program wrote a file, judged by its first records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from os import PathLike
-from typing import Literal
-
-from attrs import frozen
+from typing import Literal, NamedTuple
 
 from turnflow.sources.lines import Unreadable
 from turnflow.sources.problems import NotASessionError
@@ -26,34 +24,29 @@ _CLAUDE_CODE_KEYS = {
 }
 
 
-@frozen
-class Head:
+class Head(NamedTuple):
     program: Program
-    lines: list[bytes]
-    """Those that were taken to find out."""
     row: Row
-    """The one that told."""
+    """The record that told."""
 
 
-def recognise(path: str | PathLike[str], lines: Iterator[bytes]) -> Head:
-    head: list[bytes] = []
+def recognise(path: str | PathLike[str], lines: Iterable[bytes]) -> Head:
     size, blank = 0, True
-    for line in lines:
-        head.append(line)
+    for number, line in enumerate(lines, 1):
         rows, problem = salvage(line)
         for row in rows:
             if program := _program_of(row):
-                return Head(program, head, row)
+                return Head(program, row)
         if line.startswith(_LOG_START):
-            return Head("turnflow", head, {})
+            return Head("turnflow", {})
         blank = blank and not rows and not problem
         size += len(line)
-        if len(head) >= _MAX_LINES or size > _MAX_BYTES:
+        if number >= _MAX_LINES or size > _MAX_BYTES:
             blank = False
             break
     if blank:
         raise NotASessionError(f"{path}: the file is empty")
-    why = f" (line {len(head)}: {head[-1].decode()})" if isinstance(head[-1], Unreadable) else ""
+    why = f" (line {number}: {line.decode()})" if isinstance(line, Unreadable) else ""
     raise NotASessionError(
         f"{path}: not a session file: it holds no turnflow log, Codex rollout or Claude Code transcript{why}"
     )

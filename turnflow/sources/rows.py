@@ -56,7 +56,7 @@ def string(value: Any) -> str:
 
 def count(value: Any) -> int:
     """Zero if it is missing. Raises ValueError for what cannot be a count."""
-    number = int(value or 0)
+    number = value if type(value) is int else int(value or 0)
     if not 0 <= number < _MAX_COUNT:
         raise ValueError(value)
     return number
@@ -72,7 +72,11 @@ def texts(content: Any) -> list[str]:
         return [content]
     if type(content) is not list:
         return []
-    return [part["text"] for part in content if type(part) is dict and type(part.get("text")) is str]
+    found = []
+    for part in content:
+        if type(part) is dict and type(text := part.get("text")) is str:
+            found.append(text)
+    return found
 
 
 def text_of(content: Any) -> str:

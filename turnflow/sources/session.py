@@ -2,32 +2,42 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import IO, TYPE_CHECKING, Self
 
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OBSERVED
 from turnflow.lifecycle.state import State
-from turnflow.sources.lines import BUFFER_BYTES, Follow, read_lines
+from turnflow.sources.lines import BUFFER_BYTES, Follow, read_blocks
 from turnflow.sources.problems import Problem, Problems
-from turnflow.sources.recognise import Program, recognise
+from turnflow.sources.recognise import Head, Program, recognise
 from turnflow.sources.rows import string
 
 if TYPE_CHECKING:
     from turnflow.log.reader import LogReader
     from turnflow.sources.reader import Reader
 
+Advance = Callable[[int], None]
+
 
 class SessionFile:
     """Iterate it once for its records. `state`, `problems` and `unknown_types` keep up with them."""
 
-    def __init__(self, path: Path, file: io.BufferedReader, *, detail: bool, follow: Follow | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        file: io.BufferedReader,
+        *,
+        detail: bool,
+        follow: Follow | None,
+        advance: Advance | None = None,
+    ) -> None:
         self.path = path
         self.unknown_types: Counter[str] = Counter()
         self.origin: str | None = None
@@ -35,21 +45,20 @@ class SessionFile:
         self.log: LogReader | None = None
         self._file = file
         self._problems = Problems()
-        rest = read_lines(file, follow)
-        head = recognise(path, rest)
-        lines = chain(head.lines, rest)
+        blocks = read_blocks(file, follow)
+        head, blocks = _look_ahead(path, _metered(blocks, file, advance) if advance else blocks)
         self.program: Program = head.program
         if self.program == "turnflow":
             from turnflow.log import reader
 
             self.origin = string(head.row.get("origin")) or None
-            self.log = reader.LogReader(path, lines)
+            self.log = reader.LogReader(path, chain.from_iterable(blocks))
             self.state = State(machines=OBSERVED if self.origin == "recording" else DECIDED)
             self._records = self._read_log(self.log)
         else:
             self.state = State(machines=OBSERVED)
             foreign = _reader_of(self.program)(self._problems, self.unknown_types, detail=detail)
-            self._records = foreign.read(lines, self.state)
+            self._records = foreign.read(blocks, self.state)
 
     @property
     def problems(self) -> list[Problem]:
@@ -86,12 +95,17 @@ class SessionFile:
 
 
 def open_session(
-    path: str | PathLike[str], *, detail: bool = False, follow: Follow | None = None
+    path: str | PathLike[str],
+    *,
+    detail: bool = False,
+    follow: Follow | None = None,
+    advance: Advance | None = None,
 ) -> SessionFile:
     """Opens a turnflow log, a Codex rollout or a Claude Code transcript, whatever its name.
 
     `detail` adds tool output and rewrites, at the cost of parsing them. `follow` is called at the end of the
-    file: it waits, and returns whether to read on. Raises InputError, or its subclass NotASessionError.
+    file: it waits, and returns whether to read on. `advance` is told how many more of the file's bytes have
+    been read. Raises InputError, or its subclass NotASessionError.
     """
     with ExitStack() as cleanup:
         try:
@@ -101,9 +115,31 @@ def open_session(
         except OSError as error:
             cause = "it is a folder" if Path(path).is_dir() else error.strerror
             raise InputError(f"{path}: cannot be read: {cause}") from None
-        session = SessionFile(Path(path), cleanup.enter_context(file), detail=detail, follow=follow)
+        session = SessionFile(
+            Path(path), cleanup.enter_context(file), detail=detail, follow=follow, advance=advance
+        )
         cleanup.pop_all()
         return session
+
+
+def _metered(blocks: Iterator[list[bytes]], file: IO[bytes], advance: Advance) -> Iterator[list[bytes]]:
+    told = 0
+    for block in blocks:
+        advance(file.tell() - told)
+        told = file.tell()
+        yield block
+
+
+def _look_ahead(path: Path, blocks: Iterator[list[bytes]]) -> tuple[Head, Iterator[list[bytes]]]:
+    """What kind of file it is, and its blocks from the start again."""
+    taken = []
+
+    def lines() -> Iterator[bytes]:
+        for block in blocks:
+            taken.append(block)
+            yield from block
+
+    return recognise(path, lines()), chain(taken, blocks)
 
 
 def _reader_of(program: Program) -> "type[Reader]":

@@ -8,6 +8,7 @@ from typing import Any
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Usage
 from turnflow.sources.claude.calls import INTERRUPTED, Calls
+from turnflow.sources.claude.failures import failed_run
 from turnflow.sources.claude.queue import NOTICES, Queue
 from turnflow.sources.claude.stops import FEEDBACK
 from turnflow.sources.claude.turns import Turns
@@ -250,6 +251,9 @@ class TranscriptReader(Reader):
                 self._add_context(
                     attachment, string(error.get("blockingError")), string(error.get("command"))
                 )
+            case "hook_non_blocking_error" | "hook_cancelled":
+                for event in failed_run(attachment, narrator.line):
+                    self._tell_of_hook(attachment, event)
             case "hook_stopped_continuation":
                 text = string(attachment.get("message"))
                 stops.ending = e.TurnCompleted(
@@ -264,13 +268,15 @@ class TranscriptReader(Reader):
                     narrator.emit(e.ContextAdded(text=text))
 
     def _add_context(self, attachment: Row, text: str, hook: str = "") -> None:
-        turn, event = self.narrator.turn, string(attachment.get("hookEvent"))
-        call = string(attachment.get("toolUseID")) if "ToolUse" in event else ""
-        context = e.ContextAdded(text=text, hook=hook or None, call=call or None)
-        if turn is None or (event == "SessionStart" and turn.steps and not turn.last_calls):
-            self._turns.put_off(context)
+        call = string(attachment.get("toolUseID")) if "ToolUse" in string(attachment.get("hookEvent")) else ""
+        self._tell_of_hook(attachment, e.ContextAdded(text=text, hook=hook or None, call=call or None))
+
+    def _tell_of_hook(self, attachment: Row, event: e.Event) -> None:
+        turn, is_start = self.narrator.turn, attachment.get("hookEvent") == "SessionStart"
+        if turn is None or (is_start and turn.steps and not turn.last_calls):
+            self._turns.put_off(event)
         else:
-            self.narrator.emit(context)
+            self.narrator.emit(event)
 
     def _queued(self, attachment: Row) -> None:
         narrator, text = self.narrator, text_of(attachment.get("prompt"))

@@ -63,7 +63,7 @@ class Turns:
         if turn is None or (is_new and turn.steps and not turn.last_calls):
             self._wake_up = self._wake_up or (row, text, self._narrator.place)
 
-    def put_off(self, event: e.ContextAdded | e.HistoryCompacted) -> None:
+    def put_off(self, event: e.Event) -> None:
         """It comes between turns, and so belongs to the next."""
         self._early.append(event)
 

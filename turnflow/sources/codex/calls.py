@@ -52,7 +52,8 @@ class Calls:
             if len(self._scripts) >= _MAX_SCRIPTS:
                 self._end_script(self._scripts[0], completed=False)
             self._scripts.append(Script.parse(call, args))
-        self._narrator.open_call(turn, call, *modernise(name, args))
+        name, args = modernise(name, args)
+        self._narrator.open_call(turn, call, name, args)
 
     def answer(self, call: SeenCall, content: Any) -> None:
         if type(content) is dict:
@@ -65,9 +66,9 @@ class Calls:
             return
         if call.name == "spawn_agent":
             self.spawn(outputs.json_object(output).get("agent_id"), call.args)
-        self._finish(
-            call.id, call.name, call.args, outputs.returned(call.id, output) if self._detail else None
-        )
+        if self._detail:
+            self._tell_result(call.id, call.name, call.args, outputs.returned(call.id, output))
+        self._narrator.emit(e.ToolFinished(call=call.id))
 
     def note_item(self, item: Row) -> None:
         """An item that shows a tool at work."""
@@ -76,14 +77,21 @@ class Calls:
             for child in item.get("receiver_thread_ids") or ():
                 self.spawn(child, {"message": item.get("prompt")})
         if not call.startswith("exec-"):
-            self.note_command(call, item.get("command"))
-        elif (run := run_in(item)) and not any(script.claim(run) for script in self._scripts):
+            self._note_command(call, item.get("command"))
+        elif run := run_in(item):
+            for script in self._scripts:
+                if script.claim(run):
+                    return
             if (command := command_of(run.name, run.args)) and command in self._unrecorded:
                 self._unrecorded.remove(command)
             elif self._scripts and len(self._scripts[-1].strays) < LOOK_AHEAD:
                 self._scripts[-1].strays.append(run)
 
-    def note_command(self, call_id: str, argv: Any) -> None:
+    def note_command_end(self, end: Row) -> None:
+        if self._detail:
+            self._note_command(string(end.get("call_id")), end.get("command"))
+
+    def _note_command(self, call_id: str, argv: Any) -> None:
         """What a direct call really ran."""
         turn = self._narrator.turn
         if self._detail and turn and (call := turn.open_calls.get(call_id)):
@@ -108,11 +116,13 @@ class Calls:
             self._end_script(self._scripts[0], completed=False)
 
     def _follow_script(self, call: SeenCall, output: str, content: Any) -> None:
-        cell = str(mapping(call.args).get("cell_id"))
         for script in reversed(self._scripts):
-            if script.call == call.id or script.cell == cell:
+            if script.call == call.id or script.cell == str(mapping(call.args).get("cell_id")):
                 break
         else:
+            return
+        if output.startswith("Script completed"):
+            self._end_script(script, completed=True)
             return
         if running := _RUNNING.match(output):
             script.cell = running[1]
@@ -123,31 +133,30 @@ class Calls:
             before, marker, error = texts(content)[-1].partition(_SCRIPT_ERROR)
             if marker and (not before or type(content) is str):
                 refusal = outputs.refusal_in(error)
-        self._end_script(script, completed=output.startswith("Script completed"), refusal=refusal)
+        self._end_script(script, completed=False, refusal=refusal)
 
     def _end_script(self, script: Script, *, completed: bool, refusal: outputs.Refusal | None = None) -> None:
         self._scripts.remove(script)
         for number, inner in enumerate(script.inner_calls(completed=completed, refusal=refusal), 1):
-            self._tell_inner(inner, f"{script.call}/{number}", script.call)
+            self._tell_inner(inner, inner.run.id if inner.run else f"{script.call}/{number}", script.call)
 
     def _tell_inner(self, inner: InnerCall, call: str, parent: str) -> None:
         emit, run, name, args = self._narrator.emit, inner.run, inner.name, inner.args
-        if run:
-            call, args = run.id, run.args if args is None else args
-        emit(e.ToolCalled(call=call, name=name, args=args, parent=parent), inferred=run is None)
+        if run and args is None:
+            args = run.args
+        emit(e.ToolCalled(call=call, name=name, args=args, parent=parent), run is None)
         if inner.refusal:
             emit(e.ToolBlocked(call=call, reason=inner.refusal.reason))
-        elif run and self._detail:
-            args = self._rewrite(call, name, args, command_of(run.name, run.args))
-            self._finish(
-                call, name, args, e.ToolReturned(call=call, output=run.output, exit_code=run.exit_code)
-            )
         elif not run and self.runs_are_recorded and (command := command_of(name, args)):
             # It is still running, or its branch was not taken, or the script caught a block.
             self._unrecorded.append(command)
             emit(e.ToolAborted(call=call, outcome_unknown=True), inferred=True)
         else:
-            emit(e.ToolFinished(call=call), inferred=run is None)
+            if run and self._detail:
+                args = self._rewrite(call, name, args, command_of(run.name, run.args))
+                result = e.ToolReturned(call=call, output=run.output, exit_code=run.exit_code)
+                self._tell_result(call, name, args, result)
+            emit(e.ToolFinished(call=call), run is None)
 
     def _rewrite(self, call: str, name: str, args: Any, ran: str | None) -> Any:
         if ran is None or command_of(name, args) in (None, ran):
@@ -156,15 +165,14 @@ class Calls:
         self._narrator.emit(e.ToolRewritten(call=call, args=args), inferred=True)
         return args
 
-    def _finish(self, call: str, name: str, args: Any, result: e.ToolReturned | None) -> None:
+    def _tell_result(self, call: str, name: str, args: Any, result: e.ToolReturned) -> None:
         emit = self._narrator.emit
-        if result and (patch := patch_in_shell(name, args)):
+        if patch := patch_in_shell(name, args):
             # Codex hands such a call on to apply_patch, and hooks see both.
             inner = f"{call}/patch"
             emit(e.ToolDelegated(call=call), inferred=True)
             emit(e.ToolCalled(call=inner, name="apply_patch", args=patch, parent=call), inferred=True)
             emit(e.ToolReturned(call=inner, output=result.output, exit_code=result.exit_code))
             emit(e.ToolFinished(call=inner), inferred=True)
-        elif result:
+        else:
             emit(result)
-        emit(e.ToolFinished(call=call))

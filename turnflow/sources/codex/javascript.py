@@ -1,15 +1,19 @@
 """Finds the tool calls in a code-mode script without running it. Only literal arguments can be known."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import orjson
 
-_STRING_OR_COMMENT = re.compile(
-    r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|`(?:[^`\\]++|\\.)*+`?|//[^\n]*+|/\*.*?(?:\*/|\Z)""",
-    re.DOTALL,
+_COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_STRING = "|".join(
+    rf"{quote}[^{ends}\\]*+(?:\\.[^{ends}\\]*+)*+{quote}?"
+    for quote, ends in (('"', '"\n'), ("'", "'\n"), ("`", "`"))
 )
+_CODE_THEN_STRING = re.compile(rf"""((?:[^"'`/]++|{_COMMENT.pattern}|/)*+)({_STRING}|\Z)""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,5})\}|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _INTERPOLATION = re.compile(r"(?<!\\)(?:\\\\)*+\$\{")
@@ -23,22 +27,24 @@ _TOKEN = re.compile(r'"\d++"|[\w.$-]++|\S')
 _MAX_OUTLINE = 20_000
 
 
+class _Template(NamedTuple):
+    tool: str
+    json: str
+    """Its argument, with %s in place of each string."""
+    strings: list[int]
+
+
 def tool_calls(script: str) -> list[tuple[str, Any]]:
     """Each `tools.name(argument)` in the order of the text. An argument that is computed gives None."""
-    strings: list[str] = []
-
-    def set_aside(found: re.Match[str]) -> str:
-        if found[0][0] == "/":
-            return " "
-        strings.append(found[0])
-        return f'"{len(strings) - 1}"'
-
-    outline = _STRING_OR_COMMENT.sub(set_aside, script)
-    return [(name, _fill(template, strings)) for name, template in _templates(outline[:_MAX_OUTLINE])]
+    code, strings = zip(*_CODE_THEN_STRING.findall(script), strict=True)
+    return [(call.tool, _fill(call, strings)) for call in _templates('"'.join(code)[:_MAX_OUTLINE])]
 
 
 @lru_cache(maxsize=256)  # Models write the same few scripts over and over.
-def _templates(outline: str) -> list[tuple[str, list[str | int]]]:
+def _templates(code: str) -> list[_Template]:
+    """`code` has a quotation mark in place of each string."""
+    numbers = count()
+    outline = re.sub('"', lambda _: f'"{next(numbers)}"', _COMMENT.sub(" ", code))
     calls = []
     constants: dict[str, str] = {}
     for found in _CALL_OR_CONSTANT.finditer(outline):
@@ -46,14 +52,14 @@ def _templates(outline: str) -> list[tuple[str, list[str | int]]]:
         if constant:
             constants[constant] = value
         else:
-            calls.append((name, _template(_COMPUTED if argument is None else argument, constants)))
+            calls.append(_template(name, _COMPUTED if argument is None else argument, constants))
     return calls
 
 
-def _template(argument: str, constants: dict[str, str]) -> list[str | int]:
-    """A literal as pieces of JSON, with the number of a string in its place."""
+def _template(tool: str, argument: str, constants: dict[str, str]) -> _Template:
     tokens = _TOKEN.findall(argument) or ["{", "}"]
-    pieces: list[str | int] = []
+    pieces: list[str] = []
+    strings: list[int] = []
     brackets = [""]
     for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
         if token in ("{", "["):
@@ -63,22 +69,24 @@ def _template(argument: str, constants: dict[str, str]) -> list[str | int]:
         elif token == "," and after in ("}", "]", ""):
             continue
         elif brackets[-1] == "{" and before in ("{", ",") and token[0] != '"':
-            pieces.append(f'"{token}"')
+            pieces.append(f'"{token}"'.replace("%", "%%"))
             if after == ":":
                 continue
             pieces.append(":")  # {cmd} is short for {cmd: cmd}
         token = constants.get(token, token)
-        pieces.append(
-            int(token[1:-1]) if len(token) > 2 and token[0] == '"' else f"{token.replace('_', '')} "
-        )
-    return pieces
+        if len(token) > 2 and token[0] == '"':
+            pieces.append("%s")
+            strings.append(int(token[1:-1]))
+        else:
+            pieces.append(token.replace("_", "").replace("%", "%%") + " ")
+    return _Template(tool, "".join(pieces), strings)
 
 
-def _fill(template: list[str | int], strings: list[str]) -> Any:
+def _fill(call: _Template, strings: Sequence[str]) -> Any:
     # Most strings are JSON as they stand.
     for convert in (str, _as_json):
         try:
-            return orjson.loads("".join([convert(strings[p]) if isinstance(p, int) else p for p in template]))
+            return orjson.loads(call.json % tuple(map(convert, map(strings.__getitem__, call.strings))))
         except orjson.JSONDecodeError:
             continue
     return None

@@ -1,9 +1,8 @@
 """The messages that Codex itself puts into the history under the user's or the developer's role."""
 
 import re
-from html import unescape
 
-from attrs import frozen
+from attrs import define
 
 from turnflow.lifecycle.values import Block
 from turnflow.sources.codex.outputs import json_object
@@ -24,7 +23,15 @@ _OBJECTIVE = re.compile(r"<(?:untrusted_)?objective>([^<]*)</")
 _NOTIFICATION = "<subagent_notification>"
 
 
-@frozen
+def _unescape(text: str) -> str:
+    if "&" not in text:
+        return text
+    from html import unescape
+
+    return unescape(text)
+
+
+@define
 class Message:
     place: Place
     parts: list[str]
@@ -49,7 +56,7 @@ class Message:
         found = [tag for part in self.parts if (tag := _HOOK_PROMPT.fullmatch(part))]
         if len(found) < len(self.parts):
             return []
-        return [Block(hook=unescape(tag[1]), reason=unescape(tag[2])) for tag in found]
+        return [Block(hook=_unescape(tag[1]), reason=_unescape(tag[2])) for tag in found]
 
     @property
     def is_goal(self) -> bool:
@@ -58,7 +65,7 @@ class Message:
     @property
     def objective(self) -> str | None:
         found = _OBJECTIVE.search(self.text)
-        return unescape(found[1].strip()) if found else None
+        return _unescape(found[1].strip()) if found else None
 
     @property
     def notifier(self) -> str | None:

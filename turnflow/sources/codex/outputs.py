@@ -1,10 +1,9 @@
 """What a tool's output says about how its call ended."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
-from attrs import frozen
 
 from turnflow.lifecycle import events as e
 from turnflow.sources.rows import mapping
@@ -16,7 +15,7 @@ _NOT_STARTED = r"\w+ failed(?: for `|: CreateProcess)"
 NOTABLE = re.compile(f"{_BLOCKED}|{_ABORTED}|{_REJECTED}|{_NOT_STARTED}|Script (?:failed|running)")
 """How every output starts that is more than a plain result."""
 
-_BLOCK = re.compile(_BLOCKED + r"(.*?)(?:\. (?:Command: (.*)|Tool: (\S+)))?\Z", re.DOTALL)
+_BLOCK = rf"(?s){_BLOCKED}(.*?)(?:\. (?:Command: (.*)|Tool: (\S+)))?\Z"
 _REJECTION = re.compile(r'CreateProcess \{ message: "Rejected\(\\"(.*)\\"\)" \}\Z', re.DOTALL)
 _HEADER = re.compile(
     r"(?:Command: .*?\n)??(?:(?:Chunk ID:|Wall time:?|Original token count:|Total output lines:|Script"
@@ -26,8 +25,7 @@ _HEADER = re.compile(
 _HEADER_LENGTH = 20_000
 
 
-@frozen
-class Refusal:
+class Refusal(NamedTuple):
     """A PreToolUse hook's block. Some versions name the command or the tool."""
 
     reason: str
@@ -37,7 +35,7 @@ class Refusal:
 
 
 def refusal_in(output: str) -> Refusal | None:
-    found = _BLOCK.match(output)
+    found = re.match(_BLOCK, output)
     return Refusal(found[2], found[1] == "Command", found[3], found[4]) if found else None
 
 

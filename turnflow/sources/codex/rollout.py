@@ -6,9 +6,9 @@ from typing import Any
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block, Settings
-from turnflow.sources.codex import skim
 from turnflow.sources.codex.calls import Calls
 from turnflow.sources.codex.messages import Message
+from turnflow.sources.codex.skim import skim
 from turnflow.sources.codex.threads import Thread
 from turnflow.sources.codex.turns import Turns
 from turnflow.sources.codex.vocabulary import PASSED_OVER
@@ -55,9 +55,7 @@ class RolloutReader(Reader):
             "thread_goal_updated": self._goal,
             "error": self._error,
             "entered_review_mode": lambda _: self._turns.started_by("command"),
-            "exec_command_end": lambda end: self._calls.note_command(
-                string(end.get("call_id")), end.get("command")
-            ),
+            "exec_command_end": self._calls.note_command_end,
             "sub_agent_activity": self._calls.note_activity,
             "collab_agent_spawn_end": lambda end: self._calls.spawn(
                 end.get("new_thread_id"), {"message": end.get("prompt")}
@@ -65,7 +63,7 @@ class RolloutReader(Reader):
         }
 
     def skim(self, line: bytes) -> Row | None:
-        return None if self.detail else skim.skim(line)
+        return None if self.detail else skim(line, self.damaged or bool(self.narrator.unsettled))
 
     def take(self, row: Row) -> None:
         payload = row.get("payload")
@@ -237,13 +235,15 @@ class RolloutReader(Reader):
     def _model_item(self, item: Row) -> Step:
         if self._unclaimed:
             self._resolve()
-        turns = self._turns
+        turns, step = self._turns, self.narrator.step
         turns.error = None
-        return turns.steps.current(self.narrator.turn or turns.current())
+        if step is None or turns.steps.sealed:
+            return turns.steps.begin(self.narrator.turn or turns.current())
+        return step
 
     def _call(self, item: Row) -> None:
         self._model_item(item)
-        self._calls.open(self._turns.current(), item)
+        self._calls.open(self.narrator.turn or self._turns.current(), item)
 
     def _tool_search(self, item: Row) -> None:
         if item.get("execution") == "server":
@@ -270,7 +270,9 @@ class RolloutReader(Reader):
     def _token_count(self, event: Row) -> None:
         turns = self._turns
         usage = turns.steps.new_usage(event.get("info"), marks_turns=turns.marked)
-        if usage and self._unclaimed:
+        if usage is None:
+            return
+        if self._unclaimed:
             self._resolve()
-        if usage and (turn := self.narrator.turn):
+        if turn := self.narrator.turn:
             turns.steps.take_count(turn, usage, marks_turns=turns.marked)

@@ -1,6 +1,5 @@
 """The inner calls of a code-mode script: what its text asks for, matched with the records of what ran."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from attrs import Factory, define
@@ -65,8 +64,10 @@ class Script:
 
     @classmethod
     def parse(cls, call: str, source: str) -> "Script":
-        found = tool_calls(source)[:_MAX_SITES]
-        return cls(call, [InnerCall(*modernise(scripted_tool_name(name), args)) for name, args in found])
+        sites = []
+        for name, args in tool_calls(source)[:_MAX_SITES]:
+            sites.append(InnerCall(*modernise(scripted_tool_name(name) if "__" in name else name, args)))
+        return cls(call, sites)
 
     def claim(self, run: Run) -> bool:
         """Takes a run that one of its calls spells out."""
@@ -76,8 +77,10 @@ class Script:
                 return True
         return False
 
-    def inner_calls(self, *, completed: bool, refusal: Refusal | None = None) -> Iterator[InnerCall]:
+    def inner_calls(self, *, completed: bool, refusal: Refusal | None = None) -> list[InnerCall]:
         """In the order of the text. A script that stopped early got only as far as there is evidence."""
+        if completed and not self.strays:
+            return self.sites
         extra = [InnerCall(run.name, run.args, run) for run in self.strays if not self._place(run)]
         if refusal and not self._place_refusal(refusal):
             name = refusal.tool or ("exec_command" if refusal.is_command else "unknown")
@@ -87,8 +90,7 @@ class Script:
             not completed and reached and not (self.sites[reached - 1].run or self.sites[reached - 1].refusal)
         ):
             reached -= 1
-        yield from self.sites[:reached]
-        yield from extra
+        return self.sites[:reached] + extra
 
     def _place(self, run: Run) -> bool:
         """Gives a stray to a computed call. If the tool has none, a hook rewrote a literal one."""

@@ -33,12 +33,9 @@ class Steps:
         self.answered = False
         """The last step's message was more than commentary."""
 
-    def current(self, turn: SeenTurn) -> Step:
-        """The step that a model item belongs to."""
-        step = self._narrator.step
-        if step is None or self.sealed:
-            step = self._last_step = self._narrator.begin_step(turn)
-            self.sealed = self.usage_came_first = self.answered = False
+    def begin(self, turn: SeenTurn) -> Step:
+        step = self._last_step = self._narrator.begin_step(turn)
+        self.sealed = self.usage_came_first = self.answered = False
         return step
 
     def take_record(self, turn: SeenTurn, record: Row) -> None:
@@ -90,8 +87,8 @@ class Steps:
 
     def take_stray_output(self, turn: SeenTurn) -> None:
         """Its call was on a damaged line, which may have been all that the step has shown so far."""
-        if self.lost_line and not self.has_usage_records:
-            self.current(turn)
+        if self.lost_line and not self.has_usage_records and (self.sealed or not self._narrator.step):
+            self.begin(turn)
         self.sealed, self.lost_line = not self.usage_came_first, False
         self._narrator.note_lost_call()
 
@@ -109,8 +106,7 @@ class Steps:
     def _charge(self, turn: SeenTurn, usage: Usage, response: str | None) -> None:
         step = self._narrator.step
         if step is None or step.usage is not None:
-            self.sealed = True
-            step = self.current(turn)
+            step = self.begin(turn)
         step.usage, step.response_id = usage, response
         self.sealed, self.lost_line = True, False
         if step.has_calls:

@@ -1,7 +1,6 @@
 """Whose history a stretch of a rollout is: the thread's own, or a copy of an ancestor's."""
 
 import re
-from hashlib import sha256
 
 from attrs import define
 
@@ -69,6 +68,8 @@ class Thread:
 
     def derive_turn_id(self, prompt: str) -> str:
         """The same in every copy of this history."""
+        from hashlib import sha256
+
         self.lineage = sha256(f"{self.lineage}\n{prompt}".encode()).hexdigest()[:32]
         return self.lineage
 
