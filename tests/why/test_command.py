@@ -136,6 +136,7 @@ def long_chain(turns):
 )
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, make, words):
     monkeypatch.setattr("turnflow.analysis.why.listeners._HELD_IN_MEMORY", 2**16)
+    monkeypatch.setattr("turnflow.sources.session.BUFFER_BYTES", 2**14)
     peaks = []
     with open(os.devnull, "w") as nowhere:
         monkeypatch.setattr(sys, "stdout", nowhere)
@@ -146,6 +147,17 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, make, words):
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
     assert peaks[2] - peaks[1] < 500_000
+
+
+def test_follow_with_json_warns_on_stderr_and_ends_with_one_value(ask, tmp_path, monkeypatch):
+    def interrupt(seconds):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("time.sleep", interrupt)
+    path = three_turns().turn().stop_loop(9).save(tmp_path / "s.jsonl")
+    status, out, err = ask(path, "--follow", "--json")
+    assert (status, out) == ask(path, "--json")[:2]
+    assert "RUNAWAY" in err
 
 
 def test_follow_warns_while_the_loop_is_young(tmp_path):

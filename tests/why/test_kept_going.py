@@ -24,6 +24,21 @@ def test_a_stop_loop_folds_into_one_finding():
     assert len(lines) < 20
 
 
+def test_claude_codes_failed_hooks_are_told():
+    path = recorded("stop-hook-fails-and-times-out", "claude-2.1.358")
+    crash, timeout = (line for line in told(path).splitlines() if line.startswith("  failed  Stop hook `"))
+    assert "exited 1: hook crashed, so the turn ends (once, from line 27)" in crash
+    assert "timed out" in timeout
+    troubles = why(path).turns[0].to_json()["hook_troubles"]
+    assert [trouble["fault"]["code"] for trouble in troubles] == ["exit_code", "timeout"]
+
+
+def test_a_tool_is_shown_apart_from_its_namespace():
+    text = told(recorded("v2-spawn-wait"), every=True)
+    assert "collaboration.spawn_agent" in text
+    assert "collaboration.wait_agent" in text
+
+
 def test_a_broken_launcher_is_no_policy():
     text = told(recorded("stop-hook-script-missing"))
     assert text.startswith("The turn continued 10 times because a Stop hook is broken")

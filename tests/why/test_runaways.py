@@ -20,8 +20,17 @@ def test_a_hook_gets_a_few_tries(runaways, rounds, expected):
 
 def test_a_hook_that_blocked_once_is_not_blamed(tmp_path):
     text = told(Rollout().turn().stop_loop(1).end().save(tmp_path / "s.jsonl"))
-    assert "no runaway" in text
+    assert "  reason  Tests fail. (line 7)" in text.splitlines()
     assert "stop_hook_active" not in text
+
+
+def test_one_block_that_set_off_much_work_shows_its_cost(tmp_path):
+    rollout = Rollout().turn().say().stop_hook()
+    for number in range(8):
+        rollout.call(f"work {number}")
+    text = told(rollout.say().end().save(tmp_path / "s.jsonl"))
+    assert "9,090 tokens, 90% of the turn's tokens" in text
+    assert "no runaway" in text
 
 
 @pytest.mark.parametrize("start", [Rollout.turn, Rollout.goal_turn])

@@ -2,13 +2,21 @@
 and Claude Code's transcripts. It runs nothing and changes nothing."""
 
 import argparse
+import atexit
+import gc
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turnflow.cli.common import add_json_option, positive, print_lines, warn
-from turnflow.errors import InputError
+
+if TYPE_CHECKING:
+    from turnflow.analysis.why import Explanation
+    from turnflow.analysis.why.listeners import Choice
 
 _POLL_SECONDS = 0.2
+_YOUNG_OBJECTS = 20_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,22 +31,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    collect_less()
     from contextlib import closing
 
-    from turnflow.analysis.why import why
     from turnflow.analysis.why.listeners import Choice, JsonSpool
     from turnflow.render.why import choose_turn, render_why
 
-    if args.follow:
-        return _follow(args)
     if not args.json:
-        explanation = why(args.file, listener=Choice(args.turn, every=args.all))
-        warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
-        print_lines(render_why(explanation, args.turn, args.all))
+        explanation = _read(args, Choice(args.turn, every=args.all))
+        print_lines([*([""] if args.follow else []), *render_why(explanation, args.turn, args.all)])
         return 0
     with closing(JsonSpool(args.turn, every=args.all)) as spool:
-        explanation = why(args.file, listener=spool)
-        warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
+        explanation = _read(args, spool)
         if args.turn:
             choose_turn(explanation, args.turn)
         if explanation.found_as_newest:
@@ -48,33 +52,44 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _follow(args: argparse.Namespace) -> int:
+def _read(args: argparse.Namespace, choice: "Choice") -> "Explanation":
+    from turnflow.analysis.why import why
+
+    explanation = _follow(args, choice) if args.follow else why(args.file, listener=choice)
+    warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
+    return explanation
+
+
+def _follow(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     import time
 
     from turnflow.analysis.why.explanation import newest, why
-    from turnflow.render.why import render_why
     from turnflow.render.why.live import Commentary
 
-    if args.json:
-        raise InputError("--follow prints as it goes, so it cannot give the one value of --json")
-    path = args.file or newest()
-    commentary = Commentary(print_lines)
+    def say(lines: Iterable[str]) -> None:
+        # Under --json, stdout is kept for the one value at the end.
+        for line in lines:
+            print(line, file=sys.stderr if args.json else sys.stdout, flush=True)
 
     def wait() -> bool:
         try:
             commentary.catch_up()
-            sys.stdout.flush()
             time.sleep(_POLL_SECONDS)
         except KeyboardInterrupt:
             return False
         return True
 
+    path, commentary = args.file or newest(), Commentary(say, choice)
     warn(f"following {path}; Ctrl-C ends it")
     explanation = why(path, listener=commentary, follow=wait)
     commentary.catch_up()
-    warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
-    print_lines(["", *render_why(explanation)])
-    return 0
+    return explanation
+
+
+def collect_less() -> None:
+    """Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none."""
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
 
 
 def warn_of_damage(path: Path | None, problems: list[tuple[int, str]], count: int) -> None:

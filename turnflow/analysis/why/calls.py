@@ -10,9 +10,11 @@ _WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentO
 _WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
 _TELLING_ARGUMENTS = ("cmd", "command", "file_path", "pattern", "query", "url", "patch", "input")
 _SLEEP = re.compile(r"\s*sleep +[\d.]+[smh]?\s*(?:$|;|&&)")
-_SCRIPT_CALL = re.compile(r"\btools\.(\w+)\(")
-_SCRIPT_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*"((?:[^"\\]|\\.)*)\"""")
-_TYPED_CHARACTERS = re.compile(r"""\bchars["']?\s*:(?!\s*(?:""|''|``))""")
+# A pattern that opens with \b is searched for several times more slowly than one that opens with a word.
+_SCRIPT_CALL = re.compile(r"tools\.(?<!\wtools\.)(\w+)\(")
+_SCRIPT_COMMAND = re.compile(r"""cmd(?<!\wcmd)["']?\s*:\s*"((?:[^"\\]|\\.)*)\"""")
+_TYPED_CHARACTERS = re.compile(r"""chars(?<!\wchars)["']?\s*:(?!\s*(?:""|''|``))""")
+_GLUED_NAMESPACE = re.compile(r"(^| > )(collaboration|codex_app|image_gen|web(?=run$))(?=[a-z])")
 _LONGEST_POLL_SCRIPT = 1000
 _LONGEST_LABEL = 200
 
@@ -27,14 +29,15 @@ def is_poll(tool: str, args: Any) -> bool:
         command = args.get("cmd") or args.get("command")
         if isinstance(command, list) and command:
             command = command[-1]
-        return isinstance(command, str) and _SLEEP.match(command) is not None
+        return isinstance(command, str) and "sleep" in command and _SLEEP.match(command) is not None
     if tool != "exec" or not isinstance(args, str) or len(args) > _LONGEST_POLL_SCRIPT:
         return False
     called = _SCRIPT_CALL.findall(args)
-    if not called or _TYPED_CHARACTERS.search(args):
-        return False
-    command = _SCRIPT_COMMAND.search(args) if len(called) == 1 else None
-    return all(is_poll(inner, {"cmd": command and command[1]}) for inner in called)
+    command = _SCRIPT_COMMAND.search(args) if len(called) == 1 and "sleep" in args else None
+    for inner in called:
+        if not is_poll(inner, {"cmd": command and command[1]}):
+            return False
+    return bool(called) and not _TYPED_CHARACTERS.search(args)
 
 
 def fingerprint(tool: str, args: Any) -> int:
@@ -48,6 +51,11 @@ def fingerprint(tool: str, args: Any) -> int:
         return hash(tool)
 
 
+def shown_name(tool: str) -> str:
+    """Hooks, and so our events, know a tool with its namespace glued on: `collaborationspawn_agent`."""
+    return _GLUED_NAMESPACE.sub(r"\1\2.", tool)
+
+
 def _plain(args: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in sorted(args.items()))
 
@@ -59,8 +67,8 @@ def label(tool: str, args: Any) -> str:
     if isinstance(args, list):
         args = " ".join(word for word in args if isinstance(word, str))
     if not isinstance(args, str) or not args:
-        return tool
+        return shown_name(tool)
     if tool == "exec" and len(called := _SCRIPT_CALL.findall(args)) == 1:
         command = _SCRIPT_COMMAND.search(args)
         return f"{called[0]}: {command[1]}"[:_LONGEST_LABEL] if command else called[0]
-    return f"{tool}: {args[:_LONGEST_LABEL]}"
+    return f"{shown_name(tool)}: {args[:_LONGEST_LABEL]}"

@@ -7,7 +7,6 @@ from typing import Any
 
 from attrs import define, field
 
-from turnflow import places
 from turnflow.analysis.why.loops import Loop, outermost
 from turnflow.analysis.why.tracker import WITHIN_A_TURN, Listener, Tracker
 from turnflow.analysis.why.turn import Turn
@@ -15,7 +14,6 @@ from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources import SessionFile, open_session
-from turnflow.sources.folders import newest_session
 
 
 @define(kw_only=True, repr=False)
@@ -137,6 +135,8 @@ def explain(
 
 
 def newest() -> Path:
+    from turnflow.sources.folders import newest_session
+
     path = newest_session()
     if path is None:
         raise InputError(f"{no_sessions_found()}. Name a session file, or try `turnflow demo`.")
@@ -144,6 +144,8 @@ def newest() -> Path:
 
 
 def no_sessions_found() -> str:
+    from turnflow import places
+
     folders = places.codex_home(), places.claude_home(), places.log_folder()
     return "no session was found in {}, {} or {}".format(*folders)
 

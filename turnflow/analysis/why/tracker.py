@@ -29,6 +29,7 @@ from turnflow.lifecycle.values import Cause
 
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
+_KEPT_TROUBLES = 100
 
 
 class Listener:
@@ -73,6 +74,8 @@ class Tracker:
         self._continued: Record | None = None
         self._calls: dict[str, e.ToolCalled] = {}
         self._inner_calls: dict[str, e.ToolCalled] = {}
+        self._first_inner: dict[str, str] = {}
+        """By script, the first tool that it called."""
         self._blocked: set[str] = set()
         self._unjudged: list[e.ToolCalled] = []
         self._mail: Record | None = None
@@ -238,6 +241,7 @@ class Tracker:
     def call_tool(self, turn: Turn, record: Record, event: e.ToolCalled) -> None:
         if event.parent is not None:
             self._inner_calls[event.call] = event
+            self._first_inner.setdefault(event.parent, event.name)
             return
         turn.tool_calls += 1
         self._calls[event.call] = event
@@ -270,8 +274,7 @@ class Tracker:
         if not (self._calls or self._inner_calls):
             return False
         self._judge_calls()
-        inner = self._inner_calls
-        scripts = {call.parent: call.name for call in reversed(inner.values())} if inner else {}
+        scripts = self._first_inner
         worked = waited = None
         for call in self._calls.values():
             name = f"{call.name} > {scripts[call.call]}" if call.call in scripts else call.name
@@ -286,6 +289,7 @@ class Tracker:
             payer.tokens += tokens
         self._calls.clear()
         self._inner_calls.clear()
+        scripts.clear()
         self._blocked.clear()
         return waited is not None and worked is None
 
@@ -317,8 +321,11 @@ class Tracker:
         self._note_trouble(turn, HookTrouble(event.hook, event.event, None, record.line))
 
     def _note_trouble(self, turn: Turn, trouble: HookTrouble) -> None:
-        known = next((known for known in turn.troubles if known.hook == trouble.hook), None)
-        if known is None:
+        known = next(
+            (known for known in turn.troubles if known.hook == trouble.hook and known.event == trouble.event),
+            None,
+        )
+        if known is None and len(turn.troubles) < _KEPT_TROUBLES:
             turn.troubles += (trouble,)
         (known or trouble).count += 1
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from attrs import define, field
+from attrs import asdict, define, field
 
 from turnflow.analysis.why.loops import Loop
 from turnflow.hooks.protocol import HookEvent
@@ -182,6 +182,16 @@ class HookTrouble:
     line: int
     count: int = 0
 
+    def to_json(self) -> dict[str, Any]:
+        fault = self.fault and asdict(self.fault)
+        return {
+            "hook": self.hook,
+            "event": self.event,
+            "fault": fault,
+            "line": self.line,
+            "count": self.count,
+        }
+
 
 @define(kw_only=True, eq=False)
 class Turn:
@@ -270,6 +280,7 @@ class Turn:
             },
             "cost": self.costs.to_json(),
             "stop_hooks": [_hook_json(loop) for loop in self.loops if loop.kind == "stop_hook"],
+            "hook_troubles": [trouble.to_json() for trouble in self.troubles],
             "subagents": [{"id": child.id, "line": child.line} for child in self.subagents],
         }
 

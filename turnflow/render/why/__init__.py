@@ -8,7 +8,7 @@ from turnflow.analysis.why.links import subagent_file
 from turnflow.analysis.why.loops import SENDING_BACK
 from turnflow.analysis.why.turn import Costs
 from turnflow.errors import InputError
-from turnflow.render.hooks import AFTER_FAILURE, describe_fault, hook_name
+from turnflow.render.hooks import AFTER_FAILURE, describe_fault
 from turnflow.render.text import clip, labelled, paint, plural, safe
 from turnflow.render.why import loops
 from turnflow.render.why.answer import answer, chain_of, leading_loop, looped, own_answer, plain_after
@@ -17,6 +17,7 @@ from turnflow.render.why.words import (
     Rows,
     cost_table,
     excerpt,
+    named_hook,
     paragraphs,
     share_in_words,
     span,
@@ -95,7 +96,8 @@ def _one_turn(
         for loop in shown
     ]
     for loop, block in zip(shown, blocks, strict=True):
-        if loop.tokens and (loop.kind in SENDING_BACK or loop is leading_loop(turn)):
+        is_costed = loop.kind in SENDING_BACK or loop is leading_loop(turn)
+        if loop.tokens and is_costed and not loops.is_one_off(loop):
             part = f", {share_in_words(loop.tokens, whole)} of {whose} tokens" if loop.tokens <= whole else ""
             block.append(("cost", f"{loop.tokens:,} tokens{part}"))
     if (mail := turn.late_mail) and not chain:
@@ -153,7 +155,10 @@ def _fact_rows(explanation: Explanation, turn: Turn) -> Rows:
         rows.append(("tokens", "none were reported"))
     rows += _subagent_rows(explanation, turn)
     for trouble in turn.troubles:
-        hook, place = hook_name(trouble.hook), f"({times(trouble.count)}, from line {trouble.line})"
+        hook, place = (
+            named_hook(trouble.event, trouble.hook),
+            f"({times(trouble.count)}, from line {trouble.line})",
+        )
         if trouble.fault is None:
             rows.append(("skipped", safe(f"{hook} is untrusted or disabled, and did not run {place}")))
         else:
@@ -200,7 +205,8 @@ def _advice(explanation: Explanation, turn: Turn, shown: list[Loop], costs: Cost
     for loop in faulty:
         yield from loops.remedy(loop)
     yield from ending_advice(turn, explanation.opening.program if explanation.opening else "")
-    if "stop_hook" in turn.costs.by_cause and reason_of(turn) == "answered" and not (faulty or turn.troubles):
+    sent_back = any(loop.kind == "stop_hook" and not loops.is_one_off(loop) for loop in shown)
+    if sent_back and reason_of(turn) == "answered" and not (faulty or turn.troubles):
         yield "This is no runaway: the hook sent the model back, and then let the turn end."
     if turn.late_mail:
         yield "To get one answer only, have the model wait for its subagents before it answers."

@@ -3,26 +3,23 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from turnflow.analysis.why import Continuation, Loop, Turn
+from turnflow.analysis.why import Continuation, Listener, Loop, Turn
+from turnflow.analysis.why.calls import shown_name
 from turnflow.analysis.why.listeners import Choice
-from turnflow.hooks.handler import split_hook_id
 from turnflow.lifecycle.values import Cause
-from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural
 from turnflow.render.why import loops
 from turnflow.render.why.ending import how_it_ended
-from turnflow.render.why.words import CAUSE_NAMES, excerpt
+from turnflow.render.why.words import CAUSE_NAMES, excerpt, named_hook
 
 _BACKLOG = 200
 
 
-class Commentary(Choice):
+class Commentary(Listener):
     """Tells of each continuation and each runaway. Of what the file already holds, only the latest."""
 
-    wants_continuations = True
-
-    def __init__(self, say: Callable[[Iterable[str]], None]) -> None:
-        super().__init__()
+    def __init__(self, say: Callable[[Iterable[str]], None], choice: Choice | None = None) -> None:
+        self._choice = choice or Choice()
         self._say = say
         self._backlog: deque[str] | None = deque(maxlen=_BACKLOG)
         self._told = 0
@@ -30,9 +27,12 @@ class Commentary(Choice):
 
     def started(self, turn: Turn) -> None:
         self._tell([started_line(turn)])
+        self._choice.started(turn)
 
     def continued(self, turn: Turn, continuation: Continuation) -> None:
         self._tell([continued_line(turn, continuation)])
+        if self._choice.wants_continuations:
+            self._choice.continued(turn, continuation)
 
     def ran_away(self, turn: Turn, loop: Loop) -> None:
         if any(outer.is_runaway and loops.blocked_inside(outer) is loop for outer in turn.loops):
@@ -44,7 +44,7 @@ class Commentary(Choice):
     def ended(self, turn: Turn) -> bool:
         if turn.status != "unfinished":
             self._tell([ended_line(turn)])
-        return super().ended(turn)
+        return self._choice.ended(turn)
 
     def catch_up(self) -> None:
         """The end of the file is reached, so from here on everything is told at once."""
@@ -93,17 +93,11 @@ def _place(turn: Turn, line: int) -> str:
     return f"line {line}: {subagent}turn {turn.number}"
 
 
-def _stop_hook(hook: str | None) -> str:
-    if hook is None:
-        return "Stop hook"
-    return clip(hook_name(hook), 200) if split_hook_id(hook) else f"Stop hook `{excerpt(hook, 50)}`"
-
-
 def _cause(cause: Cause) -> str:
     words = CAUSE_NAMES[cause.kind]
     if cause.kind == "stop_hook":
-        words = _stop_hook(cause.hook)
+        words = named_hook("Stop", cause.hook)
         words += f": {excerpt(cause.text, 80)}" if cause.text else ""
     elif cause.tool:
-        words += f" from {clip(cause.tool, 40)}"
+        words += f" from {clip(shown_name(cause.tool), 40)}"
     return f"{words} (inferred)" if cause.inferred else words

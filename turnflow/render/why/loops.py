@@ -10,6 +10,7 @@ from turnflow.render.why.words import Rows, excerpt, span, times
 
 _REPEATS_SHOWN = 2
 _SUSPECTS = 3
+_FEW_STEPS = 3
 
 
 def blocked_inside(loop: Loop) -> Loop | None:
@@ -59,9 +60,18 @@ def because(loop: Loop) -> str:
     return f"one {hook} kept blocking it" + (" with the same reason" if _has_one_text(loop) else "")
 
 
+def is_one_off(loop: Loop) -> bool:
+    """A single block by a sound hook that set off little work. It needs few words."""
+    is_small = loop.kind == "blocked_call" or (loop.kind == "stop_hook" and loop.spent.steps <= _FEW_STEPS)
+    return loop.count == 1 and is_small and not loop.is_broken
+
+
 def evidence(loop: Loop, explanation: Explanation, outer: Loop | None) -> Rows:
     """`outer` is the loop that this one lies in."""
     rows = _subject_rows(loop, explanation, outer)
+    if is_one_off(loop):
+        label, text = rows.pop()
+        return [*rows, (label, f"{text} (line {loop.first_line}{', inferred' if loop.inferred else ''})")]
     where = f"{times(loop.count)}, {span('line', loop.first_line, loop.last_line)}"
     if loop.inferred:
         where += " (inferred)"
@@ -114,7 +124,10 @@ def _hook_rows(loop: Loop, cwd: str, outer: Loop | None) -> Rows:
                 for hook in suspects[:_SUSPECTS]
             ),
         ]
-    rows = [("hook", clip(hook_name(loop.hook), 300))]
+    name = clip(hook_name(loop.hook), 300)
+    if loop.command and is_one_off(loop):
+        return [("hook", f"{excerpt(loop.command, 160)} ({name})")]
+    rows = [("hook", name)]
     if loop.command:
         rows.append(("command", excerpt(loop.command, 160)))
     elif command := command_on_disk(loop.hook, cwd):

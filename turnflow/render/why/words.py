@@ -4,7 +4,10 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 
+from turnflow.analysis.why.calls import shown_name
 from turnflow.analysis.why.turn import Cost, Costs
+from turnflow.hooks.handler import split_hook_id
+from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural, safe
 
 Rows = list[tuple[str, str]]
@@ -54,6 +57,13 @@ def excerpt(text: str, width: int = 100) -> str:
     return clip(" ".join(text[: width * 5].split()), width)
 
 
+def named_hook(event: str, hook: str | None) -> str:
+    """`hook` is an id, which names its event, or a command, which does not."""
+    if hook is None:
+        return f"{event} hook"
+    return clip(hook_name(hook), 200) if split_hook_id(hook) else f"{event} hook `{excerpt(hook, 60)}`"
+
+
 def why_command(path: str | PathLike[str] | None, turn: int | None = None) -> str:
     file = "FILE" if path is None else f"./{path}" if str(path).startswith("-") else str(path)
     return f"turnflow why {safe(shlex.quote(file))}" + (f" --turn {turn}" if turn else "")
@@ -84,25 +94,35 @@ def cost_table(costs: Costs, *, cite: bool) -> list[str]:
     """Steps and tokens by cause, with tool results broken down by tool and polling apart."""
     whole = costs.tokens
 
-    def row(name: str, cost: Cost, note: str = "") -> list[str]:
+    def row(name: str, cost: Cost, *remarks: str) -> list[str]:
         tokens = [f"{cost.tokens:,}", share(cost.tokens, whole)] if whole else []
-        notes = [f"line {cost.line}" if cite else "", note, "inferred" if cite and cost.inferred else ""]
+        notes = [f"line {cost.line}" if cite else "", *remarks, "inferred" if cite and cost.inferred else ""]
         return [name, f"{cost.steps:,}", *tokens, "; ".join(filter(None, notes))]
 
     rows = []
     for kind, cost in ranked(costs.by_cause):
         shared = cost.times - cost.steps
         note = f"{times(shared)}{' more' if cost.steps else ''} along with another cause" if shared else ""
-        rows.append(row(CAUSE_NAMES[kind], cost, note))
-        if kind == "tool_result":
-            tools = [(name, cost) for name, cost in ranked(costs.by_tool) if cost.steps]
-            rows += [row(f"  {clip(name, 40)}", cost) for name, cost in tools[:_TOOLS_SHOWN]]
-            if others := [cost for _, cost in tools[_TOOLS_SHOWN:]]:
-                rows.append(row(f"  {plural(len(others), 'other tool')}", _sum(others)))
-            if polls := {name: cost for name, cost in ranked(costs.polling) if cost.steps}:
-                rows.append(row("  polling", _sum(list(polls.values())), clip(", ".join(polls), 60)))
+        parts = _by_tool(costs) if kind == "tool_result" else []
+        if len(parts) == 1 and parts[0][1].steps == cost.steps:
+            name, _, polled = parts.pop()
+            rows.append(row(f"{CAUSE_NAMES[kind]}: {name}", cost, polled, note))
+        else:
+            rows.append(row(CAUSE_NAMES[kind], cost, note))
+        rows += [row(f"  {name}", part, polled) for name, part, polled in parts]
     header = ["cause", "steps", *(["tokens", "share"] if whole else []), "from" if cite else ""]
     return table(header, rows, "<>>><" if whole else "<><")
+
+
+def _by_tool(costs: Costs) -> list[tuple[str, Cost, str]]:
+    """A name, its cost and a remark."""
+    tools = [(name, cost) for name, cost in ranked(costs.by_tool) if cost.steps]
+    parts = [(clip(shown_name(name), 40), cost, "") for name, cost in tools[:_TOOLS_SHOWN]]
+    if others := [cost for _, cost in tools[_TOOLS_SHOWN:]]:
+        parts.append((plural(len(others), "other tool"), _sum(others), ""))
+    if polls := {shown_name(name): cost for name, cost in ranked(costs.polling) if cost.steps}:
+        parts.append(("polling", _sum(list(polls.values())), clip(", ".join(polls), 60)))
+    return parts
 
 
 def ranked(costs: Mapping[str, Cost]) -> list[tuple[str, Cost]]:
