@@ -17,7 +17,9 @@ def opened(monkeypatch):
     """The names of the files that were read. Even a file that was just written is cached."""
     names, real = [], summary.open_session
     monkeypatch.setattr(cache, "SETTLED_NS", -(10**9))
-    monkeypatch.setattr(summary, "open_session", lambda path: names.append(path.name) or real(path))
+    monkeypatch.setattr(
+        summary, "open_session", lambda path, **options: names.append(path.name) or real(path, **options)
+    )
     return names
 
 
@@ -75,6 +77,18 @@ def test_a_damaged_entry_is_ignored(tmp_path, opened, damage):
     entry.write_bytes(damage(entry.read_bytes()))
     assert scan(path).to_json() == expected
     assert len(opened) == 2
+
+
+def test_entries_of_deleted_files_are_dropped(tmp_path, opened):
+    gone, kept, new = (looping(tmp_path / name) for name in ("gone", "kept", "new"))
+    scan([gone, kept])
+    gone.unlink()
+    (entries()[0].parent / "rubbish").write_bytes(b"\xff")
+    scan(new)
+    assert len(entries()) == 2
+    opened.clear()
+    scan([kept, new])
+    assert opened == []
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):

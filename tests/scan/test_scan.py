@@ -114,6 +114,33 @@ def test_default_folders_leave_scripted_runs_out(scratch_home, tmp_path):
     assert [(file.path, file.code) for file in result.skipped] == [(log, "scripted")]
 
 
+def test_a_log_and_the_transcripts_that_its_hooks_saw_count_once(tmp_path):
+    spawn = [{"call": "spawn_agent", "args": {"message": "help"}}, {"call": "wait_agent", "args": {}}]
+    done = [{"say": "done", "tokens": 100}] * 3
+    hooks = {event: [{"command": "true"}] for event in ("Stop", "SubagentStop")}
+    for replies, files in (([*spawn, *done], 2), (done, 1)):
+        log = play(tmp_path, hooks, replies, done)
+        state = log.parent.parent
+        result = scan(state)
+        assert result.to_json()["totals"] == scan(log).to_json()["totals"]
+        assert [session.path for session in result.sessions] == [log]
+        assert [file.code for file in result.skipped] == ["copy"] * files
+        shutil.rmtree(state)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_progress_moves_within_a_file(tmp_path, monkeypatch, jobs):
+    monkeypatch.setattr("turnflow.sources.session.BUFFER_BYTES", 2**14)
+    monkeypatch.setattr("turnflow.analysis.scan.reading.BATCH_BYTES", 1)
+    monkeypatch.setattr("turnflow.analysis.scan.workers._REPORT_SECONDS", 0.001)
+    for name in "ab":
+        busy(5000).save(tmp_path / f"{name}.jsonl")
+    reports = []
+    scan(tmp_path, jobs=jobs, cache=False, progress=lambda done, total: reports.append(done / total))
+    assert (reports, reports[-1]) == (sorted(reports), 1)
+    assert len(set(reports)) > 3
+
+
 def test_since(tmp_path):
     busy(1, "2026-05-20").save(tmp_path / "old.jsonl")
     busy(1, "2026-06-10").save(tmp_path / "new.jsonl")

@@ -2,11 +2,12 @@
 It runs nothing, and changes none of your files."""
 
 import argparse
+import sys
 from datetime import datetime
 from pathlib import Path
 
 from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn
-from turnflow.cli.why import warn_of_damage
+from turnflow.cli.why import collect_less, warn_of_damage
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +30,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    collect_less()
     from turnflow.analysis.scan import scan
     from turnflow.analysis.why.explanation import no_sessions_found
     from turnflow.render.progress import progress_bar
 
     with progress_bar("Scanning") as progress:
         result = scan(
-            args.paths, since=args.since, jobs=args.jobs, cache=not args.no_cache, progress=progress
+            args.paths,
+            since=args.since,
+            jobs=args.jobs,
+            cache=not args.no_cache,
+            progress=progress if sys.stderr.isatty() else None,
         )
     for session in result.sessions:
         warn_of_damage(session.path, session.problems, session.problem_count)

@@ -3,19 +3,23 @@
 import os
 import stat
 from collections.abc import Iterable
-from concurrent.futures import Executor
 from datetime import date, datetime, time
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turnflow.analysis.scan.copies import copied_turns
-from turnflow.analysis.scan.reading import Progress, Reading
+from turnflow.analysis.scan.reading import Reading
 from turnflow.analysis.scan.result import ScanResult
 from turnflow.analysis.scan.summary import Job, Session, Skipped
+from turnflow.analysis.scan.workers import Progress
 from turnflow.analysis.why.explanation import path_text
 from turnflow.analysis.why.turn import moment
 from turnflow.errors import InputError
 from turnflow.sources.folders import default_folders, session_files
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 __all__ = ["ScanResult", "Session", "Skipped", "scan"]
 
@@ -27,7 +31,7 @@ def scan(
     *,
     since: date | None = None,
     jobs: int | None = None,
-    executor: Executor | None = None,
+    executor: "Executor | None" = None,
     cache: bool = True,
     progress: Progress | None = None,
 ) -> ScanResult:
@@ -68,6 +72,8 @@ def scan(
         else:
             skipped.append(Skipped(session.path, "copy", f"its turns are counted in {path_text(owner.path)}"))
     read(in_part)
+    if reading.cache:
+        reading.cache.prune()
     ranked = sorted(
         sessions.values(), key=lambda s: (-s.unasked_tokens, not s.runaway, -s.costs.tokens, s.path)
     )

@@ -1,7 +1,8 @@
 """Keeps each file's summary until the file, or the code that read it, changes.
 
 An entry is sealed with a digest of all that it depends on and of its own content. One that is stale or
-damaged fails the seal, and the file is simply read again.
+damaged fails the seal, and the file is simply read again. An entry has three lines: the file's path in
+hex, the seal and the summary.
 """
 
 import hashlib
@@ -26,6 +27,8 @@ class Cache:
     def __init__(self) -> None:
         self._folder = places.cache_folder() / "scan"
         self._began = time.time_ns()
+        self._asked_for: set[str] = set()
+        self._has_written = False
         root = Path(turnflow.__file__).parent
         sources = sorted(file for part in _CODE for file in (root / part).rglob("*.py"))
         self._code = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()
@@ -33,9 +36,12 @@ class Cache:
         self._converter.register_unstructure_hook(Path, lambda _: "")
 
     def get(self, job: Job, stat: os.stat_result) -> Session | None:
+        name = _name(job)
+        self._asked_for.add(name)
         try:
-            seal, _, body = self._entry(job).read_bytes().partition(b"\n")
-        except OSError:
+            with open(os.path.join(self._folder, name), "rb") as entry:
+                _, seal, body = entry.read().split(b"\n")
+        except (OSError, ValueError):
             return None
         if seal != self._seal(job, stat, body):
             return None
@@ -50,12 +56,18 @@ class Cache:
         with suppress(OSError, orjson.JSONEncodeError):
             body = orjson.dumps(self._converter.unstructure(session))
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(self._entry(job), "wb", opener=places.open_private) as entry:
-                entry.write(self._seal(job, stat, body) + b"\n" + body)
+            with open(self._folder / _name(job), "wb", opener=places.open_private) as entry:
+                entry.write(b"\n".join((_source(job).hex().encode(), self._seal(job, stat, body), body)))
+            self._has_written = True
 
-    def _entry(self, job: Job) -> Path:
-        name = hashlib.sha256(os.fsencode(os.path.abspath(job.path))).hexdigest()[:32]
-        return self._folder / (f"{name}-part" if job.left_out else name)
+    def prune(self) -> None:
+        """Drop the entries of files that are gone. Only a scan that adds to the cache spends time on it."""
+        if not self._has_written:
+            return
+        with suppress(OSError):
+            for name in set(os.listdir(self._folder)) - self._asked_for:
+                if _is_orphan(self._folder / name):
+                    (self._folder / name).unlink(missing_ok=True)
 
     def _seal(self, job: Job, stat: os.stat_result, body: bytes) -> bytes:
         facts = (
@@ -67,3 +79,21 @@ class Cache:
             sorted(job.left_out),
         )
         return hashlib.sha256(ascii(facts).encode() + body).hexdigest().encode()
+
+
+def _source(job: Job) -> bytes:
+    return os.fsencode(os.path.abspath(job.path))
+
+
+def _name(job: Job) -> str:
+    return hashlib.sha256(_source(job)).hexdigest()[:32] + ("-part" if job.left_out else "")
+
+
+def _is_orphan(entry: Path) -> bool:
+    try:
+        with entry.open("rb") as lines:
+            return not os.path.exists(bytes.fromhex(lines.readline().decode()))
+    except ValueError:
+        return True
+    except OSError:
+        return False

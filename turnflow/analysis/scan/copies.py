@@ -9,14 +9,22 @@ def copied_turns(sessions: Sequence[Session]) -> Iterator[tuple[Session, frozens
     """Each session that holds turns of others, the ids of those turns, and one of the others.
 
     A turn counts where it has the most steps, since a copy may have been taken while it ran. Among equals it
-    goes to the session that fell silent first, as a parent does when it is forked, and to its fullest file.
+    goes to the session that fell silent first, as a parent does when it is forked. Of that session's files,
+    our own log comes before a transcript or a rollout, and then the fullest.
     """
     silent: dict[str, str] = {}
     for session in sessions:
         silent[session.id] = max(silent.get(session.id, ""), session.ended or "")
     ordered = sorted(
         sessions,
-        key=lambda s: (bool(s.forked_from or s.parent), silent[s.id], -s.model_steps, -s.turns, s.path),
+        key=lambda s: (
+            bool(s.forked_from or s.parent),
+            silent[s.id],
+            s.program != "turnflow",
+            -s.model_steps,
+            -s.turns,
+            s.path,
+        ),
     )
     owners: dict[str, Session] = {}
     for session in ordered:

@@ -13,6 +13,7 @@ from turnflow.analysis.why.turn import Cost, Costs, Tokens, Turn, cost_of, token
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import SessionOpened
 from turnflow.sources import open_session
+from turnflow.sources.session import Advance
 
 SkipCode = Literal["unreadable", "scripted", "older", "copy"]
 UNNAMED_HOOK = "unnamed"
@@ -135,14 +136,14 @@ def scripted_run(path: Path) -> Skipped:
     return Skipped(path, "scripted", "it is a scripted run, which counts only if it is named")
 
 
-def summarize_all(jobs: Sequence[Job]) -> list[Session | Skipped]:
-    return [_summarize(job) for job in jobs]
+def summarize_all(jobs: Sequence[Job], advance: Advance | None = None) -> list[Session | Skipped]:
+    return [_summarize(job, advance) for job in jobs]
 
 
-def _summarize(job: Job) -> Session | Skipped:
+def _summarize(job: Job, advance: Advance | None) -> Session | Skipped:
     session = Session(path=job.path)
     try:
-        with open_session(job.path) as file:
+        with open_session(job.path, advance=advance) as file:
             session.scripted = file.origin == "scenario"
             if session.scripted and not job.with_scripted:
                 return scripted_run(job.path)
