@@ -73,11 +73,17 @@ class _Rollout:
         return self.row("event_msg", {"type": kind, **fields})
 
     def item(self, kind: str, **fields: object) -> dict:
-        return self.row("response_item", {"type": kind, **fields})
+        if not self.code_mode:
+            return self.row("response_item", {"type": kind, **fields})
+        about = {"internal_chat_message_metadata_passthrough": {"turn_id": self.turn_id}}
+        row = self.row("response_item", {"type": kind, "id": f"item_{self.source.id()}", **fields, **about})
+        place = {"history_sequence": self.ordinal, "sampled_through_sequence": self.ordinal - 1}
+        return {**row, "metadata": {**place, "client_authored": False}}
 
     def shown(self, kind: str, item_id: str, **fields: object) -> dict:
         item = {"type": kind, "id": item_id, **fields}
-        return self.event("item_completed", thread_id=self.thread, turn_id=self.turn_id, item=item)
+        times = {"started_at_ms": 1780000000000, "completed_at_ms": 1780000000001}
+        return self.event("item_completed", thread_id=self.thread, turn_id=self.turn_id, item=item, **times)
 
     def message(self, role: str, text: str, **fields: object) -> dict:
         part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
@@ -133,8 +139,10 @@ class _Rollout:
         usage = dict(zip(self.total, (size, size * 9 // 10, written, size + written), strict=True))
         self.total = {key: self.total[key] + usage[key] for key in usage}
         if self.code_mode:
-            ids = {"thread_id": self.thread, "turn_id": self.turn_id, "response_id": f"resp_{source.id()}"}
-            yield self.row("token_usage_record", {**ids, "usage": usage, "thread_token_usage": self.total})
+            ids = {"thread_id": self.thread, "turn_id": self.turn_id, "session_id": self.thread}
+            ids |= {"root_turn_id": self.turn_id, "response_id": f"resp_{source.id()}", "model": "gpt-5.5"}
+            sums = {"turn_token_usage": self.total, "thread_token_usage": self.total}
+            yield self.row("token_usage_record", {**ids, "usage": usage, **sums})
         for call in calls:
             yield from call
         window = {"used_percent": 12.0, "window_minutes": 300, "resets_at": 1780000000}
@@ -166,6 +174,7 @@ class _Rollout:
         yield self.item("custom_tool_call", status="completed", call_id=call_id, name="exec", input=script)
         if not polls:
             ran = {"command": ["/bin/bash", "-lc", args["cmd"]], "cwd": "file:///home/user/project"}
+            ran |= {"parsed_cmd": [{"type": "unknown", "cmd": args["cmd"]}], "source": "unified_exec_startup"}
             ran |= {"status": "completed", "aggregated_output": output, "exit_code": 0}
             yield self.shown("CommandExecution", f"exec-{source.id()}", **ran)
         parts = ["Script completed\nWall time 0.1 seconds\nOutput:\n", output]
