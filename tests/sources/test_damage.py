@@ -130,7 +130,7 @@ def test_huge_line_is_not_parsed_whole(tmp_path, monkeypatch, filler):
 def test_lines_may_straddle_blocks(tmp_path, monkeypatch, size):
     path = save(tmp_path, ROLLOUT, b"junk\n", ROLLOUT[:1])
     expected = records(path), problems(path)
-    monkeypatch.setattr("turnflow.sources.session.BUFFER_BYTES", size)
+    monkeypatch.setattr("turnflow.sources.lines.BLOCK_BYTES", size)
     assert (records(path), problems(path)) == expected
 
 
@@ -146,7 +146,7 @@ def peak_memory(path):
 
 
 def test_memory_does_not_grow_with_a_turn(tmp_path, monkeypatch):
-    monkeypatch.setattr("turnflow.sources.session.BUFFER_BYTES", 2**14)
+    monkeypatch.setattr("turnflow.sources.lines.BLOCK_BYTES", 2**14)
 
     def one_turn(steps):
         unanswered = ([x.call(f"c{number}"), x.count(1)] for number in range(steps))

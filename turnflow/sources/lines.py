@@ -9,7 +9,7 @@ from turnflow.errors import InputError
 
 MAX_LINE_BYTES = 256 * 2**20
 _PIECE_BYTES = 4 * 2**20
-BUFFER_BYTES = 2**19
+BLOCK_BYTES = 2**20
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ZSTD_FEED_BYTES = 256  # which can unpack to 8 MiB
 
@@ -25,21 +25,25 @@ _BROKEN = Unreadable(b"the compressed data is damaged or cut short, so nothing c
 
 
 def read_blocks(file: io.BufferedReader, follow: Follow | None = None) -> Iterator[list[bytes]]:
-    """Lines with their LF, as many at a time as are at hand. A long line comes alone.
+    """Lines with their LF, as many at a time as are at hand. A very long line comes alone.
 
     At the end of the file, reading goes on for as long as `follow` returns True.
     """
     try:
         stream = file
         if file.peek(len(_ZSTD_MAGIC)).startswith(_ZSTD_MAGIC):
-            stream, follow = io.BufferedReader(_Unpacked(file), BUFFER_BYTES), None
+            stream, follow = io.BufferedReader(_Unpacked(file)), None
         read = partial(stream.readline, _PIECE_BYTES)
-        while (lines := io.BytesIO(stream.read1()).readlines()) or (follow and follow()):
-            begun = lines.pop() if lines and not lines[-1].endswith(b"\n") else None
+        begun = b""
+        while (lines := io.BytesIO(stream.read1(BLOCK_BYTES)).readlines()) or begun or (follow and follow()):
+            if begun:
+                lines[:1] = [begun + b"".join(lines[:1])]
+            begun = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
             if lines:
                 yield lines
-            if begun:
+            elif begun:  # The line is longer than a block, or the file ends in it.
                 lines, ended = _complete(begun + read(), read, follow)
+                begun = b""
                 if lines:
                     yield lines
                 if ended:

@@ -14,7 +14,7 @@ from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OBSERVED
 from turnflow.lifecycle.state import State
-from turnflow.sources.lines import BUFFER_BYTES, Follow, read_blocks
+from turnflow.sources.lines import Follow, read_blocks
 from turnflow.sources.problems import Problem, Problems
 from turnflow.sources.recognise import Head, Program, recognise
 from turnflow.sources.rows import string
@@ -27,7 +27,7 @@ Advance = Callable[[int], None]
 
 
 class SessionFile:
-    """Iterate it once for its records. `state`, `problems` and `unknown_types` keep up with them."""
+    """Iterate it once for its records. `state` keeps step; `problems` and `unknown_types` may be ahead."""
 
     def __init__(
         self,
@@ -54,11 +54,13 @@ class SessionFile:
             self.origin = string(head.row.get("origin")) or None
             self.log = reader.LogReader(path, chain.from_iterable(blocks))
             self.state = State(machines=OBSERVED if self.origin == "recording" else DECIDED)
-            self._records = self._read_log(self.log)
+            self._records = self._ahead = self._read_log(self.log)
         else:
             self.state = State(machines=OBSERVED)
             foreign = _reader_of(self.program)(self._problems, self.unknown_types, detail=detail)
-            self._records = foreign.read(blocks, self.state)
+            stretches = foreign.read(blocks, self.state)
+            self._records = chain.from_iterable(stretches)
+            self._ahead = chain.from_iterable(map(list, stretches))
 
     @property
     def problems(self) -> list[Problem]:
@@ -71,6 +73,10 @@ class SessionFile:
 
     def __iter__(self) -> Iterator[Record]:
         return self._records
+
+    def read_ahead(self) -> Iterator[Record]:
+        """A faster way to iterate, if `state` may run ahead of the records."""
+        return self._ahead
 
     def __enter__(self) -> Self:
         return self
@@ -109,7 +115,7 @@ def open_session(
     """
     with ExitStack() as cleanup:
         try:
-            file: io.BufferedReader = io.BufferedReader(io.FileIO(path), BUFFER_BYTES)
+            file: io.BufferedReader = io.BufferedReader(io.FileIO(path))
         except FileNotFoundError:
             raise InputError(f"{path}: no such file") from None
         except OSError as error:

@@ -86,7 +86,7 @@ def why(
 
 
 def explain_file(file: SessionFile, listener: Listener | None) -> Explanation:
-    explanation = explain(file, file.path, listener=listener)
+    explanation = explain(file.read_ahead(), file.path, listener=listener)
     explanation.problems = [(problem.line, problem.message) for problem in file.problems]
     explanation.problem_count = file.problem_count
     explanation.unknown_types = file.unknown_types

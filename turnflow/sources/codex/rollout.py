@@ -8,7 +8,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block, Settings
 from turnflow.sources.codex.calls import Calls
 from turnflow.sources.codex.messages import Message
-from turnflow.sources.codex.skim import skim
+from turnflow.sources.codex.skim import skim, whole_context
 from turnflow.sources.codex.threads import Thread
 from turnflow.sources.codex.turns import Turns
 from turnflow.sources.codex.vocabulary import PASSED_OVER
@@ -63,7 +63,7 @@ class RolloutReader(Reader):
         }
 
     def skim(self, line: bytes) -> Row | None:
-        return None if self.detail else skim(line, self.damaged or bool(self.narrator.unsettled))
+        return None if self.detail else skim(line)
 
     def take(self, row: Row) -> None:
         payload = row.get("payload")
@@ -128,9 +128,10 @@ class RolloutReader(Reader):
 
     def _turn_context(self, context: Row) -> None:
         self._turns.steps.sealed = True
-        if self.damaged and self.narrator.turn is None and "turn_id" in context:
+        if self.damaged and self.narrator.turn is None and "turn_id" in (context := whole_context(context)):
             self._turns.start(context)  # in place of a lost `task_started`
         if self.narrator.unsettled and type(self.narrator.unsettled[0].event) is e.SessionOpened:
+            context = whole_context(context)
             policy: Any = context.get("approval_policy")
             settings = Settings(
                 approval_policy=policy if policy in ("never", "untrusted") else "on-request",

@@ -25,8 +25,7 @@ _DISPLAY_ITEMS = ("AgentMessage", "Reasoning", "CommandExecution", "FileChange",
 _AFTER_COMMAND = b'],"cwd":"'
 
 
-def skim(line: bytes, needs_context: bool) -> Row | None:
-    """Older versions repeat their instructions in a `turn_context` for each request."""
+def skim(line: bytes) -> Row | None:
     head = _HEAD.match(line[:_HEAD_BYTES].decode("latin-1"))
     if head is None:
         return None
@@ -34,8 +33,11 @@ def skim(line: bytes, needs_context: bool) -> Row | None:
     payload: Row | None = None
     if call and kind in _OUTPUTS and not NOTABLE.match(output):
         payload = {"type": kind, "call_id": call, "output": output}
-    elif (kind or envelope) in _BODILESS or (envelope == "turn_context" and not needs_context):
+    elif (kind or envelope) in _BODILESS:
         payload = {"type": kind}
+    elif envelope == "turn_context":
+        # Older versions repeat their instructions in one for each request. Few are needed.
+        payload = {"line": line}
     elif item in _DISPLAY_ITEMS and not is_inner:
         payload = {"type": kind, "item": {"type": item}}
     elif item != "CommandExecution":
@@ -48,3 +50,10 @@ def skim(line: bytes, needs_context: bool) -> Row | None:
         row: Row = orjson.loads(line[:end] + b"]}}}" if end > 0 else line)
         return row
     return {"timestamp": time, "ordinal": ordinal and int(ordinal), "type": envelope, "payload": payload}
+
+
+def whole_context(payload: Row) -> Row:
+    """A `turn_context`, even if it was skimmed."""
+    line = payload.get("line")
+    whole: Row = orjson.loads(line)["payload"] if type(line) is bytes else payload
+    return whole
