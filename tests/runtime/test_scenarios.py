@@ -140,3 +140,9 @@ def test_async_runs_are_logged_queued_and_cancelled_at_close(tmp_path):
         len(of_type(records, kind)) for kind in (events.HookStarted, events.HookQueued, events.HookCancelled)
     ]
     assert counts == [8, 2, 10]
+
+
+def test_async_hooks_can_be_awaited(tmp_path):
+    hooks = hook_set(("Stop", "sleep 0.2; exit 1", {"is_async": True}))
+    records = run(one_turn("done"), hooks=hooks, cwd=tmp_path, await_async=30).records
+    assert [completed.verdict.status for completed in of_type(records, events.HookCompleted)] == ["failed"]

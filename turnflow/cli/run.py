@@ -7,7 +7,7 @@ import shlex
 import sys
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, print_json, warn
+from turnflow.cli.common import add_json_option, positive, print_json, warn
 from turnflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,6 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--log", metavar="PATH", help="a new file for the log (default: in your state folder)"
     )
     add_json_option(parser)
+    parser.add_argument(
+        "--await-async",
+        type=positive,
+        default=0,
+        metavar="SECONDS",
+        help="after each turn, give async hooks this long to finish; closing the session kills them",
+    )
     parser.add_argument(
         "--execute-tools",
         action="store_true",
@@ -64,6 +71,7 @@ def execute(args: argparse.Namespace) -> int:
         log=args.log,
         execute_tools=args.execute_tools,
         bypass_hook_trust=args.bypass_hook_trust,
+        await_async=args.await_async,
         on_record=None if args.json else show,
     )
     for warning in () if args.json else player.session.hooks.warnings:
@@ -74,6 +82,8 @@ def execute(args: argparse.Namespace) -> int:
     else:
         log = safe(played.log)
         print(f"\nLog: {log}\nTo learn why a turn continued: turnflow why {shlex.quote(log)}")
+        if any(handler.is_async for handler in played.hooks.handlers) and not args.await_async:
+            print("A scripted turn outruns async hooks. To see them finish, pass --await-async SECONDS.")
         if played.hooks.withheld:
             print("Some hooks were withheld, as Codex would withhold them. See `turnflow hooks list`.")
     if played.stopped_early:

@@ -24,17 +24,21 @@ class LogWriter:
         self.torn_tail: Path | None = None
         """Where reopening put an incomplete last batch."""
         self._file = file
+        self._durable = True
         self._checksum = checksum
 
     @classmethod
-    def create(cls, path: Path) -> "LogWriter":
+    def create(cls, path: Path, *, durable: bool = True) -> "LogWriter":
+        """A log that is not `durable` is never synced, which suits one that a test throws away."""
         if os.path.lexists(path):
             raise InputError(f"{path} exists already, and a log is never overwritten. Name a new file.")
         with _writing(path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             writer = cls(path, _lock(path, FileIO(path, "x", opener=open_private)))
-        with writer._or_stop():
-            _sync_folder(path.parent)
+        writer._durable = durable
+        if durable:
+            with writer._or_stop():
+                _sync_folder(path.parent)
         return writer
 
     @classmethod
@@ -72,8 +76,9 @@ class LogWriter:
         return records
 
     def sync(self) -> None:
-        with self._or_stop():
-            os.fsync(self._file.fileno())
+        if self._durable:
+            with self._or_stop():
+                os.fsync(self._file.fileno())
 
     @property
     def closed(self) -> bool:

@@ -15,8 +15,8 @@ from turnflow.errors import TurnflowError
 if TYPE_CHECKING:
     from mcp import ClientSession
 
-# Beyond those that the SDK passes on, as in Codex.
-_INHERITED = ("LANG", "LC_ALL", "TMPDIR", "TZ")
+# As in Codex, a server gets little of the environment. The SDK adds a few harmless variables.
+_INHERITED = ("HOME", "PATH", "LANG", "LC_ALL", "TMPDIR", "TZ")
 
 
 class McpError(TurnflowError):
@@ -37,7 +37,10 @@ class _Connection:
 
 
 class McpServers:
-    def __init__(self, servers: Mapping[str, McpServer], cwd: str) -> None:
+    def __init__(
+        self, servers: Mapping[str, McpServer], cwd: str, env: Mapping[str, str] | None = None
+    ) -> None:
+        self._env = os.environ if env is None else env
         self.servers = servers
         self._cwd = cwd
         self._connections: dict[str, asyncio.Future[_Connection | str]] = {}
@@ -107,12 +110,12 @@ class McpServers:
             import httpx2
             from mcp.client.streamable_http import streamable_http_client
 
-            http = httpx2.AsyncClient(headers=_headers(server), timeout=None)
+            http = httpx2.AsyncClient(headers=_headers(server, self._env), timeout=None)
             await stack.enter_async_context(http)
             return await stack.enter_async_context(streamable_http_client(server.url, http_client=http))
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
-        inherited = {name: os.environ[name] for name in (*_INHERITED, *server.env_vars) if name in os.environ}
+        inherited = {name: self._env[name] for name in (*_INHERITED, *server.env_vars) if name in self._env}
         parameters = StdioServerParameters(
             command=server.command or "",
             args=list(server.args),
@@ -127,18 +130,16 @@ class McpServers:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         server, text = self.servers[name], str(error) or type(error).__name__
-        for secret in (server.url or "", *_headers(server).values(), *server.env.values()):
+        for secret in (server.url or "", *_headers(server, self._env).values(), *server.env.values()):
             if len(secret) >= 6:
                 text = text.replace(secret, "[hidden]").replace(repr(secret)[1:-1], "[hidden]")
         return text
 
 
-def _headers(server: McpServer) -> dict[str, str]:
+def _headers(server: McpServer, env: Mapping[str, str]) -> dict[str, str]:
     headers = dict(server.http_headers)
-    headers |= {
-        header: value for header, name in server.env_http_headers.items() if (value := os.getenv(name))
-    }
-    if token := os.getenv(server.bearer_token_env_var or ""):
+    headers |= {header: value for header, name in server.env_http_headers.items() if (value := env.get(name))}
+    if token := env.get(server.bearer_token_env_var or ""):
         headers["Authorization"] = f"Bearer {token}"
     return headers
 

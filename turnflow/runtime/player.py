@@ -43,12 +43,12 @@ class Played:
 
 def run(scenario: PathLike | Mapping[str, Any] | Scenario, **options: Any) -> Played:
     """Play a scenario to its end. The options are those of `Player`."""
-    player = Player(scenario, **options)
-    if asyncio._get_running_loop() is None:
-        return asyncio.run(player.play())
-    # As in a notebook, whose own loop is running.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, player.play()).result()
+    if asyncio._get_running_loop() is not None:  # as in a notebook or an async test
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(run, scenario, **options).result()
+    # With a factory, the runner leaves the thread's current loop alone.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(Player(scenario, **options).play())
 
 
 class Player:
@@ -62,9 +62,14 @@ class Player:
         execute_tools: bool = False,
         bypass_hook_trust: bool = False,
         on_record: Subscriber | None = None,
-        state_folder: PathLike | None = None,
+        await_async: float = 0,
+        **session_options: Any,
     ) -> None:
-        """Without `hooks`, those that Codex would run in `cwd` are discovered at each opening."""
+        """Without `hooks`, those that Codex would run in `cwd` are discovered at each opening.
+
+        A scripted turn is over in milliseconds; `await_async` gives async hooks that many seconds after it.
+        `session_options` are `Session`'s `env`, `state_folder` and `durable`.
+        """
         self._name = os.fspath(scenario) if isinstance(scenario, str | os.PathLike) else "scenario"
         self._scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
         for index, step in enumerate(self._scenario.steps):
@@ -78,7 +83,8 @@ class Player:
         self._execute = execute_tools
         self._bypass_trust = bypass_hook_trust
         self._on_record = on_record
-        self._state_folder = state_folder
+        self._await_async = await_async
+        self._session_options = session_options
         self._model = ScriptedModel(lambda: [agent for agent in self.session.state.agents if agent])
         self._answers: deque[Answer] = deque()
         self._between_turns: asyncio.Future[Any] | None = None
@@ -122,7 +128,7 @@ class Player:
         elif step.shell is not None:
             await self._unless_stopped(self._run_shell(number, step.shell))
         elif self.session.state.runs:
-            await self._unless_stopped(self.session.settle())
+            await self._unless_stopped(self.session.settle(self._await_async))
 
     async def _unless_stopped(self, work: Any) -> None:
         waiting = self._between_turns = asyncio.ensure_future(work)
@@ -193,8 +199,8 @@ class Player:
             approval_policy=settings.approval_policy,
             max_stop_continuations=settings.max_stop_continuations,
             auto_compact_token_limit=settings.auto_compact_token_limit,
-            state_folder=self._state_folder,
             origin="scenario",
+            **self._session_options,
         )
         session.subscribe(lambda record: self._played.records.append(record))
         if self._on_record:

@@ -29,7 +29,9 @@ _Exit = tuple[int, str, str]
 
 
 class HookRunner:
-    def __init__(self, cwd: str, servers: McpServers) -> None:
+    def __init__(self, cwd: str, servers: McpServers, env: Mapping[str, str] | None = None) -> None:
+        """`env` stands in for the process's environment."""
+        self._env = env
         self._cwd = cwd
         self._servers = servers
 
@@ -70,7 +72,9 @@ class HookRunner:
                 [account_shell(), "-c", handler.shell_line],
                 cwd=self._cwd,
                 timeout=handler.timeout,
-                env={**os.environ, **variables} if variables else None,
+                env={**(os.environ if self._env is None else self._env), **variables}
+                if variables
+                else self._env,
                 stdin=orjson.dumps(stdin),
             )
         except OSError as error:

@@ -4,8 +4,8 @@ import asyncio
 import os
 import tempfile
 import uuid
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
@@ -56,6 +56,8 @@ class Session:
         max_stop_continuations: int | None = 25,
         auto_compact_token_limit: int | None = None,
         state_folder: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        durable: bool = True,
         origin: Literal["agent", "scenario"] = "agent",
     ) -> None:
         if resume and log is None:
@@ -80,7 +82,9 @@ class Session:
             max_stop_continuations=max_stop_continuations,
             review="strict" if strict_review else "on" if reviewer else "off",
         )
-        self._servers = McpServers(self.hooks.mcp_servers, str(self.cwd))
+        self._durable = durable
+        self._servers = McpServers(self.hooks.mcp_servers, str(self.cwd), env)
+        self._runner = HookRunner(str(self.cwd), self._servers, env)
         toolbox = Toolbox(str(self.cwd), self._servers)
         self._parts = Parts(
             model=model,
@@ -119,15 +123,17 @@ class Session:
     async def open(self) -> None:
         if self.state.seq:
             raise InputError("this session was opened before. To go on, make a new one with resume=True.")
-        runner = HookRunner(str(self.cwd), self._servers)
         async with AsyncExitStack() as resources:
-            log = LogWriter.reopen(self.log, self._restore) if self._resume else LogWriter.create(self.log)
+            if self._resume:
+                log = LogWriter.reopen(self.log, self._restore)
+            else:
+                log = LogWriter.create(self.log, durable=self._durable)
             resources.callback(log.close)
             self.torn_tail = log.torn_tail
             record_baselines(self.hooks)
             resources.push_async_callback(self._servers.close)
-            await runner.start_servers(self.hooks.handlers)
-            effects = Effects(self.state, self._parts, runner, self._views)
+            await self._runner.start_servers(self.hooks.handlers)
+            effects = Effects(self.state, self._parts, self._runner, self._views)
             driver = Driver(self.state, log, self._views, effects, self._subscribers)
             resources.push_async_callback(driver.shut_down)
             if not self.state.seq:
@@ -153,10 +159,13 @@ class Session:
         """End the running turn, if there is one."""
         self._interrupt(self.state.main.turn.id)
 
-    async def settle(self) -> None:
-        """Wait for the detached hooks that a turn left running."""
-        runs = self.state.runs
-        await self._driver.until(lambda: all(run.due.mode != "detached" for run in runs.values()))
+    async def settle(self, async_seconds: float = 0) -> None:
+        """Wait for the detached hooks that a turn left running, and this long for async ones."""
+        state = self.state
+        await self._driver.until(lambda: all(run.due.mode != "detached" for run in state.runs.values()))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(async_seconds):
+                await self._driver.until(lambda: not state.async_running)
 
     async def close(self) -> None:
         """Interrupt any turn, kill async hooks, run SessionEnd and close the log."""

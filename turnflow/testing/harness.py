@@ -1,13 +1,9 @@
 """Plays turns through the hooks that a test names, apart from the user's own config, state and home."""
 
-import asyncio
 import os
 import tempfile
-import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +18,11 @@ from turnflow.hooks.protocol import EVENTS
 from turnflow.lifecycle.invariants import check_invariants
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import ApprovalPolicy
-from turnflow.runtime.player import PathLike, Played
+from turnflow.runtime.player import PathLike, run
 from turnflow.runtime.scenario import Scenario
-from turnflow.testing.player import WaitingPlayer, remove_spills
 from turnflow.testing.replies import Reply, say
 from turnflow.testing.result import Result
+from turnflow.testing.spills import remove_spills
 
 Group = dict[str, Any]
 Hooks = PathLike | Mapping[str, str | Group | Sequence[str | Group]]
@@ -38,8 +34,6 @@ _OWN_FOLDERS = (
     *("CODEX_HOME", "CLAUDE_CONFIG_DIR"),
     *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"),
 )
-# Hooks inherit the process's environment, so only one session at a time can have its own.
-_ENVIRONMENT = threading.Lock()
 
 
 def hook(command: str, *, matcher: str | None = None, **fields: Any) -> Group:
@@ -106,26 +100,27 @@ class Harness:
             name: McpServer(name=name, command=command, args=tuple(args))
             for name, (command, *args) in (mcp_servers or {}).items()
         }
-        with _environment({**dict.fromkeys(_OWN_FOLDERS), "HOME": str(home), **(env or {})}):
-            player = WaitingPlayer(
-                self._root / scenario if isinstance(scenario, str | os.PathLike) else scenario,
-                hooks=evolve(self._load(hooks, folder), mcp_servers=servers),
-                cwd=cwd,
-                log=folder / "log.jsonl",
-                state_folder=folder,
-                async_seconds=_ASYNC_SECONDS,
-            )
-            played = _play(player)
+        inherited = {name: value for name, value in os.environ.items() if name not in _OWN_FOLDERS}
+        played = run(
+            self._root / scenario if isinstance(scenario, str | os.PathLike) else scenario,
+            hooks=evolve(self._load(hooks, folder), mcp_servers=servers),
+            cwd=cwd,
+            log=folder / "log.jsonl",
+            state_folder=folder,
+            env={**inherited, "HOME": str(home), **(env or {})},
+            durable=False,
+            await_async=_ASYNC_SECONDS,
+        )
         remove_spills(played.records)
         result = Result(played.records, played.log)
         self.recent.append(result)
         if violations := check_invariants(result.records, extra=invariants):
             raise AssertionError("\n".join(f"invariant violated: {violation}" for violation in violations))
-        for run in () if allow_broken else result.hook_runs:
+        for each in () if allow_broken else result.hook_runs:
             # Or a test that expects a block would pass on a misspelt path.
-            if run.never_launched or run.exit_code in (126, 127):
+            if each.never_launched or each.exit_code in (126, 127):
                 raise AssertionError(
-                    f"the {run.event} hook {run.command!r} is broken in {cwd}: {run.stderr.strip()}\n"
+                    f"the {each.event} hook {each.command!r} is broken in {cwd}: {each.stderr.strip()}\n"
                     "Pass allow_broken=True if that is what this test is about."
                 )
         return result
@@ -155,33 +150,3 @@ def _declared(hooks: Mapping[str, Any]) -> dict[str, list[Group]]:
         groups = [given] if isinstance(given, str | Mapping) else given
         declared[event] = [hook(group) if isinstance(group, str) else dict(group) for group in groups]
     return declared
-
-
-def _play(player: WaitingPlayer) -> Played:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        # With a factory, the runner leaves alone the thread's current loop, which other plugins set.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(player.play())
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(_play, player).result()
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str | None]) -> Iterator[None]:
-    with _ENVIRONMENT:
-        before = {name: os.environ.get(name) for name in variables}
-        try:
-            _set(variables)
-            yield
-        finally:
-            _set(before)
-
-
-def _set(variables: Mapping[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value

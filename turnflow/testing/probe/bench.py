@@ -19,10 +19,11 @@ from turnflow.hooks.output import interpret
 from turnflow.hooks.protocol import payload
 from turnflow.lifecycle import events as e
 from turnflow.runtime.mcp import McpServers
+from turnflow.runtime.player import Player
 from turnflow.runtime.runner import HookRunner
-from turnflow.testing.player import WaitingPlayer, remove_spills
 from turnflow.testing.probe.plans import CAP, Plan
 from turnflow.testing.result import HookRun, Result
+from turnflow.testing.spills import remove_spills
 
 _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 0.15
@@ -115,13 +116,14 @@ class Bench:
         if is_over():
             return Trial(plan, Result(()), cut=True)
         with tempfile.TemporaryDirectory(prefix="turnflow-probe-") as folder:
-            player = WaitingPlayer(
+            player = Player(
                 plan.scenario(),
                 hooks=evolve(self._hooks, handlers=tuple(handlers)),
                 cwd=self.cwd,
                 state_folder=folder,
                 on_record=watch.see,
-                async_seconds=min(_ASYNC_SECONDS, self.patience),
+                durable=False,
+                await_async=min(_ASYNC_SECONDS, self.patience),
             )
             playing = asyncio.ensure_future(player.play())
             try:
@@ -184,7 +186,7 @@ class _Watch:
         return {hook: time.monotonic() - since for hook, since in self._running.values()}
 
 
-async def _end(player: WaitingPlayer, playing: "asyncio.Future[Any]") -> None:
+async def _end(player: Player, playing: "asyncio.Future[Any]") -> None:
     """Interrupt and SessionEnd hooks get a moment each. Returns when no process is left."""
     if not playing.done():
         player.stop()
