@@ -10,6 +10,7 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnflow.analysis.backtest import backtest
+    from turnflow.analysis.doctor import diagnose
     from turnflow.analysis.replay import Replay, replay
     from turnflow.analysis.scan import scan
     from turnflow.analysis.why import why
@@ -24,10 +25,13 @@ if TYPE_CHECKING:
     from turnflow.render.timeline import Timeline
     from turnflow.runtime.player import run
     from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
+    from turnflow.runtime.record import record
     from turnflow.runtime.session import Session
+    from turnflow.testing.probe import probe
 
 _EXPORTS = {
     "analysis.backtest": ("backtest",),
+    "analysis.doctor": ("diagnose",),
     "analysis.replay": ("Replay", "replay"),
     "analysis.scan": ("scan",),
     "analysis.why": ("why",),
@@ -41,7 +45,9 @@ _EXPORTS = {
     "render.timeline": ("Timeline",),
     "runtime.player": ("run",),
     "runtime.protocols": ("Forbidden", "ModelError", "ModelRequest", "Reply", "ToolResult"),
+    "runtime.record": ("record",),
     "runtime.session": ("Session",),
+    "testing.probe": ("probe",),
 }
 
 __all__ = [
@@ -63,9 +69,12 @@ __all__ = [
     "TurnflowError",
     "Usage",
     "backtest",
+    "diagnose",
     "discover",
     "events",
     "load_hooks",
+    "probe",
+    "record",
     "replay",
     "report",
     "rows",

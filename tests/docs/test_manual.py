@@ -31,7 +31,7 @@ def test_generated_parts_are_fresh():
     assert stale == [], "run `make docs`"
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     """A block with a file name is saved. Other `sh` and `python` blocks run, in order."""
     shutil.copytree(ROOT / "rollouts", tmp_path / "rollouts", copy_function=shutil.copyfile)
