@@ -62,6 +62,11 @@ class Lifecycle(RuleBasedStateMachine):
         self.world.work(work)
         self.world.interrupt(whom)
 
+    @rule(work=work_rolls(), whom=rolls)
+    def steer_and_interrupt(self, work, whom):
+        self.prompt_or_steer(work, whom)
+        self.world.interrupt(whom)
+
     @rule(work=work_rolls(), how=rolls)
     def answer_late(self, work, how):
         self.world.work(work)

@@ -16,7 +16,7 @@ from turnflow.testing.strategies import sessions
 
 # Rare moves need luck. These tests go on with further seeds until they have seen all, so that they
 # pass under any version of Hypothesis.
-MAX_SEEDS = 40
+MAX_SEEDS = 80
 
 
 @pytest.mark.parametrize("number", range(4))
