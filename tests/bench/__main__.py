@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import measure, targets
+from tests.bench import measure, scaling, targets
 
 
 def run(benchmarks, heading):
@@ -27,3 +27,4 @@ def run(benchmarks, heading):
 for name in [name for name in os.environ if name.startswith("XDG_")]:
     del os.environ[name]
 run(targets.BENCHMARKS, measure.heading)
+run(scaling.BENCHMARKS, scaling.heading)
