@@ -35,7 +35,7 @@ def test_a_warm_scan_reads_no_session_and_says_the_same(opened):
     cold = scan(RECORDED, jobs=1)
     opened.clear()
     warm = scan(RECORDED, jobs=1)
-    assert set(opened) == {file.path.name for file in cold.skipped}
+    assert set(opened) == {file.path.name for file in cold.skipped if file.code != "other"}
     assert warm.to_json() == cold.to_json()
     assert render_scan(warm) == render_scan(cold)
 

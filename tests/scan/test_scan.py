@@ -165,6 +165,18 @@ def test_nothing_is_skipped_in_silence(ask, tmp_path):
     assert ask(tmp_path / "empty.jsonl")[0] == ask(tmp_path / "missing")[0] == 2
 
 
+def test_a_folders_files_are_found_whatever_their_names_and_through_links(tmp_path):
+    folder = tmp_path / "sessions"
+    busy(1).save(folder / "rollout.jsonl.bak")
+    (folder / "2025").symlink_to(busy(2).save(tmp_path / "other disk/old.jsonl").parent)
+    (folder / "again").symlink_to(folder)
+    (folder / "notes.txt").write_text("Buy milk.")
+    result = scan(folder)
+    assert [session.path.name for session in result.sessions] == ["old.jsonl", "rollout.jsonl.bak"]
+    assert [(file.path.name, file.code) for file in result.skipped] == [("notes.txt", "other")]
+    assert [file.code for file in scan([folder / "notes.txt", folder]).skipped] == ["unreadable"]
+
+
 def test_no_sessions_at_all(ask):
     status, out, err = ask("--json")
     assert (status, json.loads(out)["sessions"]) == (0, [])

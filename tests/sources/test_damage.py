@@ -114,9 +114,9 @@ def test_long_lines(tmp_path, monkeypatch, pack):
     assert events(path, e.Gap) == [e.Gap(code="long_line")]
 
 
-@pytest.mark.parametrize("filler", ["plain text ", 'é\\"\n😀 and words'])
+@pytest.mark.parametrize("filler", ["plain text ", "日本語", 'é\\"\n😀 and words'])
 def test_huge_line_is_not_parsed_whole(tmp_path, monkeypatch, filler):
-    monkeypatch.setattr("turnflow.sources.reader.HUGE_BYTES", 2**20)
+    monkeypatch.setattr("turnflow.sources.bulk.HUGE_BYTES", 2**20)
     reason = f"first {filler * 1_500_000} last"
     path = save(tmp_path, ROLLOUT[:9], x.stop_block(reason), ROLLOUT[10:])
     assert (turns(path), problems(path)) == (WHOLE, [])

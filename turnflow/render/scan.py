@@ -27,6 +27,7 @@ _LEFT_OUT = {
     "scripted": ("scripted run (name it to count it)", "scripted runs (name them to count them)"),
     "older": ("older session", "older sessions"),
     "copy": ("copy of another file's turns", "copies of other files' turns"),
+    "other": ("file of another kind", "files of other kinds"),
 }
 
 

@@ -5,11 +5,14 @@ import re
 HUGE_BYTES = 32 * 2**20
 _KEPT_AT_EACH_END = 2**19
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
-# After six plain characters no escape and no UTF-8 sequence is open.
-_SAFE_PLACE = rb"[ -\[\]-~]{6}"
+# Where nothing is open: after six plain characters, or at the start of a UTF-8 sequence or of an escape.
+_SAFE_PLACE = rb"[ -\[\]-~]{6}|(?=[\xc2-\xf4])|[^\\](?=\\(?!u[dD][c-fC-F]))"
 
 
 def thinned(line: bytes) -> bytes:
+    if len(line) <= HUGE_BYTES:
+        return line
+
     def thin(string: re.Match[bytes]) -> bytes:
         start, end = string.span()
         if end - start > 4 * _KEPT_AT_EACH_END:

@@ -1,15 +1,19 @@
 """Finds session files."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import SessionOpened, TurnStarted
+from turnflow.sources.lines import ZSTD_MAGIC
 from turnflow.sources.session import open_session
 
 _SUFFIXES = (".jsonl", ".jsonl.zst")
+_FIRST_KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{ ?"(?:(?:timestamp|parentUuid|type|id)":|seq": ?1,)')
+_FIRST_BYTES = 64
 
 
 def default_folders() -> list[Path]:
@@ -27,19 +31,41 @@ def default_folders() -> list[Path]:
 
 
 def session_files(paths: Iterable[str | PathLike[str]]) -> Iterator[Path]:
-    """Each named file, and the files under each named folder that may be sessions, sorted by name.
+    """Each named file, and the files under each named folder that are named like sessions."""
+    return (path for path, is_likely in all_files(paths) if is_likely)
 
-    A folder that cannot be listed is yielded itself, so that opening it says why.
+
+def all_files(paths: Iterable[str | PathLike[str]]) -> Iterator[tuple[Path, bool]]:
+    """Each file, sorted by name, and whether it was named or is named like a session.
+
+    Links are followed. A folder that cannot be listed is yielded itself, so that opening it says why.
     """
     for path in map(Path, paths):
         if not path.is_dir():
-            yield path
+            yield path, True
             continue
         refusals: list[OSError] = []
-        for folder, subfolders, names in os.walk(path, onerror=refusals.append):
+        visited = set()
+        for folder, subfolders, names in os.walk(path, onerror=refusals.append, followlinks=True):
+            if (real := os.path.realpath(folder)) in visited:
+                subfolders.clear()
+                continue
+            visited.add(real)
             subfolders.sort()
-            yield from (Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES))
-        yield from (Path(refusal.filename) for refusal in refusals)
+            yield from ((Path(folder, name), name.endswith(_SUFFIXES)) for name in sorted(names))
+        yield from ((Path(refusal.filename), True) for refusal in refusals)
+
+
+def starts_like_session(path: Path) -> bool:
+    """A glance, for a file whose name says nothing."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb", buffering=0) as file:
+            start = file.read(_FIRST_BYTES)
+    except OSError:
+        return False
+    return start.startswith(ZSTD_MAGIC) or _FIRST_KEY.match(start) is not None
 
 
 def newest_session() -> Path | None:

@@ -10,7 +10,7 @@ from turnflow.errors import InputError
 MAX_LINE_BYTES = 256 * 2**20
 _PIECE_BYTES = 4 * 2**20
 BLOCK_BYTES = 2**20
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ZSTD_FEED_BYTES = 256  # which can unpack to 8 MiB
 
 Follow = Callable[[], bool]
@@ -31,7 +31,7 @@ def read_blocks(file: io.BufferedReader, follow: Follow | None = None) -> Iterat
     """
     try:
         stream = file
-        if file.peek(len(_ZSTD_MAGIC)).startswith(_ZSTD_MAGIC):
+        if file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC):
             stream, follow = io.BufferedReader(_Unpacked(file)), None
         read = partial(stream.readline, _PIECE_BYTES)
         begun = b""

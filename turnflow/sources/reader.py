@@ -11,7 +11,7 @@ from turnflow.errors import IllegalMoveError
 from turnflow.lifecycle.events import Gap, Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.state import State
-from turnflow.sources.bulk import HUGE_BYTES, thinned
+from turnflow.sources.bulk import thinned
 from turnflow.sources.lines import TOO_LONG
 from turnflow.sources.narrator import Narrator
 from turnflow.sources.problems import Problems
@@ -64,7 +64,7 @@ class Reader(ABC):
         yield _evolved(self.narrator.ready, state)
 
     def _parse_all(self, lines: list[bytes]) -> list[Any]:
-        if len(lines[0]) > HUGE_BYTES and not self.detail:
+        if not self.detail:
             lines[0] = thinned(lines[0])
         rows, skim = [], self.skim
         for line in lines:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Literal, NamedTuple
 
+from turnflow.sources.bulk import thinned
 from turnflow.sources.lines import Unreadable
 from turnflow.sources.problems import NotASessionError
 from turnflow.sources.rows import Row, mapping, salvage, string
@@ -33,7 +34,7 @@ class Head(NamedTuple):
 def recognise(path: str | PathLike[str], lines: Iterable[bytes]) -> Head:
     size, blank = 0, True
     for number, line in enumerate(lines, 1):
-        rows, problem = salvage(line)
+        rows, problem = salvage(thinned(line))
         for row in rows:
             if program := _program_of(row):
                 return Head(program, row)

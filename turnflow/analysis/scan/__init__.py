@@ -16,7 +16,7 @@ from turnflow.analysis.scan.workers import Progress
 from turnflow.analysis.why.explanation import path_text
 from turnflow.analysis.why.turn import moment
 from turnflow.errors import InputError
-from turnflow.sources.folders import default_folders, session_files
+from turnflow.sources.folders import all_files, default_folders, starts_like_session
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -85,7 +85,11 @@ def _survey(paths: list[Path], since: datetime | None) -> tuple[dict[Path, os.st
     stats, skipped = {}, []
     # A file that has not changed since then holds nothing later. The slack is for clocks that disagree.
     stale = min(since.timestamp(), datetime.now().timestamp()) - _CLOCK_SLACK_SECONDS if since else 0
-    for path in dict.fromkeys(session_files(paths)):
+    # A file that is also named keeps that standing, as the later entry wins.
+    for path, is_likely in dict(all_files(sorted(paths, key=Path.is_file))).items():
+        if not (is_likely or starts_like_session(path)):
+            skipped.append(Skipped(path, "other", "neither its name nor its first bytes are a session's"))
+            continue
         try:
             found = path.stat()
         except OSError as error:

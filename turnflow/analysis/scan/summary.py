@@ -15,7 +15,7 @@ from turnflow.lifecycle.events import SessionOpened
 from turnflow.sources import open_session
 from turnflow.sources.session import Advance
 
-SkipCode = Literal["unreadable", "scripted", "older", "copy"]
+SkipCode = Literal["unreadable", "scripted", "older", "copy", "other"]
 UNNAMED_HOOK = "unnamed"
 _KEPT_RUNAWAYS = 10
 
