@@ -149,3 +149,12 @@ def test_block_names_its_command_and_ends_the_script(tmp_path):
 )
 def test_printed_block_is_none(tmp_path, parts):
     assert inner_calls(tmp_path, script("text(quote)"), ended(*parts)) == []
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["before", "after"])
+def test_a_scripts_notice_is_not_its_result(tmp_path, order):
+    call = x.item("custom_tool_call", call_id="c", name="exec", input='tools.exec_command({cmd: "ls"})')
+    notice = x.item("custom_tool_call_output", call_id="c", name="exec", output="halfway")
+    result = x.item("custom_tool_call_output", call_id="c", output=f"Script failed\nScript error:\n{BLOCKED}")
+    path = save(tmp_path, x.opening(), b"junk\n", call, [notice, result][::order], x.count(1))
+    assert [len(events(path, kind)) for kind in (e.ModelResponded, e.ToolBlocked)] == [1, 1]

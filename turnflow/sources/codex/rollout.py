@@ -253,6 +253,8 @@ class RolloutReader(Reader):
             self._call(item)
 
     def _output(self, item: Row) -> None:
+        if item.get("name") == "exec" and not text_of(item.get("output")).startswith("Script "):
+            return  # A script's `notify()` adds an output that is not its result.
         steps = self._turns.steps
         if call := self.narrator.answer_call(string(item.get("call_id"))):
             steps.sealed = not steps.usage_came_first
