@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import ClassVar
 
+import attrs
 from hypothesis import note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -10,10 +11,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from tests.properties.oracles import hooks, turns, views
 from tests.properties.seeded import SEEDED
 from turnflow.errors import IllegalMoveError
+from turnflow.hooks.protocol import EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.invariants import INVARIANTS, Checker
-from turnflow.lifecycle.machines import SessionPhase
+from turnflow.lifecycle.machines import SessionPhase, TurnPhase
 from turnflow.lifecycle.state import State
 from turnflow.log.codec import as_logged
 from turnflow.log.replay import decide_again
@@ -41,9 +43,14 @@ class Lifecycle(RuleBasedStateMachine):
 
     totals: ClassVar = Counter()
 
+    def __init__(self, hooked):
+        super().__init__()
+        self.hooked = hooked
+
     @initialize(opening=session_openings(), text=texts())
     def open(self, opening, text):
-        self.world = World(opening, text)
+        handlers = tuple(handler for handler in opening.handlers if handler.event in self.hooked)
+        self.world = World(attrs.evolve(opening, handlers=handlers), text)
         self.simulator = self.world.simulator
         self.checker = Checker(INVARIANTS)
         self.checked = 0
@@ -66,6 +73,16 @@ class Lifecycle(RuleBasedStateMachine):
     def steer_and_interrupt(self, work, whom):
         self.prompt_or_steer(work, whom)
         self.world.interrupt(whom)
+
+    @rule(work=st.binary(min_size=40, max_size=40))
+    def steer_during_a_stop_loop(self, work):
+        """Chance alone seldom hits this moment."""
+        for at in range(0, len(work), 2):
+            self.world.work(work[at : at + 2])
+            turn = self.simulator.state.main.turn
+            if turn.phase is TurnPhase.STOP_HOOKS and turn.stop_continuations:
+                self.world.type(0)
+                return
 
     @rule(work=work_rolls(), how=rolls)
     def answer_late(self, work, how):
@@ -135,7 +152,7 @@ def assert_replays(simulator):
     assert decided == evolved == simulator.state
 
 
-def run_lifecycle(number, *, examples, steps=30):
-    """`number` seeds the run."""
+def run_lifecycle(number, *, examples, steps=30, hooked=EVENTS):
+    """`number` seeds the run. With few events `hooked`, each of them comes round more often."""
     chosen = settings(SEEDED, max_examples=examples, stateful_step_count=steps)
-    run_state_machine_as_test(seed(number)(lambda: Lifecycle()), settings=chosen)
+    run_state_machine_as_test(seed(number)(lambda: Lifecycle(hooked)), settings=chosen)

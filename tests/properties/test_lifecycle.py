@@ -4,6 +4,7 @@ import pytest
 from hypothesis import strategies as st
 
 from tests.properties.machine import run_lifecycle
+from tests.properties.oracles.turns import calls_run_on_authority
 from tests.properties.seeded import examples
 from turnflow.errors import IllegalMoveError
 from turnflow.lifecycle import events as e
@@ -22,6 +23,19 @@ MAX_SEEDS = 80
 @pytest.mark.parametrize("number", range(4))
 def test_generated_sessions_keep_every_rule(number):
     run_lifecycle(100 + number, examples=50)
+
+
+@pytest.mark.parametrize(
+    "hooked",
+    [
+        ("Stop",),
+        ("Stop", "SubagentStop", "UserPromptSubmit"),
+        ("PreToolUse", "PermissionRequest", "PostToolUse"),
+    ],
+    ids="+".join,
+)
+def test_sessions_that_dwell_on_a_few_events_keep_every_rule(hooked):
+    run_lifecycle(200, examples=70, hooked=hooked)
 
 
 def test_every_move_of_every_machine_is_reached():
@@ -49,6 +63,7 @@ def inputs_for(state, agent_id):
     for call in list(agent.turn.calls)[-2:] or ["none"]:
         yield from (e.PolicyAnswered(call=call, ruling="allowed", **to), e.ToolReturned(call=call, **to))
         yield e.ApprovalAnswered(call=call, approver="user", answer="cancel", **to)
+        yield e.ApprovalAnswered(call=call, approver="reviewer", answer="approve", **to)
     for run in list(state.runs)[-1:] or [0]:
         yield e.HookErrored(run=run, code="timeout", **to)
         if not (run and state.handlers[state.runs[run].due.hook].modified):
@@ -89,6 +104,7 @@ def try_every_input(state, events, agent):
             assert trial == state
         else:
             assert check_invariants([*events, *batch]) == []
+            calls_run_on_authority([*events, *batch])
             trial = copy_of(state)
 
 

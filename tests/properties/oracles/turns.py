@@ -120,7 +120,8 @@ def _check_request(event, own, settings):
 
 def calls_run_on_authority(events):
     """A call runs on the word of policy, a hook or an approver. Patches, MCP and subagent calls run alone."""
-    review, rulings, answers, open_calls, started, crashed = None, {}, {}, defaultdict(dict), set(), False
+    review, crashed = None, False
+    rulings, asked, answers, open_calls, started = {}, {}, {}, defaultdict(dict), set()
     for event in events:
         match event:
             case e.SessionOpened():
@@ -137,7 +138,9 @@ def calls_run_on_authority(events):
             case e.ApprovalAsked():
                 asks_reviewer = review != "off" and event.call not in answers
                 assert event.approver == ("reviewer" if asks_reviewer else "user")
+                asked[event.call] = event.approver
             case e.ApprovalAnswered():
+                assert event.approver == asked.pop(event.call)
                 answers[event.call] = event.approver, event.answer
             case e.ToolStarted():
                 started.add(event.call)
