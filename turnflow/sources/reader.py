@@ -56,7 +56,7 @@ class Reader(ABC):
     def read(self, blocks: Iterable[list[bytes]], state: State) -> Iterator[Iterator[Record]]:
         """The records of each block in turn. `state` is as of the last record yielded.
 
-        Each stage goes through a whole block, which is a fifth faster than taking each line through them all.
+        Each stage goes through a whole block, which is faster than taking each line through them all.
         """
         for lines in blocks:
             yield _evolved(self._take_all(lines, self._parse_all(lines)), state)

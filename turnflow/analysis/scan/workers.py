@@ -3,6 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from turnflow.analysis.scan.summary import Job, Session, Skipped, summarize_all
@@ -54,6 +55,7 @@ def _run_in_pool(workers: int, batches: list[Batch], meter: Meter) -> Iterator[t
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import Value
 
+    import_module("turnflow.sources.codex.rollout")  # once, for all workers that are forked
     shared = Value("q") if meter.progress else None
 
     def report() -> None:

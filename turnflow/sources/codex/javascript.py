@@ -1,7 +1,6 @@
 """Finds the tool calls in a code-mode script without running it. Only literal arguments can be known."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -37,7 +36,10 @@ class _Template(NamedTuple):
 def tool_calls(script: str) -> list[tuple[str, Any]]:
     """Each `tools.name(argument)` in the order of the text. An argument that is computed gives None."""
     code, strings = zip(*_CODE_THEN_STRING.findall(script), strict=True)
-    return [(call.tool, _fill(call, strings)) for call in _templates('"'.join(code)[:_MAX_OUTLINE])]
+    calls = []
+    for tool, json, numbers in _templates('"'.join(code)[:_MAX_OUTLINE]):
+        calls.append((tool, _fill(json, tuple(map(strings.__getitem__, numbers)))))
+    return calls
 
 
 @lru_cache(maxsize=256)  # Models write the same few scripts over and over.
@@ -82,14 +84,18 @@ def _template(tool: str, argument: str, constants: dict[str, str]) -> _Template:
     return _Template(tool, "".join(pieces), strings)
 
 
-def _fill(call: _Template, strings: Sequence[str]) -> Any:
-    # Most strings are JSON as they stand.
-    for convert in (str, _as_json):
-        try:
-            return orjson.loads(call.json % tuple(map(convert, map(strings.__getitem__, call.strings))))
-        except orjson.JSONDecodeError:
-            continue
-    return None
+def _fill(json: str, strings: tuple[str, ...]) -> Any:
+    try:
+        return orjson.loads(json % strings)  # Most strings are JSON as they stand.
+    except orjson.JSONDecodeError:
+        return _parse(json % tuple(map(_as_json, strings)))
+
+
+def _parse(json: str) -> Any:
+    try:
+        return orjson.loads(json)
+    except orjson.JSONDecodeError:
+        return None
 
 
 def _as_json(literal: str) -> str:

@@ -38,5 +38,5 @@ def command_line(argv: Any) -> str | None:
     """The script that a shell was given, or else the words as one would type them."""
     if type(argv) is not list:
         return argv if type(argv) is str else None
-    words = [str(word) for word in argv]
+    words = list(map(str, argv))
     return words[-1] if 3 <= len(words) <= 4 and words[-2] in _SCRIPT_FLAGS else shlex.join(words)
