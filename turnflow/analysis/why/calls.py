@@ -32,12 +32,13 @@ def is_poll(tool: str, args: Any) -> bool:
         return isinstance(command, str) and "sleep" in command and _SLEEP.match(command) is not None
     if tool != "exec" or not isinstance(args, str) or len(args) > _LONGEST_POLL_SCRIPT:
         return False
+    if "tools.exec_command(" in args and "sleep" not in args:
+        return False  # as most scripts are
     called = _SCRIPT_CALL.findall(args)
-    command = _SCRIPT_COMMAND.search(args) if len(called) == 1 and "sleep" in args else None
-    for inner in called:
-        if not is_poll(inner, {"cmd": command and command[1]}):
-            return False
-    return bool(called) and not _TYPED_CHARACTERS.search(args)
+    command = _SCRIPT_COMMAND.search(args) if len(called) == 1 else None
+    if not called or _TYPED_CHARACTERS.search(args):
+        return False
+    return all(is_poll(inner, {"cmd": command and command[1]}) for inner in called)
 
 
 def fingerprint(tool: str, args: Any) -> int:

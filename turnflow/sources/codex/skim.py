@@ -43,7 +43,7 @@ def skim(line: bytes) -> Row | None:
     elif item != "CommandExecution":
         return None
     # A line that was cut has no such end, or has the next record joined to it.
-    if not line.endswith(b"}}\n") or line.find(_ROW_START, -_TAIL_BYTES) >= 0:
+    if not line.endswith(b"}}\n") or line.rfind(_ROW_START, -_TAIL_BYTES) >= 0:
         return None
     if payload is None:
         end = line.find(_AFTER_COMMAND)
