@@ -17,8 +17,10 @@ lint: .venv/dev-ready
 
 docs: .venv/dev-ready
 	$(BIN)/python -m tests.docs.generated
+	$(BIN)/python -m tests.notebooks.test_notebooks
 
 bench: .venv/dev-ready
+	$(BIN)/python -m compileall -q turnflow
 	$(BIN)/python -m tests.bench
 
 $(BIN)/python:

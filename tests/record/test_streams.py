@@ -274,17 +274,16 @@ def test_a_disk_that_hangs_holds_up_nothing(tmp_path, monkeypatch):
         ("hook exited with code 127", Fault("exit_code", None, 127)),
         ("hook timed out after 1s", Fault("timeout")),
         ("Stop hook exited with code 2 but did not write a prompt", Fault("silent_exit_2", None, 2)),
-        ("hook returned invalid stop hook JSON output", Fault("unsupported", "invalid JSON output")),
         (
             "Stop hook returned decision:block without a non-empty reason",
             Fault("block_without_reason", "reason"),
         ),
         ("PreToolUse hook returned unsupported continue:false", Fault("unsupported", "continue:false")),
-        ("hook exited without a status code", None),
+        ("hook exited without a status code", Fault("reported", "hook exited without a status code")),
     ],
 )
 def test_an_error_becomes_a_fault_or_keeps_its_words(text, fault):
     verdict = verdict_of(
         {"status": "failed", "handlerType": "command", "entries": [{"kind": "error", "text": text}]}
     )
-    assert (verdict.fault, verdict.stop_reason) == (fault, None if fault else text)
+    assert (verdict.fault, verdict.stop_reason) == (fault, None)

@@ -42,6 +42,7 @@ class Replay:
         self.problem_count = 0
         self.unknown_types: Counter[str] = Counter()
         self._detail = detail
+        self._read_whole = False
         self._checker = Checker(INVARIANTS)
 
     @property
@@ -67,7 +68,7 @@ class Replay:
     def unfinished(self) -> bool:
         """A log of ours that has no closing event."""
         closed = self.state.phase is SessionPhase.CLOSED
-        return self.program == "turnflow" and not self.failure and self.until is None and not closed
+        return self.program == "turnflow" and self._read_whole and not closed
 
     def __iter__(self) -> Iterator[e.Record]:
         if self.events:
@@ -107,6 +108,7 @@ class Replay:
                 return
         # No record is left. Reading to its end lets the session note a torn tail or a resaved log.
         deque(session, maxlen=0)
+        self._read_whole = until is None
         if until is not None and seq < until:
             raise InputError(f"{self.path}: there is no event {until}; the last is {seq}")
 

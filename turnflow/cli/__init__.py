@@ -4,6 +4,8 @@ Only the module of the chosen command is imported, and it imports the library in
 """
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -29,6 +31,10 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit 0: done. 1: found what the command checks for. 2: wrong usage or unusable input."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        # Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

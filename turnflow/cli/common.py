@@ -35,6 +35,13 @@ def warn(message: object) -> None:
     print(f"turnflow: {safe(message)}", file=sys.stderr)
 
 
+def warn_of_damage(path: object, problems: list[tuple[int, str]], count: int) -> None:
+    for line, message in problems:
+        warn(f"{path}:{line}: {message}")
+    if more := count - len(problems):
+        warn(f"{path}: {more:,} more damaged lines were passed over")
+
+
 def confirm(question: str, *, yes: bool) -> None:
     """Go on only with the user's consent: `--yes`, or a yes at the terminal."""
     if yes:

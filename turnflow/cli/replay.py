@@ -5,7 +5,7 @@ invariant. In another program's file a broken invariant is only a note."""
 import argparse
 from typing import Any
 
-from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn
+from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn, warn_of_damage
 from turnflow.errors import InputError
 
 
@@ -55,10 +55,7 @@ def _replay(path: str, args: argparse.Namespace) -> dict[str, Any]:
     else:
         print_lines(Timeline().lines(replay))
         print()
-    for line, message in replay.problems:
-        warn(f"{path}:{line}: {message}")
-    if replay.problem_count > len(replay.problems):
-        warn(f"{path}: {replay.problem_count - len(replay.problems)} more lines have problems")
+    warn_of_damage(path, replay.problems, replay.problem_count)
     shows_state = args.until is not None and not replay.failure
     if shows_state:
         extra["state"] = render.state_json(replay)

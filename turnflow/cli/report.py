@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from turnflow.cli.why import warn_of_damage
+    from turnflow.cli.common import warn_of_damage
     from turnflow.render.report import report
 
     page = report(args.file, args.output, turn=args.turn)

@@ -6,8 +6,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn
-from turnflow.cli.why import collect_less, warn_of_damage
+from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn, warn_of_damage
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    collect_less()
     from turnflow.analysis.scan import scan
     from turnflow.analysis.why.explanation import no_sessions_found
     from turnflow.render.progress import progress_bar

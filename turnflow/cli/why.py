@@ -2,21 +2,17 @@
 and Claude Code's transcripts. It runs nothing and changes nothing."""
 
 import argparse
-import atexit
-import gc
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, positive, print_lines, warn
+from turnflow.cli.common import add_json_option, positive, print_lines, warn, warn_of_damage
 
 if TYPE_CHECKING:
     from turnflow.analysis.why import Explanation
     from turnflow.analysis.why.listeners import Choice
 
 _POLL_SECONDS = 0.2
-_YOUNG_OBJECTS = 20_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    collect_less()
     from contextlib import closing
 
     from turnflow.analysis.why.listeners import Choice, JsonSpool
@@ -84,16 +79,3 @@ def _follow(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     explanation = why(path, listener=commentary, follow=wait)
     commentary.catch_up()
     return explanation
-
-
-def collect_less() -> None:
-    """Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none."""
-    gc.set_threshold(_YOUNG_OBJECTS)
-    atexit.register(gc.freeze)
-
-
-def warn_of_damage(path: Path | None, problems: list[tuple[int, str]], count: int) -> None:
-    for line, message in problems:
-        warn(f"{path}:{line}: {message}")
-    if more := count - len(problems):
-        warn(f"{path}: {more:,} more damaged lines were passed over")

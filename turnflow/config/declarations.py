@@ -166,7 +166,7 @@ def _refusal(handler: Declaration) -> tuple[str, str] | None:
     written, event = handler.written, handler.event
     if written["type"] in ("prompt", "agent"):
         return f'Codex runs no hooks of type "{written["type"]}"', 'Rewrite it as a "command" hook.'
-    if handler.fails_closed and not EVENTS[event].can_fail_closed and event != "Interrupt":
+    if handler.fails_closed and not EVENTS[event].can_fail_closed:
         return f'{event} cannot block, so it takes no onFailure: "block"', "Remove onFailure."
     if handler.fails_closed and handler.declared_async:
         return 'an async hook cannot block, so it takes no onFailure: "block"', "Remove one of the two."

@@ -176,7 +176,6 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         stdin=_TURN,
         output={"systemMessage": str},
         plain_text="invalid",
-        can_fail_closed=False,
         default_timeout=1,
         max_timeout=3,
     ),

@@ -66,6 +66,15 @@ def call_facts(tool: str, args: Any, *, call_id: str, cwd: str, parent: str | No
     return facts
 
 
+def tool_response(tool: str, output: str, exit_code: int | None) -> Any:
+    """PostToolUse's `tool_response` for a result that is only text."""
+    if is_mcp(tool):
+        return {"content": [{"type": "text", "text": output}], "isError": False}
+    if tool == "apply_patch":
+        return f"Exit code: {exit_code or 0}\nWall time: 0 seconds\nOutput:\n{output}"
+    return output
+
+
 def approval_input(tool: str, args: Any, tool_input: Any) -> Any:
     """PermissionRequest's `tool_input`: a shell call's also has the model's justification."""
     justification = args.get("justification") if hook_names(tool) == ("Bash",) else None

@@ -16,6 +16,7 @@ FaultCode = Literal[
     RunErrorCode,
     "exit_code",  # subject: the last line of stderr
     "silent_exit_2",
+    "reported",  # in a recording; subject: Codex's own words, where they fit no other code
     "invalid_json",
     "plain_text",
     "unknown_field",  # from here on, subject: the field's path

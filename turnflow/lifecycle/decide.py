@@ -45,7 +45,8 @@ def decide(state: State, input: e.Event) -> Events:
     if rule := _RULES.get(type(input)):
         yield from rule(state, state.agents[input.agent], input)
         for agent in state.busy.values():
-            if agent.turn.calls or agent.turn.waiting_calls or agent.turn.phase is TurnPhase.TOOLS:
+            now = agent.turn
+            if now.waiting_calls or (len(state.agents) > 1 if now.calls else now.phase is TurnPhase.TOOLS):
                 yield from _settle_calls(state)
                 break
 
@@ -68,7 +69,7 @@ def _settle_calls(state: State) -> Events:
             now = agent.turn
             if now.phase is TurnPhase.RESPONDED and ending.awaited_runs(state, agent):
                 continue
-            while calls.can_admit(now):
+            while calls.can_admit(state, now):
                 yield from calls.admit(state, agent)
             if len(state.agents) > 1 and (result := subagents.wait_result(state, agent)):
                 yield result

@@ -144,7 +144,9 @@ def _record_input(
     agent.tokens += count_tokens(event.text)
     if event.input is not None:
         item = agent.turn.intake.popleft()
-        agent.turn.causes.append(Cause(kind=item.kind, seq=item.seq, hook=getattr(event, "hook", None)))
+        text = None if item.kind == "user_input" else item.text
+        hook = item.sender if item.kind == "async_hook" else None
+        agent.turn.causes.append(Cause(kind=item.kind, seq=item.seq, text=text, hook=hook))
 
 
 @_on(e.PromptAccepted)

@@ -63,6 +63,13 @@ def stop_facts(state: State, agent: Agent) -> dict[str, Any]:
     }
 
 
+def response_of(tool: str, result: e.ToolReturned) -> Any:
+    """PostToolUse's `tool_response`."""
+    if result.response is not None:
+        return result.response
+    return tools.tool_response(tool, result.output, result.exit_code)
+
+
 def codex_usage(usage: Usage) -> dict[str, int]:
     return {
         "input_tokens": usage.input,
@@ -79,7 +86,7 @@ def _call_facts(state: State, call: OpenCall, *, for_approval: bool) -> dict[str
     if for_approval:
         facts["tool_input"] = tools.approval_input(call.name, call.args, facts["tool_input"])
     if call.result:
-        facts["tool_response"] = call.result.output if call.result.response is None else call.result.response
+        facts["tool_response"] = response_of(call.name, call.result)
     return facts
 
 

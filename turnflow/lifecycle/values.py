@@ -33,6 +33,8 @@ class Settings:
     """Per agent and turn. None is no cap, as in Codex."""
     max_retries: int = 4
     """How often a model request is sent again after a retryable error."""
+    parallel_mcp_tools: tuple[str, ...] = ()
+    """How the names of the MCP tools begin whose calls may overlap with others."""
     review: Literal["off", "on", "strict"] = "off"
     """Whether a reviewer is asked before the user. In strict mode it sees allowed calls too."""
 

@@ -46,6 +46,7 @@ _RUN_FAULTS = {
     "changed": "was not run, as {subject} has changed since it was trusted (see `turnflow hooks trust`)",
     "mcp_error": "got an error from its MCP server: {subject}",
     "missing_template_field": "has a placeholder for {subject}, which this event's input lacks",
+    "reported": "was failed by Codex: {subject}",
     "silent_exit_2": "exited 2 with nothing on stderr, and a block needs a reason there",
 }
 _OUTPUT_FAULTS = {

@@ -49,10 +49,14 @@ class McpServers:
     def locate(self, tool: str) -> tuple[McpServer, str] | None:
         """The server and its own name for the tool that the model calls `mcp__SERVER__TOOL`."""
         for name, server in self.servers.items():
-            for prefix in (f"mcp__{name}__", f"mcp__{name.replace('-', '_')}__"):
+            for prefix in _prefixes(name):
                 if tool.startswith(prefix):
                     return server, tool.removeprefix(prefix)
         return None
+
+    def parallel_prefixes(self) -> tuple[str, ...]:
+        parallel = [name for name, server in self.servers.items() if server.supports_parallel_tool_calls]
+        return tuple(prefix for name in parallel for prefix in _prefixes(name))
 
     async def tools_of(self, name: str) -> frozenset[str]:
         return (await self._connect(name)).tools
@@ -134,6 +138,11 @@ class McpServers:
             if len(secret) >= 6:
                 text = text.replace(secret, "[hidden]").replace(repr(secret)[1:-1], "[hidden]")
         return text
+
+
+def _prefixes(server: str) -> list[str]:
+    """Codex turns dashes in a server's name into underscores."""
+    return [f"mcp__{name}__" for name in dict.fromkeys((server, server.replace("-", "_")))]
 
 
 def _headers(server: McpServer, env: Mapping[str, str]) -> dict[str, str]:

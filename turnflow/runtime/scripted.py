@@ -108,9 +108,7 @@ class ScriptedTools:
             return await self._toolbox.run(call)
         result = scripted or ScriptedResult()
         if is_mcp(call.name):
-            failed = bool(result.exit_code)
-            response = {"content": [{"type": "text", "text": result.output}], "isError": failed}
-            return ToolResult(result.output, is_error=failed, response=response, executed=False)
+            return ToolResult(result.output, is_error=bool(result.exit_code), executed=False)
         exit_code = result.exit_code or 0 if call.name in WORKSPACE_TOOLS else result.exit_code
         return ToolResult(result.output, exit_code, executed=False)
 

@@ -76,14 +76,15 @@ class Session:
         self.log = folder / "logs" / name if log is None else Path(log)
         self._resume = resume
         self._origin = origin
+        self._servers = McpServers(self.hooks.mcp_servers, str(self.cwd), env)
         self._settings = Settings(
             approval_policy=approval_policy,
             auto_compact_token_limit=auto_compact_token_limit,
             max_stop_continuations=max_stop_continuations,
+            parallel_mcp_tools=self._servers.parallel_prefixes(),
             review="strict" if strict_review else "on" if reviewer else "off",
         )
         self._durable = durable
-        self._servers = McpServers(self.hooks.mcp_servers, str(self.cwd), env)
         self._runner = HookRunner(str(self.cwd), self._servers, env)
         toolbox = Toolbox(str(self.cwd), self._servers)
         self._parts = Parts(

@@ -12,6 +12,7 @@ from turnflow.hooks import tools
 from turnflow.hooks.output import MAX_NESTING, nesting
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.state import State
+from turnflow.lifecycle.stdin import response_of
 from turnflow.lifecycle.values import Call
 from turnflow.sources.rows import mapping
 
@@ -145,7 +146,7 @@ class ObservedCalls:
         lacks, is_codex = proposal.lacks, self._state.opening.program == "codex"
         if is_codex and tools.hook_names(made.call.name) == ("Bash",) and event.exit_code is None:
             lacks = lacks or "the command was still running, or a hook replaced its output"
-        facts = self._facts(made) | {"tool_response": _response(made.call.name, event)}
+        facts = self._facts(made) | {"tool_response": response_of(made.call.name, event)}
         made.result = self._results[made.call.id] = self._add(
             "PostToolUse", record, made.call, lacks, **facts
         )
@@ -175,14 +176,3 @@ class ObservedCalls:
         call = made.call
         cwd = self._state.opening.cwd
         return tools.call_facts(call.name, call.args, call_id=call.id, cwd=cwd, parent=made.shell)
-
-
-def _response(tool: str, result: e.ToolReturned) -> Any:
-    """PostToolUse's `tool_response`."""
-    if result.response is not None:
-        return result.response
-    if tools.is_mcp(tool):
-        return {"content": [{"type": "text", "text": result.output}], "isError": False}
-    if tool == "apply_patch":
-        return f"Exit code: {result.exit_code or 0}\nWall time: 0 seconds\nOutput:\n{result.output}"
-    return result.output

@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
@@ -60,7 +60,11 @@ class Judge:
         task = loop.create_task(self._judge_all(jobs))
         with closing(loop), ThreadPoolExecutor(1) as pool:
             try:
-                pool.submit(loop.run_until_complete, task).result()
+                judging = pool.submit(loop.run_until_complete, task)
+                # A signal that the other thread receives is acted on only when this one wakes.
+                while not wait([judging], timeout=0.1).done:
+                    pass
+                judging.result()
             finally:
                 loop.call_soon_threadsafe(task.cancel)
 

@@ -9,16 +9,18 @@ from turnflow.lifecycle.state import Agent, OpenCall, State, Turn
 from turnflow.lifecycle.values import Call
 
 
-def can_admit(turn: Turn) -> bool:
+def can_admit(state: State, turn: Turn) -> bool:
     if not turn.waiting_calls:
         return False
     first = next(iter(turn.calls.values()), None)
-    return first is None or not (_is_exclusive(first) or _is_exclusive(turn.waiting_calls[0]))
+    return first is None or not (_is_exclusive(state, first) or _is_exclusive(state, turn.waiting_calls[0]))
 
 
-def _is_exclusive(call: Call | OpenCall) -> bool:
+def _is_exclusive(state: State, call: Call | OpenCall) -> bool:
     """Codex runs such a call alone, hooks included. The other calls of one reply overlap."""
-    return call.name == "apply_patch" or call.route == "subagents" or tools.is_mcp(call.name)
+    if tools.is_mcp(call.name):
+        return not call.name.startswith(state.opening.settings.parallel_mcp_tools)
+    return call.name == "apply_patch" or call.route == "subagents"
 
 
 def admit(state: State, agent: Agent) -> Events:

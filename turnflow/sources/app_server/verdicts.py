@@ -17,8 +17,6 @@ _FAULTS: tuple[tuple[str, FaultCode, str | None], ...] = (
     (r"^hook timed out", "timeout", None),
     (r"^\w+ hook exited with code 2 but did not write", "silent_exit_2", None),
     (r"^\w+ hook returned non-JSON", "plain_text", None),
-    # Codex says this of plain text and of a wrong field too.
-    (r"^hook returned invalid .* JSON output", "unsupported", "invalid JSON output"),
     (r"^\w+ hook returned .* without a non-empty (\w+)", "block_without_reason", None),
     (r"^\w+ hook returned (\w*[rR]eason) without", "reason_without_decision", None),
     (r"^\w+ hook returned updatedInput without", "rewrite_without_allow", f"{_SPECIFIC}.updatedInput"),
@@ -50,13 +48,12 @@ def verdict_of(run: Row) -> Verdict:
         warning=said.get("warning"),
         context=said.get("context"),
         reason=said.get("feedback"),
-        # An error that no fault stands for, such as a signal of unknown number, stays in Codex's words.
-        stop_reason=said.get("stop") or (None if fault else said.get("error")),
+        stop_reason=said.get("stop"),
         fault=fault,
     )
 
 
-def _fault(run: Row, errors: list[str]) -> Fault | None:
+def _fault(run: Row, errors: list[str]) -> Fault:
     text = errors[0]
     if found := _EXIT.fullmatch(text):
         stderr = "\n".join([found[2] or "", *errors[1:]]).strip()
@@ -65,7 +62,7 @@ def _fault(run: Row, errors: list[str]) -> Fault | None:
         if found := re.search(pattern, text[:_LONGEST_SUBJECT]):
             exit_code = 2 if code == "silent_exit_2" else None
             return Fault(code, subject or next(iter(found.groups()), None), exit_code)
-    return Fault("mcp_error", text[:_LONGEST_SUBJECT]) if run["handlerType"] == "mcpTool" else None
+    return Fault("mcp_error" if run["handlerType"] == "mcpTool" else "reported", text[:_LONGEST_SUBJECT])
 
 
 def handlers_in(listed: list[Row]) -> tuple[Handler, ...]:
