@@ -35,7 +35,7 @@ def hooks_read_the_facts(events, stdins):
             case e.ToolRewritten():
                 calls[event.call]["tool_input"] = _tool_input(calls[event.call]["tool_name"], event.args)
             case e.ToolReturned():
-                calls[event.call]["tool_response"] = event.output
+                calls[event.call]["tool_response"] = _tool_response(calls[event.call]["tool_name"], event)
             case e.PromptAccepted() if event.agent in prompts:
                 assert prompts.pop(event.agent) == event.text
             case e.PromptRejected() | e.TurnEnded():
@@ -55,6 +55,13 @@ def hooks_read_the_facts(events, stdins):
 
 def _tool_input(name, args):
     return {"command": next(iter(args.values()), None)} if name in ("Bash", "apply_patch") else args
+
+
+def _tool_response(name, result):
+    if name.startswith("mcp__"):
+        return {"content": [{"type": "text", "text": result.output}], "isError": False}
+    header = f"Exit code: {result.exit_code or 0}\nWall time: 0 seconds\nOutput:\n"
+    return header + result.output if name == "apply_patch" else result.output
 
 
 def the_model_sees_a_whole_history(events):
