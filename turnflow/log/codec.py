@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 from types import NoneType
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin
 
 import cattrs
 import orjson
@@ -33,7 +33,7 @@ for _primitive in (str, int, bool):
     _converter.register_structure_hook(_primitive, _exactly)
 
 
-# cattrs' own hooks for these two look their members' hooks up again for each value.
+# cattrs' own hooks for these three inspect the type again for each value.
 
 
 def _optional_hook(kind: Any) -> _Hook:
@@ -48,6 +48,18 @@ def _tuple_hook(kind: Any) -> _Hook:
     return lambda values, _: tuple([hook(value, member) for value in _exactly(values, list)])
 
 
+def _literal_hook(kind: Any) -> _Hook:
+    words = {word: word for word in get_args(kind)}
+
+    def structure(value: Any, _: Any) -> Any:
+        if value not in words:
+            raise ValueError(f"{value!r} is not one of {', '.join(words)}")
+        return words[value]
+
+    return structure
+
+
+_converter.register_structure_hook_factory(lambda kind: get_origin(kind) is Literal, _literal_hook)
 _converter.register_structure_hook_factory(lambda kind: NoneType in get_args(kind), _optional_hook)
 _converter.register_structure_hook_factory(lambda kind: get_args(kind)[1:] == (...,), _tuple_hook)
 
@@ -72,7 +84,7 @@ def from_fields(name: str, fields: Json) -> Event:
         hook, kind = _structure_hook(name)
         event: Event = hook(fields, kind)
         return event
-    except Exception as error:  # cattrs raises a bare Exception for a wrong literal
+    except Exception as error:  # a field of the wrong shape can fail in many ways
         problem = f"no {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(f"not a valid {name} event ({problem})") from None
 
