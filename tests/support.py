@@ -93,5 +93,11 @@ def wait_for(condition, seconds=30):
 
 def is_gone(pid):
     """A killed process may linger as a zombie until something reaps it."""
-    with os.popen(f"ps -o stat= -p {int(pid)}") as status:
-        return status.read().strip()[:1] in ("", "Z")
+    try:
+        os.kill(int(pid), 0)
+        return (
+            os.path.isdir("/proc")
+            and Path(f"/proc/{int(pid)}/stat").read_text().rpartition(") ")[2][0] == "Z"
+        )
+    except (ProcessLookupError, FileNotFoundError):
+        return True
