@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from functools import cache
 from types import NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args
 
 import cattrs
 import orjson
+from cattrs.literals import is_literal
 
 from turnflow.lifecycle.events import EVENT_TYPES, ArrivedLate, Event
 
@@ -59,7 +60,7 @@ def _literal_hook(kind: Any) -> _Hook:
     return structure
 
 
-_converter.register_structure_hook_factory(lambda kind: get_origin(kind) is Literal, _literal_hook)
+_converter.register_structure_hook_factory(is_literal, _literal_hook)
 _converter.register_structure_hook_factory(lambda kind: NoneType in get_args(kind), _optional_hook)
 _converter.register_structure_hook_factory(lambda kind: get_args(kind)[1:] == (...,), _tuple_hook)
 
