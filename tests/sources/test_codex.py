@@ -218,3 +218,10 @@ def test_unknown_types_are_counted(tmp_path):
         list(session)
         assert session.unknown_types == {"novelty": 1, "event_msg/novelty": 2}
         assert session.problems == []
+
+
+@pytest.mark.parametrize(("version", "ending"), [("0.144.5", "failed"), ("0.177.4", "prompt_rejected")])
+def test_a_prompt_without_a_step_failed_only_where_errors_are_not_stated(version, ending, tmp_path):
+    x = Codex()
+    rows = [x.header(cli_version=version), x.started(), *x.typed(), x.complete(answer=None)]
+    assert turns(save(tmp_path, rows)) == [f"user: {ending}"]

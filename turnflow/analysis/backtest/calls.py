@@ -17,8 +17,6 @@ from turnflow.lifecycle.values import Call
 from turnflow.sources.rows import mapping
 
 _UNHOOKED_TOOLS = ("exec", "wait", "write_stdin", "tool_search")
-_UNKNOWN_TOOL = ("unsupported call: ", "unsupported custom tool call: ")
-_MISFIT_PATCH = "apply_patch verification failed"
 
 
 @define
@@ -34,6 +32,7 @@ class _OpenCall:
     approval: Point | None = None
     result: Point | None = None
     is_delegated: bool = False
+    has_returned: bool = False
     asked: Literal["hooks", "user"] | None = None
     """How far a recording shows its request for approval to have got."""
 
@@ -137,20 +136,28 @@ class ObservedCalls:
             made.approval.stated = Outcome(APPROVED if made.asked else UNKNOWN)
 
     def _return(self, made: _OpenCall, proposal: Point, record: e.Record, event: e.ToolReturned) -> None:
-        if event.output.startswith(_UNKNOWN_TOOL):
-            proposal.fired = False
-            return
+        made.has_returned = True
         self._ask(made)
-        if event.is_error or event.output.startswith(_MISFIT_PATCH):
+        if event.is_error:
             return
-        lacks, is_codex = proposal.lacks, self._state.opening.program == "codex"
-        if is_codex and tools.hook_names(made.call.name) == ("Bash",) and event.exit_code is None:
-            lacks = lacks or "the command was still running, or a hook replaced its output"
+        lacks = proposal.lacks or self._result_lacks(made.call.name, event)
         facts = self._facts(made) | {"tool_response": response_of(made.call.name, event)}
         made.result = self._results[made.call.id] = self._add(
             "PostToolUse", record, made.call, lacks, **facts
         )
         made.result.awaits = 1
+
+    def _result_lacks(self, tool: str, result: e.ToolReturned) -> str | None:
+        if nesting(result.response) > MAX_NESTING:
+            return f"the call's result is nested more than {MAX_NESTING} deep"
+        is_known = result.exit_code is not None or result.response is not None
+        if is_known or self._state.opening.program != "codex":
+            return None
+        if tools.hook_names(tool) == ("Bash",):
+            return "the command was still running, or a hook replaced its output"
+        if (tool == "apply_patch" or tools.is_mcp(tool)) and not self._is_recording:
+            return "the file does not say whether the tool failed, or a hook replaced its output"
+        return None
 
     def _end(self, made: _OpenCall, proposal: Point, record: e.Record, event: e.ToolEnded) -> None:
         proposal.awaits = 0
@@ -168,7 +175,7 @@ class ObservedCalls:
             case e.ToolFinished(feedback=str(feedback)) if made.result:
                 made.result.stated = objected("PostToolUse", feedback)
             case e.ToolFinished() if (
-                made.is_inner and record.inferred and not (made.result or made.is_delegated)
+                made.is_inner and record.inferred and not (made.has_returned or made.is_delegated)
             ):
                 self._add("PostToolUse", record, lacks="the file does not hold the call's result")
 

@@ -4,12 +4,14 @@ import re
 from collections import deque
 from typing import Any
 
+from attrs import evolve
 from orjson import JSONDecodeError, loads
 
-from turnflow.hooks.tools import command_of, patch_in_shell, rewritten
+from turnflow.hooks.tools import command_of, is_mcp, patch_in_shell, rewritten
 from turnflow.lifecycle import events as e
 from turnflow.sources.codex import outputs
-from turnflow.sources.codex.scripts import InnerCall, Script, run_in
+from turnflow.sources.codex.runs import Run, mcp_item, run_in
+from turnflow.sources.codex.scripts import InnerCall, Script
 from turnflow.sources.codex.tools import command_line, modernise, tool_name
 from turnflow.sources.narrator import LOOK_AHEAD, Narrator, SeenCall, SeenTurn
 from turnflow.sources.recent import Recent
@@ -27,6 +29,8 @@ class Calls:
         self._scripts: list[Script] = []
         self._unrecorded: deque[str] = deque(maxlen=_MAX_SCRIPTS)
         """Commands of ended scripts. One that is still running gets its record later."""
+        self._runs: dict[str, Run] = {}
+        """Of the direct calls that await their output."""
         self._children = Recent()
         self.runs_are_recorded = False
         """Whether this generation keeps a record of each inner command."""
@@ -61,14 +65,26 @@ class Calls:
         output = content if type(content) is str else "".join(texts(content))
         if self._scripts and call.name in ("exec", "wait"):
             self._follow_script(call, output, content)
+        run = self._runs.pop(call.id, None)
         if outputs.NOTABLE.match(output) and (ending := outputs.early_ending(call.id, output)):
             self._narrator.emit(ending)
             return
         if call.name == "spawn_agent":
             self.spawn(outputs.json_object(output).get("agent_id"), call.args)
         if self._detail:
-            self._tell_result(call.id, call.name, call.args, outputs.returned(call.id, output))
-        self._narrator.emit(e.ToolFinished(call=call.id))
+            self._finish(call.id, call.name, call.args, *self._outcome(call.id, output, run))
+        else:
+            self._narrator.emit(e.ToolFinished(call=call.id))
+
+    def _outcome(self, call: str, output: str, run: Run | None) -> tuple[e.ToolReturned, str | None]:
+        """What the tool returned, and what PostToolUse hooks put in its place."""
+        wrapped = outputs.unwrapped(call, output)
+        if run is None or (wrapped and not is_mcp(run.name)):
+            return wrapped or e.ToolReturned(call=call, output=output), None
+        result = run.result(call)
+        # The versions that record each run also wrap each result.
+        is_replaced = self.runs_are_recorded and not (wrapped or result.is_error)
+        return result, output if is_replaced else None
 
     def note_item(self, item: Row) -> None:
         """An item that shows a tool at work."""
@@ -76,16 +92,29 @@ class Calls:
         if item["type"] == "CollabAgentToolCall" and item.get("tool") == "spawn_agent":
             for child in item.get("receiver_thread_ids") or ():
                 self.spawn(child, {"message": item.get("prompt")})
-        if not call.startswith("exec-"):
+        if call.startswith("exec-"):
+            self._note_inner(run_in(item))
+        elif self._detail and item["type"] != "CollabAgentToolCall":
             self._note_command(call, item.get("command"))
-        elif run := run_in(item):
-            for script in self._scripts:
-                if script.claim(run):
-                    return
-            if (command := command_of(run.name, run.args)) and command in self._unrecorded:
-                self._unrecorded.remove(command)
-            elif self._scripts and len(self._scripts[-1].strays) < LOOK_AHEAD:
-                self._scripts[-1].strays.append(run)
+            self._keep(run_in(item))
+
+    def _note_inner(self, run: Run) -> None:
+        for script in self._scripts:
+            if script.claim(run):
+                return
+        if (command := command_of(run.name, run.args)) and command in self._unrecorded:
+            self._unrecorded.remove(command)
+        elif self._scripts and len(self._scripts[-1].strays) < LOOK_AHEAD:
+            self._scripts[-1].strays.append(run)
+
+    def _keep(self, run: Run) -> None:
+        turn = self._narrator.turn
+        if turn and run.id in turn.open_calls and len(self._runs) < LOOK_AHEAD:
+            self._runs[run.id] = run
+
+    def note_mcp_end(self, end: Row) -> None:
+        if self._detail:
+            self._keep(run_in(mcp_item(end)))
 
     def note_command_end(self, end: Row) -> None:
         if self._detail:
@@ -94,7 +123,7 @@ class Calls:
     def _note_command(self, call_id: str, argv: Any) -> None:
         """What a direct call really ran."""
         turn = self._narrator.turn
-        if self._detail and turn and (call := turn.open_calls.get(call_id)):
+        if turn and (call := turn.open_calls.get(call_id)):
             call.args = self._rewrite(call.id, call.name, call.args, command_line(argv))
 
     def note_activity(self, activity: Row) -> None:
@@ -112,6 +141,7 @@ class Calls:
             self._narrator.emit(e.SubagentSpawned(child=child, agent_type=agent_type, task=task))
 
     def end_turn(self) -> None:
+        self._runs.clear()
         while self._scripts:
             self._end_script(self._scripts[0], completed=False)
 
@@ -151,11 +181,10 @@ class Calls:
             # It is still running, or its branch was not taken, or the script caught a block.
             self._unrecorded.append(command)
             emit(e.ToolAborted(call=call, outcome_unknown=True), inferred=True)
+        elif run and self._detail:
+            args = self._rewrite(call, name, args, command_of(run.name, run.args))
+            self._finish(call, name, args, run.result(call))
         else:
-            if run and self._detail:
-                args = self._rewrite(call, name, args, command_of(run.name, run.args))
-                result = e.ToolReturned(call=call, output=run.output, exit_code=run.exit_code)
-                self._tell_result(call, name, args, result)
             emit(e.ToolFinished(call=call), run is None)
 
     def _rewrite(self, call: str, name: str, args: Any, ran: str | None) -> Any:
@@ -165,14 +194,18 @@ class Calls:
         self._narrator.emit(e.ToolRewritten(call=call, args=args), inferred=True)
         return args
 
-    def _tell_result(self, call: str, name: str, args: Any, result: e.ToolReturned) -> None:
+    def _finish(
+        self, call: str, name: str, args: Any, result: e.ToolReturned, feedback: str | None = None
+    ) -> None:
         emit = self._narrator.emit
         if patch := patch_in_shell(name, args):
             # Codex hands such a call on to apply_patch, and hooks see both.
             inner = f"{call}/patch"
             emit(e.ToolDelegated(call=call), inferred=True)
             emit(e.ToolCalled(call=inner, name="apply_patch", args=patch, parent=call), inferred=True)
-            emit(e.ToolReturned(call=inner, output=result.output, exit_code=result.exit_code))
-            emit(e.ToolFinished(call=inner), inferred=True)
+            emit(outputs.patched(evolve(result, call=inner)))
+            emit(e.ToolFinished(call=inner, feedback=feedback), inferred=True)
+            emit(e.ToolFinished(call=call))
         else:
-            emit(result)
+            emit(outputs.patched(result) if name == "apply_patch" else result)
+            emit(e.ToolFinished(call=call, feedback=feedback), inferred=feedback is not None)

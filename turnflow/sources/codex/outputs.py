@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 import orjson
+from attrs import evolve
 
 from turnflow.lifecycle import events as e
 from turnflow.sources.rows import mapping
@@ -12,7 +13,11 @@ _BLOCKED = r"(Command|Tool call) blocked by PreToolUse hook: ?"
 _ABORTED = r"(?:Wall time: [\d.]+ seconds\n)?aborted(?: by user.{0,40})?\Z"
 _REJECTED = r"(?:exec command |patch )?rejected by (user|policy|reviewer|hook)"
 _NOT_STARTED = r"\w+ failed(?: for `|: CreateProcess)"
-NOTABLE = re.compile(f"{_BLOCKED}|{_ABORTED}|{_REJECTED}|{_NOT_STARTED}|Script (?:failed|running)")
+_UNKNOWN_TOOL = r"unsupported (?:custom tool )?call: "
+_MISFIT_PATCH = "apply_patch verification failed"
+NOTABLE = re.compile(
+    f"{_BLOCKED}|{_ABORTED}|{_REJECTED}|{_NOT_STARTED}|{_UNKNOWN_TOOL}|Script (?:failed|running)"
+)
 """How every output starts that is more than a plain result."""
 
 _BLOCK = rf"(?s){_BLOCKED}(.*?)(?:\. (?:Command: (.*)|Tool: (\S+)))?\Z"
@@ -45,6 +50,8 @@ def early_ending(call: str, output: str) -> e.ToolEnded | None:
         return e.ToolBlocked(call=call, reason=refusal.reason)
     if re.match(_ABORTED, output):
         return e.ToolAborted(call=call)
+    if re.match(_UNKNOWN_TOOL, output):
+        return e.ToolRefused(call=call, code="unknown_tool")
     rejection = _REJECTION.search(output, max(0, output.rfind("CreateProcess {")))
     if rejection and re.match(_NOT_STARTED, output):
         output = rejection[1]
@@ -55,8 +62,15 @@ def early_ending(call: str, output: str) -> e.ToolEnded | None:
     return e.ToolDenied(call=call, by=by, reason=output)
 
 
-def returned(call: str, output: str) -> e.ToolReturned:
-    """The tool's own output, without what Codex wraps it in."""
+def patched(result: e.ToolReturned) -> e.ToolReturned:
+    """A patch's result is wrapped twice if it went through the shell. Unlike a command, a patch can fail."""
+    if result.exit_code is None:
+        result = unwrapped(result.call, result.output) or result
+    return evolve(result, is_error=True) if result.exit_code else result
+
+
+def unwrapped(call: str, output: str) -> e.ToolReturned | None:
+    """The tool's own output, without what Codex wraps it in. None if it has no such wrapping."""
     if header := _HEADER.match(output, 0, _HEADER_LENGTH):
         exit_code = int(header[1]) if header[1] else None
         return e.ToolReturned(call=call, output=output[header.end() :], exit_code=exit_code)
@@ -64,7 +78,9 @@ def returned(call: str, output: str) -> e.ToolReturned:
     exit_code = mapping(wrapped.get("metadata")).get("exit_code")
     if type(exit_code) is int and type(wrapped["output"]) is str:
         return e.ToolReturned(call=call, output=wrapped["output"], exit_code=exit_code)
-    return e.ToolReturned(call=call, output=output, is_error=bool(re.match(_NOT_STARTED, output)))
+    if re.match(f"{_NOT_STARTED}|{_MISFIT_PATCH}", output):
+        return e.ToolReturned(call=call, output=output, is_error=True)
+    return None
 
 
 def json_object(text: str) -> dict[str, Any]:

@@ -56,6 +56,7 @@ class RolloutReader(Reader):
             "error": self._error,
             "entered_review_mode": lambda _: self._turns.started_by("command"),
             "exec_command_end": self._calls.note_command_end,
+            "mcp_tool_call_end": self._calls.note_mcp_end,
             "sub_agent_activity": self._calls.note_activity,
             "collab_agent_spawn_end": lambda end: self._calls.spawn(
                 end.get("new_thread_id"), {"message": end.get("prompt")}

@@ -7,22 +7,11 @@ from attrs import Factory, define
 from turnflow.hooks.tools import command_of, patch_in_shell
 from turnflow.sources.codex.javascript import tool_calls
 from turnflow.sources.codex.outputs import Refusal
-from turnflow.sources.codex.tools import command_line, modernise, scripted_tool_name, tool_name
-from turnflow.sources.rows import Row, mapping, string, text_of
+from turnflow.sources.codex.runs import Run
+from turnflow.sources.codex.tools import modernise, scripted_tool_name
 
 _MAX_SITES = 500
 _COMMAND_TOOLS = ("exec_command", "shell_command", "apply_patch")
-
-
-@define
-class Run:
-    """The record of an inner call that ran."""
-
-    id: str
-    name: str
-    args: Any
-    output: str = ""
-    exit_code: int | None = None
 
 
 @define
@@ -32,24 +21,6 @@ class InnerCall:
     """None where the script computes them."""
     run: Run | None = None
     refusal: Refusal | None = None
-
-
-def run_in(item: Row) -> Run | None:
-    call = string(item.get("id"))
-    match item["type"]:
-        case "CommandExecution":
-            args = {"cmd": command_line(item.get("command"))}
-            exit_code = item.get("exit_code") if type(item.get("exit_code")) is int else None
-            return Run(call, "exec_command", args, string(item.get("aggregated_output")), exit_code)
-        case "FileChange":
-            return Run(call, "apply_patch", None, string(item.get("stdout")))
-        case "McpToolCall":
-            name = tool_name(f"mcp__{item.get('server')}", string(item.get("tool")))
-            return Run(call, name, item.get("arguments"), text_of(mapping(item.get("result")).get("content")))
-        case "CollabAgentToolCall":
-            tool = string(item.get("tool"))
-            return Run(call, "wait_agent" if tool == "wait" else tool, None)
-    return None
 
 
 @define(eq=False)
@@ -114,9 +85,11 @@ class Script:
 
 
 def _same_tool(one: str, other: str) -> bool:
-    return one.replace("-", "_").replace("shell_", "exec_") == other.replace("-", "_").replace(
-        "shell_", "exec_"
-    )
+    return _plain(one) == _plain(other)
+
+
+def _plain(tool: str) -> str:
+    return tool.replace("-", "_").replace("shell_", "exec_")
 
 
 def _spells_out(site: InnerCall, run: Run) -> bool:

@@ -19,7 +19,7 @@ _HEAD = re.compile(
     r'"([ !#-\[\]-~]{0,48})'
     r'|"thread_id":"[^"]*+","turn_id":"[^"]*+","item":\{"type":"([^"]++)","id":"(exec-)?)?)?'
 )
-_BODILESS = {"reasoning", "exec_command_end", *PASSED_OVER}
+_BODILESS = {"reasoning", "exec_command_end", "mcp_tool_call_end", *PASSED_OVER}
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _DISPLAY_ITEMS = ("AgentMessage", "Reasoning", "CommandExecution", "FileChange", "McpToolCall")
 _AFTER_COMMAND = b'],"cwd":"'

@@ -10,6 +10,7 @@ from turnflow.sources.rows import Row, count, mapping, string
 _UUID_V7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _VERSION = re.compile(r"(\d{1,9})\.(\d{1,9})")
 _UNTAGGED_STOP_VERSIONS = ((0, 114), (0, 117))
+_FIRST_TO_STATE_ERRORS = (0, 155)
 
 
 @define
@@ -76,6 +77,15 @@ class Thread:
     @property
     def has_untagged_stop_hooks(self) -> bool:
         """Only the version tells such a hook's demand from a later version's hook context."""
-        found = _VERSION.match(self.opening.version or "")
         first, last = _UNTAGGED_STOP_VERSIONS
-        return bool(found and first <= (int(found[1]), int(found[2])) <= last)
+        return first <= self._version <= last
+
+    @property
+    def states_errors(self) -> bool:
+        """Whether a failed turn's `task_complete` says so."""
+        return self._version >= _FIRST_TO_STATE_ERRORS
+
+    @property
+    def _version(self) -> tuple[int, int]:
+        found = _VERSION.match(self.opening.version or "")
+        return (int(found[1]), int(found[2])) if found else (0, 0)

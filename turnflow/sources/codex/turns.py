@@ -158,19 +158,21 @@ class Turns:
 
     def _silent_ending(self, turn: SeenTurn) -> e.TurnEnded:
         """Of a turn that ended with neither an answer nor an error."""
-        if self.error or (not turn.steps and (turn.prompted or turn.started_by == "goal")):
+        if self.error:
             return e.TurnFailed(error=self.error)
-        if turn.steps:
-            kinds = {cause.kind for cause in turn.causes} - {"subagent"}
-            if not turn.last_calls and not kinds:
-                return e.TurnCompleted()
-            if not self.steps.has_usage_records:
+        kinds = {cause.kind for cause in turn.causes} - {"subagent"}
+        if turn.steps and not turn.last_calls and not kinds:
+            return e.TurnCompleted()
+        if turn.steps or turn.prompted or turn.started_by == "goal":
+            # The model was due to be asked. If no request failed, a hook stood in the way.
+            if not (self.thread.states_errors or self.steps.has_usage_records):
                 return e.TurnFailed()
-            # This generation states its errors, so a hook ended the turn.
-            return e.TurnCompleted(reason="start_stopped" if "compaction" in kinds else "prompt_rejected")
-        if turn.started_by == "command":
+            if "compaction" in kinds or not (turn.steps or turn.prompted):
+                return e.TurnCompleted(reason="start_stopped")
+        elif turn.started_by == "command":
             return e.TurnCompleted(reason="compacted" if turn.compacted else "answered")
-        self._narrator.emit(e.PromptRejected(), inferred=True)
+        if not turn.steps:
+            self._narrator.emit(e.PromptRejected(), inferred=True)
         return e.TurnCompleted(reason="prompt_rejected")
 
     def abort(self, event: Row) -> None:

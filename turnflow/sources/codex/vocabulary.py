@@ -25,7 +25,6 @@ PASSED_OVER = frozenset(
         "guardian_assessment",
         "image_generation_end",
         "item_started",
-        "mcp_tool_call_end",
         "patch_apply_end",
         "thread_name_updated",
         "thread_rolled_back",
