@@ -35,11 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none.
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     parser = _parser(words[0] if words else None)
-    args = parser.parse_args(words)
+    args, extra = parser.parse_known_args(words)
+    if extra:
+        # Left to itself, argparse shows the usage of `turnflow`, not of the command.
+        args.parser.error(f"unrecognized arguments: {' '.join(extra)}")
     if args.version:
         from importlib.metadata import version
 
@@ -56,12 +57,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        return _fail(InputError(f"{error.filename}: {error.strerror}" if error.filename else error))
+        return _fail(InputError(_describe(error)))
     except TurnflowError as error:
         return _fail(error)
     except KeyboardInterrupt:
+        print("\n" * sys.stderr.isatty() + "turnflow: interrupted", file=sys.stderr)
         return 130
     return status
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller, as with `>&-`
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -71,14 +82,26 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         epilog="Start with `turnflow demo`. `turnflow COMMAND --help` describes each command.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")
+    parser.set_defaults(parser=parser)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, allow_abbrev=False)
         if name == chosen:
             module = import_module(f"turnflow.cli.{name}")
             command.description = module.__doc__
+            command.set_defaults(parser=command)
             module.configure(command)
     return parser
+
+
+def _describe(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return "the current folder no longer exists. Change to one that does."
+    return error.strerror or str(error)
 
 
 def _fail(error: TurnflowError) -> int:

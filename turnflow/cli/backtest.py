@@ -2,11 +2,10 @@
 The hooks really run, in this folder. No recorded tool call is executed."""
 
 import argparse
-import os
 import signal
 
-from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn
-from turnflow.errors import InputError
+from turnflow.cli.common import add_json_option, add_yes_option, positive, print_json, print_lines, warn
+from turnflow.cli.running import ask_to_run, require_posix
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,25 +15,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SESSION_OR_FOLDER",
         help="turnflow logs, Codex rollouts, Claude Code transcripts, or folders of them",
     )
-    parser.add_argument("--hooks", required=True, metavar="FILE", help="the new hooks; they need no trust")
+    parser.add_argument(
+        "--hooks",
+        required=True,
+        metavar="FILE",
+        help="the new hooks, as hooks.json or config.toml; they need no trust",
+    )
     parser.add_argument(
         "--event",
         action="append",
         metavar="NAME",
-        help="judge this event; may be repeated (default: each event that FILE has hooks for)",
+        help="judge this event, such as Stop; may be repeated (default: those that FILE has hooks for)",
     )
     parser.add_argument(
         "--jobs", type=positive, metavar="N", help="sessions to judge at a time (default: one per core)"
     )
-    parser.add_argument("--yes", "-y", action="store_true", help="run the hooks without asking")
+    add_yes_option(parser)
     add_json_option(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    if os.name != "posix":
-        raise InputError("running hooks needs Linux or macOS")
+    require_posix()
     from turnflow.analysis.backtest import Plan
-    from turnflow.cli.consent import ask_to_run
     from turnflow.render.backtest import backtest_json, render_backtest
     from turnflow.render.progress import progress_bar
 

@@ -1,6 +1,8 @@
 """What the commands share: options, output and questions."""
 
 import argparse
+import os
+import shlex
 import sys
 from collections.abc import Iterable
 
@@ -12,11 +14,29 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON value and nothing else")
 
 
+def add_yes_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask; needed without a terminal")
+
+
 def positive(text: str) -> int:
     """An argparse type."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    """An argparse type."""
+    if not text.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 5 or 0.5")
+    return float(text)
+
+
+def refuse_folder(path: str | None) -> None:
+    """For a command that reads one session at a time."""
+    if path and os.path.isdir(path):
+        scan = f"turnflow scan {shlex.quote(path)}"
+        raise InputError(f"{path}: it is a folder. Name a file in it, or rank its sessions: {scan}")
 
 
 def print_json(value: object) -> None:

@@ -2,6 +2,7 @@
 It needs no key and no Codex."""
 
 import argparse
+import shlex
 from pathlib import Path
 
 from turnflow.cli.common import print_lines
@@ -31,5 +32,6 @@ def execute(args: argparse.Namespace) -> int:
     print_lines(verdict_lines(replayed))
     print(paint("\nturnflow why: why did the turn continue?", "strong"))
     print_lines(render_why(why(played.log)))
-    print(f"\nEdit a hook in {safe(folder)}, and there: turnflow run scenario.json --hooks hooks.json")
+    again = f"cd {shlex.quote(safe(folder))} && turnflow run scenario.json --hooks hooks.json"
+    print(f"\nTo try your own edits of these hooks: {again}")
     return 0 if replayed.ok else 1

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, confirm, print_json, print_lines, warn
+from turnflow.cli.common import add_json_option, add_yes_option, confirm, print_json, print_lines, warn
 from turnflow.errors import InputError
 from turnflow.render.text import plural, safe
 
@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    def show_actions(args: argparse.Namespace) -> int:
+        parser.print_help(sys.stderr)
+        return 2
+
+    parser.set_defaults(run=show_actions)
+    actions = parser.add_subparsers(metavar="ACTION")
     parsers = {}
     for name, run, summary in (
         ("list", _list, "show each hook, its source and status, and whether it will run"),
@@ -28,9 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("doctor", _doctor, "find why a hook never fires; exits 1 if one cannot work as written"),
     ):
         parsers[name] = action = actions.add_parser(
-            name, help=summary, description=summary, allow_abbrev=False
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
-        action.set_defaults(run=run, action=name)
+        action.set_defaults(run=run, action=name, parser=action)
         add_json_option(action)
         if run in (_trust, _switch):
             action.add_argument(
@@ -40,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 help="from `hooks list`, or an ending of it such as stop:0:0",
             )
             action.add_argument("--all", action="store_true", help="every listed hook that is not managed")
-    parsers["trust"].add_argument("--yes", "-y", action="store_true", help="do not ask")
+    add_yes_option(parsers["trust"])
     parsers["trust"].add_argument("--revoke", action="store_true", help="take back trust and pins")
     parsers["doctor"].add_argument(
         "--hooks",

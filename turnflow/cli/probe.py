@@ -3,15 +3,9 @@ and output that Codex rejects or ignores. The hooks really run; no generated too
 It exits 1 on a finding."""
 
 import argparse
-import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, print_json, print_lines, warn
-from turnflow.errors import InputError
-
-if TYPE_CHECKING:
-    from turnflow.testing.probe import Report, Search
+from turnflow.cli.common import add_json_option, add_yes_option, print_json, print_lines, warn
+from turnflow.cli.running import ask_to_run, require_posix, run_until_stopped
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +14,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="probe this file's hooks, without stored trust, in place of those that Codex would run here",
     )
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="draws other inputs (default: 0)")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="another seed draws other inputs (default: 0)"
+    )
     parser.add_argument(
         "--budget", type=float, default=30.0, metavar="SECONDS", help="the most time to spend (default: 30)"
     )
@@ -30,16 +26,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to save each finding's scenario (default: turnflow-findings)",
     )
-    parser.add_argument("--yes", action="store_true", help="run the hooks without asking")
+    add_yes_option(parser)
     add_json_option(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    if os.name != "posix":
-        raise InputError("running hooks needs Linux or macOS")
-    import asyncio
-
-    from turnflow.cli.consent import ask_to_run
+    require_posix()
     from turnflow.render.progress import progress_bar
     from turnflow.render.text import plural
     from turnflow.testing.probe import Search, hooks_to_probe
@@ -53,18 +45,9 @@ def execute(args: argparse.Namespace) -> int:
     search = Search(hooks, seed=args.seed, budget=args.budget, out=args.out)
     ask_to_run(hooks.handlers, ".", yes=args.yes)
     with progress_bar("Probing") as on_progress:
-        report = asyncio.run(_run(search, on_progress))
+        report = run_until_stopped(lambda: search.run(on_progress), search.stop)
     if args.json:
         print_json(report.to_json())
     else:
         print_lines(render_probe(report, args.hooks))
     return 130 if report.interrupted else 1 if report.findings else 0
-
-
-async def _run(search: "Search", on_progress: Callable[[float, float], object]) -> "Report":
-    import asyncio
-    import signal
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, search.stop)
-    return await search.run(on_progress)

@@ -5,7 +5,15 @@ invariant. In another program's file a broken invariant is only a note."""
 import argparse
 from typing import Any
 
-from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn, warn_of_damage
+from turnflow.cli.common import (
+    add_json_option,
+    positive,
+    print_json,
+    print_lines,
+    refuse_folder,
+    warn,
+    warn_of_damage,
+)
 from turnflow.errors import InputError
 
 
@@ -17,7 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--until",
         type=positive,
         metavar="SEQ",
-        help="stop at this event, and show the phase, the pending effects and what the model would see",
+        help="stop at the event with this number (the timeline's first column), and show the phase, "
+        "the pending effects and what the model would see",
     )
     parser.add_argument("--quiet", action="store_true", help="print only the verdict")
     add_json_option(parser)
@@ -45,6 +54,7 @@ def _replay(path: str, args: argparse.Namespace) -> dict[str, Any]:
     from turnflow.render import replay as render
     from turnflow.render.timeline import Timeline
 
+    refuse_folder(path)
     replay = Replay(path, until=args.until, detail=not args.quiet or args.until is not None)
     extra: dict[str, Any] = {}
     if args.quiet:

@@ -1,22 +1,31 @@
-"""Play a scenario (prompts, the model's replies, the user's answers) through your real hooks, show the turn
-as it unfolds, and log it. The scripted tool calls are not executed unless you ask for that."""
+"""Play a scenario (prompts, the model's replies, the user's answers) through your
+real hooks, show the turn as it unfolds, and log it. The scripted tool calls are
+not executed unless you ask for that."""
 
 import argparse
-import os
 import shlex
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, positive, print_json, warn
-from turnflow.errors import InputError
+from turnflow.cli.common import add_json_option, print_json, print_lines, seconds, warn
+from turnflow.cli.running import require_posix, run_until_stopped
+from turnflow.render.text import safe
 
 if TYPE_CHECKING:
     from turnflow.lifecycle.events import Record
-    from turnflow.runtime.player import Played, Player
+    from turnflow.runtime.player import Played
+
+EXAMPLE = """\
+  {"steps": [{"prompt": "Clean up.", "model": [
+    {"call": "exec_command", "args": {"cmd": "rm -rf build"}},
+    {"say": "Done.", "repeat": 30}]}]}"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("scenario", metavar="SCENARIO", help="a JSON file; docs/scenarios.md has the format")
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = f"a scenario (docs/scenarios.md has the whole format):\n{EXAMPLE}"
+    parser.add_argument("scenario", metavar="SCENARIO", help="a JSON file, like the one below")
     parser.add_argument(
         "--hooks",
         metavar="FILE",
@@ -28,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
     parser.add_argument(
         "--await-async",
-        type=positive,
+        type=seconds,
         default=0,
         metavar="SECONDS",
         help="after each turn, give async hooks this long to finish; closing the session kills them",
@@ -47,22 +56,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    if os.name != "posix":
-        raise InputError("running hooks needs Linux or macOS")
-    import asyncio
-
+    require_posix()
     from turnflow.render.summary import summarize
-    from turnflow.render.text import safe
     from turnflow.render.timeline import Timeline
     from turnflow.runtime.player import Player
 
     timeline = Timeline()
+    failed_writes: list[OSError] = []
 
     def show(record: "Record") -> None:
         try:
             if (line := timeline.line(record)) is not None:
                 print(line, flush=True)
-        except BrokenPipeError:
+        except OSError as error:
+            failed_writes.append(error)
             player.stop()
 
     player = Player(
@@ -76,26 +83,33 @@ def execute(args: argparse.Namespace) -> int:
     )
     for warning in () if args.json else player.session.hooks.warnings:
         warn(warning)
-    played = asyncio.run(_play(player))
+    played = run_until_stopped(player.play, player.stop)
+    if failed_writes:
+        raise failed_writes[0]
     if args.json:
         print_json(summarize(played))
     else:
-        log = safe(played.log)
-        print(f"\nLog: {log}\nTo learn why a turn continued: turnflow why {shlex.quote(log)}")
-        if any(handler.is_async for handler in played.hooks.handlers) and not args.await_async:
-            print("A scripted turn outruns async hooks. To see them finish, pass --await-async SECONDS.")
-        if played.hooks.withheld:
-            print("Some hooks were withheld, as Codex would withhold them. See `turnflow hooks list`.")
+        print_lines(["", *_next_steps(played, args)])
     if played.stopped_early:
         sys.stdout.flush()
         warn("interrupted before the scenario's end; the log is whole")
     return 130 if played.stopped_early else 0
 
 
-async def _play(player: "Player") -> "Played":
-    import asyncio
-    import signal
+def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
+    from turnflow.lifecycle.events import ModelFailed
+    from turnflow.render.listing import skipped_lines
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, player.stop)
-    return await player.play()
+    log, hooks = safe(played.log), played.hooks
+    yield f"Log: {log}"
+    yield f"To learn why a turn continued: turnflow why {shlex.quote(log)}"
+    events = (record.event for record in played.records)
+    if any(isinstance(event, ModelFailed) and "no reply left" in event.error for event in events):
+        yield 'The model ran out of replies. Add some, or give the last one "repeat": 30.'
+    if any(handler.is_async for handler in hooks.handlers) and not args.await_async:
+        yield "A scripted turn outruns async hooks. To see them finish, pass --await-async SECONDS."
+    yield from skipped_lines(hooks)
+    if hooks.withheld:
+        yield "Some hooks were withheld, as Codex would withhold them. See `turnflow hooks list`."
+    elif not (hooks.handlers or args.hooks):
+        yield "Codex would run no hook here. `turnflow hooks doctor` says why; --hooks FILE needs no trust."

@@ -18,7 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="files and folders (default: those of Codex, Claude Code and turnflow)",
     )
     parser.add_argument(
-        "--since", type=_date, metavar="DATE", help="only sessions that were active since, as in 2026-06-01"
+        "--since",
+        type=_date,
+        metavar="DATE",
+        help="only sessions active on or after this date, such as 2026-06-01",
     )
     parser.add_argument(
         "--top", type=positive, default=10, metavar="N", help="sessions to show (default: 10)"
@@ -46,15 +49,17 @@ def execute(args: argparse.Namespace) -> int:
     refused = [file for file in result.skipped if file.code == "unreadable" and file.path in args.paths]
     for file in refused:
         warn(f"{file.path}: {file.reason}")
-    if not (args.paths or result.sessions or result.skipped):
-        warn(no_sessions_found())
+    nothing_found = not (args.paths or result.sessions or result.skipped)
+    if nothing_found:
+        warn(f"{no_sessions_found()}. Name a file or a folder, or try `turnflow demo`.")
+    unusable = bool(refused) and not result.sessions
     if args.json:
         print_json(result.to_json())
-    else:
+    elif not (nothing_found or unusable):
         from turnflow.render.scan import render_scan
 
         print_lines(render_scan(result, args.top))
-    return 2 if refused and not result.sessions else 0
+    return 2 if unusable else 0
 
 
 def _date(text: str) -> datetime:

@@ -2,11 +2,12 @@
 and Claude Code's transcripts. It runs nothing and changes nothing."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, positive, print_lines, warn, warn_of_damage
+from turnflow.cli.common import add_json_option, positive, print_lines, refuse_folder, warn, warn_of_damage
 
 if TYPE_CHECKING:
     from turnflow.analysis.why import Explanation
@@ -16,7 +17,12 @@ _POLL_SECONDS = 0.2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE", help="a session (default: the newest one found)")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="one session's file (default: the newest in the folders of Codex, Claude Code and turnflow)",
+    )
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--turn", type=positive, metavar="N", help="explain turn N (default: the last)")
     which.add_argument("--all", action="store_true", help="explain every turn")
@@ -32,6 +38,7 @@ def execute(args: argparse.Namespace) -> int:
     from turnflow.analysis.why.listeners import Choice, JsonSpool
     from turnflow.render.why import choose_turn, render_why
 
+    refuse_folder(args.file)
     if not args.json:
         explanation = _read(args, Choice(args.turn, every=args.all))
         print_lines([*([""] if args.follow else []), *render_why(explanation, args.turn, args.all)])
@@ -75,7 +82,8 @@ def _follow(args: argparse.Namespace, choice: "Choice") -> "Explanation":
         return True
 
     path, commentary = args.file or newest(), Commentary(say, choice)
-    warn(f"following {path}; Ctrl-C ends it")
+    if os.path.exists(path):
+        warn(f"following {path}; Ctrl-C ends it")
     explanation = why(path, listener=commentary, follow=wait)
     commentary.catch_up()
     return explanation

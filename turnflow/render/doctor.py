@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from turnflow.analysis.doctor.finding import Diagnosis, Severity
 from turnflow.config.files import HookFile
 from turnflow.render.listing import why_skipped
-from turnflow.render.text import Tone, clip, labelled, paint, plural, safe
+from turnflow.render.text import Tone, clip, labelled, paint, plural, safe, wrapped
 
 _TONES: Mapping[Severity, Tone] = {"error": "bad", "warning": "warn", "note": "faint"}
 _WIDEST = 1000
@@ -16,7 +16,7 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[str]:
     for finding in diagnosis.findings:
         severity = paint(finding.severity, _TONES[finding.severity])
         yield f"{paint(f'{safe(finding.file)}:{finding.line}', 'strong')}: {severity} [{finding.code}]"
-        yield f"  {clip(finding.message, _WIDEST)}"
+        yield from wrapped(clip(finding.message, _WIDEST))
         yield f"  {paint('fix:', 'good')} {clip(finding.fix, _WIDEST)}"
         yield ""
     if diagnosis.files:

@@ -39,8 +39,8 @@ def listing_lines(hooks: HookSet) -> Iterator[str]:
             yield f"  {_title(hook)}: {status(hook)}"
             yield from labelled([*_details(hook), *_pin_rows(hook)], "    ")
         yield ""
-    skipped = [file for file in hooks.files if file.skipped]
-    yield from (f"Skipped {safe(file.document.path)}: {why_skipped(file)}." for file in skipped)
+    skipped = skipped_lines(hooks)
+    yield from skipped
     running = sum(hook.runs for hook in hooks.listed)
     yield (
         f"{running} of {plural(len(hooks.listed), 'hook')} will run."
@@ -51,6 +51,10 @@ def listing_lines(hooks: HookSet) -> Iterator[str]:
         yield "To review and trust them: turnflow hooks trust KEY... (or --all)"
     elif hooks.warnings or skipped or not hooks.listed:
         yield "For causes and fixes: turnflow hooks doctor"
+
+
+def skipped_lines(hooks: HookSet) -> list[str]:
+    return [f"Skipped {safe(f.document.path)}: {why_skipped(f)}." for f in hooks.files if f.skipped]
 
 
 def source_name(file: HookFile) -> str:

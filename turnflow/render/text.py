@@ -38,6 +38,18 @@ def paint(text: str, tone: Tone | None) -> str:
     return f"\x1b[{_CODES[tone]}m{text}\x1b[0m"
 
 
+def wrapped(text: str, indent: str = "  ") -> list[str]:
+    """Prose, broken between words on a terminal. A pipe gets one line, for grep."""
+    if not sys.stdout.isatty():
+        return [indent + text]
+    import shutil
+    import textwrap
+
+    width = max(shutil.get_terminal_size().columns - len(indent), 40)
+    lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return [indent + line for line in lines]
+
+
 def labelled(rows: Iterable[tuple[str, str]], indent: str = "  ") -> list[str]:
     """Rows of a label and a value, with the values aligned."""
     rows = list(rows)

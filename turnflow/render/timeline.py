@@ -45,6 +45,10 @@ _REFUSALS = {
     "bad_arguments": "its arguments or patch do not parse, so no hook fired",
     "bad_rewrite": "the hook's updatedInput has no command",
 }
+_SHELL_REFUSALS = {
+    ("Bash", "unknown_tool"): 'only hooks call it that, so none fired (call exec_command with {"cmd": ...})',
+    ("exec_command", "bad_arguments"): 'its arguments do not parse, so no hook fired (it takes {"cmd": ...})',
+}
 
 
 class Row(NamedTuple):
@@ -196,7 +200,8 @@ class Timeline:
                 reason = f": {clip(event.reason)}" if event.reason and event.hook not in self._labels else ""
                 return Row("tool", f"{name} does not run, as the {event.by} denied it{reason}", "warn")
             case e.ToolRefused():
-                return Row("tool", f"{name} does not run: {_REFUSALS[event.code]}", "bad")
+                why = _SHELL_REFUSALS.get((name, event.code), _REFUSALS[event.code])
+                return Row("tool", f"{name} does not run: {why}", "bad")
             case e.ToolAborted():
                 return Row(
                     "tool",

@@ -149,7 +149,7 @@ def _fact_rows(explanation: Explanation, turn: Turn) -> Rows:
     rows.append(("turn", f"{start}: {excerpt(turn.prompt, 70)}" if turn.prompt else start))
     if chain_of(turn):
         rows.append(("", own_answer(turn)))
-    if tokens := turn.tokens:
+    if (tokens := turn.tokens) and tokens.total:
         rows.append(("tokens", f"{tokens.input:,} in ({tokens.cached:,} cached), {tokens.output:,} out"))
     elif turn.model_steps:
         rows.append(("tokens", "none were reported"))
