@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.bench.inputs import write_session
 from tests.report.sessions import example, marks_of, outline_of, rollout, write_log
+from tests.sources.rows import Claude, save
 from tests.support import ROOT, hook_set, one_turn, shell
 from turnflow import events as e
 from turnflow import report, run, why
@@ -167,3 +168,16 @@ def test_a_recording_shows_a_verdict_in_place_of_output(tmp_path):
         None,
         None,
     )
+
+
+def test_a_hook_that_failed_is_not_blamed_for_a_later_block(tmp_path):
+    c = Claude()
+    crash = c.attachment(
+        "hook_non_blocking_error", hookEvent="UserPromptSubmit", command="lint.sh", exitCode=1
+    )
+    block = c.user("Stop hook feedback:\n[check.sh]: Again.", isMeta=True)
+    marks = assert_agrees_with_why(save(tmp_path, c.user(), crash, c.reply(1), block, c.reply(2)))
+    [cause] = [
+        marks[link.mark] for mark in marks.values() for link in mark.causes if link.kind == "stop_hook"
+    ]
+    assert (cause.name, cause.status, cause.subject) == ("Stop", "blocked", "Again.")

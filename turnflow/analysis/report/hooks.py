@@ -53,6 +53,9 @@ class HookMarks:
                 if text := getattr(event.verdict, name):
                     self._sheet.note(mark, name, text)
             self._sheet.note(mark, "output", None)
+            if event.verdict.status == "failed" and event.verdict.context is None:
+                # A file may hold the failed runs alone, and those are behind no effect.
+                scope.runs.pop(event.hook, None)
         self._sheet.end(mark, record, _status(event.verdict))
         if mark.mode == "async":
             self._finished_async.append((event.run, mark))
