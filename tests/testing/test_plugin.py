@@ -139,7 +139,7 @@ def test_a_hook_that_cannot_launch_fails_the_test(turnflow, command):
 @pytest.mark.parametrize(
     ("hooks", "says"),
     [
-        ({"stop": "true"}, "no event"),
+        ({"stop": "true"}, "no hook event"),
         ({"PreToolUse": hook("true", matcher="(")}, "regex"),
         ("no.json", "no.json"),
     ],

@@ -79,7 +79,7 @@ class Replay:
                 try:
                     yield from self._follow(session)
                 finally:
-                    self.problems = [(problem.line, problem.message) for problem in session.problems]
+                    self.problems = list(session.problems)
                     self.problem_count = session.problem_count
                     self.unknown_types = session.unknown_types
         except (LogDamagedError, DivergenceError) as failure:

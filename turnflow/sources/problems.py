@@ -1,6 +1,8 @@
 """What can be wrong with a session file."""
 
-from attrs import Factory, define, frozen
+from typing import NamedTuple
+
+from attrs import Factory, define
 
 from turnflow.errors import InputError
 
@@ -11,8 +13,7 @@ class NotASessionError(InputError):
     """The file is empty, or holds something other than a session."""
 
 
-@frozen
-class Problem:
+class Problem(NamedTuple):
     line: int
     message: str
 

@@ -14,7 +14,7 @@ from turnflow.config.discovery import load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hooks.names import hook_event
 from turnflow.lifecycle.invariants import check_invariants
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import ApprovalPolicy
@@ -143,10 +143,10 @@ class Harness:
 
 def _declared(hooks: Mapping[str, Any]) -> dict[str, list[Group]]:
     """The events of a hooks.json. `hooks` may be the whole of such a file, too."""
-    declared = {}
+    declared: dict[str, list[Group]] = {}
     for event, given in hooks.get("hooks", hooks).items():
-        if event not in EVENTS:
-            raise InputError(f"hooks: {event!r} is no event. Codex has {', '.join(EVENTS)}.")
         groups = [given] if isinstance(given, str | Mapping) else given
-        declared[event] = [hook(group) if isinstance(group, str) else dict(group) for group in groups]
+        declared[hook_event(event)] = [
+            hook(group) if isinstance(group, str) else dict(group) for group in groups
+        ]
     return declared

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 import attrs
 from hypothesis import strategies as st
 
-from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler, Withheld, hook_id
+from turnflow.hooks.names import hook_event
 from turnflow.hooks.protocol import EVENTS, HookEvent
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.state import Agent, OpenCall, Queued, RequestOutcome, State, Turn
@@ -71,7 +71,7 @@ def json_values() -> st.SearchStrategy[Any]:
 
 def hook_outputs(event: HookEvent) -> st.SearchStrategy[HookOutput]:
     """Exit code, stdout and stderr of an `event` hook: what Codex accepts, rejects and ignores."""
-    _check_event(event)
+    event = hook_event(event)
     return st.builds(lambda name, text: OUTPUTS[name](event, text), st.sampled_from(list(OUTPUTS)), texts())
 
 
@@ -80,8 +80,7 @@ def hook_inputs(
     draw: st.DrawFn, event: HookEvent, *, calls: st.SearchStrategy[Call] | None = None
 ) -> dict[str, Any]:
     """The JSON object that Codex sends to an `event` hook. A tool hook's is about one of `calls`."""
-    _check_event(event)
-    fields = EVENTS[event].stdin
+    fields = EVENTS[hook_event(event)].stdin
     in_subagent = event.startswith("Subagent") or (event in _IN_ANY_AGENT and draw(st.booleans()))
     agent = Agent(id="child" if in_subagent else None, turn=Turn(id="turn"))
     turn, call = agent.turn, None
@@ -104,11 +103,6 @@ def hook_inputs(
     opening = e.SessionOpened(session_id="session", cwd="/project", model="model", settings=settings)
     due = e.HookStarted(agent=agent.id, run=0, hook="", event=event, call=call.id if call else None)
     return hook_stdin(State(opening=opening, agents={agent.id: agent}), due)
-
-
-def _check_event(event: str) -> None:
-    if event not in EVENTS:
-        raise InputError(f"{event!r} is no hook event. They are: {', '.join(EVENTS)}")
 
 
 def tool_calls(commands: st.SearchStrategy[str] | None = None) -> st.SearchStrategy[Call]:

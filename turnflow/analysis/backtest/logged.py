@@ -6,6 +6,7 @@ from turnflow.analysis.backtest.outcome import Run
 from turnflow.analysis.backtest.points import Point, Rebuilder
 from turnflow.analysis.backtest.survey import Source
 from turnflow.analysis.backtest.transcripts import Transcripts
+from turnflow.hooks.names import TOOL_EVENTS
 from turnflow.hooks.protocol import HookEvent, payload
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
@@ -35,7 +36,6 @@ _HOOKS_AFTER: Mapping[type[e.Event], HookEvent] = {
     e.CloseRequested: "SessionEnd",
 }
 _IN_SUBAGENT: Mapping[HookEvent, HookEvent] = {"SessionStart": "SubagentStart", "Stop": "SubagentStop"}
-_OF_A_CALL: tuple[HookEvent, ...] = ("PreToolUse", "PermissionRequest", "PostToolUse")
 _UNFINISHED = "the hooks that ran there were cut short"
 
 
@@ -69,7 +69,7 @@ class LogRebuilder(Rebuilder):
             self._proposals[event.agent, event.call] = record
         elif isinstance(event, e.ToolEnded):
             del self._proposals[event.agent, event.call]
-            for past in _OF_A_CALL:
+            for past in TOOL_EVENTS:
                 latest.pop((past, call), None)
         elif isinstance(event, e.TurnStarted):
             latest.clear()

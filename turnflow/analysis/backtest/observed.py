@@ -19,6 +19,8 @@ from turnflow.lifecycle.rules.turn import trigger_of
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.stdin import hook_stdin, session_facts
 from turnflow.lifecycle.values import Block, Call
+from turnflow.sources.claude.transcript import slash_command
+from turnflow.sources.codex.messages import is_v2_task
 
 # SessionStart runs ahead of the first of these.
 _AFTER_START = (
@@ -30,8 +32,6 @@ _AFTER_START = (
     e.TurnCompleted,
 )
 _AFTER_STOP = ("answered", "hook_stopped", "cap")
-_V2_TASK = "Message Type: NEW_TASK"
-_SLASH_COMMAND = ("<command-name>", "<command-message>")
 
 
 class ObservedRebuilder(Rebuilder):
@@ -164,9 +164,9 @@ class ObservedRebuilder(Rebuilder):
 
     def _prompt(self, record: e.Record, text: str) -> None:
         is_claude = self.state.opening.program == "claude-code"
-        is_task = self._subagent and (is_claude or text.startswith(_V2_TASK))
+        is_task = self._subagent and (is_claude or is_v2_task(text))
         if not is_task and self.state.main.turn.started_by != "command":
-            is_command = is_claude and text.startswith(_SLASH_COMMAND)
+            is_command = is_claude and slash_command(text) is not None
             lacks = "Codex does not have Claude Code's slash commands" if is_command else None
             self.add("UserPromptSubmit", record, lacks=lacks, prompt=text)
 

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from turnflow.hooks import tools
 from turnflow.hooks.fold import fold
+from turnflow.hooks.names import STOP_EVENTS
 from turnflow.hooks.protocol import HookEvent
 from turnflow.hooks.verdict import Fault, Verdict
 from turnflow.lifecycle.values import Call
@@ -84,6 +85,6 @@ def outcome_of(event: HookEvent, call: Call | None, runs: Sequence[Run]) -> Outc
     words = (runs[index].verdict.reason or runs[index].verdict.stop_reason for index in indexes)
     reason = "\n\n".join(filter(None, words)) or None
     # A Stop hook that says `continue: false` ends the turn, as one that passes does.
-    ends_turn = effect == "stop" and event in ("Stop", "SubagentStop")
+    ends_turn = effect == "stop" and event in STOP_EVENTS
     word = _WORDS.get(event, _OTHER_WORDS)[not ends_turn]
     return Outcome(word, reason, first.hook, fault=first.verdict.fault)

@@ -11,10 +11,10 @@ from turnflow.analysis.backtest.survey import survey
 from turnflow.config.discovery import load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.hooks.names import hook_event
 from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.runtime.player import PathLike
 from turnflow.sources.folders import session_files
-
-PathLike = str | os.PathLike[str]
 
 
 def backtest(
@@ -72,11 +72,9 @@ class Plan:
 
 
 def _events(hooks: HookSet, named: list[str]) -> tuple[HookEvent, ...]:
-    for name in named:
-        if name not in EVENTS:
-            raise InputError(f"{name!r} is no hook event. Codex has {', '.join(EVENTS)}.")
+    wanted = [*map(hook_event, named)] or [hook.event for hook in hooks.handlers]
     # With no hooks at all, the question is what the old ones did.
-    wanted = named or [hook.event for hook in hooks.handlers] or [e for e in EVENTS if EVENTS[e].output]
+    wanted = wanted or [event for event, rules in EVENTS.items() if rules.output]
     return tuple(event for event in EVENTS if event in wanted)
 
 

@@ -41,8 +41,7 @@ def outline(
                 tracer.take(record)
 
         explanation = explain(traced(), path, listener=tracer)
-    explanation.problems = [(problem.line, problem.message) for problem in session.problems]
-    explanation.problem_count = session.problem_count
+    explanation.note_problems(session)
     sections = keeper.finish()
     turns = {*explanation.turns, *(section.last for section in sections)}
     explanation.turns = sorted(turns, key=lambda each: each.number)

@@ -43,6 +43,11 @@ class Explanation:
     def turn_count(self) -> int:
         return self.turns[-1].number if self.turns else 0
 
+    def note_problems(self, file: SessionFile) -> None:
+        """Once the file has been read."""
+        self.problems, self.problem_count = list(file.problems), file.problem_count
+        self.unknown_types = file.unknown_types
+
     def rows(self) -> list[dict[str, Any]]:
         """One flat row for each turn, subagents' too."""
         return [turn.row() for turn in (*self.turns, *self.subagent_turns)]
@@ -87,9 +92,7 @@ def why(
 
 def explain_file(file: SessionFile, listener: Listener | None) -> Explanation:
     explanation = explain(file.read_ahead(), file.path, listener=listener)
-    explanation.problems = [(problem.line, problem.message) for problem in file.problems]
-    explanation.problem_count = file.problem_count
-    explanation.unknown_types = file.unknown_types
+    explanation.note_problems(file)
     return explanation
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from turnflow.hooks.matcher import is_name_list
 from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.tools import hook_names, is_mcp
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import CallPhase
 from turnflow.lifecycle.values import Answer
@@ -65,7 +66,7 @@ class Calls:
         handler = self._journal.state.handlers.get(hook or "")
         matcher = (handler and handler.matcher) or ""
         name = matcher[1:-1] if matcher[:1] + matcher[-1:] == "^$" else matcher
-        names = {"apply_patch" if each in ("Edit", "Write") else each for each in name.split("|")}
+        names = {"apply_patch" if each in hook_names("apply_patch") else each for each in name.split("|")}
         return names.pop() if name and len(names) == 1 and is_name_list(name) else items.UNKNOWN_TOOL
 
     def _phase(self, call: str) -> CallPhase | None:
@@ -123,7 +124,7 @@ class Calls:
     def _mcp_call(self) -> str:
         """Its approval does not name it. It is the latest MCP call that has not returned."""
         calls = reversed(self._journal.turn.calls.values())
-        return next((call.id for call in calls if call.name.startswith("mcp__") and not call.result), "")
+        return next((call.id for call in calls if is_mcp(call.name) and not call.result), "")
 
     # Endings
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from attrs import Factory, define
 
 from turnflow.hooks.fold import Effect, fold
+from turnflow.hooks.names import TOOL_EVENTS
 from turnflow.hooks.protocol import HookEvent
 from turnflow.lifecycle import events as e
 from turnflow.sources.app_server.journal import Journal
 from turnflow.sources.app_server.verdicts import id_of, verdict_of
 from turnflow.sources.rows import Row
 
-TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse")
 _DETACHED = ("Interrupt", "SessionEnd")
 
 

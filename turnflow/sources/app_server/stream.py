@@ -10,12 +10,12 @@ from attrs import evolve
 
 from turnflow.hooks.handler import Handler
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.values import Settings
 from turnflow.log.codec import as_logged
 from turnflow.sources.app_server import approvals, items
 from turnflow.sources.app_server.journal import Journal, Message, OpenSink
 from turnflow.sources.app_server.thread import NOTIFICATIONS, REQUESTS, USAGE, Thread
 from turnflow.sources.app_server.verdicts import handlers_in
+from turnflow.sources.codex.threads import settings_with
 from turnflow.sources.rows import Row, mapping, salvage, string
 
 _OPENINGS = {"thread/start": "startup", "thread/resume": "resume", "thread/fork": "fork"}
@@ -111,14 +111,13 @@ class StreamReader:
     def _opening(self, request: Message, result: Row) -> e.SessionOpened:
         thread, asked = result["thread"], request.params
         source: Any = "clear" if asked.get("sessionStartSource") == "clear" else _OPENINGS[request.method]
-        policy: Any = result.get("approvalPolicy")
         cwd = string(result.get("cwd") or thread.get("cwd"))
         return e.SessionOpened(
             session_id=string(thread["id"]),
             cwd=cwd,
             model=string(result.get("model")),
             source=source,
-            settings=Settings(approval_policy=policy if policy in ("never", "untrusted") else "on-request"),
+            settings=settings_with(result.get("approvalPolicy")),
             handlers=self._handlers.get(cwd, ()),
             version=string(thread.get("cliVersion")) or None,
             parent=string(thread.get("parentThreadId")) or None,
@@ -143,8 +142,7 @@ class StreamReader:
 
     def _open(self, opening: e.SessionOpened) -> None:
         early = self._strangers.pop(opening.session_id, [])
-        uncapped = evolve(opening.settings, max_stop_continuations=None)
-        opening = evolve(opening, program="codex", settings=uncapped)
+        opening = evolve(opening, program="codex", settings=settings_with(opening.settings.approval_policy))
         self._threads[opening.session_id] = Thread(Journal(opening, self._open_sink), self._note_fault)
         for message in early:
             self._pass(opening.session_id, message)

@@ -30,4 +30,4 @@ def _fault(attachment: Row) -> Fault | None:
         return Fault("timeout") if attachment.get("timedOut") else None
     said = string(attachment.get("stderr")).removeprefix(_PREFIX).strip()[:_LONGEST_ERROR] or None
     code = attachment.get("exitCode")
-    return None if code is None else Fault("exit_code", said, int(code))
+    return Fault("exit_code", said, code) if type(code) is int else None

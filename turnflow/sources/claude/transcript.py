@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
+from turnflow.hooks.names import STOP_EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Usage
 from turnflow.sources.claude.calls import INTERRUPTED, Calls
@@ -33,7 +34,6 @@ _PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>")
 _COMMAND_TOOLS = ("Skill", "SlashCommand")
 _INTERLEAVED_RESPONSES = 4
-_STOP_EVENTS = ("Stop", "SubagentStop")
 
 
 class TranscriptReader(Reader):
@@ -171,15 +171,13 @@ class TranscriptReader(Reader):
             if not (turn and _is_fresh(turn) and turn.started_by == "task_notification"):
                 turns.start(row, "task_notification")
             narrator.emit(e.MailDelivered(text=text))
-        elif command := _COMMAND.match(text):
+        elif (command := slash_command(text)) is not None:
             if turn and any(call.name in _COMMAND_TOOLS for call in turn.last_calls):
                 return  # the model ran it
             # The row of /compact is written after the boundary, which has opened its turn.
-            if not (
-                command[1] == turns.command == "/compact" and turn and turn.compacted and not turn.prompted
-            ):
+            if not (command == turns.command == "/compact" and turn and turn.compacted and not turn.prompted):
                 turns.start(row, "command")
-            turns.command = command[1]
+            turns.command = command
             narrator.accept_prompt(text)
         elif not text.startswith(_COMMAND_OUTPUT):
             turns.start(row, "command" if text.startswith("<bash-input>") else "user")
@@ -233,7 +231,7 @@ class TranscriptReader(Reader):
 
     def _attachment(self, row: Row) -> None:
         attachment, narrator, stops = row["attachment"], self.narrator, self._turns.stops
-        is_stop = attachment.get("hookEvent") in _STOP_EVENTS
+        is_stop = string(attachment.get("hookEvent")) in STOP_EVENTS
         match attachment["type"]:
             case "queued_command":
                 self._queued(attachment)
@@ -289,6 +287,12 @@ class TranscriptReader(Reader):
             narrator.emit(e.MailDelivered(text=text))
         else:
             narrator.accept_prompt(text)
+
+
+def slash_command(text: str) -> str | None:
+    """The name of the command, if the prompt is one."""
+    found = _COMMAND.match(text)
+    return found[1] if found else None
 
 
 def _is_interrupt_marker(row: Row, text: str) -> bool:

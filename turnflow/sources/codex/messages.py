@@ -23,6 +23,11 @@ _OBJECTIVE = re.compile(r"<(?:untrusted_)?objective>([^<]*)</")
 _NOTIFICATION = "<subagent_notification>"
 
 
+def is_v2_task(text: str) -> bool:
+    """Whether this is the mail that sets a v2 subagent to work, which is no prompt to its hooks."""
+    return text.startswith("Message Type: NEW_TASK")
+
+
 def _unescape(text: str) -> str:
     if "&" not in text:
         return text

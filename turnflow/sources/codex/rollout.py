@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.values import Block, Settings
+from turnflow.lifecycle.values import Block
 from turnflow.sources.codex.calls import Calls
 from turnflow.sources.codex.messages import Message
 from turnflow.sources.codex.skim import skim, whole_context
-from turnflow.sources.codex.threads import Thread
+from turnflow.sources.codex.threads import Thread, settings_with
 from turnflow.sources.codex.turns import Turns
 from turnflow.sources.codex.vocabulary import PASSED_OVER
 from turnflow.sources.narrator import Step
@@ -133,11 +133,7 @@ class RolloutReader(Reader):
             self._turns.start(context)  # in place of a lost `task_started`
         if self.narrator.unsettled and type(self.narrator.unsettled[0].event) is e.SessionOpened:
             context = whole_context(context)
-            policy: Any = context.get("approval_policy")
-            settings = Settings(
-                approval_policy=policy if policy in ("never", "untrusted") else "on-request",
-                max_stop_continuations=None,
-            )
+            settings = settings_with(context.get("approval_policy"))
             cwd = self._turns.thread.opening.cwd or string(context.get("cwd"))
             self.narrator.amend(
                 e.SessionOpened, cwd=cwd, model=string(context.get("model")), settings=settings

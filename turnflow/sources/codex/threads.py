@@ -1,16 +1,24 @@
 """Whose history a stretch of a rollout is: the thread's own, or a copy of an ancestor's."""
 
 import re
+from typing import Any
 
 from attrs import define
 
 from turnflow.lifecycle.events import SessionOpened
+from turnflow.lifecycle.values import ApprovalPolicy, Settings
 from turnflow.sources.rows import Row, count, mapping, string
 
 _UUID_V7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _VERSION = re.compile(r"(\d{1,9})\.(\d{1,9})")
 _UNTAGGED_STOP_VERSIONS = ((0, 114), (0, 117))
 _FIRST_TO_STATE_ERRORS = (0, 155)
+
+
+def settings_with(policy: Any) -> Settings:
+    """Codex has no cap. Its other policies all ask for some calls and not for others."""
+    known: ApprovalPolicy = policy if policy in ("never", "untrusted") else "on-request"
+    return Settings(approval_policy=known, max_stop_continuations=None)
 
 
 @define

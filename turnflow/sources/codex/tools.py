@@ -3,6 +3,8 @@
 import shlex
 from typing import Any
 
+from turnflow.hooks.tools import is_mcp
+
 _UNNAMED_NAMESPACES = ("functions", "goals", "multi_agent_v1")
 _ARGV_SHELLS = ("shell", "local_shell", "container.exec")
 _SCRIPT_FLAGS = ("-c", "-lc", "-Command", "/c")
@@ -11,7 +13,7 @@ _SCRIPT_FLAGS = ("-c", "-lc", "-Command", "/c")
 def tool_name(namespace: str, name: str) -> str:
     if not namespace or namespace in _UNNAMED_NAMESPACES:
         return name
-    if namespace.startswith("mcp__"):
+    if is_mcp(namespace):
         return f"{namespace.removesuffix('__')}__{name.lstrip('_')}"
     return namespace + name
 

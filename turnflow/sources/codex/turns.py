@@ -3,7 +3,7 @@
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block, StartedBy
 from turnflow.sources.codex.calls import Calls
-from turnflow.sources.codex.messages import Message
+from turnflow.sources.codex.messages import Message, is_v2_task
 from turnflow.sources.codex.steps import Steps
 from turnflow.sources.codex.threads import Thread
 from turnflow.sources.narrator import Narrator, Place, SeenTurn
@@ -89,7 +89,7 @@ class Turns:
         if turn is None:
             return
         is_first = not turn.steps and not turn.prompted
-        if is_first and text.startswith("Message Type: NEW_TASK"):
+        if is_first and is_v2_task(text):
             narrator.accept_prompt(text, at=at)
             return
         narrator.finish_step()

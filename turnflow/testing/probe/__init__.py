@@ -1,19 +1,17 @@
 """Property-tests a user's real hooks, by driving them through generated sessions."""
 
 import asyncio
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from turnflow.config.discovery import discover, load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.runtime.player import PathLike
 from turnflow.testing.probe.report import Finding, Note, Report
 from turnflow.testing.probe.search import DEFAULT_BUDGET, DEFAULT_OUT, Search
 
 __all__ = ["Finding", "Note", "Report", "Search", "hooks_to_probe", "probe"]
-
-PathLike = str | os.PathLike[str]
 
 
 def probe(

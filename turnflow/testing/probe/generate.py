@@ -10,6 +10,7 @@ from attrs import evolve
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.matcher import matches
+from turnflow.hooks.names import STOP_EVENTS, TOOL_EVENTS
 from turnflow.hooks.protocol import HookEvent
 from turnflow.hooks.tools import hook_names, is_mcp, patch_in_shell
 from turnflow.testing.probe import inputs
@@ -17,10 +18,8 @@ from turnflow.testing.probe.plans import PLAIN_CALL, Plan, Turn, Twist, goal_cal
 from turnflow.testing.probe.words import examples, vocabulary, words_in
 from turnflow.testing.replies import Reply, bash, call, edit
 
-TOOL_EVENTS: frozenset[HookEvent] = frozenset({"PreToolUse", "PermissionRequest", "PostToolUse"})
-STOP_EVENTS: frozenset[HookEvent] = frozenset({"Stop", "SubagentStop"})
 _PROMPT_EVENTS: frozenset[HookEvent] = frozenset({"UserPromptSubmit"})
-_GUARD_EVENTS = TOOL_EVENTS - {"PostToolUse"}
+CALL_GUARDS = TOOL_EVENTS - {"PostToolUse"}
 ORDINARY = "ordinary turns"
 LARGE_INPUT = "large input"
 _RISKY = "risky commands"
@@ -58,7 +57,7 @@ class Generator:
         work = (PLAIN_CALL, inputs.PLAIN_EDIT, inputs.FAILING_TEST)
         yield Plan((Turn(),), ORDINARY, STOP_EVENTS)
         yield Plan((Turn(calls=work),), ORDINARY, asks="PermissionRequest" in self._events)
-        yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), _GUARD_EVENTS)
+        yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), CALL_GUARDS)
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[:3])
         for twist, topic, events in _TWISTS:
             before = (Turn(),) if twist in ("compact", "resume") else ()
@@ -77,8 +76,8 @@ class Generator:
     def last(self) -> Iterator[Plan]:
         """More of each kind, and mixtures drawn by the seed."""
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[3:])
-        yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[_FIRST_RISKY:]), _GUARD_EVENTS)
-        yield from self._calls("patches", map(edit, inputs.GUARDED_FILES[1:]), _GUARD_EVENTS)
+        yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[_FIRST_RISKY:]), CALL_GUARDS)
+        yield from self._calls("patches", map(edit, inputs.GUARDED_FILES[1:]), CALL_GUARDS)
         yield from self._calls("ordinary commands", map(bash, inputs.ORDINARY_COMMANDS))
         # A hook may read `permission_mode`, or keep state from turn to turn.
         turns = (Turn(calls=(bash(inputs.RISKY_COMMANDS[0]), bash(inputs.RISKY_COMMANDS[2]))), Turn())

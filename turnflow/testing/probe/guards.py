@@ -14,6 +14,7 @@ from turnflow.render.hooks import AFTER_FAILURE
 from turnflow.render.text import clip
 from turnflow.testing.probe import inputs
 from turnflow.testing.probe.bench import Bench, Trial
+from turnflow.testing.probe.generate import CALL_GUARDS
 from turnflow.testing.probe.plans import PLAIN_CALL, Plan, Turn
 from turnflow.testing.probe.report import Fault, Finding, Report
 from turnflow.testing.probe.symptoms import GUARD_EVENTS
@@ -107,7 +108,7 @@ class Guards:
 
     async def try_foreign_payloads(self, handler: Handler, source: str, paths: Sequence[str]) -> bool:
         """A guard may be reading fields that Codex does not send. Returns whether its text suggests so."""
-        if handler.event not in ("PreToolUse", "PermissionRequest") or handler.mcp or handler.is_async:
+        if handler.event not in CALL_GUARDS or handler.mcp or handler.is_async:
             return False
         edits = [*map(edit, dict.fromkeys((*inputs.GUARDED_FILES, *paths))), inputs.SECRET_EDIT]
         suspicions = [

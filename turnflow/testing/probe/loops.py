@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
+from turnflow.hooks.names import STOP_EVENTS
 from turnflow.hooks.protocol import HookEvent
 from turnflow.lifecycle import events as e
 from turnflow.render.text import clip
 from turnflow.testing.probe import inputs
 from turnflow.testing.probe.bench import Bench, Trial
-from turnflow.testing.probe.generate import STOP_EVENTS
+from turnflow.testing.probe.generate import CALL_GUARDS
 from turnflow.testing.probe.plans import CAP, Plan, Turn, goal_call
 from turnflow.testing.probe.report import Fault, Finding, Report
 from turnflow.testing.probe.shrink import shrink
@@ -162,7 +163,7 @@ class Chase:
 
     async def _deadlock(self, plan: Plan, run: HookRun) -> tuple[Plan, ToolCall, Handler] | None:
         """A repair that the Stop hook demands, and that another hook refuses every time."""
-        guards = {h.id: h for h in self._bench.everyone if h.event in ("PreToolUse", "PermissionRequest")}
+        guards = {h.id: h for h in self._bench.everyone if h.event in CALL_GUARDS}
         asks = plan.asks or any(guard.event == "PermissionRequest" for guard in guards.values())
         for repair in (*_repairs(_reason(run)), inputs.PLAIN_EDIT) if guards else ():
             for rounds in (2, CAP):

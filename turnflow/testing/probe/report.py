@@ -8,6 +8,7 @@ from typing import Any, Literal
 import orjson
 from attrs import Factory, define, field, frozen
 
+from turnflow.analysis.why.explanation import path_text
 from turnflow.hooks.handler import Handler
 from turnflow.places import open_private
 from turnflow.runtime.transcript import CODEX_VERSION
@@ -96,7 +97,7 @@ class Finding:
             "code": self.code,
             "hook": self.hook,
             "message": self.message,
-            "scenario": self.scenario and os.fsencode(self.scenario).decode(errors="backslashreplace"),
+            "scenario": self.scenario and path_text(self.scenario),
             "event": self.handler.event,
             "hook_id": self.handler.id,
             "place": self.place,

@@ -10,9 +10,10 @@ from attrs import evolve
 
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.hooks.names import STOP_EVENTS
 from turnflow.testing.probe import delays, guards, loops
 from turnflow.testing.probe.bench import Bench, Trial
-from turnflow.testing.probe.generate import STOP_EVENTS, Generator
+from turnflow.testing.probe.generate import Generator
 from turnflow.testing.probe.plans import CAP, Plan
 from turnflow.testing.probe.report import Fault, Finding, Report
 from turnflow.testing.probe.shrink import guesses_for, shrink

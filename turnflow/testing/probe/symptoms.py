@@ -7,19 +7,20 @@ import orjson
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
+from turnflow.hooks.names import STOP_EVENTS
 from turnflow.hooks.output import interpret
 from turnflow.hooks.patch import parse_patch
 from turnflow.hooks.protocol import EVENTS
 from turnflow.hooks.tools import rewritten
 from turnflow.render.hooks import AFTER_FAILURE, describe_fault, valid_form
 from turnflow.render.text import clip
-from turnflow.testing.probe.generate import STOP_EVENTS
+from turnflow.testing.probe.generate import CALL_GUARDS
 from turnflow.testing.probe.inputs import PLAIN_EDIT
 from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan
 from turnflow.testing.probe.report import Fault
 from turnflow.testing.result import HookRun
 
-GUARD_EVENTS = frozenset({"PreToolUse", "PermissionRequest", "UserPromptSubmit"})
+GUARD_EVENTS = CALL_GUARDS | {"UserPromptSubmit"}
 
 _REFUSES = re.compile(r'"\s*:\s*"(?:deny|block|ask)"|"continue"\s*:\s*false')
 _SOUNDS_LIKE_A_BLOCK = re.compile(r"[^\n{]{0,30}\b(?:blocked|blocking|denied|refus)", re.IGNORECASE)
