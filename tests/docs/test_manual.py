@@ -1,7 +1,9 @@
 """The manual's generated parts are fresh, its examples run, and its links lead somewhere."""
 
+import doctest
 import json
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -16,14 +18,21 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "rollouts/README.md", *sorted(DOCS.glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 def blocks_of(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
+def prose_of(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
 def has_examples(page):
-    return page.exists() and any(language in ("sh", "python") for language, _, _ in blocks_of(page))
+    return page.exists() and any(
+        language in ("sh", "python", "console") for language, _, _ in blocks_of(page)
+    )
 
 
 def test_generated_parts_are_fresh():
@@ -32,31 +41,53 @@ def test_generated_parts_are_fresh():
 
 
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    """A block with a file name is saved. Other `sh` and `python` blocks run, in order."""
+def test_examples_run(page, tmp_path, scratch_home, monkeypatch):
+    """A block with a file name is saved. The rest run in order; `console` must print what it shows."""
     shutil.copytree(ROOT / "rollouts", tmp_path / "rollouts", copy_function=shutil.copyfile)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    runners = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
+    monkeypatch.setenv("CI", "true")  # Hypothesis then draws the same examples, and has no deadline
+
+    def run(*words):
+        return subprocess.run(words, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
     for language, name, text in blocks_of(page):
         if name:
             path = tmp_path / os.path.expanduser(name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
-        elif language in runners:
-            done = subprocess.run(
-                [*runners[language], text],
-                cwd=tmp_path,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-            )
+        elif language == "console" and text.startswith("$ turnflow"):
+            command, _, shown = text.removeprefix("$ ").partition("\n")
+            done = run("sh", "-c", command)
+            printed = done.stdout.replace(str(tmp_path), "/repo").replace(str(scratch_home), "/home/user")
+            assert doctest.OutputChecker().check_output(shown, printed, LOOSELY), printed + done.stderr
+        elif language in ("sh", "python"):
+            if language == "sh":
+                done = run("sh", "-ec", text)
+            elif "\ndef test_" in text:
+                (tmp_path / "test_example.py").write_text(text, encoding="utf-8")
+                done = run(sys.executable, "-B", "-m", "pytest", "-q", "test_example.py")
+            else:
+                done = run(sys.executable, "-c", text)
             assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", page.read_text(encoding="utf-8")))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{name}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_names_in_the_prose_exist(page):
+    """They are the public API. `turn` and `play` belong to the pytest fixture of the same name."""
+    for name in re.findall(r"`(turnflow(?!\.turn\b|\.play\b)(?:\.\w+)+)", prose_of(page)):
+        assert pkgutil.resolve_name(name)
 
 
 def test_the_schema_takes_every_scenario_and_refuses_a_typo():
