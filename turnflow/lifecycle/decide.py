@@ -126,10 +126,10 @@ def _on_compaction(state: State, agent: Agent, event: e.CompactionRequested) -> 
 
 
 def _on_interrupt(state: State, agent: Agent, event: e.InterruptRequested) -> Events:
-    compacting = agent.turn.phase in (TurnPhase.COMPACTING, TurnPhase.SUMMARIZING) or any(
-        run.due.event == "PostCompact" for run in ending.awaited_runs(state, agent)
-    )
-    if compacting:
+    # A summary request that is cut off lets the turn record its prompt. A compaction hook does not.
+    if agent.turn.phase in (TurnPhase.COMPACTING, TurnPhase.SUMMARIZING) and not any(
+        run.due.event in ("PreCompact", "PostCompact") for run in ending.awaited_runs(state, agent)
+    ):
         yield from ending.cancel_work(state, agent)
         yield from turn.wind_down(state, agent, e.TurnEnding(agent=agent.id, by="user"))
     else:
@@ -141,7 +141,7 @@ def _on_hook_result(state: State, agent: Agent, event: e.HookExited | e.HookErro
     due = run.due
     if due.mode == "async":
         yield dispatch.completion(state, run)
-        yield from dispatch.fill_async_slots(state)
+        yield from dispatch.fill_async_slots(state, agent)
         return
     group = state.groups[due.group or due.run]
     for member in group:

@@ -287,11 +287,11 @@ def _begin_run(state: State, agent: Agent, event: e.HookDue) -> None:
     if event.mode != "async":
         state.groups.setdefault(event.group or event.run, []).append(run)
     elif isinstance(event, e.HookQueued):
-        state.async_queue.append(event.run)
+        agent.async_queue.append(event.run)
     else:
-        state.async_running += 1
+        agent.async_running += 1
         if was_queued:
-            state.async_queue.remove(event.run)
+            agent.async_queue.remove(event.run)
 
 
 @_on(e.HookExited, e.HookErrored)
@@ -311,9 +311,9 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
         # A group ends within one batch, so its first ending may drop it.
         state.groups.pop(run.due.group or event.run, None)
     elif was_queued:
-        state.async_queue.remove(event.run)
+        agent.async_queue.remove(event.run)
     else:
-        state.async_running -= 1
+        agent.async_running -= 1
         if isinstance(event, e.HookCompleted) and (event.verdict.context, event.verdict.warning) != (
             None,
             None,

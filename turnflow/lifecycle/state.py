@@ -86,6 +86,8 @@ class Agent:
     inbox: deque[Queued] = Factory(deque)
     start_sources: deque[str] = Factory(deque)
     """What SessionStart or SubagentStart has yet to announce."""
+    async_queue: deque[int] = Factory(deque)
+    async_running: int = 0
     async_results: deque[e.HookCompleted] = Factory(deque)
     requests: int = 0
     tokens: int = 0
@@ -109,8 +111,6 @@ class State:
     runs: dict[int, OpenRun] = Factory(dict)
     groups: dict[int, list[OpenRun]] = field(factory=dict, repr=False)
     """The open runs that fold together, by the first of them."""
-    async_queue: deque[int] = Factory(deque)
-    async_running: int = 0
 
     @property
     def main(self) -> Agent:

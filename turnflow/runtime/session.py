@@ -164,9 +164,14 @@ class Session:
         """Wait for the detached hooks that a turn left running, and this long for async ones."""
         state = self.state
         await self._driver.until(lambda: all(run.due.mode != "detached" for run in state.runs.values()))
+        await self.wait_for_async(async_seconds)
+
+    async def wait_for_async(self, seconds: float) -> None:
+        """Wait until no async hook runs, at most this long."""
+        runs = self.state.runs
         with suppress(TimeoutError):
-            async with asyncio.timeout(async_seconds):
-                await self._driver.until(lambda: not state.async_running)
+            async with asyncio.timeout(seconds):
+                await self._driver.until(lambda: all(run.due.mode != "async" for run in runs.values()))
 
     async def close(self) -> None:
         """Interrupt any turn, kill async hooks, run SessionEnd and close the log."""

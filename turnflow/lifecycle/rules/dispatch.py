@@ -15,6 +15,7 @@ from turnflow.lifecycle.ids import derived_id, thread_id
 from turnflow.lifecycle.state import Agent, OpenRun, State
 
 MAX_ASYNC_RUNS = 8
+"""For each agent."""
 
 Events = Iterator[e.Event]
 
@@ -47,7 +48,7 @@ def start_hooks(
         if isinstance(hook, Withheld):
             yield e.HookSkipped(agent=agent.id, hook=hook.id, event=event)
         elif hook.is_async:
-            begin = e.HookStarted if state.async_running < MAX_ASYNC_RUNS else e.HookQueued
+            begin = e.HookStarted if agent.async_running < MAX_ASYNC_RUNS else e.HookQueued
             yield begin(agent=agent.id, run=run, hook=hook.id, event=event, mode="async", call=call)
         else:
             yield e.HookStarted(
@@ -75,9 +76,9 @@ def completion(state: State, run: OpenRun) -> e.HookCompleted:
     return e.HookCompleted(agent=due.agent, run=due.run, hook=due.hook, event=due.event, verdict=verdict)
 
 
-def fill_async_slots(state: State) -> Events:
-    while state.async_queue and state.async_running < MAX_ASYNC_RUNS:
-        due = state.runs[state.async_queue[0]].due
+def fill_async_slots(state: State, agent: Agent) -> Events:
+    while agent.async_queue and agent.async_running < MAX_ASYNC_RUNS:
+        due = state.runs[agent.async_queue[0]].due
         yield e.HookStarted(
             agent=due.agent, run=due.run, hook=due.hook, event=due.event, mode="async", call=due.call
         )

@@ -8,7 +8,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.ids import derived_id
 from turnflow.lifecycle.machines import CallPhase
 from turnflow.lifecycle.rules import ending, turn
-from turnflow.lifecycle.rules.dispatch import Events, cancel_runs, fill_async_slots
+from turnflow.lifecycle.rules.dispatch import Events, cancel_runs
 from turnflow.lifecycle.state import Agent, OpenCall, State
 
 SUBAGENT_TOOLS = frozenset({"spawn_agent", "wait_agent", "close_agent"})
@@ -62,7 +62,6 @@ def _close(state: State, agent: Agent, call: OpenCall, child: Agent | None) -> E
     if child.id in state.busy:
         yield from ending.interrupt(state, child, "parent")
     yield from cancel_runs([run for run in state.runs.values() if run.due.agent == child.id])
-    yield from fill_async_slots(state)
     yield e.SubagentClosed(agent=agent.id, child=child.id)
     yield _result(agent.id, call.id, {"previous_status": previous})
 
