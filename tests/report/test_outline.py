@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.bench.inputs import write_session
 from tests.report.sessions import example, marks_of, outline_of, rollout, write_log
-from tests.sources.rows import Claude, save
+from tests.sources.rows import Claude, Codex, save
 from tests.support import ROOT, hook_set, one_turn, shell
 from turnflow import events as e
 from turnflow import report, run, why
@@ -181,3 +181,10 @@ def test_a_hook_that_failed_is_not_blamed_for_a_later_block(tmp_path):
         marks[link.mark] for mark in marks.values() for link in mark.causes if link.kind == "stop_hook"
     ]
     assert (cause.name, cause.status, cause.subject) == ("Stop", "blocked", "Again.")
+
+
+def test_arguments_too_deep_to_print_leave_the_tools_name(tmp_path):
+    x = Codex()
+    call = x.item("function_call", name="dig", call_id="c1", arguments=f'{{"a":{"[" * 1010}{"]" * 1010}}}')
+    marks = assert_agrees_with_why(save(tmp_path, x.opening(), call, x.output(), x.answer(1), x.complete()))
+    assert [(mark.name, mark.subject) for mark in marks.values() if mark.kind == "call"] == [("dig", "")]

@@ -5,6 +5,8 @@ from typing import Any
 
 import orjson
 
+from turnflow.hooks.output import MAX_NESTING, nesting
+
 _WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
 # These may come with a namespace in front.
 _WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
@@ -58,6 +60,8 @@ def shown_name(tool: str) -> str:
 
 
 def _plain(args: dict[str, Any]) -> str:
+    if nesting(args) > MAX_NESTING:
+        return ""
     return ", ".join(f"{name}={value}" for name, value in sorted(args.items()))
 
 
