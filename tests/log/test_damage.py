@@ -126,3 +126,13 @@ def test_a_log_grows_linearly(tmp_path):
         )
 
     assert size(200) < 10.5 * size(20)
+
+
+def test_lines_that_end_in_cr_alone_are_damage_and_no_torn_tail(log):
+    with pytest.raises(LogDamagedError, match="log:1: "):
+        read(log.read_bytes().replace(b"\n", b"\r"))
+
+
+def test_a_log_cannot_lie_below_a_file(log):
+    with pytest.raises(InputError, match="is not a folder"):
+        LogWriter.create(log / "deeper" / "log.jsonl")

@@ -105,7 +105,7 @@ def _checksum_of(content: tuple[Any, ...], previous: int) -> int:
 
 def _is_torn(line: bytes, seq: int) -> bool:
     """A crash leaves the start of a line, or zeros. A whole line whose line feed was changed is damage."""
-    if line.endswith(b"\n") or (seq == 1 and not b'{"seq":1,'.startswith(line[:9].rstrip(b"\0"))):
+    if b"\n" in line or b"\r" in line or (seq == 1 and not b'{"seq":1,'.startswith(line[:9].rstrip(b"\0"))):
         return False
     try:
         return not is_log_line(orjson.loads(line[:-1]))

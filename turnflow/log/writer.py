@@ -32,6 +32,8 @@ class LogWriter:
         """A log that is not `durable` is never synced, which suits one that a test throws away."""
         if os.path.lexists(path):
             raise InputError(f"{path} exists already, and a log is never overwritten. Name a new file.")
+        if blocker := next((above for above in path.parents if os.path.isfile(above)), None):
+            raise InputError(f"{path}: cannot put the log there, as {blocker} is not a folder")
         with _writing(path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             writer = cls(path, _lock(path, FileIO(path, "x", opener=open_private)))
