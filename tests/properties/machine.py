@@ -25,7 +25,7 @@ from turnflow.testing.strategies import session_openings, texts, work_rolls
 ORACLES = (
     hooks.the_matching_hooks_fire,
     hooks.results_fold,
-    hooks.async_hooks_share_eight_slots,
+    hooks.each_agent_has_eight_async_slots,
     hooks.async_results_are_drained,
     turns.the_turn_goes_on_for_its_causes,
     turns.calls_run_on_authority,

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 import orjson
-from attrs import Factory, define, frozen
+from attrs import define, frozen
 
 from turnflow.hooks.tools import hook_names
+from turnflow.hooks.truncation import truncate_bytes
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block, Call
+
+_ERROR_BYTES = 900
 
 
 @frozen
@@ -39,7 +42,7 @@ class _Slot:
     """A call's result waits here, as results go to the model in the order of the calls."""
 
     call: Call
-    items: list[Item] = Factory(list)
+    output: ToolOutput | None = None
     returned: e.ToolReturned | None = None
     answered: bool = False
 
@@ -73,10 +76,8 @@ class History:
                 return (HookPrompt(event.blocks),)
             case e.PromptAccepted():
                 return (Message("user", event.text),)
-            case e.ContextAdded(call=None):
+            case e.ContextAdded():
                 return (Message("context", event.text),)
-            case e.ContextAdded(call=str(call)):
-                self._slot(call).items.append(Message("context", event.text))
             case e.MailDelivered():
                 return (Message("subagent", event.text),)
             case e.TurnInterrupted() if event.by != "compaction_hook":
@@ -91,8 +92,7 @@ class History:
         elif isinstance(event, e.ToolEnded):
             slot = self._slot(event.call)
             # A shell call that held a patch has its inner call's result.
-            if not (slot.items and isinstance(slot.items[-1], ToolOutput)):
-                slot.items.append(_output(slot, event))
+            slot.output = slot.output or _output(slot, event)
             slot.answered = event.call in self._slots
             return self._release()
         return ()
@@ -101,9 +101,10 @@ class History:
         return self._slots.get(call) or self._inner[call]
 
     def _release(self) -> list[Item]:
-        ready = []
-        while (slot := next(iter(self._slots.values()), None)) and slot.answered:
-            ready += self._slots.pop(slot.call.id).items
+        ready: list[Item] = []
+        while (slot := next(iter(self._slots.values()), None)) and slot.answered and slot.output:
+            del self._slots[slot.call.id]
+            ready.append(slot.output)
         return ready
 
 
@@ -125,7 +126,8 @@ def _words_for(call: Call, end: e.ToolEnded) -> str:
             return f"Tool call blocked by PreToolUse hook: {end.reason.rstrip('.')}. Tool: {name}"
         case e.ToolDenied() if name == "Bash":
             rejection = f"Rejected({_quoted(end.reason or f'rejected by {end.by}')})"
-            return f"{call.name} failed: CreateProcess {{ message: {_quoted(rejection)} }}"
+            error = f"{call.name} failed: CreateProcess {{ message: {_quoted(rejection)} }}"
+            return truncate_bytes(error, _ERROR_BYTES)
         case e.ToolDenied():
             return end.reason or f"rejected by {end.by}"
         case e.ToolRefused(code="unknown_tool"):

@@ -25,8 +25,10 @@ def summarize(played: Played) -> Json:
     for record in played.records:
         step = played.step_starts.get(record.seq, step)
         if found := view.item_for(record.event):
-            lists[found[0]].append(
-                {"step": step, "agent": "subagent" if record.event.agent else "main", **found[1]}
+            name, item = found
+            seen_in = step if name == "requests" else _next_heard(played, step)
+            lists[name].append(
+                {"step": seen_in, "agent": "subagent" if record.event.agent else "main", **item}
             )
     return {
         "hooks": [hook.summary() for hook in played.hooks.listed],
@@ -34,6 +36,14 @@ def summarize(played: Played) -> Json:
         **lists,
         "log": str(played.log.absolute()),
     }
+
+
+def _next_heard(played: Played, step: int | None) -> int | None:
+    """The client is away during a shell step, and learns afterwards what ended meanwhile."""
+    if step is None or step not in played.shell_steps:
+        return step
+    later = (n for n in played.step_starts.values() if n and n > step and n not in played.shell_steps)
+    return next(later, None)
 
 
 class _View:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
+import orjson
 from attrs import frozen
 
 from turnflow.config.servers import McpServer
@@ -28,6 +29,12 @@ class McpResult:
     text: str
     is_error: bool
     whole: dict[str, Any]
+
+    @property
+    def for_model(self) -> str:
+        """Codex shows the model a structured result in place of the text."""
+        structured = self.whole.get("structuredContent")
+        return self.text if structured is None else orjson.dumps(structured).decode()
 
 
 @frozen

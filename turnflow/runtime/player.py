@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,8 @@ from turnflow.runtime.session import Session
 from turnflow.runtime.toolbox import COMMAND_TIMEOUT, Toolbox
 
 _POLL_SECONDS = 0.005
+# No real model or user is quicker than a quick async hook, so the scripted ones let it run this long.
+_HEAD_START_SECONDS = 0.1
 PathLike = str | os.PathLike[str]
 
 
@@ -38,6 +41,7 @@ class Played:
     records: list[e.Record] = Factory(list)
     step_starts: dict[int, int | None] = Factory(dict)
     """By the seq at which it begins, each step's number. None is the final close."""
+    shell_steps: set[int] = Factory(set)
     stopped_early: bool = False
 
 
@@ -67,7 +71,7 @@ class Player:
     ) -> None:
         """Without `hooks`, those that Codex would run in `cwd` are discovered at each opening.
 
-        A scripted turn is over in milliseconds; `await_async` gives async hooks that many seconds after it.
+        A scripted turn outruns a slow async hook; `await_async` gives it that many seconds after the turn.
         `session_options` are `Session`'s `env`, `state_folder` and `durable`.
         """
         self._name = os.fspath(scenario) if isinstance(scenario, str | os.PathLike) else "scenario"
@@ -85,7 +89,10 @@ class Player:
         self._on_record = on_record
         self._await_async = await_async
         self._session_options = session_options
-        self._model = ScriptedModel(lambda: [agent for agent in self.session.state.agents if agent])
+        self._head_start_ends = 0.0
+        self._model = ScriptedModel(
+            lambda: [agent for agent in self.session.state.agents if agent], self._give_head_start
+        )
         self._answers: deque[Answer] = deque()
         self._between_turns: asyncio.Future[Any] | None = None
         self.session = self._new_session(log, resume=False)
@@ -126,9 +133,22 @@ class Player:
             self._played.hooks = self.session.hooks
             await self._unless_stopped(self.session.open())
         elif step.shell is not None:
+            self._played.shell_steps.add(number)
             await self._unless_stopped(self._run_shell(number, step.shell))
         elif self.session.state.runs:
-            await self._unless_stopped(self.session.settle(self._await_async))
+            await self._unless_stopped(self.session.settle(max(self._await_async, self._head_start_left())))
+
+    def _note(self, record: e.Record) -> None:
+        self._played.records.append(record)
+        if isinstance(record.event, e.HookStarted) and record.event.mode == "async":
+            self._head_start_ends = time.monotonic() + _HEAD_START_SECONDS
+
+    def _head_start_left(self) -> float:
+        return self._head_start_ends - time.monotonic()
+
+    async def _give_head_start(self) -> None:
+        if (seconds := self._head_start_left()) > 0:
+            await self.session.wait_for_async(seconds)
 
     async def _unless_stopped(self, work: Any) -> None:
         waiting = self._between_turns = asyncio.ensure_future(work)
@@ -202,7 +222,7 @@ class Player:
             origin="scenario",
             **self._session_options,
         )
-        session.subscribe(lambda record: self._played.records.append(record))
+        session.subscribe(self._note)
         if self._on_record:
             session.subscribe(self._on_record)
         return session

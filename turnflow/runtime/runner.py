@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -64,9 +63,6 @@ class HookRunner:
 
     async def _run_command(self, handler: Handler, stdin: Mapping[str, Any]) -> _Exit | _Failure:
         variables = handler.plugin_variables
-        if handler.plugin_data:
-            with suppress(OSError):  # the hook may well work without it
-                os.makedirs(handler.plugin_data, exist_ok=True)
         try:
             finished = await run_process(
                 [account_shell(), "-c", handler.shell_line],

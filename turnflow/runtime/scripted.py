@@ -20,11 +20,12 @@ _NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
 class ScriptedModel:
     name = "scripted"
 
-    def __init__(self, spawned: Callable[[], list[str]]) -> None:
-        """`spawned` gives the subagents' ids, in the order in which they were spawned."""
+    def __init__(self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]]) -> None:
+        """`spawned` gives the subagents' ids, in the order of their spawning. Each reply awaits `delay`."""
         self.results: dict[str, ScriptedResult] = {}
         """By call id."""
         self._spawned = spawned
+        self._delay = delay
         self._call_numbers = {"call": count(1), "subcall": count(1)}
         self._responses = count(1)
 
@@ -51,7 +52,15 @@ class ScriptedModel:
             done=scripted.done,
             response_id=f"resp_{next(self._responses)}",
         )
-        return _deliver(reply, scripted.error, happening)
+        return self._deliver(reply, scripted.error, happening)
+
+    async def _deliver(self, reply: Reply, error: str | None, happening: Callable[[], None] | None) -> Reply:
+        await self._delay()
+        if happening:
+            happening()
+        if error is not None:
+            raise ModelError(error)
+        return reply
 
     def _call(self, scripted: ScriptedCall, agent: str | None) -> Call:
         prefix = "call" if agent is None else "subcall"
@@ -72,14 +81,6 @@ class ScriptedModel:
 
 def _unrolled(replies: Sequence[ScriptedReply]) -> Iterator[ScriptedReply]:
     return chain.from_iterable(repeat(reply, reply.repeat) for reply in replies)
-
-
-async def _deliver(reply: Reply, error: str | None, happening: Callable[[], None] | None) -> Reply:
-    if happening:
-        happening()
-    if error is not None:
-        raise ModelError(error)
-    return reply
 
 
 class ScriptedTools:

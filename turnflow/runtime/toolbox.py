@@ -1,6 +1,7 @@
 """Codex's own tools, for real and without a sandbox: `exec_command`, `apply_patch` and MCP tools."""
 
 import asyncio
+import os
 from pathlib import Path
 
 from turnflow.hooks.patch import PatchError
@@ -15,6 +16,15 @@ from turnflow.runtime.protocols import ToolResult
 WORKSPACE_TOOLS = ("exec_command", "apply_patch")
 COMMAND_TIMEOUT = 600
 OUTPUT_TOKENS = 10_000
+# As in Codex: no colours, no pager and one locale, whatever the user's terminal has.
+_COMMAND_ENV = {
+    "TERM": "dumb",
+    "COLORTERM": "",
+    "NO_COLOR": "1",
+    "CODEX_CI": "1",
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER"), "cat"),
+    **dict.fromkeys(("LANG", "LC_ALL", "LC_CTYPE"), "C.UTF-8"),
+}
 
 
 class Toolbox:
@@ -37,10 +47,10 @@ class Toolbox:
             if located := self._servers.locate(call.name):
                 async with asyncio.timeout(located[0].tool_timeout):
                     result = await self._servers.call(located[0].name, located[1], call.args)
-                return ToolResult(result.text, is_error=result.is_error, response=result.whole)
+                return ToolResult(result.for_model, is_error=result.is_error, response=result.whole)
             if call.name == "apply_patch":
                 return ToolResult(apply_patch(command, Path(folder)), exit_code=0)
-            return await _run_command(command, folder)
+            return await _run_command(command, folder, call.args.get("max_output_tokens"))
         except (McpError, PatchError, OSError) as error:
             return ToolResult(f"{call.name} failed: {str(error) or 'timed out'}", is_error=True)
 
@@ -59,12 +69,13 @@ class Toolbox:
         return None
 
 
-async def _run_command(command: str, folder: str) -> ToolResult:
-    argv = [account_shell(), "-c", command]
+async def _run_command(command: str, folder: str, max_tokens: object) -> ToolResult:
+    argv, env = [account_shell(), "-c", command], {**os.environ, **_COMMAND_ENV}
     finished = await run_process(
-        argv, cwd=folder, timeout=COMMAND_TIMEOUT, merge_stderr=True, wait_for_pipes=False
+        argv, cwd=folder, env=env, timeout=COMMAND_TIMEOUT, merge_stderr=True, wait_for_pipes=False
     )
-    output = truncate(finished.stdout, OUTPUT_TOKENS)
+    limit = max_tokens if isinstance(max_tokens, int) and 0 <= max_tokens < OUTPUT_TOKENS else OUTPUT_TOKENS
+    output = truncate(finished.stdout, limit)
     if finished.killed_for:
         output += f"\n[killed: {'timed out' if finished.killed_for == 'timeout' else 'too much output'}]"
     return ToolResult(output, 128 - finished.exit_code if finished.exit_code < 0 else finished.exit_code)

@@ -191,7 +191,12 @@ def assert_shown(text, shown):
         assert len(shown.encode()) < SPILLS_ABOVE_BYTES + 200
 
 
-def async_hooks_share_eight_slots(events):
+def each_agent_has_eight_async_slots(events):
+    for agent in {event.agent for event in events}:
+        _check_slots([event for event in events if event.agent == agent])
+
+
+def _check_slots(events):
     running, waiting = set(), []
     for event in events:
         match event:
