@@ -31,5 +31,10 @@ def open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def path_text(path: object) -> str:
+    """A path that JSON can hold, even if its name is not UTF-8."""
+    return str(path).encode(errors="backslashreplace").decode()
+
+
 def _folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).resolve()

@@ -91,3 +91,17 @@ def test_another_programs_file_says_that_hook_decisions_are_not_in_it(replay):
     [rollout] = (ROOT / "rollouts/recorded/codex-0.177.4/stop-loop").glob("rollout-*")
     status, out, _ = replay(rollout)
     assert status == 0 and "Attempt 1: a < b" in out and "Hook decisions are not in it" in out
+
+
+@pytest.mark.parametrize("option", [(), ("--json",)])
+def test_arguments_nested_too_deep_cost_only_themselves(replay, tmp_path, option):
+    [rollout] = (ROOT / "rollouts/recorded/codex-0.177.4/stop-loop").glob("rollout-*")
+    deep = rb"\"login\": " + b"[" * 600 + b"]" * 600
+    (tmp_path / "deep.jsonl").write_bytes(rollout.read_bytes().replace(rb"\"login\": false", deep))
+    status, out, err = replay(tmp_path / "deep.jsonl", *option)
+    assert status == 0 and "Really done." in out and "nested more than 127 deep" in err
+
+
+def test_a_missing_file_whose_name_is_not_utf_8(cli):
+    done = cli("replay", "--json", "no\udcff.jsonl")
+    assert done.returncode == 2 and "no such file" in json.loads(done.stdout)["files"][0]["error"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.config.layout import ENABLED, GIT, MANIFEST, PLUGIN, TRUSTED, Layout, hooks_json, listings
+from tests.support import write_hooks
 from turnflow.analysis.doctor import diagnose
 from turnflow.cli import main
 from turnflow.config.pins import PinRecord
@@ -321,3 +322,12 @@ def test_the_manual_lists_each_finding():
         "claude-settings",
         "not-carried-over",
     }
+
+
+def test_the_fix_for_a_relative_path_names_the_script_that_is_there(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    folder = tmp_path / "tools"
+    write_hooks(folder / "hooks.json", PreToolUse="sh guard.sh")
+    (folder / "guard.sh").touch()
+    [finding] = diagnose(folder, hooks="hooks.json").findings
+    assert finding.fix.endswith('--show-toplevel)"/tools/guard.sh.')

@@ -100,7 +100,7 @@ def test_any_bytes_pass_unchanged_and_so_does_the_status(start):
 def test_a_folder_that_cannot_be_made_leaves_the_session_alone(start, tmp_path):
     rows = first_connection("proxy", tmp_path)
     said = converse(start("app-server", options=("--log-folder", "codex/logs"), stream="stream"), rows)
-    assert "cannot write the log" in said
+    assert "is not a folder" in said
     assert "recorded" not in said
 
 

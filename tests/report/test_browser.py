@@ -22,7 +22,7 @@ CHOSEN = ".mark[aria-current]"
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
+        (pytest.fail if os.environ.get("TURNFLOW_NEEDS_BROWSER") else pytest.skip)("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 

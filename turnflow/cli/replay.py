@@ -33,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from turnflow.places import path_text
+
     status, reports = 0, []
     for index, path in enumerate(args.files):
         if index and not (args.quiet or args.json):
@@ -41,7 +43,7 @@ def execute(args: argparse.Namespace) -> int:
             report = _replay(path, args)
         except InputError as error:
             warn(error)
-            report = {"file": path.encode(errors="replace").decode(), "ok": False, "error": str(error)}
+            report = {"file": path_text(path), "ok": False, "error": path_text(error)}
         status = max(status, 2 if "error" in report else int(not report["ok"]))
         reports.append(report)
     if args.json:

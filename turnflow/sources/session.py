@@ -9,7 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self
 
+import attrs
+
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
+from turnflow.hooks.output import MAX_NESTING, nesting
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OBSERVED
@@ -59,6 +62,8 @@ class SessionFile:
             self.state = State(machines=OBSERVED)
             foreign = _reader_of(self.program)(self._problems, self.unknown_types, detail=detail)
             stretches = foreign.read(blocks, self.state)
+            if detail:
+                stretches = (map(self._within_limits, stretch) for stretch in stretches)
             self._records = chain.from_iterable(stretches)
             self._ahead = chain.from_iterable(map(list, stretches))
 
@@ -86,6 +91,14 @@ class SessionFile:
 
     def close(self) -> None:
         self._file.close()
+
+    def _within_limits(self, record: Record) -> Record:
+        """Views that show a call write its values out again, which cannot be done at any depth."""
+        for name in ("args", "response"):
+            if (value := getattr(record.event, name, None)) and nesting(value) > MAX_NESTING:
+                self._problems.add(record.line, f"a value nested more than {MAX_NESTING} deep was left out")
+                record.event = attrs.evolve(record.event, **{name: None})
+        return record
 
     def _read_log(self, log: "LogReader") -> Iterator[Record]:
         for record in log:

@@ -9,7 +9,6 @@ from turnflow.analysis.backtest.claude import codex_call
 from turnflow.analysis.backtest.outcome import APPROVED, UNKNOWN, Outcome, objected, rewrote
 from turnflow.analysis.backtest.points import Point
 from turnflow.hooks import tools
-from turnflow.hooks.output import MAX_NESTING, nesting
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.stdin import response_of
@@ -53,17 +52,16 @@ class ObservedCalls:
         if not isinstance(event, e.ToolCalled):
             return record
         self._lacks = None
-        if nesting(event.args) > MAX_NESTING:
-            self._lacks = f"the call's arguments are nested more than {MAX_NESTING} deep"
-            return evolve(record, event=evolve(event, args=None))
-        if self._state.opening.program == "claude-code":
+        if self._state.opening.program == "claude-code" and event.args is not None:
             if equal := codex_call(event.name, event.args):
                 return evolve(record, event=evolve(event, name=equal[0], args=equal[1]))
             self._lacks = f"Codex has no tool like {event.name}"
         elif self._is_recording and (event.args is None or not tools.is_well_formed(event.name, event.args)):
             self._lacks = "Codex does not report the call's arguments to a recorder"
-        elif event.parent and event.args is None:
-            self._lacks = "a script computed the call's arguments"
+        elif event.args is None:
+            self._lacks = (
+                "a script computed the call's arguments" if event.parent else "its arguments were not read"
+            )
         return record
 
     def before_lines(self, record: e.Record) -> None:
@@ -148,8 +146,6 @@ class ObservedCalls:
         made.result.awaits = 1
 
     def _result_lacks(self, tool: str, result: e.ToolReturned) -> str | None:
-        if nesting(result.response) > MAX_NESTING:
-            return f"the call's result is nested more than {MAX_NESTING} deep"
         is_known = result.exit_code is not None or result.response is not None
         if is_known or self._state.opening.program != "codex":
             return None

@@ -18,7 +18,6 @@ from turnflow.analysis.backtest.points import Point, Rebuilder
 from turnflow.analysis.backtest.result import Backtest, Change
 from turnflow.analysis.backtest.survey import Source, Survey
 from turnflow.analysis.backtest.transcripts import Folder, Lines, Transcripts
-from turnflow.analysis.why.explanation import path_text
 from turnflow.config.hookset import HookSet
 from turnflow.errors import TurnflowError
 from turnflow.hooks.handler import Handler
@@ -27,6 +26,7 @@ from turnflow.lifecycle.events import HookDue
 from turnflow.lifecycle.machines import DECIDED
 from turnflow.lifecycle.rules.dispatch import completion
 from turnflow.lifecycle.state import OpenRun, State
+from turnflow.places import path_text
 from turnflow.runtime.mcp import McpServers
 from turnflow.runtime.runner import HookRunner
 from turnflow.sources import open_session

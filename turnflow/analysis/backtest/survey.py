@@ -7,9 +7,9 @@ from pathlib import Path
 
 from attrs import Factory, define
 
-from turnflow.analysis.why.explanation import path_text
 from turnflow.errors import InputError, TurnflowError
 from turnflow.lifecycle import events as e
+from turnflow.places import path_text
 from turnflow.sources import open_session
 
 

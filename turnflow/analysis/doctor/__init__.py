@@ -63,7 +63,9 @@ def diagnose(
 
 
 def _diagnose_file(path: Path, cwd: Path, home: Path) -> Diagnosis:
-    if not path.exists() or path.is_dir():
+    if path.is_dir():
+        raise InputError(f"{path}: it is a folder; name the hooks file in it")
+    if not path.exists():
         raise InputError(f"{path}: there is no such file")
     files = named_files(path, home)
     findings: list[Finding] = []

@@ -136,7 +136,9 @@ def _relative(site: Site, hook: Handler, script: Named, setting: Setting) -> Fin
         f"subfolder or anywhere else. {outcome}"
     )
     severity: Severity = "warning" if setting.roams else "note"
-    return site.finding(severity, "relative-path", message, _anchored(hook, relative, setting))
+    # The fix must name the script that runs today, which need not lie where the config does.
+    anchored = relative if hook.plugin_root else os.path.relpath(script.path, setting.root)
+    return site.finding(severity, "relative-path", message, _anchored(hook, anchored, setting))
 
 
 def _anchored(hook: Handler, relative: str, setting: Setting) -> str:
@@ -145,7 +147,7 @@ def _anchored(hook: Handler, relative: str, setting: Setting) -> str:
     checkout = checkout_root(setting.root)
     if checkout and setting.shared:
         return f"Write {_GIT_ROOT}/{shlex.quote(os.path.relpath(setting.root / relative, checkout))}."
-    return f"Write {shlex.quote(str(setting.root / relative))}."
+    return f"Write {shlex.quote(os.path.normpath(setting.root / relative))}."
 
 
 def _personal(site: Site, hook: Handler, setting: Setting) -> Iterator[Finding]:

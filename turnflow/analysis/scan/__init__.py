@@ -13,9 +13,9 @@ from turnflow.analysis.scan.reading import Reading
 from turnflow.analysis.scan.result import ScanResult
 from turnflow.analysis.scan.summary import Job, Session, Skipped
 from turnflow.analysis.scan.workers import Progress
-from turnflow.analysis.why.explanation import path_text
 from turnflow.analysis.why.turn import moment
 from turnflow.errors import InputError
+from turnflow.places import path_text
 from turnflow.sources.folders import all_files, default_folders, starts_like_session
 
 if TYPE_CHECKING:

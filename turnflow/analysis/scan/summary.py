@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 from attrs import define, field, frozen
 
-from turnflow.analysis.why.explanation import explain_file, path_text
+from turnflow.analysis.why.explanation import explain_file
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.tracker import Listener
 from turnflow.analysis.why.turn import Cost, Costs, Tokens, Turn, cost_of, tokens_json
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import SessionOpened
+from turnflow.places import path_text
 from turnflow.sources import open_session
 from turnflow.sources.session import Advance
 

@@ -13,6 +13,7 @@ from turnflow.analysis.why.turn import Turn
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
+from turnflow.places import path_text
 from turnflow.sources import SessionFile, open_session
 
 
@@ -151,8 +152,3 @@ def no_sessions_found() -> str:
 
     folders = places.codex_home(), places.claude_home(), places.log_folder()
     return "no session was found in {}, {} or {}".format(*folders)
-
-
-def path_text(path: str | PathLike[str]) -> str:
-    """A path that JSON can hold, even if its name is not UTF-8."""
-    return str(path).encode(errors="backslashreplace").decode()

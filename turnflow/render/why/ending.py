@@ -39,6 +39,8 @@ def how_it_ended(turn: Turn) -> str:
             return f"{cap} Stop continuations overruled the hook"
         if end.reason == "answered" and not turn.model_steps:
             return "it needed no answer from the model"
+        if end.reason == "prompt_rejected" and turn.prompt:
+            return "a hook refused input that came later"
         return _COMPLETIONS[end.reason]
     if isinstance(end, e.TurnFailed):
         return "a model request failed"

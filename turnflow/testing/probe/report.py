@@ -8,9 +8,8 @@ from typing import Any, Literal
 import orjson
 from attrs import Factory, define, field, frozen
 
-from turnflow.analysis.why.explanation import path_text
 from turnflow.hooks.handler import Handler
-from turnflow.places import open_private
+from turnflow.places import open_private, path_text
 from turnflow.runtime.transcript import CODEX_VERSION
 from turnflow.testing.probe.plans import Plan
 
