@@ -146,3 +146,10 @@ def test_async_hooks_can_be_awaited(tmp_path):
     hooks = hook_set(("Stop", "sleep 0.2; exit 1", {"is_async": True}))
     records = run(one_turn("done"), hooks=hooks, cwd=tmp_path, await_async=30).records
     assert [completed.verdict.status for completed in of_type(records, events.HookCompleted)] == ["failed"]
+
+
+def test_the_scripted_model_lets_a_quick_async_hook_end_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("turnflow.runtime.player._HEAD_START_SECONDS", 30)
+    hooks = hook_set(("UserPromptSubmit", "echo remember", {"is_async": True}))
+    records = run(one_turn("done", "noted"), hooks=hooks, cwd=tmp_path).records
+    assert [reply.text for reply in of_type(records, events.ModelResponded)] == ["done", "noted"]

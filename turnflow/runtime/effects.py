@@ -1,12 +1,14 @@
 """The work that events call for. Each piece of work ends in one input."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any
 
 from attrs import evolve, frozen
 
+from turnflow.hooks.handler import Handler
 from turnflow.hooks.output import MAX_NESTING, nesting
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.rules.subagents import SUBAGENT_TOOLS, wait_timed_out
@@ -27,6 +29,8 @@ from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.views import Views
 
 _FIRST_RETRY_SECONDS = 0.2
+# In Codex, a cancelled request's PostModelRequest hooks start about this long before any other.
+_CANCELLED_LEAD_SECONDS = 0.03
 # How long `wait_agent` waits, as in Codex: the least, the default and the most.
 _WAIT_MS = (10_000, 30_000, 3_600_000)
 
@@ -56,6 +60,7 @@ class Effects:
         self._runner = runner
         self._views = views
         self._queued_stdin: dict[int, dict[str, Any]] = {}
+        self._lead_ends = 0.0
 
     def plan(self, event: e.Event) -> Start | None:
         """Call it as the event is applied, while the state still shows what the work is about."""
@@ -66,8 +71,7 @@ class Effects:
                 self._queued_stdin.pop(event.run, None)
             case e.HookStarted():
                 stdin = self._queued_stdin.pop(event.run, None) or hook_stdin(self._state, event)
-                handler = self._state.handlers[event.hook]
-                return partial(self._runner.run, handler, stdin, run=event.run, agent=event.agent)
+                return partial(self._run_hook, event, self._state.handlers[event.hook], stdin)
             case e.ModelRequested() | e.SummaryRequested():
                 return partial(self._request, event)
             case e.PolicyAsked():
@@ -78,6 +82,13 @@ class Effects:
                 call = self._call_of(event)
                 return partial(self._run_tool if call.route == "tool" else _time_out_wait, event, call)
         return None
+
+    async def _run_hook(self, event: e.HookStarted, handler: Handler, stdin: dict[str, Any]) -> e.Event:
+        if (event.event, event.mode) == ("PostModelRequest", "detached"):
+            self._lead_ends = time.monotonic() + _CANCELLED_LEAD_SECONDS
+        elif (lead := self._lead_ends - time.monotonic()) > 0:
+            await asyncio.sleep(lead)
+        return await self._runner.run(handler, stdin, run=event.run, agent=event.agent)
 
     def _call_of(self, event: e.CallEvent) -> Call:
         call = self._state.agents[event.agent].turn.calls[event.call]
