@@ -73,3 +73,12 @@ def test_the_transcript_is_a_codex_rollout_that_is_up_to_date_for_each_hook(tmp_
     assert kinds("after.jsonl") == ["user", "function_call", "function_call_output", "assistant"]
     [turn] = why(tmp_path / "after.jsonl").to_json()["turns"]
     assert (turn["model_steps"], turn["tool_calls"], turn["tokens"]["input"]) == (2, 1, 7)
+
+
+def test_text_never_spills_into_another_users_folder(tmp_path, monkeypatch, scratch_home):
+    (tmp_path / "hook_outputs").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("os.geteuid", lambda: tmp_path.stat().st_uid + 1)
+    played = run(one_turn("done"), hooks=hook_set(("SessionStart", "seq 1 9000")), cwd=tmp_path)
+    [spilled] = of_type(played.records, events.OutputSpilled)
+    assert Path(spilled.path).is_relative_to(scratch_home) and Path(spilled.path).exists()

@@ -32,6 +32,7 @@ def step(**fields):
         (step(interrupt={}), '$.steps[0].interrupt: give either "at_request" or "on_file"'),
         (step(compact=True), "$.steps[0]: a step has exactly one of"),
         ({"steps": [], "settings": {"approval_policy": "always"}}, "$.settings.approval_policy: 'always'"),
+        ({"hooks": {}}, "$.hooks: a scenario holds no hooks"),
         ([], "$: expected an object"),
     ],
 )
@@ -47,7 +48,7 @@ def test_a_typo_is_named_by_its_path(tmp_path, scenario, message):
     ("content", "message"),
     [
         (b'{"steps": [\n,]}', ":2:1: not valid JSON"),
-        (b"\xff", "not valid JSON"),
+        (b"\xff", ":1: it is not UTF-8"),
         (b"[" * 200 + b"]" * 200, "nested"),
     ],
 )
@@ -55,6 +56,15 @@ def test_a_file_that_is_no_scenario(tmp_path, content, message):
     (tmp_path / "s.json").write_bytes(content)
     with pytest.raises(InputError, match=message):
         load_scenario(tmp_path / "s.json")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [("", "it is empty"), ('{"steps": []}', "looks like a scenario")]
+)
+def test_a_file_that_is_no_hooks_file(tmp_path, content, message):
+    (tmp_path / "hooks.json").write_text(content)
+    with pytest.raises(InputError, match=message):
+        run(one_turn("done"), hooks=tmp_path / "hooks.json")
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):

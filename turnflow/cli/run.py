@@ -107,7 +107,7 @@ def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
     if any(isinstance(event, ModelFailed) and "no reply left" in event.error for event in events):
         yield 'The model ran out of replies. Add some, or give the last one "repeat": 30.'
     if any(handler.is_async for handler in hooks.handlers) and not args.await_async:
-        yield "A scripted turn outruns async hooks. To see them finish, pass --await-async SECONDS."
+        yield "A scripted turn outruns slow async hooks. To see them finish, pass --await-async SECONDS."
     yield from skipped_lines(hooks)
     if hooks.withheld:
         yield "Some hooks were withheld, as Codex would withhold them. See `turnflow hooks list`."

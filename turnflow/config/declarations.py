@@ -104,6 +104,8 @@ def events_of_file(data: Any, place: Place = ()) -> Any:
         names = ", ".join(f'"{key}"' for key in unknown[:10])
         cause = f'Codex takes only "hooks" and "description" at the top level, not {names}'
         fix = 'Move the events into "hooks": {...}.' if unknown[0] in EVENTS else f"Remove {names}."
+        if "steps" in unknown and "hooks" not in top:
+            fix = "This looks like a scenario, and not like a file of hooks."
         raise ShapeError((*place, unknown[0]), cause, fix)
     return top.get("hooks", {})
 

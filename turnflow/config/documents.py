@@ -141,6 +141,8 @@ def _parse_json(path: Path, text: str) -> Any:
         )
     except json.JSONDecodeError as error:
         cause = f"it is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+        if not text.strip():
+            raise ConfigError(path, 1, "it is empty", 'Write {"hooks": {}}, or remove the file.') from None
         fix = "Correct it there: JSON takes no comments and no trailing commas."
         raise ConfigError(path, error.lineno, cause, fix) from None
 

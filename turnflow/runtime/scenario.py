@@ -2,7 +2,6 @@
 
 import difflib
 import os
-from codecs import BOM_UTF8
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -134,6 +133,8 @@ def load_scenario(source: str | os.PathLike[str] | Mapping[str, Any]) -> Scenari
     if nesting(data) > MAX_NESTING:
         raise InputError(f"{name}: it is nested more than {MAX_NESTING} deep")
     if isinstance(data, Mapping):
+        if "hooks" in data:
+            raise InputError(f"{name}: $.hooks: a scenario holds no hooks. Give their file with --hooks.")
         data = {key: value for key, value in data.items() if key != "$schema"}
     try:
         return _converter().structure(data, Scenario)
@@ -154,7 +155,10 @@ def _read(path: Path) -> Any:
     if len(data) > MAX_SIZE:
         raise InputError(f"{path}: a scenario is at most {MAX_SIZE // 2**20} MiB")
     try:
-        return orjson.loads(data.removeprefix(BOM_UTF8))
+        return orjson.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: it is not UTF-8 text. Save it as UTF-8.") from None
     except orjson.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import tempfile
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
@@ -30,7 +29,7 @@ from turnflow.runtime.mcp import McpServers
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.toolbox import Toolbox
-from turnflow.runtime.views import Views
+from turnflow.runtime.views import Views, spill_folder
 
 # An interrupted compaction still records its prompt, hooks and all. They get this long.
 _INTERRUPT_GRACE_SECONDS = 1.0
@@ -95,6 +94,7 @@ class Session:
             reviewer=reviewer,
         )
         self._transcripts = folder / "transcripts" if self.hooks.handlers else None
+        self._spills = spill_folder(folder)
         self._views = Views(self._transcripts)
         self._subscribers: list[Subscriber] = []
         self._resources = AsyncExitStack()
@@ -241,7 +241,7 @@ class Session:
             handlers=self.hooks.handlers,
             withheld=self.hooks.withheld,
             transcript_folder=str(self._transcripts) if self._transcripts else None,
-            spill_folder=os.path.join(tempfile.gettempdir(), "hook_outputs"),
+            spill_folder=str(self._spills),
         )
 
 

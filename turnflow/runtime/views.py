@@ -1,5 +1,7 @@
 """What a running session keeps beside its log: each agent's history, and the files that hooks open."""
 
+import os
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -43,6 +45,13 @@ class Views:
                 path = self._folder / transcript_name(agent or self._opening.session_id)
                 _write(path, b"".join(lines), "ab" if agent in self._begun else "wb")
                 self._begun.add(agent)
+
+
+def spill_folder(state_folder: Path) -> Path:
+    """Codex's, unless another user of the machine has made it first."""
+    folder = Path(tempfile.gettempdir(), "hook_outputs")
+    is_foreign = os.path.lexists(folder) and folder.lstat().st_uid != os.geteuid()
+    return state_folder / folder.name if is_foreign else folder
 
 
 def spill(event: e.OutputSpilled) -> None:
