@@ -160,7 +160,7 @@ def test_a_broken_config_matters_only_to_a_named_file_with_an_mcp_hook(layout):
     [
         ("\ufeff" + hooks_json(), ":1: it starts with a byte order mark"),
         (hooks_json(timeout=1.5), r":10: hooks.Stop\[0\].hooks\[0\].timeout is 1.5"),
-        ('{\r\n"hooks": {},\r\n}', ":3: it is not valid JSON"),
+        ('{\r\n"hooks": {},}', ":2: it is not valid JSON"),
         ("[" * 100_000, ":1: it is nested more than"),
         (" " * MAX_BYTES + "{}", ":1: it is larger than 8 MiB"),
         (None, ":1: it cannot be read"),

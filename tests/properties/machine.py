@@ -26,6 +26,7 @@ ORACLES = (
     hooks.the_matching_hooks_fire,
     hooks.results_fold,
     hooks.each_agent_has_eight_async_slots,
+    hooks.only_closing_kills_what_no_turn_awaits,
     hooks.async_results_are_drained,
     turns.the_turn_goes_on_for_its_causes,
     turns.calls_run_on_authority,

@@ -214,6 +214,20 @@ def _check_slots(events):
                 assert len(running) == 8 or not waiting
 
 
+def only_closing_kills_what_no_turn_awaits(events):
+    """Async and detached runs outlive a turn. They end with their session, or with their subagent."""
+    unawaited, closing = set(), False
+    for index, event in enumerate(events):
+        match event:
+            case e.SessionOpened() | e.CloseRequested() | e.CrashNoticed():
+                closing = not isinstance(event, e.SessionOpened)
+            case e.HookDue() if event.mode != "sync":
+                unawaited.add(event.run)
+            case e.HookCancelled() if event.run in unawaited and not closing:
+                after = next(later for later in events[index:] if not isinstance(later, e.HookCancelled))
+                assert isinstance(after, e.SubagentClosed) and after.child == event.agent
+
+
 def async_results_are_drained(events):
     """Only context and warnings survive. They are taken in at a turn's start and after a step."""
     is_async, finished = set(), {}
