@@ -99,12 +99,13 @@ def execute(args: argparse.Namespace) -> int:
 def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
     from turnflow.lifecycle.events import ModelFailed
     from turnflow.render.listing import skipped_lines
+    from turnflow.runtime.scripted import NO_REPLY_LEFT
 
     log, hooks = safe(played.log), played.hooks
     yield f"Log: {log}"
     yield f"To learn why a turn continued: turnflow why {shlex.quote(log)}"
     events = (record.event for record in played.records)
-    if any(isinstance(event, ModelFailed) and "no reply left" in event.error for event in events):
+    if any(isinstance(event, ModelFailed) and event.error == NO_REPLY_LEFT.error for event in events):
         yield 'The model ran out of replies. Add some, or give the last one "repeat": 30.'
     if any(handler.is_async for handler in hooks.handlers) and not args.await_async:
         yield "A scripted turn outruns slow async hooks. To see them finish, pass --await-async SECONDS."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from turnflow.hooks.names import STOP_EVENTS
 from turnflow.hooks.protocol import HookEvent
 from turnflow.hooks.verdict import Verdict
 
@@ -20,7 +21,7 @@ def fold(
     if objectors:
         if event == "PostToolUse":
             return "feedback", objectors
-        if event in ("Stop", "SubagentStop"):
+        if event in STOP_EVENTS:
             stoppers = [index for index in objectors if verdicts[index].status == "stopped"]
             return ("stop", stoppers[:1]) if stoppers else ("block", objectors)
         blocks = event in ("PreToolUse", "PermissionRequest", "UserPromptSubmit")

@@ -14,7 +14,7 @@ from turnflow.runtime.scenario import ScriptedCall, ScriptedReply, ScriptedResul
 from turnflow.runtime.toolbox import WORKSPACE_TOOLS, Toolbox
 
 _SUBAGENT = re.compile(r"\$subagent([1-9]\d{0,5})?")
-_NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
+NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
 
 
 class ScriptedModel:
@@ -44,7 +44,7 @@ class ScriptedModel:
             replies, happening = self._main, self._in_flight.get(next(self._requests))
         else:
             replies, happening = self._own.get(self._spawned().index(request.agent), self._shared), None
-        scripted = next(replies, _NO_REPLY_LEFT)
+        scripted = next(replies, NO_REPLY_LEFT)
         reply = Reply(
             text=scripted.say,
             calls=[self._call(call, request.agent) for call in scripted.all_calls],
