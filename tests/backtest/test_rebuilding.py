@@ -138,7 +138,7 @@ def test_claude_codes_tools_become_codexs(tmp_path):
         ("mcp__db__query", {"sql": "select 1"}),
     ]
     patches = [edit for stdin in seen[2:] for edit in parse_patch(stdin["tool_input"]["command"])]
-    assert [(edit.action, edit.path, [(c.old, c.new) for c in edit.chunks]) for edit in patches] == [
+    assert [(edit.action, edit.path, [(c.old, c.new) for c in edit.hunks]) for edit in patches] == [
         ("add", "/a", [([], ["one", "two"])]),
         ("update", "/b", [(["a", "", "b"], ["c"])]),
         ("update", "/c", [(["a", "", "b"], ["c"]), (["*** End Patch"], [])]),

@@ -16,12 +16,31 @@ class PatchError(Exception):
 
 
 @define
-class Chunk:
+class Hunk:
     anchor: str | None = None
-    """The line named after `@@`, which comes somewhere before `old`."""
-    old: list[str] = Factory(list)
-    new: list[str] = Factory(list)
+    """The line named after `@@`, which comes somewhere before the hunk."""
+    lines: list[tuple[str, str]] = Factory(list)
+    """Each line's mark (a space, `-` or `+`) and its text."""
     at_end: bool = False
+
+    @property
+    def old(self) -> list[str]:
+        return [text for mark, text in self.lines if mark != "+"]
+
+    @property
+    def new(self) -> list[str]:
+        return [text for mark, text in self.lines if mark != "-"]
+
+    def without_final_blank(self) -> "Hunk | None":
+        """Models write a blank line for a file's last line feed, and before the next header."""
+        if self.old[-1:] != [""]:
+            return None
+        lines = self.lines[::-1]
+        last_old = next(at for at, (mark, _) in enumerate(lines) if mark != "+")
+        lines[last_old : last_old + 1] = [("+", "")] if lines[last_old][0] == " " else []
+        if lines[:1] == [("+", "")]:
+            del lines[0]
+        return Hunk(self.anchor, lines[::-1], self.at_end)
 
 
 @define
@@ -29,7 +48,7 @@ class FileEdit:
     action: Literal["add", "delete", "update"]
     path: str
     move_to: str | None = None
-    chunks: list[Chunk] = Factory(list)
+    hunks: list[Hunk] = Factory(list)
 
 
 def parse_patch(patch: str) -> list[FileEdit]:
@@ -45,28 +64,35 @@ def parse_patch(patch: str) -> list[FileEdit]:
         header, _, path = (line.rstrip() if updating else line.strip()).partition(": ")
         if header in _ACTIONS:
             edits.append(FileEdit(_ACTIONS[header], path))
+        elif number == 2 and header == "*** Environment ID":
+            continue
         elif not (edits and _extend(edits[-1], line)):
             raise PatchError(f"line {number} of the patch cannot stand there")
     for edit in edits:
-        if edit.action == "update" and not (edit.chunks and all(c.old or c.new for c in edit.chunks)):
+        if edit.action == "update" and not (edit.hunks and all(hunk.lines for hunk in edit.hunks)):
             raise PatchError(f"the update of {edit.path} is empty")
     return edits
 
 
+def is_patch(text: str) -> bool:
+    try:
+        parse_patch(text)
+    except PatchError:
+        return False
+    return True
+
+
 def _extend(edit: FileEdit, line: str) -> bool:
-    if edit.action == "update" and line.startswith("*** Move to: ") and not edit.chunks:
+    if edit.action == "update" and line.startswith("*** Move to: ") and not edit.hunks:
         edit.move_to = line.removeprefix("*** Move to: ").strip()
     elif edit.action == "update" and line.startswith("@@"):
-        edit.chunks.append(Chunk(line[3:] or None))
-    elif edit.action == "update" and line.strip() == "*** End of File" and edit.chunks:
-        edit.chunks[-1].at_end = True
+        edit.hunks.append(Hunk(line[3:] or None))
+    elif edit.action == "update" and line.strip() == "*** End of File" and edit.hunks:
+        edit.hunks[-1].at_end = True
     elif line[:1] in {"add": ("+",), "delete": (), "update": ("+", "-", " ", "")}[edit.action]:
-        if not edit.chunks:
-            edit.chunks.append(Chunk())
-        if line[:1] != "+":
-            edit.chunks[-1].old.append(line[1:])
-        if line[:1] != "-":
-            edit.chunks[-1].new.append(line[1:])
+        if not edit.hunks:
+            edit.hunks.append(Hunk())
+        edit.hunks[-1].lines.append((line[:1] or " ", line[1:]))
     else:
         return False
     return True

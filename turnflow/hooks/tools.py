@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from turnflow.hooks.patch import PatchError, parse_patch
+from turnflow.hooks.patch import is_patch
 
 # Tools whose `tool_input` is {"command": ...}, and the argument that holds it.
 _COMMAND_ARGUMENT = {"exec_command": "cmd", "shell_command": "command", "apply_patch": "patch"}
@@ -22,7 +22,9 @@ _HOOK_NAMES = {
 }
 _PATCH_IN_SHELL = re.compile(
     r"\s*(?:cd +(?P<quote>['\"]?)(?P<folder>[^'\"\n&;|$]+?)(?P=quote) *&& *)?apply_?patch *"
-    r"<<-? *(?P<mark_quote>['\"]?)(?P<mark>\w+)(?P=mark_quote) *\n(?P<patch>.*)\n(?P=mark)\s*",
+    r"<<-? *(?P<mark_quote>['\"]?)(?P<mark>\w+)(?P=mark_quote) *\n"
+    # The first line that holds only the mark ends the document, and nothing may follow it.
+    r"(?>(?P<patch>.*?)\n(?P=mark)(?=\n|\s*\Z))\s*",
     re.DOTALL,
 )
 
@@ -42,10 +44,7 @@ def is_well_formed(tool: str, args: Any) -> bool:
     """Codex turns any other call away before hooks see it."""
     command = command_of(tool, args)
     if tool == "apply_patch" and command is not None:
-        try:
-            parse_patch(command)
-        except PatchError:
-            return False
+        return is_patch(command)
     return command is not None or tool not in _COMMAND_ARGUMENT
 
 
@@ -92,6 +91,13 @@ def rewritten(tool: str, args: Any, updated_input: Any) -> Any:
         return updated_input
     command = updated_input.get("command") if isinstance(updated_input, Mapping) else None
     return {**args, _COMMAND_ARGUMENT[tool]: command} if isinstance(command, str) else None
+
+
+def misuses_patch(tool: str, args: Any) -> bool:
+    """Whether a shell call is a bare patch, or sends one that does not parse. Codex runs neither."""
+    if patch := patch_in_shell(tool, args):
+        return not is_patch(patch["patch"])
+    return hook_names(tool) == ("Bash",) and is_patch(command_of(tool, args) or "")
 
 
 def patch_in_shell(tool: str, args: Any) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from turnflow.lifecycle.rules import calls, dispatch, ending, session, subagents
 from turnflow.lifecycle.rules.dispatch import Events, Outcome
 from turnflow.lifecycle.state import Agent, OpenCall, State
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raise it whenever the same inputs can lead to other events."""
 
 

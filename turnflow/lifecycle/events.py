@@ -476,7 +476,7 @@ class ToolDenied(ToolEnded):
 
 @frozen(kw_only=True)
 class ToolRefused(ToolEnded):
-    code: Literal["unknown_tool", "bad_arguments", "bad_rewrite"]
+    code: Literal["unknown_tool", "bad_arguments", "bad_patch", "bad_rewrite"]
 
 
 @frozen(kw_only=True)

@@ -134,6 +134,8 @@ def _words_for(call: Call, end: e.ToolEnded) -> str:
             return f"unsupported call: {call.name}"
         case e.ToolRefused(code="bad_arguments"):
             return "failed to parse function arguments"
+        case e.ToolRefused(code="bad_patch"):
+            return "apply_patch verification failed: call apply_patch with a patch that parses"
         case e.ToolRefused():
             return "hook returned updatedInput without a string command"
         case e.ToolAborted(outcome_unknown=True):

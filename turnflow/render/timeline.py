@@ -43,6 +43,8 @@ _INTERRUPTERS = {
 _REFUSALS = {
     "unknown_tool": "no such tool, so no hook fired (a scenario can give it a result)",
     "bad_arguments": "its arguments or patch do not parse, so no hook fired",
+    "bad_patch": "its patch does not parse, or was sent as the command itself",
+    "inexact_arguments": "its arguments cannot be passed on exactly",
     "bad_rewrite": "the hook's updatedInput has no command",
 }
 _SHELL_REFUSALS = {

@@ -85,7 +85,7 @@ class Session:
         )
         self._durable = durable
         self._runner = HookRunner(str(self.cwd), self._servers, env)
-        toolbox = Toolbox(str(self.cwd), self._servers)
+        toolbox = self._toolbox = Toolbox(str(self.cwd), self._servers)
         self._parts = Parts(
             model=model,
             tools=tools(toolbox) if callable(tools) else tools or toolbox,
@@ -133,6 +133,7 @@ class Session:
             self.torn_tail = log.torn_tail
             record_baselines(self.hooks)
             resources.push_async_callback(self._servers.close)
+            resources.callback(self._toolbox.close)
             await self._runner.start_servers(self.hooks.handlers)
             effects = Effects(self.state, self._parts, self._runner, self._views)
             driver = Driver(self.state, log, self._views, effects, self._subscribers)

@@ -2,12 +2,15 @@
 
 import asyncio
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from turnflow.hooks.patch import PatchError
 from turnflow.hooks.tools import command_of, working_folder
 from turnflow.hooks.truncation import truncate
 from turnflow.lifecycle.values import Call
+from turnflow.runtime import patch_program
 from turnflow.runtime.mcp import McpError, McpServers
 from turnflow.runtime.patching import apply_patch, plan_patch
 from turnflow.runtime.process import account_shell, run_process
@@ -28,9 +31,15 @@ _COMMAND_ENV = {
 
 
 class Toolbox:
-    def __init__(self, cwd: str, servers: McpServers) -> None:
+    def __init__(self, cwd: str, servers: McpServers, env: Mapping[str, str] = os.environ) -> None:
         self._cwd = cwd
         self._servers = servers
+        self._env = env
+        self._programs: TemporaryDirectory[str] | None = None
+
+    def close(self) -> None:
+        if self._programs:
+            self._programs.cleanup()
 
     async def knows(self, call: Call) -> bool:
         located = self._servers.locate(call.name)
@@ -50,7 +59,9 @@ class Toolbox:
                 return ToolResult(result.for_model, is_error=result.is_error, response=result.whole)
             if call.name == "apply_patch":
                 return ToolResult(apply_patch(command, Path(folder)), exit_code=0)
-            return await _run_command(command, folder, call.args.get("max_output_tokens"))
+            return await _run_command(
+                command, folder, self._command_env(), call.args.get("max_output_tokens")
+            )
         except (McpError, PatchError, OSError) as error:
             return ToolResult(f"{call.name} failed: {str(error) or 'timed out'}", is_error=True)
 
@@ -68,9 +79,16 @@ class Toolbox:
                 return f"apply_patch verification failed: {error}"
         return None
 
+    def _command_env(self) -> dict[str, str]:
+        if self._programs is None:
+            self._programs = TemporaryDirectory(prefix="turnflow-programs-")
+            patch_program.install(Path(self._programs.name))
+        path = os.pathsep.join((self._programs.name, self._env.get("PATH", os.defpath)))
+        return {**self._env, **_COMMAND_ENV, "PATH": path}
 
-async def _run_command(command: str, folder: str, max_tokens: object) -> ToolResult:
-    argv, env = [account_shell(), "-c", command], {**os.environ, **_COMMAND_ENV}
+
+async def _run_command(command: str, folder: str, env: Mapping[str, str], max_tokens: object) -> ToolResult:
+    argv = [account_shell(), "-c", command]
     finished = await run_process(
         argv, cwd=folder, env=env, timeout=COMMAND_TIMEOUT, merge_stderr=True, wait_for_pipes=False
     )

@@ -52,7 +52,10 @@ class LogRebuilder(Rebuilder):
         event = record.event
         latest = self._latest.setdefault(event.agent, {})
         call = event.call if isinstance(event, e.CallEvent | e.HookDue) else None
-        if (kind := _kind(_HOOKS_BEFORE, event)) and not latest.pop((kind, call), None):
+        is_bad_patch = isinstance(event, e.ToolRefused) and event.code == "bad_patch"
+        if (kind := "PreToolUse" if is_bad_patch else _kind(_HOOKS_BEFORE, event)) and not latest.pop(
+            (kind, call), None
+        ):
             self._add(kind, record, call)
         elif isinstance(event, e.HookCompleted | e.HookCancelled):
             self._end_run(event)

@@ -38,7 +38,7 @@ def _propose(state: State, agent: Agent, called: e.ToolCalled) -> Events:
     if call.route == "unknown":
         yield e.ToolRefused(agent=agent.id, call=call.id, code="unknown_tool")
     elif not tools.is_well_formed(call.name, call.args):
-        yield e.ToolRefused(agent=agent.id, call=call.id, code="bad_arguments")
+        yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_arguments"))
     elif not (yield from start_hooks(state, agent, "PreToolUse", tools.hook_names(call.name), call.id)):
         yield from after_pre_tool_use(state, agent, call, NO_HOOKS)
 
@@ -57,7 +57,9 @@ def after_pre_tool_use(state: State, agent: Agent, call: OpenCall, outcome: Outc
             yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite"))
             return
         yield e.ToolRewritten(agent=agent.id, call=call.id, args=args, hook=rewriter.hook)
-    if patch := tools.patch_in_shell(call.name, call.args):
+    if tools.misuses_patch(call.name, call.args):
+        yield e.ToolRefused(agent=agent.id, call=call.id, code="bad_patch")
+    elif patch := tools.patch_in_shell(call.name, call.args):
         yield e.ToolDelegated(agent=agent.id, call=call.id)
         inner_id = f"{call.id}-patch-{state.seq}"
         yield from _propose(
