@@ -56,7 +56,7 @@ def events_table():
     rows = [
         (
             f"`{name}`",
-            "input" if (kind.__doc__ or "").startswith("Input") else "",
+            "input" if (kind.__doc__ or "").startswith(("Input.", "Input,")) else "",
             ", ".join(field.name for field in attrs.fields(kind) if field.name != "agent"),
         )
         for name, kind in EVENT_TYPES.items()

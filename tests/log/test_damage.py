@@ -6,10 +6,12 @@ import json
 import os
 from itertools import accumulate
 
+import orjson
 import pytest
 
 from tests.support import ListModel, hook_set, one_turn, shell
-from turnflow import HookSet, InputError, LogDamagedError, Session, replay, run
+from turnflow import HookSet, InputError, LogDamagedError, LogWriteError, Session, replay, run, why
+from turnflow.log import line as log_line
 from turnflow.log.reader import LogReader
 from turnflow.log.writer import LogWriter
 
@@ -136,3 +138,66 @@ def test_lines_that_end_in_cr_alone_are_damage_and_no_torn_tail(log):
 def test_a_log_cannot_lie_below_a_file(log):
     with pytest.raises(InputError, match="is not a folder"):
         LogWriter.create(log / "deeper" / "log.jsonl")
+
+
+def sealed(rows):
+    """A log with right checksums, whatever its rows hold."""
+    checksum, data = log_line.FIRST_CHECKSUM, b""
+    for seq, row in enumerate(rows, 1):
+        fields = {name: row[name] for name in row.keys() - {"seq", "type", "time", "cause", "last", "sum"}}
+        body = log_line.encode_body(seq, row["type"], row["time"], row["cause"], fields, "last" in row)
+        end, checksum = log_line.seal(body, checksum)
+        data += body + end
+    return data
+
+
+def rows_of(log):
+    return [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"type": "Teleported"}, "the event type 'Teleported'"),
+        ({"mood": 1}, "the field 'mood'"),
+        ({"settings": {"mood": 1}}, "the field 'mood'"),
+        ({"source": "dream"}, "the word 'dream'"),
+    ],
+)
+def test_what_a_later_release_added_is_no_damage(log, cli, change, named):
+    rows = rows_of(log)
+    rows[1] |= change
+    log.write_bytes(sealed(rows))
+    for command in ("why", "replay"):
+        done = cli(command, log)
+        assert done.returncode == 2
+        assert (
+            f"log.jsonl:2: the log needs a newer turnflow, as this one does not know {named}" in done.stderr
+        )
+
+
+def test_a_calls_keys_keep_their_order_in_a_log_that_was_saved_again(tmp_path):
+    args = {"repo": "prod", "force": {"z": [{"b": 1, "a": 2}], "y": None}}
+    log = run(one_turn({"call": "mcp__git__push", "args": args}, "done"), hooks=HookSet(), cwd=tmp_path).log
+    for resave in (log.read_bytes, lambda: b"\n".join(map(sorted_json, rows_of(log)))):
+        [called] = [event for event in read(resave())[0] if type(event).__name__ == "ToolCalled"]
+        assert json.dumps(called.args) == json.dumps(args)
+
+
+def sorted_json(row):
+    return orjson.dumps(row, option=orjson.OPT_SORT_KEYS)
+
+
+def test_cited_lines_are_those_of_the_file_as_it_is(log):
+    log.write_bytes(log.read_bytes().replace(b"\n", b"\n\n"))
+    [cause] = why(log).to_json()["turns"][0]["continuations"][0]["causes"]
+    assert b'"ToolFinished"' in log.read_bytes().split(b"\n")[cause["line"] - 1]
+
+
+def test_a_batch_past_the_limit_is_neither_written_nor_read(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(log_line, "MAX_BATCH_EVENTS", 2)
+    with pytest.raises(InputError, match=r"log:3: the log is too large: a batch is at most"):
+        read(log.read_bytes())
+    with pytest.raises(LogWriteError, match="PromptSubmitted is too large to log"):
+        run(one_turn("done"), hooks=HookSet(), log=tmp_path / "new.jsonl")
+    assert replay(tmp_path / "new.jsonl").ok

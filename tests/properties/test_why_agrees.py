@@ -49,10 +49,10 @@ def summary_went_unused(events):
 
 
 def assert_agreement(records, folder):
-    views = Views(folder)
+    views = Views(folder, folder / "log.jsonl")
     for record in records:
         views.apply(record)
-    views.write_transcripts()
+    views.write_transcripts(())
     ours = explain(records)
     turns = [*ours.turns, *ours.subagent_turns]
     for agent in {turn.agent for turn in turns}:

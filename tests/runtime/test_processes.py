@@ -1,14 +1,16 @@
 """Hooks that misbehave as processes, and the files that hooks open."""
 
 import json
+import resource
 import stat
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.support import hook_set, is_gone, of_type, one_turn, shell, wait_for
+from tests.support import hook_set, is_gone, of_type, one_turn, shell, wait_for, write_hooks, write_json
 from turnflow import events, replay, run, why
-from turnflow.runtime import process
+from turnflow.runtime import descriptors, process
 
 
 def verdict_of(tmp_path, command, *, prompt="go", **fields):
@@ -82,3 +84,19 @@ def test_text_never_spills_into_another_users_folder(tmp_path, monkeypatch, scra
     played = run(one_turn("done"), hooks=hook_set(("SessionStart", "seq 1 9000")), cwd=tmp_path)
     [spilled] = of_type(played.records, events.OutputSpilled)
     assert Path(spilled.path).is_relative_to(scratch_home) and Path(spilled.path).exists()
+
+
+def test_a_guard_waits_for_file_descriptors(cli, tmp_path):
+    write_hooks(tmp_path / "hooks.json", PreToolUse="sleep 0.1; echo No. >&2; exit 2")
+    write_json(tmp_path / "s.json", one_turn({"calls": [shell(f"rm {n}") for n in range(40)]}, "done"))
+    limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64))
+    done = cli("run", "s.json", "--hooks", "hooks.json", "--json", preexec_fn=limit)
+    assert [run["status"] for run in json.loads(done.stdout)["hook_runs"]] == ["blocked"] * 40
+
+
+def test_a_shortage_that_does_not_pass_stops_the_session_and_opens_no_guard(tmp_path, monkeypatch):
+    monkeypatch.setattr(descriptors, "_can_open", lambda count: False)
+    monkeypatch.setattr(descriptors, "_GIVE_UP_SECONDS", 0)
+    with pytest.raises(descriptors.ShortageError):
+        run(one_turn(shell("ls"), "done"), hooks=hook_set(("PreToolUse", "exit 2")), log=tmp_path / "log")
+    assert "ToolStarted" not in (tmp_path / "log").read_text()

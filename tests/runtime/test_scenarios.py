@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import hook_set, of_type, one_turn, shell
+from tests.support import hook_set, of_type, one_turn, shell, write_json
 from turnflow import HookSet, InputError, events, replay, run
 from turnflow.runtime.scenario import load_scenario
 
@@ -163,3 +163,20 @@ def test_the_scripted_model_lets_a_quick_async_hook_end_first(tmp_path, monkeypa
     hooks = hook_set(("UserPromptSubmit", "echo remember", {"is_async": True}))
     records = run(one_turn("done", "noted"), hooks=hooks, cwd=tmp_path).records
     assert [reply.text for reply in of_type(records, events.ModelResponded)] == ["done", "noted"]
+
+
+def test_the_summary_lists_only_the_latest_prompts_that_a_compaction_kept(cli, tmp_path):
+    steps = [{"prompt": f"p{number}", "model": [{"say": "ok"}]} for number in range(30)]
+    steps += [{"compact": True, "model": [{"say": "summary"}]}, {"prompt": "last", "model": [{"say": "ok"}]}]
+    done = cli("run", write_json(tmp_path / "s.json", {"steps": steps}), "--json")
+    request = json.loads(done.stdout)["requests"][-1]
+    assert request["omitted_prompts"] == 10
+    assert [item["text"] for item in request["new"]] == [*(f"p{n}" for n in range(10, 30)), "summary", "last"]
+
+
+def test_a_scenario_file_keeps_a_large_integer_from_being_rounded(tmp_path):
+    scenario = write_json(
+        tmp_path / "s.json", one_turn({"call": "mcp__a__pay", "args": {"n": 2**70}}, "done")
+    )
+    [called] = of_type(run(scenario, hooks=HookSet()).records, events.ToolCalled)
+    assert (called.route, called.args) == ("inexact", f'{{"n": {2**70}}}')

@@ -1,11 +1,26 @@
 """The embedding API."""
 
 import asyncio
+from decimal import Decimal
 
 import pytest
 
 from tests.support import ListModel, NotingTools, calls, hook_set, of_type
-from turnflow import Forbidden, HookSet, InputError, LogWriteError, ModelError, Reply, Session, events, replay
+from turnflow import (
+    Call,
+    Forbidden,
+    HookSet,
+    InputError,
+    LogWriteError,
+    ModelError,
+    Reply,
+    Session,
+    ToolResult,
+    Usage,
+    events,
+    replay,
+)
+from turnflow.runtime import limits
 
 ALLOW = """echo '{"hookSpecificOutput":
     {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}'"""
@@ -197,13 +212,169 @@ def test_a_log_has_one_writer(play, tmp_path):
     play(ListModel(), use)
 
 
-def test_values_that_json_cannot_hold_are_decided_as_they_are_logged(play):
-    reply = calls(big=2**70, odd=float("nan"), half="\ud800")
+@pytest.mark.parametrize(
+    "value", [2**64, -(2**63) - 1, 10**5000, float("nan"), "\ud800", {1: "a"}, Decimal(1)], ids=type
+)
+def test_a_call_whose_arguments_would_be_altered_is_refused(play, value):
+    tools, model = NotingTools(), ListModel(calls(nested=[{"value": value}]), "done")
+    records = play(model, lambda session: session.submit("\udcff"), tools=tools, approval_policy="never")
+    assert tools.ran == []
+    assert [event.code for event in of_type(records, events.ToolRefused)] == ["inexact_arguments"]
+    assert "as a string" in model.requests[1].history[-1].text
+
+
+def test_a_tool_gets_the_largest_integers_exactly(play):
     tools = NotingTools()
-    play(
-        ListModel(reply, "done"),
-        lambda session: session.submit("\udcff"),
-        tools=tools,
-        approval_policy="never",
+    play(ListModel(calls(low=-(2**63), high=2**64 - 1), "done"), tools=tools, approval_policy="never")
+    assert tools.ran[0].args == {"low": -(2**63), "high": 2**64 - 1}
+
+
+def test_a_rewrite_that_would_be_rounded_refuses_the_call(play):
+    answer = (
+        '"hookEventName":"PreToolUse","permissionDecision":"allow","updatedInput":{"n":20000000000000000001}'
     )
-    assert tools.ran[0].args == {"big": float(2**70), "odd": None, "half": "\ufffd"}
+    hooks, tools = (
+        hook_set(("PreToolUse", f"""echo '{{"hookSpecificOutput":{{{answer}}}}}'""")),
+        NotingTools(),
+    )
+    records = play(ListModel(calls(n=1), "done"), tools=tools, hooks=hooks, approval_policy="never")
+    assert (tools.ran, [event.code for event in of_type(records, events.ToolRefused)]) == (
+        [],
+        ["bad_rewrite"],
+    )
+
+
+async def two_turns(session):
+    await session.submit("one")
+    assert isinstance(await session.submit("two"), events.TurnCompleted)
+
+
+@pytest.mark.parametrize(
+    ("reply", "shown"),
+    [
+        (5, "returned 5, where it must return a Reply"),
+        (Reply(text=b"x"), "b'x', where it must return str or None as the text"),
+        (Reply(usage={"input": 1}), "{'input': 1}"),
+        (Reply(usage=Usage(None)), "None, where it must return int as the input"),
+        (Reply(usage=Usage(2**70)), "as the input"),
+        (Reply(done=None), "as the done"),
+        (Reply(calls=None), "as the calls"),
+        (Reply(calls=[{"id": "1"}]), "a Call"),
+        (Reply(calls=[Call(id=1, name="work")]), "as the id"),
+    ],
+)
+def test_a_wrong_reply_fails_one_turn(play, reply, shown):
+    [failure] = of_type(play(ListModel(reply, "done"), two_turns), events.TurnFailed)
+    assert failure.error.startswith("the model returned ") and shown in failure.error
+
+
+@pytest.mark.parametrize(
+    ("result", "shown"),
+    [
+        ("text", "the tool work returned 'text'"),
+        (None, "the tool work returned None"),
+        (ToolResult(5), "the tool work returned 5"),
+        (ToolResult("x", exit_code="0"), "the tool work returned '0'"),
+        (
+            ToolResult("x", response={"p": Decimal(1)}),
+            "the tool work returned the response {'p': Decimal('1')}",
+        ),
+        (asyncio.CancelledError(), "CancelledError"),
+    ],
+)
+def test_a_wrong_result_fails_one_call(play, result, shown):
+    class Tools(NotingTools):
+        async def run(self, call):
+            if isinstance(result, BaseException):
+                raise result
+            return result
+
+    records = play(ListModel(calls(), "a", "b"), two_turns, tools=Tools(), approval_policy="never")
+    [returned] = of_type(records, events.ToolReturned)
+    assert returned.is_error and returned.output.startswith(shown)
+
+
+async def says_yes(call):
+    return True
+
+
+@pytest.mark.parametrize(
+    ("parts", "shown"),
+    [
+        ({"policy": lambda call: None}, "the policy returned None"),
+        ({"policy": says_yes}, "the policy returned True"),
+        ({"policy": lambda call: Forbidden(5)}, "the policy returned 5"),
+        ({"user": says_yes}, "the user returned True"),
+        ({"reviewer": lambda call: ["approve"]}, "the reviewer returned ['approve']"),
+    ],
+)
+def test_a_wrong_ruling_or_answer_denies_one_call(play, parts, shown):
+    tools = NotingTools()
+    [denial] = of_type(play(ListModel(calls(), "a", "b"), two_turns, tools=tools, **parts), events.ToolDenied)
+    assert denial.reason.startswith(shown) and tools.ran == []
+
+
+def test_a_policy_may_be_async(play):
+    async def policy(call):
+        await asyncio.sleep(0)
+        return "allowed"
+
+    tools = NotingTools()
+    play(ListModel(calls(), "done"), tools=tools, policy=policy)
+    assert len(tools.ran) == 1
+
+
+@pytest.fixture
+def small_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_INPUT_BYTES", 5000)
+    monkeypatch.setattr(limits, "_ALWAYS_TAKEN_BYTES", 500)
+
+
+def test_output_is_measured_as_it_is_logged_and_with_its_group(play, small_limit):
+    text = "head -c 3000 /dev/zero | tr '\\0' x"
+    commands = ["head -c 1000 /dev/zero", text, text, "sleep 0.2; echo No. >&2; exit 2"]
+    hooks = hook_set(*(("PreToolUse", command) for command in commands))
+    records = play(ListModel(calls(), "done"), tools=NotingTools(), hooks=hooks)
+    assert [event.code for event in of_type(records, events.HookErrored)] == ["too_much_output"] * 2
+    assert [event.reason for event in of_type(records, events.ToolBlocked)] == ["No."]
+
+
+def test_an_oversized_result_reply_or_prompt_costs_only_itself(play, small_limit):
+    class Tools(NotingTools):
+        async def run(self, call):
+            return ToolResult("x" * 6000)
+
+    async def use(session):
+        with pytest.raises(InputError, match="too large"):
+            await session.submit("x" * 6000)
+        await two_turns(session)
+
+    records = play(ListModel(calls(), "x" * 6000, "done"), use, tools=Tools(), approval_policy="never")
+    assert "too large" in of_type(records, events.ToolReturned)[0].output
+    assert "too large" in of_type(records, events.TurnFailed)[0].error
+
+
+@pytest.mark.parametrize("removal", ['rm -r "$(dirname "$path")"', ': > "$path"'])
+def test_a_lost_transcript_is_written_again_whole(play, tmp_path, removal):
+    path = """path=$(sed 's/.*"transcript_path":"\\([^"]*\\).*/\\1/')"""
+    hooks = hook_set(("Stop", f'{path}; grep -c task_started "$path" >> counts; {removal}'))
+    play(ListModel("a", "b"), two_turns, hooks=hooks)
+    assert (tmp_path / "counts").read_text().split() == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("command", "change"),
+    [("rm log", "deleted"), ("cp log x; mv x log", "replaced"), (": > log", "changed")],
+)
+def test_a_session_stops_when_its_log_is_taken_away(tmp_path, command, change):
+    tools = NotingTools()
+    options = {"cwd": tmp_path, "log": tmp_path / "log", "approval_policy": "never"}
+
+    async def main():
+        hooks = hook_set(("PreToolUse", command))
+        async with Session(ListModel(calls()), tools=tools, hooks=hooks, **options) as session:
+            await session.submit("go")
+
+    with pytest.raises(LogWriteError, match=f"another program has {change}"):
+        asyncio.run(main())
+    assert tools.ran == []

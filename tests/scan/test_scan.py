@@ -130,7 +130,7 @@ def test_a_log_and_the_transcripts_that_its_hooks_saw_count_once(tmp_path):
 
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_progress_moves_within_a_file(tmp_path, monkeypatch, jobs):
-    monkeypatch.setattr("turnflow.sources.lines.BLOCK_BYTES", 2**14)
+    monkeypatch.setattr("turnflow.log.blocks.BLOCK_BYTES", 2**14)
     monkeypatch.setattr("turnflow.analysis.scan.reading.BATCH_BYTES", 1)
     monkeypatch.setattr("turnflow.analysis.scan.workers._REPORT_SECONDS", 0.001)
     for name in "ab":

@@ -12,7 +12,8 @@ from tests.bench.inputs import KINDS, write_session
 from tests.sources.rows import Claude, Codex, events, line, problems, records, save, turns
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
-from turnflow.sources import NotASessionError, lines, open_session
+from turnflow.log import blocks
+from turnflow.sources import NotASessionError, open_session
 
 x, c = Codex(), Claude()
 ROLLOUT = [*x.opening(), *x.tool_step(1), *x.answer(2), x.stop_block("Encore é"), *x.answer(3), x.complete()]
@@ -103,7 +104,7 @@ def test_problems_are_counted_beyond_those_listed(tmp_path):
 
 @pytest.mark.parametrize("pack", [bytes, zstandard.compress], ids=["plain", "zst"])
 def test_long_lines(tmp_path, monkeypatch, pack):
-    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 24 * 2**20)
+    monkeypatch.setattr(blocks, "MAX_LINE_BYTES", 24 * 2**20)
     path = save(tmp_path, ROLLOUT[:9], x.stop_block("x" * 22 * 2**20), ROLLOUT[10:])
     path.write_bytes(pack(path.read_bytes()))
     assert (turns(path), problems(path)) == (WHOLE, [])
@@ -130,7 +131,7 @@ def test_huge_line_is_not_parsed_whole(tmp_path, monkeypatch, filler):
 def test_lines_may_straddle_blocks(tmp_path, monkeypatch, size):
     path = save(tmp_path, ROLLOUT, b"junk\n", ROLLOUT[:1])
     expected = records(path), problems(path)
-    monkeypatch.setattr("turnflow.sources.lines.BLOCK_BYTES", size)
+    monkeypatch.setattr("turnflow.log.blocks.BLOCK_BYTES", size)
     assert (records(path), problems(path)) == expected
 
 
@@ -146,7 +147,7 @@ def peak_memory(path):
 
 
 def test_memory_does_not_grow_with_a_turn(tmp_path, monkeypatch):
-    monkeypatch.setattr("turnflow.sources.lines.BLOCK_BYTES", 2**14)
+    monkeypatch.setattr("turnflow.log.blocks.BLOCK_BYTES", 2**14)
 
     def one_turn(steps):
         unanswered = ([x.call(f"c{number}"), x.count(1)] for number in range(steps))

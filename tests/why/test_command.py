@@ -136,7 +136,7 @@ def long_chain(turns):
 )
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, make, words):
     monkeypatch.setattr("turnflow.analysis.why.listeners._HELD_IN_MEMORY", 2**16)
-    monkeypatch.setattr("turnflow.sources.lines.BLOCK_BYTES", 2**14)
+    monkeypatch.setattr("turnflow.log.blocks.BLOCK_BYTES", 2**14)
     peaks = []
     with open(os.devnull, "w") as nowhere:
         monkeypatch.setattr(sys, "stdout", nowhere)

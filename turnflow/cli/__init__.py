@@ -53,10 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = import_module(f"turnflow.cli.{args.command}").execute(args)
         sys.stdout.flush()
     except BrokenPipeError:
-        # As under `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _flush_or_drop_output()
         return 141
     except OSError as error:
+        _flush_or_drop_output()
         return _fail(InputError(_describe(error)))
     except TurnflowError as error:
         return _fail(error)
@@ -64,6 +64,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\n" * sys.stderr.isatty() + "turnflow: interrupted", file=sys.stderr)
         return 130
     return status
+
+
+def _flush_or_drop_output() -> None:
+    """Output that a closed pipe or a full disk did not take would fail again when Python exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _prepare_streams() -> None:

@@ -8,10 +8,8 @@ from attrs import evolve
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.protocol import EVENTS, REQUIRED_FIELDS, HookEvent, Shape
+from turnflow.hooks.values import MAX_NESTING, inexact_part, nesting, parse_exactly
 from turnflow.hooks.verdict import Fault, Verdict
-
-MAX_NESTING = 127
-"""Codex's JSON parser refuses deeper values."""
 
 # Rust's idea of white space. Python's also takes in U+001C to U+001F.
 _SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -38,19 +36,6 @@ def failed(handler: Handler, fault: Fault) -> Verdict:
 
 def trim(text: str) -> str:
     return text.strip(_SPACE)
-
-
-def nesting(value: object) -> int:
-    """How many lists and objects lie inside one another in a JSON value."""
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [child for item in level for child in _children(item)]
-    return depth
-
-
-def _children(container: Any) -> Any:
-    return container.values() if isinstance(container, dict) else container
 
 
 def _apply_on_failure(handler: Handler, verdict: Verdict) -> Verdict:
@@ -89,7 +74,11 @@ def _read_stdout(handler: Handler, text: str) -> Verdict:
         return Verdict(status="failed", fault=Fault("invalid_json"))
     if fault := _misfit(output, rules.output, ""):
         return Verdict(status="failed", fault=fault)
-    return _read_json(handler, output, output.get(_SPECIFIC) or {})
+    verdict = _read_json(handler, output, output.get(_SPECIFIC) or {})
+    if verdict.rewrite is not None and inexact_part(parse_exactly(text)[_SPECIFIC]["updatedInput"]):
+        # No tool takes a text as its arguments, so the call is refused and never runs on a rounded number.
+        return evolve(verdict, rewrite=text)
+    return verdict
 
 
 def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:

@@ -88,7 +88,7 @@ def working_folder(args: Any, cwd: str) -> str:
 def rewritten(tool: str, args: Any, updated_input: Any) -> Any:
     """The call's arguments after a hook's `updatedInput`; None if that does not fit the tool."""
     if tool not in _COMMAND_ARGUMENT:
-        return updated_input
+        return None if isinstance(updated_input, str) else updated_input
     command = updated_input.get("command") if isinstance(updated_input, Mapping) else None
     return {**args, _COMMAND_ARGUMENT[tool]: command} if isinstance(command, str) else None
 

@@ -415,17 +415,22 @@ class PolicyAnswered(CallEvent):
     reason: str | None = None
 
 
+ApproverRole = Literal["reviewer", "user"]
+
+
 @frozen(kw_only=True)
 class ApprovalAsked(CallEvent):
-    approver: Literal["reviewer", "user"]
+    approver: ApproverRole
 
 
 @frozen(kw_only=True)
 class ApprovalAnswered(CallEvent):
     """Input."""
 
-    approver: Literal["reviewer", "user"]
+    approver: ApproverRole
     answer: Answer
+    reason: str | None = None
+    """What went wrong with the approver, if that is why it denies."""
 
 
 Authority = Literal["policy", "hook", "reviewer", "user"]
@@ -476,7 +481,7 @@ class ToolDenied(ToolEnded):
 
 @frozen(kw_only=True)
 class ToolRefused(ToolEnded):
-    code: Literal["unknown_tool", "bad_arguments", "bad_patch", "bad_rewrite"]
+    code: Literal["unknown_tool", "bad_arguments", "inexact_arguments", "bad_patch", "bad_rewrite"]
 
 
 @frozen(kw_only=True)

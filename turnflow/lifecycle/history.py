@@ -134,6 +134,11 @@ def _words_for(call: Call, end: e.ToolEnded) -> str:
             return f"unsupported call: {call.name}"
         case e.ToolRefused(code="bad_arguments"):
             return "failed to parse function arguments"
+        case e.ToolRefused(code="inexact_arguments"):
+            return (
+                "The call was not run: its arguments hold a value that cannot be passed on exactly, "
+                "such as an integer of more than 64 bits. Send that value as a string."
+            )
         case e.ToolRefused(code="bad_patch"):
             return "apply_patch verification failed: call apply_patch with a patch that parses"
         case e.ToolRefused():

@@ -8,8 +8,9 @@ ApprovalPolicy = Literal["never", "on-request", "untrusted"]
 Ruling = Literal["allowed", "needs_approval", "forbidden"]
 Answer = Literal["approve", "deny", "cancel", "pass"]
 """`cancel` ends the turn. With `pass` a reviewer leaves the question to the user."""
-Route = Literal["tool", "subagents", "unknown"]
-"""Who answers a call: the agent's tools, the lifecycle itself, or nobody."""
+Route = Literal["tool", "subagents", "unknown", "inexact"]
+"""Who answers a call: the agent's tools, the lifecycle itself, or nobody, as the tool is unknown or the
+arguments cannot be passed on exactly. The arguments are then kept as text."""
 StartedBy = Literal["user", "goal", "command", "task_notification", "parent"]
 CauseKind = Literal[
     "tool_result",

@@ -1,6 +1,5 @@
 """Events to JSON objects and back, through one strict `cattrs` converter."""
 
-import math
 from collections.abc import Callable
 from functools import cache
 from types import NoneType
@@ -10,10 +9,17 @@ import cattrs
 import orjson
 from cattrs.literals import is_literal
 
+from turnflow.hooks.values import encodable, map_texts
 from turnflow.lifecycle.events import EVENT_TYPES, ArrivedLate, Event
+from turnflow.log.key_order import key_order, restore_key_order
 
 Json = dict[str, Any]
 _Hook = Callable[[Any, Any], Any]
+
+
+class UnknownNameError(ValueError):
+    """A type, a field or a word that this release does not know."""
+
 
 _converter = cattrs.Converter(
     omit_if_default=True,
@@ -53,8 +59,8 @@ def _literal_hook(kind: Any) -> _Hook:
     words = {word: word for word in get_args(kind)}
 
     def structure(value: Any, _: Any) -> Any:
-        if value not in words:
-            raise ValueError(f"{value!r} is not one of {', '.join(words)}")
+        if _exactly(value, str) not in words:
+            raise UnknownNameError(f"the word {value!r:.80}")
         return words[value]
 
     return structure
@@ -68,49 +74,59 @@ _converter.register_structure_hook_factory(lambda kind: get_args(kind)[1:] == (.
 _converter.register_unstructure_hook(
     ArrivedLate, lambda late: {"input": {"type": type(late.input).__name__, **to_fields(late.input)}}
 )
-_converter.register_structure_hook(
-    ArrivedLate,
-    lambda fields, _: ArrivedLate(input=from_fields(fields["input"].pop("type"), fields["input"])),
-)
+
+
+@_converter.register_structure_hook
+def _late_input(fields: Json, _: Any) -> ArrivedLate:
+    if unknown := fields.keys() - {"input"}:
+        raise UnknownNameError(f"the field {min(unknown)!r:.80}")
+    return ArrivedLate(input=from_fields(fields["input"].pop("type"), fields["input"]))
 
 
 def to_fields(event: Event) -> Json:
     """The event's fields, without those that have their default."""
-    return _unstructure_hook(type(event).__name__)(event)
+    fields = _unstructure_hook(type(event).__name__)(event)
+    if order := key_order(event):
+        fields["key_order"] = order
+    return fields
 
 
 def from_fields(name: str, fields: Json) -> Event:
-    """Raises ValueError if they make no event."""
+    """Raises ValueError if they make no event: an UnknownNameError, if a later release may know them."""
+    if type(name) is str and name not in EVENT_TYPES:
+        raise UnknownNameError(f"the event type {name!r:.80}")
     try:
         hook, kind = _structure_hook(name)
+        order = fields.pop("key_order", None)
         event: Event = hook(fields, kind)
+        if order is not None:
+            restore_key_order(event, order)
         return event
-    except Exception as error:  # a field of the wrong shape can fail in many ways
+    except UnknownNameError:
+        raise
+    except cattrs.ForbiddenExtraKeysError as error:
+        raise UnknownNameError(f"the field {min(error.extra_fields)!r:.80}") from None
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         problem = f"no {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(f"not a valid {name} event ({problem})") from None
 
 
+def encode(event: Event) -> bytes:
+    """The event's fields as JSON, with U+FFFD for each lone surrogate."""
+    fields = _unstructure_hook(type(event).__name__)(event)
+    try:
+        return orjson.dumps(fields)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(map_texts(fields, encodable))
+
+
+def decode(kind: type[Event], fields: bytes) -> Event:
+    return from_fields(kind.__name__, orjson.loads(fields))
+
+
 def as_logged(event: Event) -> Event:
     """The event as its replay will see it, so that a live run decides on the same values."""
-    fields = to_fields(event)
-    try:
-        text = orjson.dumps(fields)
-    except orjson.JSONEncodeError:
-        text = orjson.dumps(_representable(fields))
-    return from_fields(type(event).__name__, orjson.loads(text))
-
-
-def _representable(value: Any) -> Any:
-    """JSON, as orjson writes it, has no lone surrogates, no huge integers and only string keys."""
-    if isinstance(value, str):
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if isinstance(value, dict):
-        return {_representable(str(key)): _representable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_representable(item) for item in value]
-    if isinstance(value, int) and not -(2**63) <= value < 2**64:
-        return float(value) if value.bit_length() < 1024 else math.inf
-    return value
+    return decode(type(event), encode(event))
 
 
 # Hooks are made on first use: a short command meets few of the event types.

@@ -4,9 +4,16 @@ import zlib
 
 import orjson
 
+from turnflow.log.blocks import MAX_LINE_BYTES
 from turnflow.log.codec import Json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A log of an earlier format is one of this format too."""
+# The writer and the reader share these limits, so that whatever is written can be read.
+MAX_BATCH_BYTES = 512 * 2**20
+MAX_BATCH_EVENTS = 250_000
+LINE_LIMIT = f"a line is at most {MAX_LINE_BYTES // 2**20} MiB"
+BATCH_LIMIT = f"a batch is at most {MAX_BATCH_BYTES // 2**20} MiB and {MAX_BATCH_EVENTS:,} events"
 FIRST_CHECKSUM = 0
 _SUM = b',"sum":"%08x"}\n'
 SUM_LENGTH = len(_SUM % 0)
@@ -23,3 +30,7 @@ def seal(body: bytes, previous: int) -> tuple[bytes, int]:
     """The end of the line, and the checksum that the next line chains to."""
     checksum = zlib.crc32(body, previous)
     return _SUM % checksum, checksum
+
+
+def is_too_large(batch_bytes: int, batch_events: int) -> bool:
+    return batch_bytes > MAX_BATCH_BYTES or batch_events > MAX_BATCH_EVENTS

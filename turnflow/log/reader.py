@@ -2,6 +2,8 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from os import PathLike
 from typing import Any
 
@@ -10,8 +12,18 @@ from attrs import frozen
 
 from turnflow.errors import InputError, LogDamagedError
 from turnflow.lifecycle.events import Record
-from turnflow.log.codec import from_fields
-from turnflow.log.line import FIRST_CHECKSUM, FORMAT_VERSION, SUM_LENGTH, encode_body, seal
+from turnflow.log.blocks import TOO_LONG, read_blocks
+from turnflow.log.codec import UnknownNameError, from_fields
+from turnflow.log.line import (
+    BATCH_LIMIT,
+    FIRST_CHECKSUM,
+    FORMAT_VERSION,
+    LINE_LIMIT,
+    SUM_LENGTH,
+    encode_body,
+    is_too_large,
+    seal,
+)
 
 
 @frozen
@@ -57,6 +69,8 @@ class LogReader:
                 stated, kind, time, cause = pop("seq"), pop("type"), pop("time"), pop("cause")
                 stated_sum, last = pop("sum"), pop("last", False)
             except orjson.JSONDecodeError as error:
+                if line is TOO_LONG:
+                    raise InputError(f"{self.path}:{number}: the log is too large: {LINE_LIMIT}") from None
                 if not line.removeprefix(BOM_UTF8).strip():
                     self.resaved_line = self.resaved_line or number
                     continue
@@ -77,10 +91,15 @@ class LogReader:
                 if stated_sum != f"{checksum:08x}" or type(last) is not bool:
                     raise self._damage(number, "the line does not match its checksum, so it was changed")
                 self.resaved_line = self.resaved_line or number
-            if seq == 1 and row.get("format") != FORMAT_VERSION:
+            if seq == 1 and row.get("format") not in range(1, FORMAT_VERSION + 1):
                 raise InputError(f"{self.path}: log format {row.get('format')} needs a newer turnflow")
+            if batch and is_too_large(size - self.size, len(batch) + 1):
+                raise InputError(f"{self.path}:{batch[0].line}: the log is too large: {BATCH_LIMIT}")
             try:
                 batch.append(Record(seq, number, time, from_fields(kind, row), cause))
+            except UnknownNameError as error:
+                problem = f"the log needs a newer turnflow, as this one does not know {error}"
+                raise InputError(f"{self.path}:{number}: {problem}") from None
             except ValueError as error:
                 raise self._damage(number, str(error)) from None
             if last:
@@ -93,6 +112,12 @@ class LogReader:
 
     def _damage(self, line: int, problem: str) -> LogDamagedError:
         return LogDamagedError(self.path, line, problem)
+
+
+@contextmanager
+def read_log(path: str | PathLike[str]) -> Iterator[LogReader]:
+    with open(path, "rb") as file:
+        yield LogReader(path, chain.from_iterable(read_blocks(file)))
 
 
 def _checksum_of(content: tuple[Any, ...], previous: int) -> int:

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from turnflow.errors import InputError, LogWriteError
 from turnflow.lifecycle.events import Event, Record
+from turnflow.log.blocks import MAX_LINE_BYTES, is_compressed
 from turnflow.log.codec import to_fields
-from turnflow.log.line import FIRST_CHECKSUM, encode_body, seal
-from turnflow.log.reader import LogReader
+from turnflow.log.line import BATCH_LIMIT, FIRST_CHECKSUM, LINE_LIMIT, encode_body, is_too_large, seal
+from turnflow.log.reader import LogReader, read_log
 from turnflow.places import open_private
 
 
@@ -26,6 +27,7 @@ class LogWriter:
         self._file = file
         self._durable = True
         self._checksum = checksum
+        self._location = os.path.abspath(path)
 
     @classmethod
     def create(cls, path: Path, *, durable: bool = True) -> "LogWriter":
@@ -49,8 +51,9 @@ class LogWriter:
         with _writing(path):
             file = _lock(path, FileIO(path, "r+"))
         try:
-            with _writing(path), open(path, "rb") as lines:
-                reader = LogReader(path, lines)
+            with _writing(path), read_log(path) as reader:
+                if is_compressed(file.read(8)):
+                    raise InputError(f"{path}: the log is compressed. Unpack it to go on with it.")
                 restore(reader)
                 writer = cls(path, file, reader.seq, reader.checksum)
                 writer._cut_after(reader.size)
@@ -65,15 +68,20 @@ class LogWriter:
         """Write an input, which `cause` brought about, and what follows from it, in one write."""
         time = (at or datetime.now(UTC)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         first, last = self.seq + 1, self.seq + len(events)
-        checksum, parts, records = self._checksum, [], []
+        checksum, data, records = self._checksum, bytearray(), []
         for seq, event in enumerate(events, first):
             record = Record(seq, seq, time, event, cause if seq == first else first)
             body = encode_body(seq, type(event).__name__, time, record.cause, to_fields(event), seq == last)
             end, checksum = seal(body, checksum)
-            parts += [body, end]
+            data += body
+            data += end
             records.append(record)
+            if len(body) + len(end) > MAX_LINE_BYTES or is_too_large(len(data), len(records)):
+                problem = f"what follows from {type(events[0]).__name__} is too large to log"
+                raise LogWriteError(f"{self.path}: {problem}: {LINE_LIMIT}, and {BATCH_LIMIT}")
         with self._or_stop():
-            _write_all(self._file, b"".join(parts))
+            self._check_in_place()
+            _write_all(self._file, data)
         self.seq, self._checksum = last, checksum
         return records
 
@@ -100,6 +108,21 @@ class LogWriter:
         except LogWriteError:
             self._file.close()
             raise
+
+    def _check_in_place(self) -> None:
+        """Writing on would succeed, into a file that nobody can open or at the wrong place in it."""
+        try:
+            found = os.stat(self._location)
+        except (FileNotFoundError, NotADirectoryError):
+            change = "deleted or moved"
+        else:
+            if not os.path.samestat(found, os.fstat(self._file.fileno())):
+                change = "replaced"
+            elif found.st_size != self._file.tell():
+                change = "changed"
+            else:
+                return
+        raise LogWriteError(f"{self.path}: another program has {change} the log, so the session has stopped")
 
     def _cut_after(self, size: int) -> None:
         self._file.seek(size)
@@ -138,7 +161,7 @@ def _lock(path: Path, file: FileIO) -> FileIO:
     return file
 
 
-def _write_all(file: FileIO, data: bytes) -> None:
+def _write_all(file: FileIO, data: bytes | bytearray) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(file.fileno(), rest) :]

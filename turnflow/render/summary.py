@@ -13,6 +13,7 @@ from turnflow.render.hooks import describe_fault
 from turnflow.runtime.player import Played
 
 Json = dict[str, Any]
+_LISTED_KEPT_PROMPTS = 20
 _STATUSES = {e.TurnCompleted: "completed", e.TurnInterrupted: "interrupted", e.TurnFailed: "failed"}
 
 
@@ -88,11 +89,20 @@ class _View:
         before, length = self._sent.get(event.agent, (items, 0))
         appended = items is before or items[:length] == before[:length]
         self._sent[event.agent] = items, len(items)
-        return {
+        request: Json = {
             "purpose": "turn" if isinstance(event, e.ModelRequested) else "compact",
             "history": "appended" if appended else "replaced",
-            "new": [shown for item in items[length if appended else 0 :] for shown in _shown(item)],
         }
+        if not appended:
+            # Every compaction keeps the earlier prompts, so listing them all each time would be quadratic.
+            kept = next(at for at, item in enumerate(items) if not _is_prompt(item))
+            if length := max(kept - _LISTED_KEPT_PROMPTS, 0):
+                request["omitted_prompts"] = length
+        return {**request, "new": [shown for item in items[length:] for shown in _shown(item)]}
+
+
+def _is_prompt(item: Item) -> bool:
+    return isinstance(item, Message) and item.kind == "user"
 
 
 def _run(handler: Handler, verdict: Verdict) -> Json:

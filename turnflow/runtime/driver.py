@@ -9,9 +9,9 @@ from turnflow.errors import IllegalMoveError, TurnflowError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.decide import advance
 from turnflow.lifecycle.state import State
-from turnflow.log.codec import as_logged
 from turnflow.log.writer import LogWriter
 from turnflow.runtime.effects import Effects, Start, work_key
+from turnflow.runtime.limits import loggable
 from turnflow.runtime.views import Views, spill
 
 Subscriber = Callable[[e.Record], object]
@@ -40,7 +40,7 @@ class Driver:
     def feed(self, input: e.Event, cause: int | None = None) -> list[e.Record]:
         if self.failure:
             raise self.failure
-        input, seq = as_logged(input), self._state.seq
+        input, seq = loggable(self._state, input), self._state.seq
         try:
             records = self._commit(input, cause)
         except Exception as error:
@@ -84,8 +84,9 @@ class Driver:
                 work := self._awaited.pop(work_key(record.event), None)
             ):
                 work.cancel()
-        if any(isinstance(event, _NEEDS_TRANSCRIPT) for event in events):
-            self._views.write_transcripts()
+        if readers := {event.agent for event in events if isinstance(event, _NEEDS_TRANSCRIPT)}:
+            # A subagent's Stop hooks are given the main agent's transcript too.
+            self._views.write_transcripts({None, *readers})
         return records
 
     def _start(self, record: e.Record, plan: Start) -> None:

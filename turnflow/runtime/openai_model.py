@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import openai
-import orjson
 
+from turnflow.hooks.values import parse_exactly
 from turnflow.lifecycle.history import Message
 from turnflow.lifecycle.values import Call, Usage
 from turnflow.runtime.protocols import ModelError, ModelRequest, Reply
@@ -101,7 +101,7 @@ def _reply(ending: str, response: Any, items: list[Any]) -> Reply:
 
 def _call(item: Any) -> Call:
     try:
-        args = orjson.loads(item.arguments)
-    except orjson.JSONDecodeError:
+        args = parse_exactly(item.arguments)
+    except (ValueError, RecursionError):
         args = item.arguments  # the model is told that they do not parse
     return Call(id=item.call_id, name=item.name, args=args)

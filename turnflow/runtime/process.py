@@ -13,6 +13,8 @@ from typing import IO, Literal
 
 from attrs import frozen
 
+from turnflow.runtime.descriptors import SHORTAGES, Backoff, counted_process
+
 MAX_OUTPUT = 64 * 2**20
 """Bytes on one stream. Codex has no limit; a process that passes ours is killed."""
 _LONGEST_WAIT = 10**8
@@ -53,24 +55,32 @@ async def run_process(
     wait_for_pipes: bool = True,
 ) -> Finished:
     """Raises OSError if it cannot start. With `wait_for_pipes`, it lasts while a child holds stdout."""
-    try:
-        process = subprocess.Popen(
-            argv,
-            bufsize=0,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
-            start_new_session=True,
-        )
-    except ValueError as error:  # a NUL in the command
-        raise OSError(str(error)) from None
-    watch = _Watch(process, stdin or b"", timeout, wait_for_pipes)
-    try:
-        killed_for = await watch.over
-    finally:
-        await watch.clean_up()
+    backoff = Backoff()
+    while True:
+        try:
+            process = subprocess.Popen(
+                argv,
+                bufsize=0,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+                start_new_session=True,
+            )
+            break
+        except ValueError as error:  # The command holds a NUL.
+            raise OSError(str(error)) from None
+        except OSError as error:
+            if error.errno not in SHORTAGES:
+                raise
+        await backoff.pause()
+    with counted_process():
+        watch = _Watch(process, stdin or b"", timeout, wait_for_pipes)
+        try:
+            killed_for = await watch.over
+        finally:
+            await watch.clean_up()
     stdout, stderr = (output.decode(errors="replace") for output in watch.output.values())
     return Finished(process.returncode, stdout, stderr, killed_for)
 

@@ -71,8 +71,11 @@ class Forbidden:
     reason: str
 
 
+PolicyRuling = Literal["allowed", "needs_approval"] | Forbidden
+
+
 class Policy(Protocol):
-    def __call__(self, call: Call, /) -> Literal["allowed", "needs_approval"] | Forbidden: ...
+    def __call__(self, call: Call, /) -> PolicyRuling | Awaitable[PolicyRuling]: ...
 
 
 class Approver(Protocol):

@@ -14,6 +14,7 @@ from turnflow.hooks.handler import Handler, McpTarget
 from turnflow.hooks.template import expand
 from turnflow.hooks.verdict import RunErrorCode
 from turnflow.lifecycle.events import HookErrored, HookExited
+from turnflow.runtime.descriptors import wait_for_descriptors
 from turnflow.runtime.mcp import McpError, McpServers
 from turnflow.runtime.process import account_shell, run_process
 
@@ -43,6 +44,7 @@ class HookRunner:
     async def run(
         self, handler: Handler, stdin: Mapping[str, Any], *, run: int = 0, agent: str | None = None
     ) -> HookExited | HookErrored:
+        await wait_for_descriptors()
         began = time.monotonic()
         result: _Exit | _Failure
         if (changed := changed_pin(handler)) or handler.modified:

@@ -1,6 +1,7 @@
 """The scenario format: a session's prompts, the model's replies and the user's answers."""
 
 import difflib
+import json
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -11,11 +12,10 @@ import attrs
 import cattrs
 import cattrs.cols
 import cattrs.gen
-import orjson
 from attrs import field, frozen
 
 from turnflow.errors import InputError
-from turnflow.hooks.output import MAX_NESTING, nesting
+from turnflow.hooks.values import MAX_NESTING, nesting, parse_exactly
 from turnflow.lifecycle.values import ApprovalPolicy
 
 MAX_SIZE = 256 * 2**20
@@ -155,12 +155,16 @@ def _read(path: Path) -> Any:
     if len(data) > MAX_SIZE:
         raise InputError(f"{path}: a scenario is at most {MAX_SIZE // 2**20} MiB")
     try:
-        return orjson.loads(data.decode("utf-8-sig"))
+        return parse_exactly(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: it is not UTF-8 text. Save it as UTF-8.") from None
-    except orjson.JSONDecodeError as error:
+    except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested more than {MAX_NESTING} deep") from None
+    except ValueError:
+        raise InputError(f"{path}: a number in it has thousands of digits") from None
 
 
 _KINDS = {str: "a string", int: "a whole number", bool: "true or false", dict: "an object", list: "a list"}
@@ -168,7 +172,9 @@ _KINDS = {str: "a string", int: "a whole number", bool: "true or false", dict: "
 
 def _expect(value: Any, kind: type) -> Any:
     if type(value) is not kind and not (kind is list and isinstance(value, tuple)):
-        raise TypeError(f"expected {_KINDS[kind]}, found {orjson.dumps(value, default=repr).decode()[:40]}")
+        raise TypeError(
+            f"expected {_KINDS[kind]}, found {json.dumps(value, default=repr, ensure_ascii=False)[:40]}"
+        )
     _require(not isinstance(value, int) or abs(value) < MAX_NUMBER, "the number is too large")
     return value
 

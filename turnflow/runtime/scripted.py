@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, count, repeat
 from typing import Any, Literal
 
-import orjson
-
 from turnflow.hooks.tools import hook_names, is_mcp
+from turnflow.hooks.values import map_texts
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Usage
 from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
 from turnflow.runtime.scenario import ScriptedCall, ScriptedReply, ScriptedResult, Step
@@ -69,7 +69,7 @@ class ScriptedModel:
             self.results[call_id] = scripted.result
         args: Any = scripted.args
         if self._spawned():
-            args = orjson.loads(_SUBAGENT.sub(self._subagent_id, orjson.dumps(args).decode()))
+            args = map_texts(args, partial(_SUBAGENT.sub, self._subagent_id))
         return Call(id=call_id, name=scripted.call, args=args)
 
     def _subagent_id(self, found: re.Match[str]) -> str:

@@ -24,8 +24,9 @@ from turnflow.log.line import FORMAT_VERSION
 from turnflow.log.reader import LogReader
 from turnflow.log.writer import LogWriter
 from turnflow.runtime.driver import Driver, Subscriber
-from turnflow.runtime.effects import Effects, Parts
+from turnflow.runtime.effects import Effects
 from turnflow.runtime.mcp import McpServers
+from turnflow.runtime.parts import Parts
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.toolbox import Toolbox
@@ -95,7 +96,7 @@ class Session:
         )
         self._transcripts = folder / "transcripts" if self.hooks.handlers else None
         self._spills = spill_folder(folder)
-        self._views = Views(self._transcripts)
+        self._views = Views(self._transcripts, self.log)
         self._subscribers: list[Subscriber] = []
         self._resources = AsyncExitStack()
         self._opened: Driver | None = None

@@ -11,6 +11,7 @@ from turnflow.hooks.tools import command_of, working_folder
 from turnflow.hooks.truncation import truncate
 from turnflow.lifecycle.values import Call
 from turnflow.runtime import patch_program
+from turnflow.runtime.descriptors import wait_for_descriptors
 from turnflow.runtime.mcp import McpError, McpServers
 from turnflow.runtime.patching import apply_patch, plan_patch
 from turnflow.runtime.process import account_shell, run_process
@@ -52,6 +53,7 @@ class Toolbox:
 
     async def run(self, call: Call) -> ToolResult:
         command, folder = command_of(call.name, call.args) or "", working_folder(call.args, self._cwd)
+        await wait_for_descriptors()
         try:
             if located := self._servers.locate(call.name):
                 async with asyncio.timeout(located[0].tool_timeout):

@@ -3,24 +3,28 @@
 import os
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from turnflow.errors import LogWriteError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import History
 from turnflow.lifecycle.ids import transcript_name
+from turnflow.log.reader import read_log
 from turnflow.places import open_private
 from turnflow.runtime.transcript import Transcript
 
 
 class Views:
-    def __init__(self, transcript_folder: Path | None) -> None:
+    def __init__(self, transcript_folder: Path | None, log: Path) -> None:
         self.histories: defaultdict[str | None, History] = defaultdict(History)
         self._folder = transcript_folder
         self._opening: e.SessionOpened | None = None
         self._transcripts: dict[str | None, Transcript] = {}
         self._unwritten: defaultdict[str | None, list[bytes]] = defaultdict(list)
-        self._begun: set[str | None] = set()
+        self._sizes: dict[str | None, int] = {}
+        """Of each transcript, as it was last written."""
+        self._log = log.absolute()
 
     def apply(self, record: e.Record) -> None:
         event = record.event
@@ -35,16 +39,36 @@ class Views:
         if transcript := self._transcripts.get(event.agent):
             self._unwritten[event.agent] += transcript.lines(record, added)
 
-    def write_transcripts(self) -> None:
-        """A reopened session writes them anew from its log, which a crash may have left ahead of them."""
+    def write_transcripts(self, needed: Iterable[str | None]) -> None:
+        """Bring the files up to date. Those of the `needed` agents are there afterwards, come what may.
+
+        A reopened session writes them anew from its log, which a crash may have left ahead of them.
+        """
         if self._folder is None or self._opening is None:
             return
-        while self._unwritten:
-            agent, lines = self._unwritten.popitem()
-            if lines:
-                path = self._folder / transcript_name(agent or self._opening.session_id)
-                _write(path, b"".join(lines), "ab" if agent in self._begun else "wb")
-                self._begun.add(agent)
+        for agent in {*needed, *self._unwritten}:
+            path = self._folder / transcript_name(agent or self._opening.session_id)
+            if agent in self._sizes and _size_of(path) != self._sizes[agent]:
+                del self._sizes[agent]
+                self._unwritten[agent] = self._derive_again(agent)
+            if data := b"".join(self._unwritten.pop(agent, ())):
+                _write(path, data, "ab" if agent in self._sizes else "wb")
+                self._sizes[agent] = self._sizes.get(agent, 0) + len(data)
+
+    def _derive_again(self, agent: str | None) -> list[bytes]:
+        """The lines of a transcript that a hook, or someone who cleared the state folder, has removed."""
+        views = Views(self._folder, self._log)
+        with read_log(self._log) as records:
+            for record in records:
+                views.apply(record)
+        return views._unwritten[agent]
+
+
+def _size_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return None
 
 
 def spill_folder(state_folder: Path) -> Path:

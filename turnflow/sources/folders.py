@@ -8,7 +8,7 @@ from pathlib import Path
 
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import SessionOpened, TurnStarted
-from turnflow.sources.lines import ZSTD_MAGIC
+from turnflow.log.blocks import ZSTD_MAGIC
 from turnflow.sources.session import open_session
 
 _SUFFIXES = (".jsonl", ".jsonl.zst")

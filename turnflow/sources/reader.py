@@ -11,8 +11,8 @@ from turnflow.errors import IllegalMoveError
 from turnflow.lifecycle.events import Gap, Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.state import State
+from turnflow.log.blocks import TOO_LONG
 from turnflow.sources.bulk import thinned
-from turnflow.sources.lines import TOO_LONG
 from turnflow.sources.narrator import Narrator
 from turnflow.sources.problems import Problems
 from turnflow.sources.rows import Row, salvage

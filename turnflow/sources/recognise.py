@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Literal, NamedTuple
 
+from turnflow.log.blocks import Unreadable
 from turnflow.sources.bulk import thinned
-from turnflow.sources.lines import Unreadable
 from turnflow.sources.problems import NotASessionError
 from turnflow.sources.rows import Row, mapping, salvage, string
 

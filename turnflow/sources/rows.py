@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from turnflow.sources.lines import Unreadable
+from turnflow.log.blocks import Unreadable
 
 Row = dict[str, Any]
 

@@ -12,12 +12,12 @@ from typing import IO, TYPE_CHECKING, Self
 import attrs
 
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
-from turnflow.hooks.output import MAX_NESTING, nesting
+from turnflow.hooks.values import MAX_NESTING, nesting
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OBSERVED
 from turnflow.lifecycle.state import State
-from turnflow.sources.lines import Follow, read_blocks
+from turnflow.log.blocks import Follow, read_blocks
 from turnflow.sources.problems import Problem, Problems
 from turnflow.sources.recognise import Head, Program, recognise
 from turnflow.sources.rows import string

@@ -13,6 +13,7 @@ from turnflow.analysis.why.turn import PROMPT, Costs
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.state import State
+from turnflow.sources.positions import LineIndex
 
 _KEPT_SUBAGENT_TURNS = 1000
 _KEPT_CAUSES = 16
@@ -38,6 +39,7 @@ class Tracer(Listener):
         self._subagent_turns = 0
         self._continuation: Continuation | None = None
         self._copying = False
+        self._lines = LineIndex()
         handlers: dict[type[e.Event] | tuple[type[e.Event], ...], Callable[[Scope, Record, Any], None]] = {
             e.SessionOpened: self._open_session,
             (e.Gap, e.CrashNoticed, e.ArrivedLate, e.OutputSpilled, e.TurnReopened): self._notice,
@@ -71,6 +73,7 @@ class Tracer(Listener):
 
     def take(self, record: Record) -> None:
         event = record.event
+        self._lines.note(record)
         if type(event) is e.TurnStarted:
             self._copying = event.inherited
         if not self._copying and (handler := self._handlers.get(type(event))):
@@ -125,7 +128,7 @@ class Tracer(Listener):
             self._sheet.note(mark, "goal", event.objective)
 
     def _take_input(self, scope: Scope, record: Record, event: e.InputSteered | e.PromptAccepted) -> None:
-        line = _line_of(getattr(event, "input", None), record)
+        line = self._lines.line_of(getattr(event, "input", None) or record.seq)
         if self._sheet.is_offered("user_input", line):
             return
         if scope.start and isinstance(event, e.PromptAccepted):
@@ -272,9 +275,4 @@ class Tracer(Listener):
         mark = self._sheet.end(self._sheet.begin(record, "mail", subject=event.text, after=ending), record)
         self._sheet.note(mark, "from", event.sender)
         self._sheet.note(mark, "message", event.text)
-        self._sheet.offer(mark, "subagent", _line_of(event.input, record))
-
-
-def _line_of(seq: int | None, record: Record) -> int:
-    """The line of an earlier event, or else the record's own."""
-    return record.line if seq is None else seq + record.line - record.seq
+        self._sheet.offer(mark, "subagent", self._lines.line_of(event.input or record.seq))

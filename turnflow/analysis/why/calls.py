@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from turnflow.hooks.output import MAX_NESTING, nesting
+from turnflow.hooks.values import MAX_NESTING, nesting
 
 _WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
 # These may come with a namespace in front.

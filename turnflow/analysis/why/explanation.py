@@ -15,6 +15,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.places import path_text
 from turnflow.sources import SessionFile, open_session
+from turnflow.sources.positions import LineIndex
 
 
 @define(kw_only=True, repr=False)
@@ -104,19 +105,22 @@ def explain(
     listener = listener or Listener()
     explanation = Explanation(path=None if path is None else Path(path))
     commands: dict[str, str] = {}
-    main = Tracker(None, listener, commands)
+    lines = LineIndex()
+    main = Tracker(None, listener, commands, lines)
     trackers: dict[str | None, Tracker] = {None: main}
     handler_of = WITHIN_A_TURN.get
     record = None
     for record in records:
         event = record.event
+        if record.line != record.seq:
+            lines.note(record)
         if handler := handler_of(type(event)):
             tracker = trackers.get(event.agent)
             if tracker is not None and tracker.turn is not None:
                 handler(tracker, tracker.turn, record, event)
         elif type(event) is e.TurnStarted:
             if event.agent not in trackers:
-                trackers[event.agent] = Tracker(event.agent, listener, commands)
+                trackers[event.agent] = Tracker(event.agent, listener, commands, lines)
             trackers[event.agent].start_turn(record, event)
         elif type(event) is e.SessionOpened:
             explanation.opening = explanation.opening or event

@@ -26,6 +26,7 @@ from turnflow.hooks.verdict import Fault
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.values import Cause
+from turnflow.sources.positions import LineIndex
 
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
@@ -54,7 +55,10 @@ class Listener:
 
 
 class Tracker:
-    def __init__(self, agent: str | None, listener: Listener, commands: Mapping[str, str]) -> None:
+    def __init__(
+        self, agent: str | None, listener: Listener, commands: Mapping[str, str], lines: LineIndex
+    ) -> None:
+        self._lines = lines
         self.kept: list[Turn] = []
         self.last: Turn | None = None
         self.turn: Turn | None = None
@@ -193,8 +197,10 @@ class Tracker:
             or not continued.event.causes
         ):
             return (Cause(kind="unknown", seq=step.line),)
-        if blank_lines := continued.line - continued.seq:
-            return tuple(evolve(cause, seq=cause.seq + blank_lines) for cause in continued.event.causes)
+        if continued.line != continued.seq:
+            return tuple(
+                evolve(cause, seq=self._lines.line_of(cause.seq)) for cause in continued.event.causes
+            )
         return continued.event.causes
 
     def _block_stop(self, turn: Turn, causes: list[Cause]) -> None:

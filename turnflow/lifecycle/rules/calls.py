@@ -37,6 +37,8 @@ def _propose(state: State, agent: Agent, called: e.ToolCalled) -> Events:
     call = agent.turn.calls[called.call]
     if call.route == "unknown":
         yield e.ToolRefused(agent=agent.id, call=call.id, code="unknown_tool")
+    elif call.route == "inexact":
+        yield e.ToolRefused(agent=agent.id, call=call.id, code="inexact_arguments")
     elif not tools.is_well_formed(call.name, call.args):
         yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_arguments"))
     elif not (yield from start_hooks(state, agent, "PreToolUse", tools.hook_names(call.name), call.id)):
@@ -104,7 +106,9 @@ def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
     elif event.answer == "cancel" and not tools.is_mcp(call.name):  # Codex only drops a cancelled MCP call
         yield from ending.interrupt(state, agent, "approval")
     elif event.answer != "pass" or event.approver == "user":
-        yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by=event.approver))
+        yield from _end(
+            call, e.ToolDenied(agent=agent.id, call=call.id, by=event.approver, reason=event.reason)
+        )
     elif call.ruling == "allowed":
         yield from _run(state, agent, call, "policy")
     else:

@@ -24,6 +24,10 @@ TOO_LONG = Unreadable(b"the line is longer than 256 MiB and was passed over")
 _BROKEN = Unreadable(b"the compressed data is damaged or cut short, so nothing can be read from here on")
 
 
+def is_compressed(start: bytes) -> bool:
+    return start.startswith(ZSTD_MAGIC)
+
+
 def read_blocks(file: io.BufferedReader, follow: Follow | None = None) -> Iterator[list[bytes]]:
     """Lines with their LF, as many at a time as are at hand. A very long line comes alone.
 
@@ -31,7 +35,7 @@ def read_blocks(file: io.BufferedReader, follow: Follow | None = None) -> Iterat
     """
     try:
         stream = file
-        if file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC):
+        if is_compressed(file.peek(len(ZSTD_MAGIC))):
             stream, follow = io.BufferedReader(_Unpacked(file)), None
         read = partial(stream.readline, _PIECE_BYTES)
         begun = b""

@@ -1,0 +1,205 @@
+"""Calls the model, tools, policy and approvers that an agent brings, and checks what they return.
+
+A part that raises, or returns a wrong value, costs one step or call. The session goes on.
+"""
+
+import asyncio
+import inspect
+import json
+import reprlib
+from collections.abc import Awaitable, Callable
+from types import NoneType
+from typing import Any, get_args
+
+from attrs import evolve, fields_dict, frozen
+
+from turnflow.errors import TurnflowError
+from turnflow.hooks.values import MAX_NESTING, inexact_part, nesting
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.rules.subagents import SUBAGENT_TOOLS
+from turnflow.lifecycle.values import Answer, Call, Usage
+from turnflow.runtime.protocols import (
+    Approver,
+    Forbidden,
+    Model,
+    ModelError,
+    ModelRequest,
+    Policy,
+    Reply,
+    ToolResult,
+    Tools,
+)
+
+MAX_CALLS = 10_000
+"""In one reply."""
+_LONGEST_ERROR = 2**16
+
+
+class PartError(TurnflowError):
+    """A part raised, or returned what its protocol does not allow."""
+
+
+@frozen(kw_only=True)
+class Parts:
+    model: Model
+    tools: Tools
+    policy: Policy
+    user: Approver | None
+    reviewer: Approver | None
+
+    def send(self, request: ModelRequest) -> Awaitable[Any]:
+        """The model is called before this returns."""
+        sent: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        try:
+            reply: Any = self.model.respond(request)
+        except Exception as error:
+            sent.set_exception(error)
+            return sent
+        if inspect.isawaitable(reply):
+            return reply
+        sent.set_result(reply)
+        return sent
+
+    async def receive(self, request: ModelRequest, number: int, sent: Awaitable[Any]) -> e.Event:
+        about: dict[str, Any] = {"agent": request.agent, "request": number}
+        try:
+            reply = _checked_reply(await _call("", lambda: sent))
+            about_reply = {**about, "usage": reply.usage, "response_id": reply.response_id}
+            if request.purpose == "compact":
+                return e.SummaryReceived(text=reply.text or "", **about_reply)
+            calls = tuple([await self._routed(request.agent, call) for call in reply.calls])
+        except PartError as error:
+            cause = error.__cause__
+            if isinstance(cause, ModelError):
+                return e.ModelFailed(
+                    error=str(cause)[:_LONGEST_ERROR], retryable=bool(cause.retryable), **about
+                )
+            return e.ModelFailed(error=str(error), **about)
+        return e.ModelResponded(text=reply.text, calls=calls, done=reply.done, **about_reply)
+
+    async def classify(self, agent: str | None, call: Call) -> e.PolicyAnswered:
+        try:
+            ruling = await _call("the policy failed: ", lambda: self.policy(call))
+            if isinstance(ruling, str) and ruling in ("allowed", "needs_approval"):
+                return e.PolicyAnswered(agent=agent, call=call.id, ruling=ruling)  # type: ignore[arg-type]
+            if not isinstance(ruling, Forbidden):
+                raise _wrong("the policy", ruling, '"allowed", "needs_approval" or Forbidden(reason)')
+            _check_fields("the policy", ruling, reason=(str,))
+            reason = ruling.reason[:_LONGEST_ERROR]
+        except PartError as error:
+            reason = str(error)
+        return e.PolicyAnswered(agent=agent, call=call.id, ruling="forbidden", reason=reason)
+
+    async def approve(self, agent: str | None, call: Call, who: e.ApproverRole) -> e.ApprovalAnswered:
+        approver = self.reviewer if who == "reviewer" else self.user
+        denial = e.ApprovalAnswered(agent=agent, call=call.id, approver=who, answer="deny")
+        try:
+            answer = await _call(f"the {who} failed: ", lambda: approver(call) if approver else "deny")
+            if not (isinstance(answer, str) and answer in get_args(Answer)):
+                raise _wrong(f"the {who}", answer, '"approve", "deny", "cancel" or "pass"')
+        except PartError as error:
+            if error.__cause__:
+                message = f"turnflow: the {who} failed, so the call is denied"
+                asyncio.get_running_loop().call_exception_handler(
+                    {"message": message, "exception": error.__cause__}
+                )
+            return evolve(denial, reason=str(error))
+        return evolve(denial, answer=answer)  # type: ignore[arg-type]
+
+    async def run_tool(self, agent: str | None, call: Call) -> e.ToolReturned:
+        try:
+            result = _checked_result(call, await _call("", lambda: self.tools.run(call)))
+        except PartError as error:
+            return e.ToolReturned(agent=agent, call=call.id, output=str(error), is_error=True)
+        return e.ToolReturned(
+            agent=agent,
+            call=call.id,
+            output=result.output,
+            exit_code=result.exit_code,
+            is_error=result.is_error,
+            response=result.response,
+            executed=result.executed,
+        )
+
+    async def _routed(self, agent: str | None, call: Call) -> Call:
+        if inexact_part(call.args):
+            return evolve(call, args=_as_text(call.args), route="inexact")
+        if await _call("tools.knows failed: ", lambda: self.tools.knows(call)):
+            return evolve(call, route="tool")
+        # As in Codex, a subagent has no subagents of its own.
+        return evolve(call, route="subagents" if agent is None and call.name in SUBAGENT_TOOLS else "unknown")
+
+
+async def _call(prefix: str, part: Callable[[], Any]) -> Any:
+    """What a sync or async part returns. Raises PartError, whose message starts with `prefix`."""
+    try:
+        value = part()
+        return await value if inspect.isawaitable(value) else value
+    except (Exception, asyncio.CancelledError) as error:
+        # A part may let the cancellation of one of its own tasks escape, which is not our cancelling it.
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
+        raise PartError(f"{prefix}{type(error).__name__}: {error}"[:_LONGEST_ERROR]) from error
+
+
+def _checked_reply(reply: Any) -> Reply:
+    part = "the model"
+    if not isinstance(reply, Reply):
+        raise _wrong(part, reply, "a Reply")
+    optional_text = (str, NoneType)
+    _check_fields(part, reply, text=optional_text, response_id=optional_text, done=(bool,))
+    _check_fields(part, reply, calls=(list, tuple), usage=(Usage, NoneType))
+    if reply.usage:
+        _check_fields(part, reply.usage, **dict.fromkeys(fields_dict(Usage), (int,)))
+    if len(reply.calls) > MAX_CALLS:
+        raise PartError(f"the model made {len(reply.calls):,} calls in one reply; the limit is {MAX_CALLS:,}")
+    for call in reply.calls:
+        if not isinstance(call, Call):
+            raise _wrong(part, call, "a Call among the calls of its Reply")
+        _check_fields(part, call, id=(str,), name=(str,))
+        if nesting(call.args) > MAX_NESTING:
+            raise PartError(f"a call's arguments are nested more than {MAX_NESTING} deep")
+    if len({call.id for call in reply.calls}) < len(reply.calls):
+        raise PartError("two calls of one reply have the same id")
+    return reply
+
+
+def _checked_result(call: Call, result: Any) -> ToolResult:
+    part = f"the tool {call.name}"
+    if not isinstance(result, ToolResult):
+        raise _wrong(part, result, "a ToolResult")
+    _check_fields(part, result, output=(str,), exit_code=(int, NoneType), is_error=(bool,), executed=(bool,))
+    if nesting(result.response) > MAX_NESTING:
+        raise PartError(f"{part} returned a response that is nested more than {MAX_NESTING} deep")
+    if inexact := inexact_part(result.response):
+        response = _shown(result.response)
+        raise PartError(f"{part} returned the response {response}, but JSON cannot hold {inexact}")
+    return result
+
+
+def _check_fields(part: str, holder: object, **kinds: tuple[type, ...]) -> None:
+    for name, allowed in kinds.items():
+        value = getattr(holder, name)
+        is_number = isinstance(value, int) and bool not in allowed
+        if not isinstance(value, allowed) or (is_number and (isinstance(value, bool) or inexact_part(value))):
+            wanted = " or ".join("None" if kind is NoneType else kind.__name__ for kind in allowed)
+            raise _wrong(part, value, f"{wanted} as the {name} of a {type(holder).__name__}")
+
+
+def _wrong(part: str, value: object, wanted: str) -> PartError:
+    return PartError(f"{part} returned {_shown(value)}, where it must return {wanted}")
+
+
+def _shown(value: object) -> str:
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return "a very large number"
+
+
+def _as_text(args: Any) -> str:
+    try:
+        return json.dumps(args, default=repr)
+    except (TypeError, ValueError):
+        return _shown(args)
