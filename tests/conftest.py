@@ -27,3 +27,9 @@ def cli(tmp_path):
         return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", timeout=120, **options)
 
     return run
+
+
+@pytest.fixture
+def marker(tmp_path_factory):
+    """A file that a hook can make even from a scratch copy, as it lies outside the project and the home."""
+    return tmp_path_factory.mktemp("outside") / "marker"

@@ -76,11 +76,11 @@ def test_json(cli, tmp_path):
         ([".", "--yes"], "no .jsonl"),
     ],
 )
-def test_nothing_runs_without_consent_and_a_session(words, message, cli, tmp_path):
-    write_hooks(tmp_path / "new.json", Stop="touch ran")
+def test_nothing_runs_without_consent_and_a_session(words, message, cli, tmp_path, marker):
+    write_hooks(tmp_path / "new.json", Stop=f"touch {marker}")
     done = cli("backtest", "--hooks", "new.json", *words)
     assert (done.returncode, done.stdout) == (2, "")
-    assert message in done.stderr and not (tmp_path / "ran").exists()
+    assert message in done.stderr and not marker.exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -98,6 +98,7 @@ def test_an_interrupt_leaves_no_process_and_no_transcript(number, tmp_path):
         "--hooks",
         "new.json",
         "-y",
+        "--in-place",
         "--jobs",
         "2",
         *paths,

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -151,4 +152,33 @@ def backtest(folder):
     )
 
 
-BENCHMARKS = [replay, scan, warm_scan, why, stop_loop, one_turn_in_process, start_up, backtest]
+TURNS_IN_A_PROJECT = """
+import statistics, sys, time
+from turnflow.testing import Harness, bash
+harness, seconds = Harness("..", "."), {None: [], ".": []}
+for _ in range(21):
+    for cwd, times in seconds.items():
+        began = time.perf_counter()
+        harness.turn(bash("ls"), hooks={"PreToolUse": "true"}, cwd=cwd)
+        times.append(time.perf_counter() - began)
+print(seconds[None][0], *(statistics.median(times[1:]) for times in seconds.values()))
+"""
+
+
+def scratch_copy(folder):
+    for files in (1000, 50_000):
+        project = folder / str(files)
+        for number in range(files):
+            path = project / f"{number // 200}/{number // 10}/{number}.py"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"x = {number}\n" * 300)
+        subprocess.run("git init -q && git add -A", shell=True, cwd=project, check=True)
+        printed = subprocess.check_output([sys.executable, "-c", TURNS_IN_A_PROJECT], cwd=project)
+        first, copied, in_place = map(float, printed.split())
+        times = f"{copied * 1000:.1f} ms | in place | {in_place * 1000:.1f} ms"
+        print(
+            f"| A test's turn in a copy of {files:,} files | {times} | the first turn takes {first:.2f} s | |"
+        )
+
+
+BENCHMARKS = [scratch_copy, replay, scan, warm_scan, why, stop_loop, one_turn_in_process, start_up, backtest]

@@ -46,12 +46,12 @@ def test_json_names_the_hook_and_a_private_scenario_file(project, capsys):
     assert os.stat(finding["scenario"]).st_mode & 0o777 == 0o600
 
 
-def test_nothing_runs_without_consent(cli, tmp_path):
-    install(tmp_path, Hook("SessionStart", "touch ran"))
+def test_nothing_runs_without_consent(cli, tmp_path, marker):
+    install(tmp_path, Hook("SessionStart", f"touch {marker}"))
     probed = cli("probe", "--hooks", "hooks.json")
     assert probed.returncode == 2
-    assert all(part in probed.stderr for part in ("touch ran", str(tmp_path), "--yes"))
-    assert not (tmp_path / "ran").exists()
+    assert all(part in probed.stderr for part in (f"touch {marker}", str(tmp_path), "--yes"))
+    assert not marker.exists()
 
 
 @pytest.mark.parametrize(
@@ -63,24 +63,24 @@ def test_nothing_runs_without_consent(cli, tmp_path):
         ([], "nothing to probe"),
     ],
 )
-def test_unusable_input_is_refused_before_any_hook_runs(words, says, project, capsys):
-    install(project, Hook("SessionStart", "touch ran"))
+def test_unusable_input_is_refused_before_any_hook_runs(words, says, project, capsys, marker):
+    install(project, Hook("SessionStart", f"touch {marker}"))
     assert main(["probe", "--yes", *words]) == 2
     assert says in capsys.readouterr().err
-    assert not (project / "ran").exists()
+    assert not marker.exists()
 
 
-def test_of_discovered_hooks_only_the_trusted_are_probed(project, scratch_home, capsys):
+def test_of_discovered_hooks_only_the_trusted_are_probed(project, scratch_home, capsys, marker):
     from turnflow import discover
 
     home = scratch_home / ".codex"
     home.mkdir()
-    install(home, CRASHES, Hook("Stop", "touch ran"))
+    install(home, CRASHES, Hook("Stop", f"touch {marker}"))
     trusted = discover(project).listed[0]
     (home / "config.toml").write_text(f'[hooks.state."{trusted.key}"]\ntrusted_hash = "{trusted.hash}"\n')
     assert main(["probe", "--yes"]) == 1
     assert "would not run 1 hook" in capsys.readouterr().err
-    assert not (project / "ran").exists()
+    assert not marker.exists()
 
 
 def test_a_hooks_output_stays_text(project, capsys):
@@ -92,7 +92,9 @@ def test_a_hooks_output_stays_text(project, capsys):
 def test_a_seed_gives_the_same_inputs_again_and_another_seed_others(project):
     def inputs(seed):
         (project / "seen").write_text("")
-        probe(install(project, *guard("""sed 's/.*"tool_input"//' | cksum >> seen""")), seed=seed)
+        probe(
+            install(project, *guard("""sed 's/.*"tool_input"//' | cksum >> seen""")), seed=seed, in_place=True
+        )
         return sorted((project / "seen").read_text().splitlines())
 
     assert inputs(1) == inputs(1) != inputs(2)
@@ -108,13 +110,14 @@ def test_an_edited_scenario_is_not_overwritten(project):
 
 
 def test_no_generated_call_is_executed(project):
-    probe(install(project, *guard(on("touch executed", "true"))))
+    probe(install(project, *guard(on("touch executed", "true"))), in_place=True)
     assert not (project / "executed").exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_process_and_no_file(number, tmp_path, tmp_path_factory):
-    hangs = "echo $$ >> pids; exec sleep 600"
+    pids = tmp_path_factory.mktemp("outside") / "pids"
+    hangs = f"echo $$ >> {pids}; exec sleep 600"
     install(tmp_path, *guard(hangs), Hook("Interrupt", hangs), Hook("SessionEnd", hangs))
     scratch = tmp_path_factory.mktemp("scratch")
     command = [sys.executable, "-m", "turnflow", "probe", "--hooks", "hooks.json", "--yes", "--budget", "600"]
@@ -122,12 +125,12 @@ def test_a_signal_leaves_no_process_and_no_file(number, tmp_path, tmp_path_facto
     with subprocess.Popen(
         command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True
     ) as process:
-        while not (tmp_path / "pids").exists() and process.poll() is None:
+        while not pids.exists() and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(number)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == 130
-    for pid in (tmp_path / "pids").read_text().split():
+    for pid in pids.read_text().split():
         with pytest.raises(ProcessLookupError):
             os.kill(int(pid), 0)
     assert list(scratch.iterdir()) == []

@@ -1,11 +1,10 @@
 """Run new hooks at each point of past sessions where Codex would have run them, and list what would change.
-The hooks really run, in this folder. No recorded tool call is executed."""
+The hooks really run, in a scratch copy of this project. No recorded tool call is executed."""
 
 import argparse
-import signal
 
 from turnflow.cli.common import add_json_option, add_yes_option, positive, print_json, print_lines, warn
-from turnflow.cli.running import ask_to_run, require_posix
+from turnflow.cli.running import add_in_place_option, ask_to_run, require_posix, stop_in_order_on_signals
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--jobs", type=positive, metavar="N", help="sessions to judge at a time (default: one per core)"
     )
+    add_in_place_option(parser)
     add_yes_option(parser)
     add_json_option(parser)
 
@@ -40,17 +40,15 @@ def execute(args: argparse.Namespace) -> int:
     from turnflow.render.backtest import backtest_json, render_backtest
     from turnflow.render.progress import progress_bar
 
-    plan = Plan(args.hooks, args.paths, event=args.event)
+    stop_in_order_on_signals()
+    plan = Plan(args.hooks, args.paths, event=args.event, in_place=args.in_place)
     for warning in plan.hooks.warnings:
         warn(warning)
     if plan.handlers:
-        ask_to_run(plan.handlers, plan.cwd, yes=args.yes)
+        recorded = ["Their stdin names the real folder and files of each recorded session."] * args.in_place
+        ask_to_run(plan.handlers, plan.venue, *recorded, yes=args.yes)
     else:
         warn(f"{args.hooks} has no hooks{' for that event' * bool(args.event)}, so none will run")
-    # Each hook has a process group of its own, which only an orderly exit kills.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
     with progress_bar("Backtesting") as progress:
         result = plan.run(jobs=args.jobs, progress=progress)
     for problem in result.problems:

@@ -1,11 +1,17 @@
 """Drive your real hooks through generated sessions, to find Stop loops that never end, guards that fail open
-and output that Codex rejects or ignores. The hooks really run; no generated tool call does.
-It exits 1 on a finding."""
+and output that Codex rejects or ignores. The hooks really run, in a scratch copy of the project;
+no generated tool call does. It exits 1 on a finding."""
 
 import argparse
 
 from turnflow.cli.common import add_json_option, add_yes_option, print_json, print_lines, warn
-from turnflow.cli.running import ask_to_run, require_posix, run_until_stopped
+from turnflow.cli.running import (
+    add_in_place_option,
+    ask_to_run,
+    require_posix,
+    run_until_stopped,
+    stop_in_order_on_signals,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to save each finding's scenario (default: turnflow-findings)",
     )
+    add_in_place_option(parser)
     add_yes_option(parser)
     add_json_option(parser)
 
@@ -42,8 +49,9 @@ def execute(args: argparse.Namespace) -> int:
         warn(warning)
     if hooks.withheld:
         warn(f"Codex would not run {plural(len(hooks.withheld), 'hook')} here. See `turnflow hooks list`.")
-    search = Search(hooks, seed=args.seed, budget=args.budget, out=args.out)
-    ask_to_run(hooks.handlers, ".", yes=args.yes)
+    stop_in_order_on_signals()
+    search = Search(hooks, seed=args.seed, budget=args.budget, out=args.out, in_place=args.in_place)
+    ask_to_run(hooks.handlers, search.venue, yes=args.yes)
     with progress_bar("Probing") as on_progress:
         report = run_until_stopped(lambda: search.run(on_progress), search.stop)
     if args.json:

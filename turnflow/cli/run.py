@@ -6,15 +6,18 @@ import argparse
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnflow.cli.common import add_json_option, print_json, print_lines, seconds, warn
-from turnflow.cli.running import require_posix, run_until_stopped
+from turnflow.cli.running import require_posix, run_until_stopped, stop_in_order_on_signals
 from turnflow.render.text import safe
 
 if TYPE_CHECKING:
     from turnflow.lifecycle.events import Record
     from turnflow.runtime.player import Played
+    from turnflow.runtime.scratch import Workspace
 
 EXAMPLE = """\
   {"steps": [{"prompt": "Clean up.", "model": [
@@ -43,6 +46,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="after each turn, give async hooks this long to finish; closing the session kills them",
     )
     parser.add_argument(
+        "--scratch",
+        action="store_true",
+        help="run in a throwaway copy of the project, with a scratch home, as probe does",
+    )
+    parser.add_argument(
         "--execute-tools",
         action="store_true",
         help="really run the scripted commands, patches, MCP calls and shell steps, with no sandbox",
@@ -57,6 +65,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     require_posix()
+    if not args.scratch:
+        return _play(args, None)
+    from turnflow.render.venue import missing_lines
+    from turnflow.runtime.player import chosen_hooks
+    from turnflow.runtime.scratch import Venue
+
+    stop_in_order_on_signals()
+    hooks = chosen_hooks(args.hooks, Path.cwd(), args.bypass_hook_trust)
+    with closing(Venue(Path.cwd(), hooks, in_place=False)) as venue, venue.lend() as workspace:
+        for line in missing_lines(venue.layout):
+            warn(line)
+        return _play(args, workspace)
+
+
+def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
     from turnflow.render.summary import summarize
     from turnflow.render.timeline import Timeline
     from turnflow.runtime.player import Player
@@ -79,6 +102,7 @@ def execute(args: argparse.Namespace) -> int:
         execute_tools=args.execute_tools,
         bypass_hook_trust=args.bypass_hook_trust,
         await_async=args.await_async,
+        workspace=workspace,
         on_record=None if args.json else show,
     )
     for warning in () if args.json else player.session.hooks.warnings:

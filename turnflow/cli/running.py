@@ -1,5 +1,6 @@
 """What the commands that run hooks share: the platform, the user's consent, and an orderly stop."""
 
+import argparse
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from turnflow.render.text import plural, safe
 
 if TYPE_CHECKING:
     from turnflow.hooks.handler import Handler
+    from turnflow.runtime.scratch import Venue
 
 T = TypeVar("T")
 
@@ -19,6 +21,13 @@ T = TypeVar("T")
 def require_posix() -> None:
     if os.name != "posix":
         raise InputError("running hooks needs Linux or macOS; on Windows, use WSL")
+
+
+def stop_in_order_on_signals() -> None:
+    """Each hook has a process group of its own, and only an orderly exit kills it and removes the copy."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
 
 
 def run_until_stopped(work: Callable[[], Awaitable[T]], stop: Callable[[], object]) -> T:
@@ -33,13 +42,24 @@ def run_until_stopped(work: Callable[[], Awaitable[T]], stop: Callable[[], objec
     return asyncio.run(run())
 
 
-def ask_to_run(handlers: Sequence["Handler"], cwd: str | os.PathLike[str], *, yes: bool) -> None:
+def add_in_place_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--in-place",
+        action="store_true",
+        help="run the hooks in this folder and with your home, not in a scratch copy",
+    )
+
+
+def ask_to_run(handlers: Sequence["Handler"], venue: "Venue", *more: str, yes: bool) -> None:
     """Hooks have side effects: show what will run and where. Raises InputError unless the user agrees."""
+    from turnflow.render.venue import venue_lines
+
     width = max((len(handler.event) for handler in handlers), default=0)
     lines = [
-        f"{plural(len(handlers), 'hook')} will run many times, for real, in {safe(os.path.abspath(cwd))}:",
+        f"{plural(len(handlers), 'hook')} will run many times, for real. No tool call is executed.",
         *(f"  {handler.event:<{width}}  {safe(_what_runs(handler))}" for handler in handlers),
-        "Whatever a hook writes or sends will happen. No tool call is executed.",
+        *venue_lines(venue),
+        *more,
     ]
     print("\n".join(lines), file=sys.stderr, flush=True)
     confirm("Go ahead?", yes=yes)

@@ -77,3 +77,5 @@ class HookSet:
     mcp_servers: Mapping[str, McpServer] = field(factory=dict)
     files: tuple[HookFile, ...] = field(default=(), repr=False)
     """Each file that declares hooks, those that Codex drops or passes over included."""
+    started_as: Mapping[str, Handler] = field(factory=dict, repr=False)
+    """By id, what is started in place of a handler whose files are in a scratch copy."""

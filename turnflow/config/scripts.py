@@ -14,7 +14,7 @@ from turnflow.hooks.handler import Handler
 
 _MAX_COMMAND = 2**17
 """Linux starts no shell with a longer argument."""
-_SUFFIXES = (
+SCRIPT_SUFFIXES = (
     *(".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts"),
     *(".rb", ".pl", ".php", ".lua", ".ps1"),
 )
@@ -159,11 +159,13 @@ def _in_step(shell: Shell, step: Step, words: list[str], launcher: str | None = 
     is_runtime = name in _INTERPRETERS or (name in _LAUNCHERS and not launcher)
     if UNKNOWN in program or not program:
         yield from _scripts_among(shell, step, arguments[:1])
-    elif ("/" in program and not program.startswith("@")) or (launcher and program.endswith(_SUFFIXES)):
+    elif ("/" in program and not program.startswith("@")) or (launcher and program.endswith(SCRIPT_SUFFIXES)):
         yield from _script(
-            shell, step, words[0], launcher, certain=not launcher or program.endswith(_SUFFIXES)
+            shell, step, words[0], launcher, certain=not launcher or program.endswith(SCRIPT_SUFFIXES)
         )
-        if program.endswith((*_SUFFIXES, ".cmd")):  # a wrapper, where a tool would be given files to check
+        if program.endswith(
+            (*SCRIPT_SUFFIXES, ".cmd")
+        ):  # a wrapper, where a tool would be given files to check
             yield from _scripts_among(shell, step, arguments)
     elif not launcher and name not in (".", "source"):
         search_path = step.variables.get("PATH", os.defpath)
@@ -182,7 +184,7 @@ def _interpreted(shell: Shell, step: Step, name: str, arguments: list[str]) -> I
     first, *rest = operands
     if option is None:
         # The word after an option that we do not know may be that option's value.
-        certain = plain(first).endswith(_SUFFIXES) or len(operands) == len(arguments)
+        certain = plain(first).endswith(SCRIPT_SUFFIXES) or len(operands) == len(arguments)
         yield from _script(shell, step, first, name, certain=certain)
         yield from _scripts_among(shell, step, rest)
     elif _INTERPRETERS[name] is _SHELL:
@@ -242,7 +244,7 @@ def _script(shell: Shell, step: Step, word: str, runner: str | None, *, certain:
 def _scripts_among(shell: Shell, step: Step, words: list[str]) -> Iterator[Named]:
     """Words that may be scripts, such as those given to a wrapper. Only their suffix says so."""
     for word in words:
-        if plain(word).endswith(_SUFFIXES) and not word.startswith("-"):
+        if plain(word).endswith(SCRIPT_SUFFIXES) and not word.startswith("-"):
             yield from _script(shell, step, word, "unknown", certain=False)
 
 

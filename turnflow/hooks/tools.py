@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from turnflow.hooks.patch import is_patch
+from turnflow.hooks.values import map_texts
 
 # Tools whose `tool_input` is {"command": ...}, and the argument that holds it.
 _COMMAND_ARGUMENT = {"exec_command": "cmd", "shell_command": "command", "apply_patch": "patch"}
@@ -27,6 +28,7 @@ _PATCH_IN_SHELL = re.compile(
     r"(?>(?P<patch>.*?)\n(?P=mark)(?=\n|\s*\Z))\s*",
     re.DOTALL,
 )
+_PATH_IN_PATCH = re.compile(r"^(\*\*\* (?:\w+ File|Move to): )(/.*)", re.MULTILINE)
 
 
 def hook_names(tool: str) -> tuple[str, ...]:
@@ -83,6 +85,23 @@ def approval_input(tool: str, args: Any, tool_input: Any) -> Any:
 def working_folder(args: Any, cwd: str) -> str:
     workdir = args.get("workdir") if isinstance(args, dict) else None
     return posixpath.normpath(posixpath.join(cwd, workdir)) if workdir and isinstance(workdir, str) else cwd
+
+
+def with_paths(tool: str, args: Any, change: Callable[[str], str]) -> Any:
+    """A call's arguments, with `change` applied to each absolute path that a hook might open.
+
+    A shell command stays as it is, since guards judge its text.
+    """
+
+    def changed(text: str) -> str:
+        if tool == "apply_patch" or hook_names(tool) == ("Bash",):
+            return _PATH_IN_PATCH.sub(lambda found: found[1] + change(found[2]), text)
+        return change(text) if text.startswith("/") and "\n" not in text else text
+
+    moved = map_texts(args, changed)
+    if tool in _COMMAND_ARGUMENT and isinstance(args, dict) and str(args.get("workdir")).startswith("/"):
+        moved["workdir"] = change(args["workdir"])
+    return moved
 
 
 def rewritten(tool: str, args: Any, updated_input: Any) -> Any:

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from turnflow.lifecycle.values import Answer, Call
 from turnflow.runtime.driver import Subscriber
 from turnflow.runtime.process import run_process
 from turnflow.runtime.scenario import Scenario, Steer, Step, Trigger, load_scenario
+from turnflow.runtime.scratch import Venue, Workspace
 from turnflow.runtime.scripted import ScriptedModel, ScriptedTools
 from turnflow.runtime.session import Session
 from turnflow.runtime.toolbox import COMMAND_TIMEOUT, Toolbox
@@ -45,14 +46,28 @@ class Played:
     stopped_early: bool = False
 
 
-def run(scenario: PathLike | Mapping[str, Any] | Scenario, **options: Any) -> Played:
-    """Play a scenario to its end. The options are those of `Player`."""
+def run(
+    scenario: PathLike | Mapping[str, Any] | Scenario, *, scratch: bool = False, **options: Any
+) -> Played:
+    """Play a scenario to its end, in a throwaway copy if `scratch`. The options are those of `Player`."""
+    if scratch:
+        cwd = Path(options.get("cwd", ".")).resolve()
+        hooks = chosen_hooks(options.get("hooks"), cwd, options.get("bypass_hook_trust", False))
+        with closing(Venue(cwd, hooks, in_place=False)) as venue, venue.lend() as workspace:
+            return run(scenario, workspace=workspace, **options)
     if asyncio._get_running_loop() is not None:  # as in a notebook or an async test
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(run, scenario, **options).result()
     # With a factory, the runner leaves the thread's current loop alone.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         return runner.run(Player(scenario, **options).play())
+
+
+def chosen_hooks(hooks: PathLike | HookSet | None, cwd: Path, bypass_trust: bool = False) -> HookSet:
+    """Those of a file, or else those that Codex would run in `cwd`."""
+    if hooks is None:
+        return discover(cwd, bypass_trust=bypass_trust)
+    return hooks if isinstance(hooks, HookSet) else load_hooks(Path(hooks), cwd=cwd)
 
 
 class Player:
@@ -67,12 +82,14 @@ class Player:
         bypass_hook_trust: bool = False,
         on_record: Subscriber | None = None,
         await_async: float = 0,
+        workspace: Workspace | None = None,
         **session_options: Any,
     ) -> None:
         """Without `hooks`, those that Codex would run in `cwd` are discovered at each opening.
 
         A scripted turn outruns a slow async hook; `await_async` gives it that many seconds after the turn.
-        `session_options` are `Session`'s `env`, `state_folder` and `durable`.
+        The session runs in `workspace`, by default `cwd` itself. `session_options` are `Session`'s
+        `state_folder` and `durable`.
         """
         self._name = os.fspath(scenario) if isinstance(scenario, str | os.PathLike) else "scenario"
         self._scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
@@ -83,7 +100,9 @@ class Player:
                     "so it needs --execute-tools. Nothing was run."
                 )
         self._hooks = hooks
-        self._cwd = Path(cwd).resolve()
+        self._real_cwd = Path(cwd).resolve()
+        self._workspace = workspace or Workspace(cwd=self._real_cwd)
+        self._cwd = self._workspace.cwd
         self._execute = execute_tools
         self._bypass_trust = bypass_hook_trust
         self._on_record = on_record
@@ -91,7 +110,9 @@ class Player:
         self._session_options = session_options
         self._head_start_ends = 0.0
         self._model = ScriptedModel(
-            lambda: [agent for agent in self.session.state.agents if agent], self._give_head_start
+            lambda: [agent for agent in self.session.state.agents if agent],
+            self._give_head_start,
+            self._workspace,
         )
         self._answers: deque[Answer] = deque()
         self._between_turns: asyncio.Future[Any] | None = None
@@ -164,6 +185,7 @@ class Player:
         finished = await run_process(
             ["sh", "-c", command],
             cwd=str(self._cwd),
+            env=self._workspace.env,
             timeout=COMMAND_TIMEOUT,
             merge_stderr=True,
             wait_for_pipes=False,
@@ -211,8 +233,9 @@ class Player:
             self._model,
             tools=self._new_tools,
             policy=lambda call: self._tools.policy(call),
-            hooks=self._load_hooks(),
+            hooks=self._workspace.prepared(chosen_hooks(self._hooks, self._real_cwd, self._bypass_trust)),
             cwd=self._cwd,
+            env=self._workspace.env,
             log=log,
             resume=resume,
             user=self._answer,
@@ -228,17 +251,11 @@ class Player:
         return session
 
     def _new_tools(self, toolbox: Toolbox) -> ScriptedTools:
+        toolbox.env = self._workspace.env or toolbox.env
         self._tools = ScriptedTools(
             self._model, toolbox, self._scenario.settings.approval_policy, self._execute
         )
         return self._tools
-
-    def _load_hooks(self) -> HookSet:
-        if self._hooks is None:
-            return discover(self._cwd, bypass_trust=self._bypass_trust)
-        return (
-            self._hooks if isinstance(self._hooks, HookSet) else load_hooks(Path(self._hooks), cwd=self._cwd)
-        )
 
     async def _answer(self, call: Call) -> Answer:
         return self._answers.popleft() if self._answers else "deny"

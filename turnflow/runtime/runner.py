@@ -4,11 +4,13 @@ import asyncio
 import os
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import orjson
 from attrs import frozen
 
+from turnflow.config.hookset import HookSet
 from turnflow.config.pins import changed_pin
 from turnflow.hooks.handler import Handler, McpTarget
 from turnflow.hooks.template import expand
@@ -29,17 +31,18 @@ _Exit = tuple[int, str, str]
 
 
 class HookRunner:
-    def __init__(self, cwd: str, servers: McpServers, env: Mapping[str, str] | None = None) -> None:
-        """`env` stands in for the process's environment."""
+    def __init__(self, hooks: HookSet, cwd: Path, env: Mapping[str, str] | None = None) -> None:
+        """`env` stands in for the process's environment. Close `servers` when no hook is left to run."""
+        self.servers = McpServers(hooks.mcp_servers, str(cwd), env)
+        self._started_as = hooks.started_as
         self._env = env
-        self._cwd = cwd
-        self._servers = servers
+        self._cwd = str(cwd)
 
     async def start_servers(self, handlers: Iterable[Handler]) -> None:
         """Ahead of time, so that a server's start does not count against a hook's timeout."""
         names = {handler.mcp.server for handler in handlers if handler.mcp and not handler.modified}
         # A server that does not start fails each run that needs it.
-        await asyncio.gather(*map(self._servers.tools_of, names), return_exceptions=True)
+        await asyncio.gather(*map(self.servers.tools_of, names), return_exceptions=True)
 
     async def run(
         self, handler: Handler, stdin: Mapping[str, Any], *, run: int = 0, agent: str | None = None
@@ -52,7 +55,7 @@ class HookRunner:
         elif handler.mcp:
             result = await self._call_tool(handler.mcp, handler.timeout, stdin)
         else:
-            result = await self._run_command(handler, stdin)
+            result = await self._run_command(self._started_as.get(handler.id, handler), stdin)
         took = round((time.monotonic() - began) * 1000)
         if isinstance(result, _Failure):
             return HookErrored(
@@ -90,7 +93,7 @@ class HookRunner:
             return _Failure("missing_template_field", error.args[0])
         try:
             async with asyncio.timeout(timeout):
-                result = await self._servers.call(target.server, target.tool, arguments)
+                result = await self.servers.call(target.server, target.tool, arguments)
         except TimeoutError:
             return _Failure("timeout")
         except McpError as error:

@@ -6,11 +6,12 @@ from functools import partial
 from itertools import chain, count, repeat
 from typing import Any, Literal
 
-from turnflow.hooks.tools import hook_names, is_mcp
+from turnflow.hooks.tools import hook_names, is_mcp, with_paths
 from turnflow.hooks.values import map_texts
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Usage
 from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
 from turnflow.runtime.scenario import ScriptedCall, ScriptedReply, ScriptedResult, Step
+from turnflow.runtime.scratch.workspace import Workspace
 from turnflow.runtime.toolbox import WORKSPACE_TOOLS, Toolbox
 
 _SUBAGENT = re.compile(r"\$subagent([1-9]\d{0,5})?")
@@ -20,12 +21,15 @@ NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
 class ScriptedModel:
     name = "scripted"
 
-    def __init__(self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]], workspace: Workspace
+    ) -> None:
         """`spawned` gives the subagents' ids, in the order of their spawning. Each reply awaits `delay`."""
         self.results: dict[str, ScriptedResult] = {}
         """By call id."""
         self._spawned = spawned
         self._delay = delay
+        self._workspace = workspace
         self._call_numbers = {"call": count(1), "subcall": count(1)}
         self._responses = count(1)
 
@@ -68,6 +72,8 @@ class ScriptedModel:
         if scripted.result:
             self.results[call_id] = scripted.result
         args: Any = scripted.args
+        if self._workspace.root:
+            args = with_paths(scripted.call, args, self._workspace.relocated)
         if self._spawned():
             args = map_texts(args, partial(_SUBAGENT.sub, self._subagent_id))
         return Call(id=call_id, name=scripted.call, args=args)

@@ -25,7 +25,6 @@ from turnflow.log.reader import LogReader
 from turnflow.log.writer import LogWriter
 from turnflow.runtime.driver import Driver, Subscriber
 from turnflow.runtime.effects import Effects
-from turnflow.runtime.mcp import McpServers
 from turnflow.runtime.parts import Parts
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
@@ -76,7 +75,8 @@ class Session:
         self.log = folder / "logs" / name if log is None else Path(log)
         self._resume = resume
         self._origin = origin
-        self._servers = McpServers(self.hooks.mcp_servers, str(self.cwd), env)
+        self._runner = HookRunner(self.hooks, self.cwd, env)
+        self._servers = self._runner.servers
         self._settings = Settings(
             approval_policy=approval_policy,
             auto_compact_token_limit=auto_compact_token_limit,
@@ -85,7 +85,6 @@ class Session:
             review="strict" if strict_review else "on" if reviewer else "off",
         )
         self._durable = durable
-        self._runner = HookRunner(str(self.cwd), self._servers, env)
         toolbox = self._toolbox = Toolbox(str(self.cwd), self._servers)
         self._parts = Parts(
             model=model,

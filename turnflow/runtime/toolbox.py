@@ -32,10 +32,11 @@ _COMMAND_ENV = {
 
 
 class Toolbox:
-    def __init__(self, cwd: str, servers: McpServers, env: Mapping[str, str] = os.environ) -> None:
+    def __init__(self, cwd: str, servers: McpServers) -> None:
+        self.env: Mapping[str, str] = os.environ
+        """Commands start from this environment."""
         self._cwd = cwd
         self._servers = servers
-        self._env = env
         self._programs: TemporaryDirectory[str] | None = None
 
     def close(self) -> None:
@@ -85,8 +86,8 @@ class Toolbox:
         if self._programs is None:
             self._programs = TemporaryDirectory(prefix="turnflow-programs-")
             patch_program.install(Path(self._programs.name))
-        path = os.pathsep.join((self._programs.name, self._env.get("PATH", os.defpath)))
-        return {**self._env, **_COMMAND_ENV, "PATH": path}
+        path = os.pathsep.join((self._programs.name, self.env.get("PATH", os.defpath)))
+        return {**self.env, **_COMMAND_ENV, "PATH": path}
 
 
 async def _run_command(command: str, folder: str, env: Mapping[str, str], max_tokens: object) -> ToolResult:

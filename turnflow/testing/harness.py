@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from turnflow.hooks.names import hook_event
 from turnflow.lifecycle.invariants import check_invariants
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import ApprovalPolicy
+from turnflow.render.venue import missing_lines
 from turnflow.runtime.player import PathLike, run
 from turnflow.runtime.scenario import Scenario
+from turnflow.runtime.scratch import FOLDER_VARIABLES, Scratch, Workspace
 from turnflow.testing.replies import Reply, say
 from turnflow.testing.result import Result
 from turnflow.testing.spills import remove_spills
@@ -30,10 +33,6 @@ Hooks = PathLike | Mapping[str, str | Group | Sequence[str | Group]]
 _SPARE_REPLIES = 1000
 _ASYNC_SECONDS = 10
 _RECENT = 3
-_OWN_FOLDERS = (
-    *("CODEX_HOME", "CLAUDE_CONFIG_DIR"),
-    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"),
-)
 
 
 def hook(command: str, *, matcher: str | None = None, **fields: Any) -> Group:
@@ -43,13 +42,21 @@ def hook(command: str, *, matcher: str | None = None, **fields: Any) -> Group:
 
 
 class Harness:
-    """The `turnflow` fixture. Each session gets a new home and log under `folder`, and runs in `root`."""
+    """The `turnflow` fixture. Sessions keep their logs under `folder`, and run in a copy of `root`."""
 
     def __init__(self, folder: PathLike, root: PathLike = ".") -> None:
         self._folder = Path(folder).resolve()
         self._root = Path(root).resolve()
         self.recent: deque[Result] = deque(maxlen=_RECENT)
         """The latest results, which a failing test shows."""
+        self.not_in_copy: dict[str, None] = {}
+        """Sentences on what hooks could not see, as the scratch copy lacked it."""
+        self._scratches: dict[Path, Scratch] = {}
+
+    def close(self) -> None:
+        """Remove the scratch copies now. Otherwise they go when the harness does."""
+        while self._scratches:
+            self._scratches.popitem()[1].close()
 
     def turn(
         self,
@@ -83,7 +90,8 @@ class Harness:
         scenario: PathLike | Mapping[str, Any] | Scenario,
         *,
         hooks: Hooks,
-        cwd: PathLike = ".",
+        cwd: PathLike | None = None,
+        in_place: bool | None = None,
         env: Mapping[str, str] | None = None,
         mcp_servers: Mapping[str, Sequence[str]] | None = None,
         invariants: Iterable[AnyInvariant] = (),
@@ -92,25 +100,29 @@ class Harness:
         """A whole scenario. Raises AssertionError if an invariant is violated or a hook cannot launch."""
         __tracebackhide__ = True
         folder = Path(tempfile.mkdtemp(prefix="session-", dir=self._folder))
-        home, cwd = folder / "home", self._root / cwd
-        home.mkdir()
+        in_place = cwd is not None if in_place is None else in_place
+        cwd = (self._root / (cwd or ".")).resolve()
         if not cwd.is_dir():
             raise InputError(f"{cwd} is not a folder, so no hook can run in it")
         servers = {
             name: McpServer(name=name, command=command, args=tuple(args))
             for name, (command, *args) in (mcp_servers or {}).items()
         }
-        inherited = {name: value for name, value in os.environ.items() if name not in _OWN_FOLDERS}
-        played = run(
-            self._root / scenario if isinstance(scenario, str | os.PathLike) else scenario,
-            hooks=evolve(self._load(hooks, folder), mcp_servers=servers),
-            cwd=cwd,
-            log=folder / "log.jsonl",
-            state_folder=folder,
-            env={**inherited, "HOME": str(home), **(env or {})},
-            durable=False,
-            await_async=_ASYNC_SECONDS,
-        )
+        loaded = evolve(self._load(hooks, folder), mcp_servers=servers)
+        inherited = {name: value for name, value in os.environ.items() if name not in FOLDER_VARIABLES}
+        with (
+            _in_place(cwd, folder, inherited) if in_place else self._copy(cwd, loaded, inherited) as workspace
+        ):
+            played = run(
+                self._root / scenario if isinstance(scenario, str | os.PathLike) else scenario,
+                hooks=loaded,
+                cwd=cwd,
+                workspace=evolve(workspace, env={**(workspace.env or {}), **(env or {})}),
+                log=folder / "log.jsonl",
+                state_folder=folder,
+                durable=False,
+                await_async=_ASYNC_SECONDS,
+            )
         remove_spills(played.records)
         result = Result(played.records, played.log)
         self.recent.append(result)
@@ -120,10 +132,20 @@ class Harness:
             # Or a test that expects a block would pass on a misspelt path.
             if each.never_launched or each.exit_code in (126, 127):
                 raise AssertionError(
-                    f"the {each.event} hook {each.command!r} is broken in {cwd}: {each.stderr.strip()}\n"
+                    f"the {each.event} hook {each.command!r} is broken in {cwd}: "
+                    f"{workspace.restored(each.stderr.strip())}\n"
                     "Pass allow_broken=True if that is what this test is about."
                 )
         return result
+
+    def _copy(self, cwd: Path, hooks: HookSet, env: Mapping[str, str]) -> AbstractContextManager[Workspace]:
+        if cwd not in self._scratches:
+            self._scratches[cwd] = Scratch(cwd, never_copied=[self._folder])
+        scratch = self._scratches[cwd]
+        # The real files are looked at for each turn, as a test may have written some for its hooks.
+        layout = scratch.survey(hooks, env)
+        self.not_in_copy.update(dict.fromkeys(missing_lines(layout)))
+        return scratch.lend(layout)
 
     def _load(self, hooks: Hooks, folder: Path) -> HookSet:
         if isinstance(hooks, Mapping):
@@ -139,6 +161,11 @@ class Harness:
         elif not loaded.handlers:
             raise InputError(" ".join((f"{path} declares no hook that Codex would run.", *loaded.warnings)))
         return loaded
+
+
+def _in_place(cwd: Path, folder: Path, env: Mapping[str, str]) -> AbstractContextManager[Workspace]:
+    (folder / "home").mkdir()
+    return nullcontext(Workspace(cwd=cwd, env={**env, "HOME": str(folder / "home")}))
 
 
 def _declared(hooks: Mapping[str, Any]) -> dict[str, list[Group]]:

@@ -1,7 +1,7 @@
 """The pytest plugin. It is loaded in every run, so it imports the library only when its fixture is used."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -20,6 +20,7 @@ def turnflow(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFacto
     harness = pytestconfig.stash[_HARNESS] = Harness(
         tmp_path_factory.mktemp("turnflow"), pytestconfig.rootpath
     )
+    pytestconfig.add_cleanup(harness.close)
     return harness
 
 
@@ -39,3 +40,9 @@ def pytest_runtest_makereport(
     if report.failed or call.when == "teardown":
         harness.recent.clear()
     return report
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    harness = config.stash.get(_HARNESS, None)
+    for sentence in harness.not_in_copy if harness else ():
+        terminalreporter.write_line(f"turnflow: {sentence}")

@@ -4,17 +4,20 @@ import asyncio
 import heapq
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing
+from contextlib import AsyncExitStack, closing
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from attrs import evolve
 
 from turnflow.analysis.backtest.compare import compare
 from turnflow.analysis.backtest.logged import LogRebuilder
 from turnflow.analysis.backtest.observed import ObservedRebuilder
 from turnflow.analysis.backtest.outcome import UNKNOWN, Run, passed
 from turnflow.analysis.backtest.points import Point, Rebuilder
+from turnflow.analysis.backtest.relocation import Relocation
 from turnflow.analysis.backtest.result import Backtest, Change
 from turnflow.analysis.backtest.survey import Source, Survey
 from turnflow.analysis.backtest.transcripts import Folder, Lines, Transcripts
@@ -27,8 +30,8 @@ from turnflow.lifecycle.machines import DECIDED
 from turnflow.lifecycle.rules.dispatch import completion
 from turnflow.lifecycle.state import OpenRun, State
 from turnflow.places import path_text
-from turnflow.runtime.mcp import McpServers
 from turnflow.runtime.runner import HookRunner
+from turnflow.runtime.scratch import Venue
 from turnflow.sources import open_session
 
 Progress = Callable[[float, float], object]
@@ -39,12 +42,12 @@ _ITEMS_BETWEEN_PAUSES = 64
 
 class Judge:
     def __init__(
-        self, hooks: HookSet, survey: Survey, result: Backtest, cwd: str, progress: Progress | None
+        self, hooks: HookSet, survey: Survey, result: Backtest, venue: Venue, progress: Progress | None
     ) -> None:
         self._survey = survey
         self._result = result
-        self._servers = McpServers(hooks.mcp_servers, cwd)
-        self._runner = HookRunner(cwd, self._servers)
+        self._hooks = hooks
+        self._venue = venue
         self._handlers = [tally.handler for tally in result.hooks.values()]
         self._state = State(handlers={handler.id: handler for handler in self._handlers})
         self._sessions = survey.sessions()
@@ -71,29 +74,31 @@ class Judge:
     async def _judge_all(self, jobs: int) -> None:
         waiting = iter(self._sessions)
         try:
-            await self._runner.start_servers(self._handlers)
             async with asyncio.TaskGroup() as group:
                 for _ in range(min(jobs, len(self._sessions))):
                     group.create_task(self._work(waiting))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        finally:
-            await self._servers.close()
         for source in self._survey.sources:
             self._result.changed += sorted(self._changes[source], key=lambda change: change.line)
             self._result.problems += self._problems[source]
 
     async def _work(self, waiting: Iterator[list[Source]]) -> None:
         for sources in waiting:
-            with ExitStack() as stack:
-                folder = Folder(Path(stack.enter_context(TemporaryDirectory(prefix="turnflow-backtest-"))))
+            async with AsyncExitStack() as stack:
+                workspace = stack.enter_context(self._venue.lend())
+                runner = HookRunner(workspace.prepared(self._hooks), workspace.cwd, workspace.env)
+                stack.push_async_callback(runner.servers.close)
+                await runner.start_servers(self._handlers)
+                temporary = Path(stack.enter_context(TemporaryDirectory(prefix="turnflow-backtest-")))
+                folder = Folder(temporary, str(workspace.cwd) if workspace.root else None)
                 streams = [stack.enter_context(closing(self._items(source, folder))) for source in sources]
                 # A subagent's points fall between its parent's, as they did then.
                 for number, (_, source, item) in enumerate(heapq.merge(*streams, key=lambda item: item[0])):
                     if isinstance(item, Lines):
                         folder.append(item)
                     elif item and item.fired:
-                        await self._judge(item, source, folder)
+                        await self._judge(item, source, folder, runner, Relocation(workspace, item.cwd))
                     if item:
                         self._reach(source, item.line)
                     if number % _ITEMS_BETWEEN_PAUSES == 0:
@@ -119,7 +124,9 @@ class Judge:
             problems.append(path_text(str(error)))
         self._reach(source, source.lines)
 
-    async def _judge(self, point: Point, source: Source, folder: Folder) -> None:
+    async def _judge(
+        self, point: Point, source: Source, folder: Folder, runner: HookRunner, relocation: Relocation
+    ) -> None:
         result, event = self._result, point.event
         if event not in result.events:
             if point.before.word not in (passed(event).word, UNKNOWN):
@@ -131,21 +138,24 @@ class Judge:
             names, runs = point.names, []
             if handlers := [h for h in self._handlers if h.event == event and matches(h.matcher, names)]:
                 folder.write()
-                runs = await self._run_all(handlers, point.stdin)
+                runs = await self._run_all(runner, handlers, relocation.stdin(point.stdin))
+                runs = [evolve(run, verdict=relocation.verdict(run.verdict)) for run in runs]
             if change := compare(source.name, point, runs):
                 self._changes[source].append(change)
 
-    async def _run_all(self, handlers: list[Handler], stdin: dict[str, Any]) -> list[Run]:
+    async def _run_all(self, runner: HookRunner, handlers: list[Handler], stdin: dict[str, Any]) -> list[Run]:
         """Together, as in Codex. Async hooks are awaited too, so that their failures show."""
         order = count()
         if len(handlers) == 1:
-            return [await self._run(handlers[0], stdin, order)]
+            return [await self._run(runner, handlers[0], stdin, order)]
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._run(handler, stdin, order)) for handler in handlers]
+            tasks = [group.create_task(self._run(runner, handler, stdin, order)) for handler in handlers]
         return [task.result() for task in tasks]
 
-    async def _run(self, handler: Handler, stdin: dict[str, Any], order: Iterator[int]) -> Run:
-        ended = await self._runner.run(handler, stdin)
+    async def _run(
+        self, runner: HookRunner, handler: Handler, stdin: dict[str, Any], order: Iterator[int]
+    ) -> Run:
+        ended = await runner.run(handler, stdin)
         due = HookDue(run=0, hook=handler.id, event=handler.event)
         verdict = completion(self._state, OpenRun(due, result=ended)).verdict
         self._result.hooks[handler.id].add(verdict, ended.duration_ms)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 from turnflow.analysis.backtest.judge import Judge, Progress
@@ -14,6 +15,7 @@ from turnflow.errors import InputError
 from turnflow.hooks.names import hook_event
 from turnflow.hooks.protocol import EVENTS, HookEvent
 from turnflow.runtime.player import PathLike
+from turnflow.runtime.scratch import Venue
 from turnflow.sources.folders import session_files
 
 
@@ -23,15 +25,20 @@ def backtest(
     *,
     event: str | Iterable[str] | None = None,
     jobs: int | None = None,
-    cwd: PathLike = ".",
+    cwd: PathLike | None = None,
+    in_place: bool | None = None,
     progress: Progress | None = None,
 ) -> Backtest:
-    """Run `hooks`, for real and in `cwd`, at each point of the sessions in `paths`. No tool call is executed.
+    """Run `hooks`, for real, at each point of the sessions in `paths`. No tool call is executed.
 
+    They run in a scratch copy of the project, unless `in_place`, which is the default if `cwd` is given.
     `event` names the events to judge, by default those that have hooks. `jobs` sessions are judged at a
     time, by default one per core. `progress` is told, from another thread, the lines done and the total.
     """
-    return Plan(hooks, paths, event=event, cwd=cwd).run(jobs=jobs, progress=progress)
+    in_place = cwd is not None if in_place is None else in_place
+    return Plan(hooks, paths, event=event, cwd=cwd or ".", in_place=in_place).run(
+        jobs=jobs, progress=progress
+    )
 
 
 class Plan:
@@ -44,6 +51,7 @@ class Plan:
         *,
         event: str | Iterable[str] | None = None,
         cwd: PathLike = ".",
+        in_place: bool = False,
     ) -> None:
         self.cwd = Path(cwd).resolve()
         if not self.cwd.is_dir():
@@ -52,6 +60,9 @@ class Plan:
         self.events = _events(self.hooks, [event] if isinstance(event, str) else list(event or ()))
         self.handlers = [handler for handler in self.hooks.handlers if handler.event in self.events]
         self.files = _files([paths] if isinstance(paths, str | os.PathLike) else list(paths))
+        # With no hook to run, there is nothing to make a copy for.
+        in_place = in_place or not self.handlers
+        self.venue = Venue(self.cwd, self.hooks, in_place=in_place)
 
     def run(self, *, jobs: int | None = None, progress: Progress | None = None) -> Backtest:
         if jobs is not None and jobs < 1:
@@ -67,7 +78,8 @@ class Plan:
             copied_turns=sum(source.inherited_turns + len(source.copies) for source in found.sources),
             problems=list(found.passed_over),
         )
-        Judge(self.hooks, found, result, str(self.cwd), progress).run(jobs or os.cpu_count() or 1)
+        with closing(self.venue):
+            Judge(self.hooks, found, result, self.venue, progress).run(jobs or os.cpu_count() or 1)
         return result
 
 

@@ -25,6 +25,8 @@ class Point:
     event: HookEvent
     line: int
     time: str
+    cwd: str
+    """Where the session was recorded."""
     stdin: dict[str, Any] = Factory(dict)
     call: Call | None = None
     stated: Outcome | None = None
@@ -94,7 +96,9 @@ class Rebuilder(ABC):
     def add_point(
         self, event: HookEvent, record: e.Record, *, call: Call | None = None, lacks: str | None = None
     ) -> Point:
-        point = Point(event, record.line, record.time or self._time, call=call, lacks=lacks)
+        point = Point(
+            event, record.line, record.time or self._time, self.state.opening.cwd, call=call, lacks=lacks
+        )
         if not self._copying.get(record.event.agent):
             self._queue.append(point)
         return point

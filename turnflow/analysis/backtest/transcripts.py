@@ -32,7 +32,9 @@ class Lines:
 class Folder:
     """One session's transcripts."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, cwd: str | None) -> None:
+        self.cwd = cwd
+        """What they name in place of the recorded folder, if hooks must not be led there."""
         self.latest: dict[str, str] = {}
         """Each thread's transcript."""
         self._path = path
@@ -81,7 +83,8 @@ class Transcripts:
     def lines(self, record: e.Record, time: str) -> Lines | None:
         event = record.event
         if isinstance(event, e.SessionOpened):
-            self._opening = event
+            event = self._opening = evolve(event, cwd=self._folder.cwd or event.cwd)
+            record = evolve(record, event=event)
             spawned = e.SubagentSpawned(child=event.session_id) if event.parent else None
             self._begin(event.session_id, evolve(event, session_id=event.parent or event.session_id), spawned)
         elif isinstance(event, e.TurnStarted) and event.agent:

@@ -17,14 +17,19 @@ __all__ = ["Finding", "Note", "Report", "Search", "hooks_to_probe", "probe"]
 def probe(
     hooks: PathLike | HookSet | None = None,
     *,
-    cwd: PathLike = ".",
+    cwd: PathLike | None = None,
+    in_place: bool | None = None,
     seed: int = 0,
     budget: float = DEFAULT_BUDGET,
     out: PathLike = DEFAULT_OUT,
 ) -> Report:
-    """Runs the hooks without asking. Each finding's scenario is saved in `out`, under `cwd`."""
+    """Runs the hooks without asking. Each finding's scenario is saved in `out`, under `cwd`.
+
+    They run in a scratch copy of the project, unless `in_place`, which is the default if `cwd` is given.
+    """
+    in_place, cwd = cwd is not None if in_place is None else in_place, cwd or "."
     chosen = hooks if isinstance(hooks, HookSet) else hooks_to_probe(hooks, cwd)
-    search = Search(chosen, cwd=cwd, seed=seed, budget=budget, out=out)
+    search = Search(chosen, cwd=cwd, seed=seed, budget=budget, out=out, in_place=in_place)
     # In a thread, as the caller's own loop may be running.
     with ThreadPoolExecutor(1) as pool:
         try:

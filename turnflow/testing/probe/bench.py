@@ -7,20 +7,22 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from statistics import median
 from typing import Any
 
+import orjson
 from attrs import evolve, frozen
 
 from turnflow.config.hookset import HookSet
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.output import interpret
 from turnflow.hooks.protocol import payload
+from turnflow.hooks.values import map_texts
 from turnflow.lifecycle import events as e
-from turnflow.runtime.mcp import McpServers
+from turnflow.log.codec import decode, encode
 from turnflow.runtime.player import Player
 from turnflow.runtime.runner import HookRunner
+from turnflow.runtime.scratch import Venue, Workspace
 from turnflow.testing.probe.plans import CAP, Plan
 from turnflow.testing.result import HookRun, Result
 from turnflow.testing.spills import remove_spills
@@ -49,9 +51,10 @@ class Trial:
 
 
 class Bench:
-    def __init__(self, hooks: HookSet, cwd: Path, budget: float) -> None:
+    def __init__(self, hooks: HookSet, venue: Venue, budget: float) -> None:
         self.handlers = hooks.handlers
-        self.cwd = cwd
+        self.cwd = venue.cwd
+        self._venue = venue
         self.budget = budget
         self.deadline = math.inf
         self.patience = max(budget / 8, min(budget / 4, 3.5))
@@ -105,9 +108,10 @@ class Bench:
         loop_until: float = math.inf,
     ) -> Trial:
         """It ends at the first timeout, at `until`, and at `loop_until` if a Stop loop has passed the cap."""
-        watch = _Watch()
         handlers = self.taking_part(plan) if handlers is None else handlers
         patience = math.inf if patient else self.patience
+
+        watch = _Watch()
 
         def is_over() -> bool:
             limit = min(self.deadline, until, loop_until if watch.stop_blocks > CAP else math.inf)
@@ -115,11 +119,12 @@ class Bench:
 
         if is_over():
             return Trial(plan, Result(()), cut=True)
-        with tempfile.TemporaryDirectory(prefix="turnflow-probe-") as folder:
+        with tempfile.TemporaryDirectory(prefix="turnflow-probe-") as folder, self._venue.lend() as workspace:
             player = Player(
                 plan.scenario(),
                 hooks=evolve(self._hooks, handlers=tuple(handlers)),
                 cwd=self.cwd,
+                workspace=workspace,
                 state_folder=folder,
                 on_record=watch.see,
                 durable=False,
@@ -131,7 +136,12 @@ class Bench:
                     self._tick()
                     await asyncio.wait([playing], timeout=_POLL_SECONDS)
                 # What follows from ending the session early is no part of the plan.
-                trial = Trial(plan, Result(watch.records[:]), not playing.done(), watch.waited())
+                trial = Trial(
+                    plan,
+                    Result([_restored(record, workspace) for record in watch.records]),
+                    not playing.done(),
+                    watch.waited(),
+                )
             finally:
                 await _end(player, playing)
                 remove_spills(watch.records)
@@ -140,10 +150,13 @@ class Bench:
 
     async def blocks(self, handler: Handler, facts: Mapping[str, Any]) -> bool:
         """Whether the hook would block on a payload that no session of Codex holds."""
-        runner = HookRunner(str(self.cwd), McpServers({}, str(self.cwd)))
         session = {"session_id": "probe", "turn_id": "probe", "transcript_path": None, "model": "scripted"}
-        stdin = payload(handler.event, {**session, "permission_mode": "default", **facts})
-        with suppress(TimeoutError):
+        with self._venue.lend() as workspace, suppress(TimeoutError):
+            runner = HookRunner(
+                workspace.prepared(HookSet(handlers=(handler,))), workspace.cwd, workspace.env
+            )
+            facts = map_texts(dict(facts), workspace.relocated)
+            stdin = payload(handler.event, {**session, "permission_mode": "default", **facts})
             async with asyncio.timeout(min(self.patience, self.deadline - time.monotonic())):
                 ended = await runner.run(handler, stdin)
                 self.runs[handler.id] += 1
@@ -184,6 +197,15 @@ class _Watch:
 
     def waited(self) -> dict[str, float]:
         return {hook: time.monotonic() - since for hook, since in self._running.values()}
+
+
+def _restored(record: e.Record, workspace: Workspace) -> e.Record:
+    """Findings name the user's real paths, and are the same whichever copy showed them."""
+    fields = encode(record.event)
+    root = orjson.dumps(workspace.root)[1:-1]
+    if not root or root not in fields:
+        return record
+    return evolve(record, event=decode(type(record.event), fields.replace(root, b"")))
 
 
 async def _end(player: Player, playing: "asyncio.Future[Any]") -> None:

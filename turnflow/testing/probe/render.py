@@ -15,8 +15,9 @@ _LABEL = 9
 
 def render_probe(report: Report, hooks_file: str | None = None) -> Iterator[str]:
     """`hooks_file` goes into the commands that reproduce the findings."""
+    options = [*(("--hooks", hooks_file) if hooks_file else ()), *(() if report.in_place else ("--scratch",))]
     for finding in report.findings:
-        yield from _finding(finding, hooks_file)
+        yield from _finding(finding, options)
         yield ""
     yield _verdict(report)
     for note in report.notes:
@@ -29,20 +30,17 @@ def render_probe(report: Report, hooks_file: str | None = None) -> Iterator[str]
     if report.not_covered:
         advice = "" if report.interrupted else ". A larger --budget reaches these."
         yield from _row("cut short", "; ".join(report.not_covered) + advice)
+    if report.not_in_copy:
+        yield from _row("not seen", " ".join([*report.not_in_copy, "--in-place uses the real files."]))
     yield from _row("rules", f"Judged by the rules of {RULES}. Claude Code's differ.")
 
 
-def _finding(finding: Finding, hooks_file: str | None) -> Iterator[str]:
+def _finding(finding: Finding, options: list[str]) -> Iterator[str]:
     yield f"{paint(finding.code, 'bad')}: {finding.handler.event} hook {paint(clip(finding.hook), 'strong')}"
     yield from _row("problem", f"It {finding.summary}")
     yield from _row("fix", finding.fault.fix)
     yield f"  {paint('declared'.ljust(_LABEL), 'faint')} {safe(_near(finding.place))}"
-    command = [
-        "turnflow",
-        "run",
-        _near(str(finding.scenario)),
-        *(("--hooks", hooks_file) if hooks_file else ()),
-    ]
+    command = ["turnflow", "run", _near(str(finding.scenario)), *options]
     yield f"  {paint('see it'.ljust(_LABEL), 'faint')} {safe(shlex.join(command))}"
 
 

@@ -123,6 +123,9 @@ class Note:
 class Report:
     seed: int
     budget: float
+    in_place: bool = False
+    not_in_copy: list[str] = Factory(list)
+    """Sentences on what the hooks could not see, as the scratch copy lacked it."""
     findings: list[Finding] = Factory(list)
     notes: list[Note] = Factory(list)
     runs: list[tuple[Handler, int]] = Factory(list)
@@ -154,6 +157,7 @@ class Report:
                 ],
                 "covered": self.covered,
                 "not_covered": self.not_covered,
+                "not_in_copy": self.not_in_copy,
                 "seconds": round(self.seconds, 2),
             },
         }

@@ -11,6 +11,8 @@ from attrs import evolve
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.names import STOP_EVENTS
+from turnflow.render.venue import missing_lines
+from turnflow.runtime.scratch import Venue
 from turnflow.testing.probe import delays, guards, loops
 from turnflow.testing.probe.bench import Bench, Trial
 from turnflow.testing.probe.generate import Generator
@@ -44,6 +46,7 @@ class Search:
         seed: int = 0,
         budget: float = DEFAULT_BUDGET,
         out: str | os.PathLike[str] = DEFAULT_OUT,
+        in_place: bool = False,
     ) -> None:
         self._hooks = hooks
         self._cwd = Path(cwd).resolve()
@@ -51,9 +54,10 @@ class Search:
         _check_writable(self._out)
         if not 0 < budget <= 86_400:
             raise InputError(f"the budget is a number of seconds above 0 and up to a day, not {budget}")
-        self.report = Report(seed=seed, budget=budget)
+        self.venue = Venue(self._cwd, hooks, in_place=in_place, never_copied=[self._out])
+        self.report = Report(seed=seed, budget=budget, in_place=in_place)
         """It fills as the search goes."""
-        self._bench = Bench(hooks, self._cwd, budget)
+        self._bench = Bench(hooks, self.venue, budget)
         self._chase = loops.Chase(self._bench, self.report)
         self._guards = guards.Guards(self._bench, self.report)
         self._seen: set[tuple[object, ...]] = set()
@@ -62,6 +66,9 @@ class Search:
 
     async def run(self, on_progress: Callable[[float, float], object] = lambda spent, budget: None) -> Report:
         handlers, report = self._hooks.handlers, self.report
+        # The first copy is made before the clock starts, so that a large project does not use up the budget.
+        with self.venue.lend():
+            report.not_in_copy = list(missing_lines(self.venue.layout))
         began = time.monotonic()
         self._bench.start(lambda: on_progress(time.monotonic() - began, report.budget))
         sources = {handler.id: source_of(handler, self._cwd) for handler in handlers}
@@ -80,6 +87,8 @@ class Search:
                 await self._examine_all(loops.TOPIC, await self._chase.try_other_models())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
+        finally:
+            self.venue.close()
         report.seconds = time.monotonic() - began
         return self._finish()
 

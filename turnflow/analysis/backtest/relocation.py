@@ -1,0 +1,60 @@
+"""Moves the paths of a recorded session into the scratch copy, and back for the report."""
+
+import os
+from typing import Any
+
+from attrs import evolve, frozen
+
+from turnflow.hooks.tools import with_paths
+from turnflow.hooks.values import map_texts
+from turnflow.hooks.verdict import Verdict
+from turnflow.runtime.scratch import Workspace
+from turnflow.runtime.scratch.kinds import is_within
+
+
+@frozen
+class Relocation:
+    workspace: Workspace
+    recorded_cwd: str
+
+    def stdin(self, stdin: dict[str, Any]) -> dict[str, Any]:
+        """No path that a hook would follow leads into the project in which the session was recorded."""
+        if not self.workspace.root:
+            return stdin
+        moved = dict(stdin)
+        for name in ("cwd", "workspace_cwd") & stdin.keys():
+            path = self._in_project(stdin[name])
+            moved[name] = path if path and os.path.isdir(path) else str(self.workspace.cwd)
+        if "tool_input" in stdin:
+            # After a tool, hooks act on its files. Before it they judge paths, and /etc must look like /etc.
+            move = self._anywhere if "tool_response" in stdin else self._if_the_users
+            tool = {"Bash": "exec_command"}.get(stdin["tool_name"], stdin["tool_name"])
+            moved["tool_input"] = with_paths(tool, stdin["tool_input"], move)
+        return moved
+
+    def verdict(self, verdict: Verdict) -> Verdict:
+        """A rewrite is about the recorded project. All else is about the user's hooks."""
+        if not self.workspace.root:
+            return verdict
+        restored, fault = self.workspace.restored, verdict.fault
+        return evolve(
+            verdict,
+            reason=verdict.reason and restored(verdict.reason),
+            stop_reason=verdict.stop_reason and restored(verdict.stop_reason),
+            fault=fault and evolve(fault, subject=fault.subject and restored(fault.subject)),
+            rewrite=map_texts(verdict.rewrite, self._as_recorded),
+        )
+
+    def _in_project(self, path: str) -> str | None:
+        recorded = self.recorded_cwd.rstrip("/")
+        is_inside = recorded and is_within(path, recorded) and "/../" not in f"{path}/"
+        return f"{self.workspace.cwd}{path.removeprefix(recorded)}" if is_inside else None
+
+    def _if_the_users(self, path: str) -> str:
+        return self._in_project(path) or self.workspace.relocated(path)
+
+    def _anywhere(self, path: str) -> str:
+        return self._in_project(path) or self.workspace.root + os.path.normpath(path)
+
+    def _as_recorded(self, text: str) -> str:
+        return self.workspace.restored(text.replace(str(self.workspace.cwd), self.recorded_cwd))
