@@ -1,29 +1,58 @@
 """The logs in rollouts/examples open and replay on every commit, and their scenarios still make them."""
 
+import hashlib
 import json
+import re
 import shutil
-from collections import Counter
 
+import orjson
 import pytest
 
 from tests.support import ROOT
 from turnflow import Replay, why
+from turnflow.lifecycle.events import HookExited
+from turnflow.log.codec import to_fields
 
 EXAMPLES = sorted(path.parent for path in (ROOT / "rollouts/examples").glob("*/log.jsonl"))
 
 
-def event_counts(log):
+DIFFERS_BETWEEN_RUNS = re.compile(
+    r'[0-9a-f]{8}-[-0-9a-f]{27}|"(duration_ms|rules|format)":\d+|"/[^"]*"|(?<=:)/[^"]*/hooks.json'
+)
+
+
+def replayed_events(log):
     replay = Replay(log)
-    counts = Counter(type(record.event).__name__ for record in replay)
+    events = [record.event for record in replay]
     assert replay.ok and replay.decided and not replay.problems
-    return counts
+    return events
+
+
+def comparable(events):
+    """Hooks that run together may exit in any order, so their raw results are left to the verdicts."""
+    kept = (event for event in events if not isinstance(event, HookExited))
+    texts = (
+        orjson.dumps(
+            {"type": type(event).__name__, **to_fields(event), "key_order": None}, option=orjson.OPT_SORT_KEYS
+        ).decode()
+        for event in kept
+    )
+    return [DIFFERS_BETWEEN_RUNS.sub("", text) for text in texts]
+
+
+def test_the_released_logs_are_frozen():
+    digest = hashlib.sha256(b"".join((example / "log.jsonl").read_bytes() for example in EXAMPLES))
+    assert digest.hexdigest() == "8066cc215da0bb1c2a8558ba57bfcfa92781102039b302b6e49f9c27a0598b4d"
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
-def test_the_log_replays_and_its_scenario_makes_the_same_events(example, cli, tmp_path):
+def test_the_log_verifies_event_for_event_and_its_scenario_makes_it_again(example, cli, tmp_path):
+    released = replayed_events(example / "log.jsonl")
+    lines = (example / "log.jsonl").read_bytes().splitlines()
+    assert [type(event).__name__ for event in released] == [json.loads(line)["type"] for line in lines]
     folder = shutil.copytree(example, tmp_path / "example")
     cli("run", "scenario.json", "--hooks", "hooks.json", "--log", "again.jsonl", cwd=folder)
-    assert event_counts(folder / "again.jsonl") == event_counts(example / "log.jsonl")
+    assert comparable(replayed_events(folder / "again.jsonl")) == comparable(released)
     assert why(example / "log.jsonl").turns
 
 
