@@ -10,14 +10,14 @@ import pytest
 
 from tests.support import ROOT
 from turnflow import Replay, why
-from turnflow.lifecycle.events import HookExited
+from turnflow.lifecycle.events import HookCompleted, HookExited
 from turnflow.log.codec import to_fields
 
 EXAMPLES = sorted(path.parent for path in (ROOT / "rollouts/examples").glob("*/log.jsonl"))
 
 
 DIFFERS_BETWEEN_RUNS = re.compile(
-    r'[0-9a-f]{8}-[-0-9a-f]{27}|"(duration_ms|rules|format)":\d+|"/[^"]*"|(?<=:)/[^"]*/hooks.json'
+    r'[0-9a-f]{8}-[-0-9a-f]{27}|"(duration_ms|rules|format|run|input|seq)":\d+|"/[^"]*"|(?<=:)/[^"]*/hooks.json'
 )
 
 
@@ -29,15 +29,13 @@ def replayed_events(log):
 
 
 def comparable(events):
-    """Hooks that run together may exit in any order, so their raw results are left to the verdicts."""
-    kept = (event for event in events if not isinstance(event, HookExited))
-    texts = (
-        orjson.dumps(
-            {"type": type(event).__name__, **to_fields(event), "key_order": None}, option=orjson.OPT_SORT_KEYS
-        ).decode()
-        for event in kept
-    )
-    return [DIFFERS_BETWEEN_RUNS.sub("", text) for text in texts]
+    """Hooks may end in another order, which also moves the seqs. Their verdicts are compared in any order."""
+    texts = {False: [], True: []}
+    for event in events:
+        fields = {"type": type(event).__name__, **to_fields(event), "key_order": None}
+        text = DIFFERS_BETWEEN_RUNS.sub("", orjson.dumps(fields, option=orjson.OPT_SORT_KEYS).decode())
+        texts[isinstance(event, HookExited | HookCompleted)].append(text)
+    return texts[False], sorted(texts[True])
 
 
 def test_the_released_logs_are_frozen():

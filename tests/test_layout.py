@@ -4,11 +4,15 @@ import ast
 import re
 import subprocess
 import sys
+import tomllib
+from collections import Counter
+from itertools import chain
 
 import pytest
 
 import turnflow
 from tests.support import ROOT
+from turnflow.hosts import MOMENT_OF
 
 LAYERS = re.findall(
     r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.MULTILINE
@@ -48,11 +52,67 @@ def test_imports_point_down(layer):
     assert [(file, target) for file, target in ours if target not in allowed] == []
 
 
-@pytest.mark.parametrize("layer", ["lifecycle", "hooks"])
+@pytest.mark.parametrize("layer", ["hosts", "lifecycle", "hooks"])
 def test_the_core_is_pure(layer):
     assert [
         (file, name) for file, name in imports_of(layer) if name[0] in IMPURE or name[1:2] == ["places"]
     ] == []
+
+
+def sources(*without):
+    for path in (ROOT / "turnflow").rglob("*.py"):
+        if path.relative_to(ROOT / "turnflow").parts[0] not in without:
+            yield str(path.relative_to(ROOT)), ast.parse(path.read_bytes())
+
+
+def test_the_core_imports_no_host():
+    assert [
+        file for layer in ("lifecycle", "hooks") for file, name in imports_of(layer) if "hosts" in name
+    ] == []
+
+
+def test_hook_events_are_named_only_by_hosts_and_sources():
+    """`Stop` and `Interrupt` are also English words, which a sentence may hold."""
+    unmistakable = re.compile("|".join(rf"\b{event}\b" for event in MOMENT_OF if not event.istitle()))
+    found = []
+    for file, tree in sources("hosts", "sources"):
+        docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+        texts = (n.value for n in ast.walk(tree) if isinstance(n, ast.Constant) and n not in docstrings)
+        found += [(file, text) for text in texts if text in MOMENT_OF or unmistakable.search(str(text))]
+    assert found == []
+
+
+def test_no_view_asks_which_program_wrote_a_file():
+    """It may look the program up in `KINDS`, or print it."""
+    asking = []
+    for file, tree in sources("sources", "lifecycle"):
+        for node in ast.walk(tree):
+            compares = isinstance(node, ast.Compare | ast.MatchValue) and ".program" in ast.unparse(node)
+            if compares or (isinstance(node, ast.Constant) and node.value == "claude-code"):
+                asking.append((file, node.lineno))
+    assert asking == []
+
+
+def test_the_runtime_reaches_the_rules_only_through_step():
+    inner = {"rules", "decide", "points"}
+    assert [
+        (file, name) for file, name in imports_of("runtime") if name[1:2] == ["lifecycle"] and inner & {*name}
+    ] == []
+
+
+def test_no_two_public_classes_share_a_name():
+    names = Counter(
+        node.name for _, tree in sources() for node in tree.body if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
+
+
+def test_every_import_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = [*project["dependencies"], *chain(*project["optional-dependencies"].values())]
+    declared = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in listed}
+    imported = {name[0] for layer in LAYERS for _, name in imports_of(layer)}
+    assert imported - declared - sys.stdlib_module_names == set()
 
 
 def test_each_public_name_exists():

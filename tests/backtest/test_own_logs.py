@@ -7,8 +7,8 @@ from tests.support import hook_set, one_turn, shell
 from turnflow import events as e
 from turnflow import run
 from turnflow.analysis.backtest import backtest
-from turnflow.hooks.protocol import EVENTS
 from turnflow.hooks.verdict import Fault, Verdict
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.log.line import FORMAT_VERSION
 from turnflow.log.writer import LogWriter
 

@@ -19,8 +19,8 @@ from tests.backtest.sessions import (
 from tests.support import hook_set
 from turnflow import why
 from turnflow.analysis.backtest import backtest
-from turnflow.hooks.patch import parse_patch
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts.codex.patch import parse_patch
 
 
 def picked(stdins, *names):

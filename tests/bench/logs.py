@@ -4,8 +4,8 @@ import random
 
 from tests.support import hook_set
 from turnflow import Call, Usage, events
-from turnflow.lifecycle.decide import RULES_VERSION, advance
-from turnflow.lifecycle.state import State
+from turnflow.hosts import new_state
+from turnflow.lifecycle.step import RULES_VERSION, step
 from turnflow.log.line import FORMAT_VERSION
 from turnflow.log.writer import LogWriter
 
@@ -15,7 +15,7 @@ _WORDS = ["the", "test", "fails", "in", "parser.py", "line", "42", "expected", "
 
 def write_log(path, length, seed=0):
     """Turns of about ten steps, mostly tool calls, with three hooks that now and then block."""
-    draw, state, log = random.Random(seed), State(), LogWriter.create(path)
+    draw, state, log = random.Random(seed), new_state(), LogWriter.create(path)
 
     def text(words):
         return " ".join(draw.choices(_WORDS, k=int(draw.lognormvariate(0, 1) * words) + 1))
@@ -40,7 +40,7 @@ def write_log(path, length, seed=0):
 
     def feed(input):
         while input:
-            records = log.append(list(advance(state, input)))
+            records = log.append(step(state, input).events)
             input = answer(records[-1].event)
 
     feed(events.LogStarted(format=FORMAT_VERSION, rules=RULES_VERSION, origin="agent"))

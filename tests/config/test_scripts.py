@@ -39,6 +39,7 @@ def scripts(layout, command):
         ("~/a.sh; sh $HOME/b.sh; sh '~/c.sh'", "/home/u/a.sh /home/u/b.sh sub/~/c.sh"),
         ('sh "${NOPE:-${ALSO:-$HOME/.codex}}/a.sh"; sh ${SET:-/x}/b.sh', "/home/u/.codex/a.sh /set/b.sh"),
         ("sh ${PLUGIN_ROOT}/a.sh; sh $CLAUDE_PLUGIN_ROOT/b.sh", "/plugin/a.sh /plugin/b.sh"),
+        ("true && false 2>&1 | sh a.sh", "sub/a.sh?"),
         ("A=x; B=y; sh $A/$B/c.sh", "sub/x/y/c.sh"),
         ("cd .. && ./a.sh", "a.sh"),
         ("(cd ..; sh a.sh); sh b.sh", "a.sh? sub/b.sh?"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle.events import EVENT_TYPES
 from turnflow.lifecycle.machines import DECIDED
 from turnflow.runtime.scenario import Scenario

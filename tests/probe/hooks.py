@@ -207,7 +207,7 @@ FAULTY = {
     ),
     "stop: of a subagent": Faulty("stop-loop", "subagent", [Hook("SubagentStop", BLOCK, matcher="^review")]),
     "stop: its script is missing": Faulty(
-        "broken-hook", "never ends", [Hook("Stop", f"{RUNNERS['py']} missing.py")]
+        "broken-hook", "loops for ever", [Hook("Stop", f"{RUNNERS['py']} missing.py")]
     ),
     "stop: fails closed on a null message": Faulty(
         "broken-hook",

@@ -11,12 +11,13 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from tests.properties.oracles import hooks, turns, views
 from tests.properties.seeded import SEEDED
 from turnflow.errors import IllegalMoveError
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hosts import MOMENT_OF, new_state
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.invariants import INVARIANTS, Checker
 from turnflow.lifecycle.machines import SessionPhase, TurnPhase
-from turnflow.lifecycle.state import State
+from turnflow.lifecycle.work import AskModel, RunHook, RunTool, Wait
 from turnflow.log.codec import as_logged
 from turnflow.log.replay import decide_again
 from turnflow.testing.actors import World
@@ -53,8 +54,9 @@ class Lifecycle(RuleBasedStateMachine):
         handlers = tuple(handler for handler in opening.handlers if handler.event in self.hooked)
         self.world = World(attrs.evolve(opening, handlers=handlers), text)
         self.simulator = self.world.simulator
-        self.checker = Checker(INVARIANTS)
-        self.checked = 0
+        self.checker = Checker(INVARIANTS, MOMENT_OF)
+        self.checked = self.followed = 0
+        self.under_way = {}
 
     @rule(work=work_rolls())
     def wait(self, work):
@@ -115,6 +117,20 @@ class Lifecycle(RuleBasedStateMachine):
         working = {work.agent for work in self.simulator.pending if getattr(work, "mode", "sync") == "sync"}
         assert working == self.simulator.state.busy.keys()
 
+    @invariant()
+    def batches_add_up_to_what_is_pending(self):
+        """A runtime that follows the batches has just the work under way that the state waits for."""
+        for batch in self.simulator.batches[self.followed :]:
+            answered = [work.id for work in self.under_way.values() if ends(batch.events[0], work)]
+            assert len(answered) <= 1
+            self.under_way |= {work.id: work for work in batch.start}
+            for work_id in {*answered, *batch.cancel}:
+                del self.under_way[work_id]
+            acts = any(isinstance(work, RunTool) for work in batch.start)
+            assert batch.must_sync or not (acts or isinstance(batch.events[-1], e.TurnEnded))
+        self.followed = len(self.simulator.batches)
+        assert tuple(self.under_way.values()) == self.simulator.pending
+
     def teardown(self):
         if not hasattr(self, "world"):
             return
@@ -135,15 +151,25 @@ class Lifecycle(RuleBasedStateMachine):
         events = [record.event for record in simulator.records]
         for oracle in ORACLES:
             oracle(events)
-        views.hooks_read_the_facts(events, simulator.stdins)
+        started = [work for batch in simulator.batches for work in batch.start]
+        views.hooks_read_the_facts(events, {w.run: w.stdin for w in started if isinstance(w, RunHook)})
         assert_replays(simulator)
         inputs = sum(record.cause is None for record in simulator.records)
         self.totals.update(sessions=1, inputs=inputs, events=len(events))
 
 
+def ends(input, work):
+    if isinstance(work, RunHook):
+        return getattr(input, "run", None) == work.run
+    if isinstance(work, AskModel):
+        return (input.agent, getattr(input, "request", None)) == (work.agent, work.request)
+    call = getattr(work.then, "call", None) if isinstance(work, Wait) else work.call.id
+    return call is not None and (input.agent, getattr(input, "call", None)) == (work.agent, call)
+
+
 def assert_replays(simulator):
     """Through the codec, deciding again gives the same events and state, as does `evolve` alone."""
-    batches, decided, evolved = [], State(), State()
+    batches, decided, evolved = [], new_state(), new_state()
     for record in simulator.records:
         if record.cause is None:
             batches.append([])

@@ -18,8 +18,8 @@ from turnflow.analysis.why import why
 from turnflow.config.discovery import discover, load_hooks
 from turnflow.errors import TurnflowError
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.output import interpret
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hosts.codex.answers import interpret
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.log.codec import as_logged
 from turnflow.render.timeline import Timeline

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from turnflow.analysis.invariants import check_invariants
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle import invariants
-from turnflow.lifecycle.invariants import INVARIANTS, Evidence, Invariant, Violation, check_invariants, on
+from turnflow.lifecycle.invariants import INVARIANTS, Evidence, Invariant, Violation, on
 from turnflow.lifecycle.values import Block, Cause, Settings
 
 LOG = e.LogStarted(format=1, rules=1, origin="agent")
@@ -208,5 +209,6 @@ def test_invariants_share_no_code_with_the_rules():
     imports = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     names = {f"{node.module}.{alias.name}" for node in imports for alias in node.names}
     allowed = ("turnflow.errors", "turnflow.lifecycle.events", "turnflow.lifecycle.invariants")
+    allowed += ("turnflow.hooks.moments", "turnflow.hooks.event_rules.HookEvent")
 
     assert [name for name in names if name.startswith("turnflow") and not name.startswith(allowed)] == []

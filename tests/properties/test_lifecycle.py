@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from tests.properties.machine import run_lifecycle
 from tests.properties.oracles.turns import calls_run_on_authority
 from tests.properties.seeded import examples
+from turnflow.analysis.invariants import check_invariants
 from turnflow.errors import IllegalMoveError
+from turnflow.hosts import new_state
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.decide import advance
 from turnflow.lifecycle.evolve import evolve
-from turnflow.lifecycle.invariants import check_invariants
 from turnflow.lifecycle.machines import DECIDED, OPEN_CALL, SessionPhase, TurnPhase
-from turnflow.lifecycle.state import State
+from turnflow.lifecycle.step import step
 from turnflow.testing.strategies import sessions
 
 # Rare moves need luck. These tests go on with further seeds until they have seen all, so that they
@@ -87,7 +87,10 @@ def must_be_refused(state, input):
 
 
 def copy_of(state):
-    return deepcopy(state, {id(shared): shared for shared in (DECIDED, state.opening, state.declared)})
+    return deepcopy(
+        state,
+        {id(shared): shared for shared in (DECIDED, state.hosts, state.host, state.opening, state.declared)},
+    )
 
 
 def try_every_input(state, events, agent):
@@ -95,10 +98,10 @@ def try_every_input(state, events, agent):
     for input in inputs_for(state, agent):
         if must_be_refused(state, input):
             with pytest.raises(IllegalMoveError):
-                list(advance(trial, input))
+                step(trial, input)
             assert trial == state
             continue
-        batch = list(advance(trial, input))
+        batch = step(trial, input).events
         if batch == [e.ArrivedLate(input=input)]:
             trial.seq -= 1
             assert trial == state
@@ -112,7 +115,7 @@ def test_every_input_has_an_answer_in_every_phase():
     tried = set()
 
     def explore(records):
-        state, events = State(), []
+        state, events = new_state(), []
         for record in [*records, None]:
             if record is None or record.cause is None:
                 for agent in [*state.agents.values(), None]:

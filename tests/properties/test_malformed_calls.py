@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from tests.properties.seeded import SEEDED
 from tests.support import hook_set
 from turnflow import Call
+from turnflow.analysis.invariants import check_invariants
+from turnflow.hosts import CODEX
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import History, ToolOutput
-from turnflow.lifecycle.invariants import check_invariants
 from turnflow.testing.actors import World
 from turnflow.testing.strategies import json_values, texts
 
@@ -60,7 +61,7 @@ def test_every_call_gets_a_result_and_the_turn_ends(made, rewrite):
 
     assert not simulator.state.busy
     assert check_invariants(simulator.records) == []
-    history = History()
+    history = History(CODEX)
     for record in simulator.records:
         if record.event.agent is None:
             history.apply(record.event)

@@ -36,7 +36,7 @@ def guard_ignored(tmp_path):
         e.HookExited(run=10, exit_code=2, stderr="no"),
     ]
     batches = [[record.event for record in simulator.records]]
-    batches += [[record.event for record in simulator.feed(input)] for input in inputs]
+    batches += [list(simulator.feed(input).events) for input in inputs]
     batches[-1][2:] = [e.PolicyAsked(call="\x1b[2J")]
     batches.append([e.PolicyAnswered(call="\x1b[2J", ruling="allowed"), e.ToolStarted(call="\x1b[2J")])
     return write_log(tmp_path / "log.jsonl", batches)

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from tests.properties.oracles.views import SOMETIMES_SENT
 from tests.properties.seeded import SEEDED, examples
 from turnflow.errors import InputError
-from turnflow.hooks.protocol import EVENTS
-from turnflow.hooks.tools import is_well_formed
+from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts.codex.tools import is_well_formed
 from turnflow.lifecycle.invariants import INVARIANTS
 from turnflow.testing.strategies import hook_inputs, hook_outputs, tool_calls
 

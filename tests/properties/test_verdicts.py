@@ -5,9 +5,9 @@ from hypothesis import given, settings
 
 from tests.properties.seeded import SEEDED
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.output import failed, interpret
-from turnflow.hooks.protocol import EVENTS
 from turnflow.hooks.verdict import Fault
+from turnflow.hosts.codex.answers import failed, interpret
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.testing.answers import OUTPUTS
 from turnflow.testing.strategies import texts
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, seed, settings
 
 from tests.properties.seeded import SEEDED
+from turnflow.analysis.invariants import check_invariants
 from turnflow.analysis.why import explain, why
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.ids import transcript_name
-from turnflow.lifecycle.invariants import check_invariants
 from turnflow.runtime.views import Views
 from turnflow.sources import open_session
 from turnflow.testing.strategies import sessions

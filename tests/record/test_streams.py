@@ -60,7 +60,7 @@ def test_a_stop_loop_a_block_an_interrupt_a_subagent_and_a_resume(record, name):
         ("sh hooks/check.sh", 2)
     ]
     lines = events_in(main)
-    assert isinstance(lines[loop.continuations[1].causes[0].seq - 1], e.StopBlocked)
+    assert isinstance(lines[loop.continuations[1].causes[0].line - 1], e.StopBlocked)
     assert [call.name for call in events_in(main, e.ToolCalled)][:3] == [
         "exec_command",
         "Bash",

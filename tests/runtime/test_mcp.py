@@ -10,6 +10,10 @@ import pytest
 
 from tests.support import is_gone, of_type, one_turn, write_json
 from turnflow import events, run
+from turnflow.config.hookset import HookSet
+from turnflow.config.servers import McpServer
+from turnflow.errors import InputError
+from turnflow.hooks.handler import Handler, McpTarget
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
 JUDGE = {"tool": "judge", "input": {"text": "${last_assistant_message}", "active": "${stop_hook_active}"}}
@@ -84,3 +88,11 @@ def test_the_sdk_is_not_imported_for_a_call_that_is_not_executed(configure, tmp_
     scenario = one_turn({"call": "mcp__policy__judge"}, "done")
     code = f"import sys, turnflow; turnflow.run({scenario!r}); sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0
+
+
+def test_without_the_extra_a_session_that_needs_it_does_not_start(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    guard = Handler(id="h", event="PreToolUse", mcp=McpTarget(server="s", tool="t", input={}))
+    hooks = HookSet(handlers=(guard,), mcp_servers={"s": McpServer(name="s", command="true")})
+    with pytest.raises(InputError, match="needs turnflow's mcp extra"):
+        run(one_turn("done"), hooks=hooks, cwd=tmp_path)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.properties.seeded import SEEDED
-from turnflow.hooks.patch import PatchError
+from turnflow.hosts.codex.patch import PatchError
 from turnflow.runtime.patching import apply_patch
 
 

@@ -152,7 +152,7 @@ def test_fork_is_known_by_rows_older_than_its_first_prompt(tmp_path):
 def test_input_includes_the_cache(tmp_path):
     reply = c.reply(1)
     reply["message"]["usage"] |= {"cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
-    assert events(save(tmp_path, c.user(), reply), e.ModelResponded)[0].usage == Usage(321, 20, 0)
+    assert events(save(tmp_path, c.user(), reply), e.ModelResponded)[0].usage == Usage(321, 20, 0, 300)
 
 
 def test_steer_from_the_queue_is_marked_inferred(tmp_path):

@@ -56,12 +56,11 @@ def test_endings(tmp_path, output, ending):
         ("Output:\nhi", None),
     ],
 )
-def test_detail_gives_the_tools_own_output(tmp_path, output, exit_code):
+def test_a_result_is_the_tools_own_output(tmp_path, output, exit_code):
     path = save(tmp_path, x.opening(), x.call(), x.output(output=output))
     assert events(path, e.ToolReturned, detail=True) == [
         e.ToolReturned(call="c1", output="Output:\nhi", exit_code=exit_code)
     ]
-    assert events(path, e.ToolReturned) == []
 
 
 def test_rewrite_of_a_direct_call(tmp_path):
@@ -84,7 +83,12 @@ def test_rewrite_of_a_direct_call(tmp_path):
         ("tools.a({cmd: `ls ${dir}`}); tools.b()", [("a", None), ("b", {})]),
         ('tools.a({cmd: await tools.b("x")})', [("a", None), ("b", "x")]),
         ('// tools.a()\n/* tools.b() */ text("tools.c()")', []),
-        ('tools.a({cmd: "never closed', [("a", None)]),
+        (
+            """s.split(/['"`]/); tools.a("x"); s.match(/tools.b(c)/); tools["c"](-1.5)""",
+            [("a", "x"), ("c", -1.5)],
+        ),
+        ("text(`${await tools.a({n: null})}`)", [("a", {"n": None})]),
+        ('tools.a({cmd: "never closed', []),
     ],
 )
 def test_calls_in_a_script(script, calls):

@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 
 from tests.bench.inputs import KINDS, write_session
 from tests.sources.rows import Claude, Codex, events, line, problems, records, save, turns
+from tests.support import ROOT
+from turnflow import replay, why
+from turnflow.analysis.invariants import check_invariants
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.log import blocks
@@ -235,3 +238,41 @@ def test_any_order_and_shape_of_rows_gives_whole_turns(tmp_path_factory, rows, d
         holder[key] = data.draw(st.sampled_from([None, 7, 1.5, True, "", "x", [], [None], {}]))
     path = save(tmp_path_factory.getbasetemp(), rows[0], [line(row) for row in drawn])
     assert len(turns(path)) == len(events(path, e.TurnEnded, detail=True))
+
+
+def test_an_illegal_move_is_named_and_excuses_no_broken_invariant(tmp_path):
+    script = x.item("custom_tool_call", call_id="s", name="exec", input="tools.a()")
+    # The script's inner call is told under an id that a direct call still holds.
+    rows = (
+        x.opening(),
+        script,
+        x.call(call="s/1"),
+        x.output(call="s", output="Script completed"),
+        x.complete(),
+    )
+    replayed = replay(save(tmp_path, *rows))
+    assert "out of order: ToolCalled cannot come while the tool call is proposed" in replayed.problems[0][1]
+    gap = e.Gap(code="out_of_order")
+    unanswered = [e.TurnStarted(turn_id="t"), e.ToolCalled(call="c", name="a"), gap, e.TurnCompleted()]
+    assert [violation.name for violation in check_invariants(unanswered)] == ["call-ends-once"]
+
+
+@pytest.mark.parametrize("wrong", [None, 5, "x", [], [5], {"a": []}], ids=repr)
+@pytest.mark.parametrize("name", ["codex-0.177.4/stop-loop", "claude-2.1.358/stop-block-3-with-tools"])
+def test_no_field_of_the_wrong_type_ends_in_a_traceback(tmp_path, name, wrong):
+    folder = ROOT / "rollouts/recorded" / name
+    path = next(path for path in sorted(folder.glob("*.jsonl")) if "stdin" not in path.name)
+    rows = [json.loads(line) for line in path.read_bytes().splitlines()][:25]
+
+    def mutants(value, depth):
+        yield wrong
+        if depth and isinstance(value, dict):
+            yield from (
+                {**value, key: changed} for key in value for changed in mutants(value[key], depth - 1)
+            )
+        elif depth and isinstance(value, list) and value:
+            yield from ([changed] for changed in mutants(value[0], depth - 1))
+
+    changed = [mutant for row in rows for mutant in mutants({**row, "uuid": None, "ordinal": None}, 4)]
+    (tmp_path / "s.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in [*rows, *changed]))
+    assert why(tmp_path / "s.jsonl").problem_count > 0

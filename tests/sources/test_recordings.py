@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.sources.rows import Claude, Codex, events, records, save
-from turnflow.hooks.tools import call_facts
+from turnflow.hosts.codex.tools import call_facts
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle import machines
 from turnflow.sources import open_session
@@ -112,6 +112,8 @@ def test_every_short_cut_is_made(tmp_path):
     made |= moves_in(
         save(tmp_path, c.user(), c.call(1), c.system("stop_hook_summary"), b"x\n", c.call(1, "b"))
     )
+    script = x.item("custom_tool_call", call_id="c1", name="exec", input="tools.a()")
+    made |= moves_in(save(tmp_path, x.opening(), script, x.output(output="Script completed")))
     for path in FILES:
         made |= moves_in(path, detail=True)
     short_cuts = (*machines.SEEN_SESSION, *machines.SEEN_TURN, *machines.SEEN_CALL)

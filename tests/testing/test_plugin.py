@@ -211,3 +211,13 @@ def test_the_manuals_examples_pass(tmp_path):
         (tmp_path / f"test_example_{number}.py").write_text(example, encoding="utf-8")
     ran = run_pytest(tmp_path, "")
     assert ran.returncode == 0, ran.stdout
+
+
+def test_a_call_ran_even_if_the_turn_is_interrupted_during_the_hooks_after_it(turnflow):
+    step = {
+        "prompt": "go",
+        "model": [bash("ls"), {"say": "ok"}],
+        "interrupt": {"on_file": "made-by-the-hook"},
+    }
+    result = turnflow.play({"steps": [step]}, hooks={"PostToolUse": "touch made-by-the-hook; sleep 60"})
+    assert (result.ran, result.status) == (["ls"], "interrupted")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.why.stories import STEP_TOKENS, Rollout, play, recorded, told
 from turnflow.analysis.why import why
+from turnflow.analysis.why.calls import is_poll
 
 ANSWERS = [{"say": "done", "tokens": 100}] * 40
 
@@ -233,3 +234,9 @@ def test_a_subagents_loop_is_its_own(tmp_path):
     assert "stop_hook" not in turn.costs.by_cause
     assert child.model_steps == 9
     assert "a subagent ran away: a SubagentStop hook blocked 8 times" in told(explanation.path)
+
+
+@pytest.mark.parametrize("quote", "'\"`")
+def test_a_script_that_sleeps_is_a_poll_however_it_is_quoted(quote):
+    assert is_poll("exec", f"await tools.exec_command({{cmd: {quote}sleep 30{quote}}})")
+    assert not is_poll("exec", f"await tools.exec_command({{cmd: {quote}echo sleep 30{quote}}})")

@@ -1,21 +1,22 @@
 """Goes through a session file event by event, and checks all that the file allows."""
 
 import os
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
+from turnflow.hosts import HOSTS, MOMENT_OF, new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
-from turnflow.lifecycle.history import History
+from turnflow.lifecycle.history import Histories
 from turnflow.lifecycle.invariants import INVARIANTS, Checker, Violation
 from turnflow.lifecycle.machines import OBSERVED, SessionPhase
-from turnflow.lifecycle.state import State
 from turnflow.log.replay import DivergenceError, decide_again
 from turnflow.sources import SessionFile, open_session
+from turnflow.sources.kinds import KINDS
 
 
 class Replay:
@@ -27,10 +28,11 @@ class Replay:
         """`detail` keeps tool output and each agent's history, which a verdict alone does not need."""
         self.path = Path(path)
         self.until = until
-        self.state = State()
-        self.histories: defaultdict[str | None, History] = defaultdict(History)
+        self.state = new_state()
+        self.histories = Histories(HOSTS)
         """What each agent's model sees. Only a log that is decided again has them."""
-        self.program = "turnflow"
+        self.program: e.Program = "turnflow"
+        self.kind = KINDS[self.program]
         self.decided = False
         """Whether the file holds raw inputs, so that they were decided again."""
         self.rules: int | None = None
@@ -43,7 +45,7 @@ class Replay:
         self.unknown_types: Counter[str] = Counter()
         self._detail = detail
         self._read_whole = False
-        self._checker = Checker(INVARIANTS)
+        self._checker = Checker(INVARIANTS, MOMENT_OF)
 
     @property
     def ok(self) -> bool:
@@ -57,25 +59,25 @@ class Replay:
     @property
     def violations(self) -> list[Violation]:
         """The invariants that one of our logs breaks."""
-        return self._checker.violations if self.program == "turnflow" else []
+        return self._checker.violations if self.kind.is_log else []
 
     @property
     def notes(self) -> list[Violation]:
         """Those that another program's file breaks. It has its own rules, so they are only oddities."""
-        return [] if self.program == "turnflow" else self._checker.violations
+        return [] if self.kind.is_log else self._checker.violations
 
     @property
     def unfinished(self) -> bool:
         """A log of ours that has no closing event."""
         closed = self.state.phase is SessionPhase.CLOSED
-        return self.program == "turnflow" and self._read_whole and not closed
+        return self.kind.is_log and self._read_whole and not closed
 
     def __iter__(self) -> Iterator[e.Record]:
         if self.events:
             raise InputError(f"{self.path}: this replay has run already")
         try:
             with open_session(self.path, detail=self._detail) as session:
-                self.program = session.program
+                self.program, self.kind = session.program, session.kind
                 try:
                     yield from self._follow(session)
                 finally:
@@ -86,7 +88,7 @@ class Replay:
             self.failure = failure
 
     def _follow(self, session: SessionFile) -> Iterator[e.Record]:
-        self.decided = session.log is not None and session.origin != "recording"
+        self.decided = session.holds_inputs
         if session.log is None:
             records = self._observe(self._checked([record] for record in session))
         else:
@@ -102,7 +104,7 @@ class Replay:
             elif type(event) is e.LogStarted:
                 self.rules = event.rules
             if keeps_history:
-                self.histories[event.agent].apply(event)
+                self.histories.apply(event)
             yield record
             if seq == until and session.log:
                 return
@@ -129,7 +131,7 @@ class Replay:
             raise
 
     def _observe(self, batches: Iterable[list[e.Record]]) -> Iterator[e.Record]:
-        self.state = State(machines=OBSERVED)
+        self.state = new_state(OBSERVED)
         for record in chain.from_iterable(batches):
             if self.until is None or record.seq <= self.until:
                 try:

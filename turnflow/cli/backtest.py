@@ -36,12 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     require_posix()
-    from turnflow.analysis.backtest import Plan
+    from turnflow.analysis.backtest import BacktestPlan
     from turnflow.render.backtest import backtest_json, render_backtest
     from turnflow.render.progress import progress_bar
 
     stop_in_order_on_signals()
-    plan = Plan(args.hooks, args.paths, event=args.event, in_place=args.in_place)
+    plan = BacktestPlan(args.hooks, args.paths, event=args.event, in_place=args.in_place)
     for warning in plan.hooks.warnings:
         warn(warning)
     if plan.handlers:

@@ -4,7 +4,8 @@ import argparse
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from types import GeneratorType
 
 from turnflow.errors import InputError
 from turnflow.render.text import safe
@@ -40,11 +41,27 @@ def refuse_folder(path: str | None) -> None:
 
 
 def print_json(value: object) -> None:
+    """A generator in it is printed as a list, item by item, so that a long one is never held whole."""
     import orjson
+
+    def pieces(value: object) -> Iterator[bytes]:
+        if isinstance(value, GeneratorType):
+            brackets, members = b"[]", ((b"", item) for item in value)
+        elif isinstance(value, dict) and GeneratorType in map(type, value.values()):
+            brackets, members = b"{}", ((orjson.dumps(key) + b":", item) for key, item in value.items())
+        else:
+            yield orjson.dumps(value, option=indent)
+            return
+        yield brackets[:1]
+        for number, (label, item) in enumerate(members):
+            yield b"," + label if number else label
+            yield from pieces(item)
+        yield brackets[1:]
 
     indent = orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0
     sys.stdout.flush()
-    sys.stdout.buffer.write(orjson.dumps(value, option=indent | orjson.OPT_APPEND_NEWLINE))
+    sys.stdout.buffer.writelines(pieces(value))
+    sys.stdout.buffer.write(b"\n")
 
 
 def print_lines(lines: Iterable[str]) -> None:

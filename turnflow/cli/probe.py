@@ -9,7 +9,6 @@ from turnflow.cli.running import (
     add_in_place_option,
     ask_to_run,
     require_posix,
-    run_until_stopped,
     stop_in_order_on_signals,
 )
 
@@ -41,6 +40,7 @@ def execute(args: argparse.Namespace) -> int:
     require_posix()
     from turnflow.render.progress import progress_bar
     from turnflow.render.text import plural
+    from turnflow.runtime.blocking import run_blocking
     from turnflow.testing.probe import Search, hooks_to_probe
     from turnflow.testing.probe.render import render_probe
 
@@ -53,7 +53,7 @@ def execute(args: argparse.Namespace) -> int:
     search = Search(hooks, seed=args.seed, budget=args.budget, out=args.out, in_place=args.in_place)
     ask_to_run(hooks.handlers, search.venue, yes=args.yes)
     with progress_bar("Probing") as on_progress:
-        report = run_until_stopped(lambda: search.run(on_progress), search.stop)
+        report = run_blocking(lambda: search.run(on_progress), search.stop)
     if args.json:
         print_json(report.to_json())
     else:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnflow.cli.common import add_json_option, print_json, print_lines, seconds, warn
-from turnflow.cli.running import require_posix, run_until_stopped, stop_in_order_on_signals
+from turnflow.cli.running import require_posix, stop_in_order_on_signals
 from turnflow.render.text import safe
 
 if TYPE_CHECKING:
@@ -82,6 +82,7 @@ def execute(args: argparse.Namespace) -> int:
 def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
     from turnflow.render.summary import summarize
     from turnflow.render.timeline import Timeline
+    from turnflow.runtime.blocking import run_blocking
     from turnflow.runtime.player import Player
 
     timeline = Timeline()
@@ -107,7 +108,7 @@ def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
     )
     for warning in () if args.json else player.session.hooks.warnings:
         warn(warning)
-    played = run_until_stopped(player.play, player.stop)
+    played = run_blocking(player.play, player.stop)
     if failed_writes:
         raise failed_writes[0]
     if args.json:

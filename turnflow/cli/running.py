@@ -4,8 +4,8 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from turnflow.cli.common import confirm
 from turnflow.errors import InputError
@@ -14,8 +14,6 @@ from turnflow.render.text import plural, safe
 if TYPE_CHECKING:
     from turnflow.hooks.handler import Handler
     from turnflow.runtime.scratch import Venue
-
-T = TypeVar("T")
 
 
 def require_posix() -> None:
@@ -28,18 +26,6 @@ def stop_in_order_on_signals() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-
-
-def run_until_stopped(work: Callable[[], Awaitable[T]], stop: Callable[[], object]) -> T:
-    """Ctrl-C, a kill or a closed terminal calls `stop`, so that `work` can end its hooks and its log."""
-    import asyncio
-
-    async def run() -> T:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, stop)
-        return await work()
-
-    return asyncio.run(run())
 
 
 def add_in_place_option(parser: argparse.ArgumentParser) -> None:

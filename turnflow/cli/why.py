@@ -5,9 +5,18 @@ import argparse
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, positive, print_lines, refuse_folder, warn, warn_of_damage
+from turnflow.cli.common import (
+    add_json_option,
+    positive,
+    print_json,
+    print_lines,
+    refuse_folder,
+    warn,
+    warn_of_damage,
+)
 
 if TYPE_CHECKING:
     from turnflow.analysis.why import Explanation
@@ -33,9 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from contextlib import closing
 
-    from turnflow.analysis.why.listeners import Choice, JsonSpool
+    from turnflow.analysis.why.listeners import Choice, JsonChoice
     from turnflow.render.why import choose_turn, render_why
 
     refuse_folder(args.file)
@@ -43,14 +51,13 @@ def execute(args: argparse.Namespace) -> int:
         explanation = _read(args, Choice(args.turn, every=args.all))
         print_lines([*([""] if args.follow else []), *render_why(explanation, args.turn, args.all)])
         return 0
-    with closing(JsonSpool(args.turn, every=args.all)) as spool:
-        explanation = _read(args, spool)
+    with closing(JsonChoice(args.turn, every=args.all)) as choice:
+        explanation = _read(args, choice)
         if args.turn:
             choose_turn(explanation, args.turn)
         if explanation.found_as_newest:
             warn(f"the newest session is {explanation.path}")
-        sys.stdout.flush()
-        spool.write(explanation, sys.stdout.buffer)
+        print_json({"turns": choice.turns(), **explanation.summary_json()})
     return 0
 
 

@@ -9,9 +9,11 @@ from attrs import field, frozen
 from turnflow.config.documents import ShapeError
 from turnflow.config.lines import Place
 from turnflow.config.shapes import COUNT, FLAG, LIST, TABLE, TEXT, Kind, one_of, record
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
-from turnflow.hooks.matcher import matcher_problem
-from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts.codex.matcher import matcher_problem
 
 _MCP_CONTEXT_LIMIT = 10_000
 _ANYTHING = Kind("anything", lambda _: True)
@@ -83,7 +85,7 @@ class Declaration:
 
     @property
     def is_async(self) -> bool:
-        return self.declared_async and self.event != "SessionEnd"
+        return self.declared_async and EVENTS[self.event].moment is not Moment.SESSION_END
 
     @property
     def fails_closed(self) -> bool:
@@ -174,8 +176,8 @@ def _refusal(handler: Declaration) -> tuple[str, str] | None:
         return 'an async hook cannot block, so it takes no onFailure: "block"', "Remove one of the two."
     if handler.command is not None:
         return None if handler.command.strip() else ("its command is blank", "Give it a command.")
-    if event == "SessionEnd":
-        return "MCP servers are closed before SessionEnd", 'Rewrite it as a "command" hook.'
+    if EVENTS[event].moment is Moment.SESSION_END:
+        return f"MCP servers are closed before {event}", 'Rewrite it as a "command" hook.'
     if not (written["server"].strip() and written["tool"].strip()):
         return "its server or its tool is blank", "Name both."
     return None

@@ -17,7 +17,7 @@ from turnflow.config.hookset import HookSet, ListedHook
 from turnflow.config.layers import SYSTEM, Config, load_config
 from turnflow.config.plugins import Plugin, installed_plugins, plugin_around, plugin_servers
 from turnflow.config.servers import McpServer, admitted, read_servers
-from turnflow.config.standing import judged
+from turnflow.config.standing import with_standing
 from turnflow.config.writing import replace_file
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler, McpTarget, Withheld, hook_id
@@ -51,7 +51,7 @@ def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
     files = hook_files(config)
     loaded = [file for file in files if not file.skipped]
     states = config.states
-    listed = [judged(hook, states.get(hook.key, {}), config) for hook in _listed(loaded)]
+    listed = [with_standing(hook, states.get(hook.key, {}), config) for hook in _listed(loaded)]
     handlers, withheld = [], []
     for hook in listed:
         handler = hook.definition

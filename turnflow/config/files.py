@@ -14,7 +14,8 @@ from turnflow.config.documents import ConfigError, Document, ShapeError, is_file
 from turnflow.config.layers import Config, Layer, Source
 from turnflow.config.lines import Place
 from turnflow.config.plugins import Plugin, installed_plugins
-from turnflow.hooks.protocol import EVENTS, spelled
+from turnflow.hooks.event_rules import spelled
+from turnflow.hosts.codex.events import EVENTS
 
 Skip = Literal[
     "feature-off",

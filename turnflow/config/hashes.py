@@ -10,8 +10,8 @@ from typing import Any
 
 from turnflow.config.declarations import Declaration
 from turnflow.config.documents import Number
+from turnflow.hooks.event_rules import spelled
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
-from turnflow.hooks.protocol import spelled
 
 ABSENT = "absent"
 """The digest of a script that is not there, or cannot be read."""

@@ -9,7 +9,17 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from turnflow.config.shell import DOUBT, HERE, UNKNOWN, UNSET, Shell, Step, UnreadableError, joined, plain
+from turnflow.config.shell import (
+    DOUBT,
+    HERE,
+    UNKNOWN,
+    UNSET,
+    Shell,
+    SimpleCommand,
+    UnreadableError,
+    joined,
+    plain,
+)
 from turnflow.hooks.handler import Handler
 
 _MAX_COMMAND = 2**17
@@ -138,13 +148,15 @@ def _in_line(shell: Shell) -> list[Named]:
     return [*reversed(found), *(evolve(named, certain=False, decides=False) for named in inner)]
 
 
-def _emptied(step: Step) -> Iterator[Named]:
+def _emptied(step: SimpleCommand) -> Iterator[Named]:
     for word in () if step.words[0] in ("[", "[[", "test", "echo", "printf") else step.words[1:]:
         if (unset := tuple(UNSET.findall(word))) and not re.search(f"[ {UNKNOWN}{DOUBT}{HERE}]", word):
             yield Named(kind="argument", path=plain(word), unset=unset)
 
 
-def _in_step(shell: Shell, step: Step, words: list[str], launcher: str | None = None) -> Iterator[Named]:
+def _in_step(
+    shell: Shell, step: SimpleCommand, words: list[str], launcher: str | None = None
+) -> Iterator[Named]:
     while words and (name := _family(words[0])) in _PREFIXES:
         option, words = _operands(words[1:], _PREFIXES[name])
         words = [] if option else words[name == "timeout" :]
@@ -177,7 +189,7 @@ def _in_step(shell: Shell, step: Step, words: list[str], launcher: str | None = 
         yield from _launched(shell, step, name, arguments)
 
 
-def _interpreted(shell: Shell, step: Step, name: str, arguments: list[str]) -> Iterator[Named]:
+def _interpreted(shell: Shell, step: SimpleCommand, name: str, arguments: list[str]) -> Iterator[Named]:
     option, operands = _operands(arguments, _INTERPRETERS[name])
     if not operands or {"-", "-s"} & set(arguments[: -len(operands)]):
         return
@@ -200,7 +212,7 @@ def _interpreted(shell: Shell, step: Step, name: str, arguments: list[str]) -> I
         yield from _scripts_among(shell, step, _IMPORT.findall(first))
 
 
-def _launched(shell: Shell, step: Step, name: str, arguments: list[str]) -> Iterator[Named]:
+def _launched(shell: Shell, step: SimpleCommand, name: str, arguments: list[str]) -> Iterator[Named]:
     syntax = _LAUNCHERS[name]
     option, operands = _operands(arguments, syntax)
     if operands and operands[0] in syntax.verbs:
@@ -224,7 +236,9 @@ def _operands(arguments: list[str], syntax: _Syntax) -> tuple[str | None, list[s
     return None, arguments[at:]
 
 
-def _script(shell: Shell, step: Step, word: str, runner: str | None, *, certain: bool) -> Iterator[Named]:
+def _script(
+    shell: Shell, step: SimpleCommand, word: str, runner: str | None, *, certain: bool
+) -> Iterator[Named]:
     marked = joined(step.folder, word)
     if UNKNOWN in marked or "://" in word or not plain(word):
         return
@@ -241,7 +255,7 @@ def _script(shell: Shell, step: Step, word: str, runner: str | None, *, certain:
     )
 
 
-def _scripts_among(shell: Shell, step: Step, words: list[str]) -> Iterator[Named]:
+def _scripts_among(shell: Shell, step: SimpleCommand, words: list[str]) -> Iterator[Named]:
     """Words that may be scripts, such as those given to a wrapper. Only their suffix says so."""
     for word in words:
         if plain(word).endswith(SCRIPT_SUFFIXES) and not word.startswith("-"):

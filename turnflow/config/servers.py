@@ -8,7 +8,7 @@ from attrs import field, frozen
 from turnflow.config.documents import ShapeError
 from turnflow.config.lines import Place
 from turnflow.config.shapes import COUNT, FLAG, LIST, TABLE, TEXT, TEXTS, Kind, record
-from turnflow.hooks.matcher import matches
+from turnflow.hosts.codex.matcher import matches
 
 _SECONDS = Kind(
     "a number of seconds",

@@ -7,9 +7,13 @@ variables, concatenation and a nested `sh -c`.
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
+import tree_sitter_bash
 from attrs import define, field
+from tree_sitter import Language, Node, Parser
 
 from turnflow.config.projects import checkout_root
 
@@ -25,17 +29,11 @@ UNSET = re.compile("\ue003(\\w+)\ue004")
 _MAX_COMMANDS = 2000
 _MAX_NESTING = 20
 _MAX_WORD = 2**14
-_SPACE = re.compile(r"(?:[ \t]|\\\n|#[^\n]*)*+")
-_OPERATOR = re.compile(r"&&|\|\||;;|[;|\n()]|&(?!>)")
-_REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|[<>]&|>[>|]|&>>?|[<>])[ \t]*")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=")
-_NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]")
-_BRACED = re.compile(r"\{(\w+)(:?[-=?]|(?=\}))")
-_WORD_END = " \t\n;&|()<>"
-_OPENERS = ("if", "while", "until", "for", "case", "{")
-_CLOSERS = ("fi", "done", "esac", "}")
+_TERMINATORS = (";", "&", ";;", ")", "&&", "||", "|")
 _MAKERS = ("mkdir", "cp", "mv", "ln", "install", "chmod", "tee", "touch", "curl", "wget")
-_FILLERS = ("then", "do", "else", "elif", "!")
+_BARE_VARIABLE = re.compile(r"(?<![\\$])\$([A-Za-z_]\w*)", re.ASCII)
+_ESCAPE_OR_GLOB = re.compile(r"\\(.)|[*?]", re.DOTALL)
+_ESCAPE_IN_QUOTES = re.compile(r'\\([$`"\\\n])')
 
 
 class UnreadableError(Exception):
@@ -43,7 +41,7 @@ class UnreadableError(Exception):
 
 
 @define
-class Step:
+class SimpleCommand:
     words: list[str]
     folder: str
     variables: Mapping[str, str]
@@ -64,64 +62,125 @@ class Shell:
     nesting: int = 0
     fuel: Iterator[int] = field(factory=lambda: iter(range(_MAX_COMMANDS)))
     """Shared with nested shells, as a line can feed itself to them without end."""
-    steps: list[Step] = field(factory=list)
-    substituted: list[Step] = field(factory=list)
+    steps: list[SimpleCommand] = field(factory=list)
+    substituted: list[SimpleCommand] = field(factory=list)
     """The steps inside `$(...)`."""
     made: set[str] = field(factory=set)
     """Paths that the line itself may create or change."""
     hides_stderr: bool = False
     """Whether some part of the line redirects its stderr."""
-    _at: int = 0
-    _heredoc: str | None = None
-    _blocks: int = 0
-    _outer_folders: list[str] = field(factory=list)
     _may_have_left: bool = False
     """Whether the line may have ended by now, or have been changed in ways that we do not follow."""
 
     def nested(self, text: str, variables: Mapping[str, str], folder: str) -> "Shell":
         return Shell(text, self.cwd, variables, self.is_unset, folder, self.nesting + 1, self.fuel)
 
-    def read(self, closing: str = "") -> None:
-        """Fill `steps`, up to the end of the text or to `closing`."""
-        before = ";"
-        conditional = False  # whether an earlier command of this `a && b || c` may keep this one from running
-        succeeded = True  # whether the last command is known to succeed
-        while True:
-            words, assigned, operator = self._simple_command()
-            words = self._past_keywords(words)
-            conditional = before in ("&&", "||", "|") and (conditional or (before == "&&" and not succeeded))
-            never_runs = before == "||" and succeeded and not self._blocks
-            if not never_runs:
-                conditional |= before == "||"
-                sure = not (conditional or self._blocks or self._outer_folders)
-                succeeded = self._take_effect(words, assigned, sure=sure)
-                if words and (words[0] == "cd" or not succeeded):
-                    self._add_step(words, assigned, operator, sure=sure)
-            if operator == "(":
-                self._outer_folders.append(self.folder)
-                self._may_have_left = True
-            elif operator == ")" and self._outer_folders:
-                self.folder = self._outer_folders.pop()
-            elif operator == closing:
-                return
-            elif not operator:
-                raise UnreadableError
-            if words or assigned or operator != "\n":  # a list goes on over a line break
-                before = operator
+    def read(self) -> None:
+        """Fill `steps`."""
+        # The grammar cuts a word such as $A/$B/c in two, and reads ${A}/${B}/c rightly.
+        root = (
+            _parser()
+            .parse(_BARE_VARIABLE.sub(r"${\1}", self.text).encode(errors="surrogateescape"))
+            .root_node
+        )
+        if root.has_error:
+            raise UnreadableError
+        self._sequence(root, "", sure=True)
 
-    def _past_keywords(self, words: list[str]) -> list[str]:
-        while words and words[0] in (*_OPENERS, *_CLOSERS, *_FILLERS):
-            keyword = words.pop(0)
-            self._blocks += (keyword in _OPENERS) - (keyword in _CLOSERS)
-            if keyword in ("for", "case"):
-                self.variables = {**self.variables, **dict.fromkeys(words[:1], UNKNOWN)}
-                return []
+    def _sequence(self, node: Node, then: str, *, sure: bool) -> None:
+        """The statements within `node`. `then` follows the last, unless an operator of its own does."""
+        children = [child for child in node.children if child.type != "comment"]
+        for child, after in pairwise([*children, None]):
+            if child and child.is_named:
+                operator = then if after is None else after.type if after.type in _TERMINATORS else "\n"
+                self._statement(child, operator, sure=sure)
+                # The grammar reads `a && b 2>&1 | c` as if the whole list were piped.
+                body = child.child_by_field_name("body") if node.type == "pipeline" else None
+                sure &= body is None or body.type != "list"
+
+    def _statement(self, node: Node, then: str, *, sure: bool) -> bool:
+        """Returns whether it is known to succeed."""
+        if self.nesting > _MAX_NESTING or next(self.fuel, None) is None:
+            raise UnreadableError
+        match node.type:
+            case "list":
+                left, operator, right = (child for child in node.children if child.type != "comment")
+                succeeded = self._statement(left, operator.type, sure=sure)
+                if operator.type == "||":
+                    return (succeeded and sure) or self._statement(right, then, sure=False)
+                return self._statement(right, then, sure=sure and succeeded) and succeeded
+            case "redirected_statement":
+                return self._redirected(node, then, sure=sure)
+            case "command" | "declaration_command" | "variable_assignment" | "variable_assignments":
+                return self._command(node, then, [], sure=sure)
+            case "pipeline" | "negated_command":
+                self._sequence(node, then, sure=sure)
+            case "subshell":
+                outer, self._may_have_left = self.folder, True
+                self._sequence(node, then, sure=False)
+                self.folder = outer
+            case "test_command" | "unset_command":
+                for inner in _substitutions_in(node):
+                    self._output(inner)
+                self._add_step(["["], {}, then, sure=sure)
+            case "command_substitution":
+                self._output(node)
+            case _:
+                if variable := node.child_by_field_name("variable"):
+                    self.variables = {**self.variables, _text(variable): UNKNOWN}
+                self._may_have_left |= node.type == "function_definition"
+                self._sequence(node, then, sure=False)
+        return False
+
+    def _redirected(self, node: Node, then: str, *, sure: bool) -> bool:
+        body, words = node.child_by_field_name("body"), self._redirect(node)
+        # The rest of the line, as in `<<EOF | python3 a.py`, hangs from the document's node.
+        documents = [child for child in node.children if child.type == "heredoc_redirect"]
+        piped = [child for document in documents for child in document.children if child.type == "pipeline"]
+        listed = [child for document in documents for child in document.children_by_field_name("right")]
+        own_then = "|" if piped else "&&" if listed else then
+        if body and body.type == "command":
+            succeeded = self._command(body, own_then, words, sure=sure)
+        else:
+            succeeded = body is not None and self._statement(body, own_then, sure=sure)
+        for statement in (*piped, *listed):
+            succeeded = self._statement(statement, then, sure=sure and not listed)
+        return succeeded
+
+    def _command(self, node: Node, then: str, more_words: list[str], *, sure: bool) -> bool:
+        words, assigned = self._redirect(node), {}
+        for child in [node] if node.type == "variable_assignment" else node.children:
+            if child.type == "variable_assignment":
+                value = child.child_by_field_name("value")
+                assigned[_text(child.children[0])] = self._word(value) if value else ""
+            elif not child.type.endswith("_redirect"):
+                word = self._word(child) if child.is_named else child.type
+                # An empty word without quotes vanishes, and a bare `cd` goes home.
+                goes_home = words == ["cd"] and child.type.endswith("expansion") and not plain(word)
+                words.append(word + self.variables.get("HOME", UNKNOWN) if goes_home else word)
+        words += more_words
+        succeeded = self._take_effect(words, assigned, sure=sure)
+        if words and (words[0] == "cd" or not succeeded):
+            self._add_step(words, assigned, then, sure=sure)
+        return succeeded
+
+    def _redirect(self, node: Node) -> list[str]:
+        """Notes what `node` redirects. Returns the command's words that stand after a target."""
+        words: list[str] = []
+        for redirect in node.children:
+            if redirect.type == "file_redirect":
+                target, *more = [*map(self._word, redirect.children_by_field_name("destination"))] or [""]
+                words += more
+                if any(">" in child.type for child in redirect.children):
+                    self.made.add(self.path(target))
+                self.hides_stderr |= _text(redirect).startswith(("2>", "&>"))
+            elif redirect.type == "heredoc_redirect":
+                words += self._redirect(redirect)
         return words
 
-    def _add_step(self, words: list[str], assigned: dict[str, str], operator: str, *, sure: bool) -> None:
-        # Before "(", the word is the name of a function that is being defined.
-        certain = sure and not self._may_have_left and operator != "("
-        self.steps.append(Step(words, self.folder, {**self.variables, **assigned}, certain, operator))
+    def _add_step(self, words: list[str], assigned: dict[str, str], then: str, *, sure: bool) -> None:
+        certain = sure and not self._may_have_left
+        self.steps.append(SimpleCommand(words, self.folder, {**self.variables, **assigned}, certain, then))
         self._may_have_left |= words[0] in ("exit", "exec", "eval", ".", "source")
         if words[0] in _MAKERS:
             self.made |= {self.path(word) for word in words[1:]}
@@ -133,9 +192,7 @@ class Shell:
             target = next((word for word in words[1:] if word != "--"), self.variables.get("HOME", UNKNOWN))
             self.folder = joined(self.folder, target) + doubt
             return UNKNOWN not in self.folder and os.path.isdir(self.path(self.folder))
-        if words[:1] in (["export"], ["local"], ["readonly"]):
-            assigned = dict(word.split("=", 1) for word in words[1:] if _ASSIGNMENT.match(word))
-        elif words:
+        if words and words[0] not in ("export", "local", "readonly"):
             return words[0] == "set"
         variables = dict(self.variables)
         for name, value in assigned.items():
@@ -148,88 +205,67 @@ class Shell:
     def path(self, word: str) -> str:
         return os.path.normpath(plain(joined(self.folder, word)).replace(HERE, str(self.cwd)))
 
-    def _simple_command(self) -> tuple[list[str], dict[str, str], str]:
-        if self.nesting > _MAX_NESTING or next(self.fuel, None) is None:
-            raise UnreadableError
-        words: list[str] = []
-        assigned: dict[str, str] = {}
-        while self._take(_SPACE) and self._at < len(self.text):
-            if operator := self._take(_OPERATOR):
-                if operator[0] == "\n" and self._heredoc:
-                    end = re.compile(rf".*?^\t*{re.escape(self._heredoc)}$|.*", re.DOTALL | re.MULTILINE)
-                    self._take(end)
-                    self._heredoc = None
-                return words, assigned, operator[0]
-            if redirection := self._take(_REDIRECTION):
-                target = self._word(_WORD_END)
-                if ">" in redirection[0]:
-                    self.made.add(self.path(target))
-                self.hides_stderr |= redirection[0].startswith(("2>", "&>"))
-                if redirection[0].strip() in ("<<", "<<-"):
-                    self._heredoc = target
-            elif (not words or words[-1] in (*_OPENERS, *_FILLERS)) and (name := self._take(_ASSIGNMENT)):
-                assigned[name[1]] = self._word(_WORD_END)
-            else:
-                is_bare = self.text[self._at] == "$"
-                word = self._word(_WORD_END)
-                # An empty word without quotes vanishes, and a bare `cd` goes home.
-                goes_home = words == ["cd"] and is_bare and not plain(word)
-                words.append(word + self.variables.get("HOME", UNKNOWN) if goes_home else word)
-        return words, assigned, ""
+    def _word(self, node: Node, *, quoted: bool = False, is_start: bool = True) -> str:
+        text = _text(node)
+        match node.type:
+            case "word" | "number" if not quoted:
+                home, slash, rest = text.partition("/")
+                if is_start and home.startswith("~"):
+                    text = slash + rest
+                    home = self.variables.get("HOME", UNKNOWN) if home == "~" else UNKNOWN
+                else:
+                    home = ""
+                word = home + _ESCAPE_OR_GLOB.sub(lambda found: (found[1] or UNKNOWN).strip("\n"), text)
+            case "word" | "number" | "string_content" | "$":
+                word = _ESCAPE_IN_QUOTES.sub(lambda found: found[1].strip("\n"), text)
+            case "raw_string":
+                word = text[1:-1]
+            case "string":
+                word = "".join(self._quoted_parts(node))
+            case "concatenation" | "command_name":
+                parts = enumerate(node.children)
+                word = "".join(
+                    self._word(part, quoted=quoted, is_start=is_start and not at) for at, part in parts
+                )
+            case "simple_expansion" | "expansion" | "command_substitution":
+                value = (
+                    self._output(node) if node.type == "command_substitution" else self._expand(node, quoted)
+                )
+                word = value if quoted or " " not in value else value + DOUBT
+            case _:
+                word = UNKNOWN
+        return word if len(word) < _MAX_WORD else UNKNOWN
 
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.match(self.text, self._at)
-        self._at = found.end() if found else self._at
-        return found
+    def _quoted_parts(self, string: Node) -> Iterator[str]:
+        """The grammar leaves white space between the parts of a string, or puts it at the start of one."""
+        source = string.text or b""
+        for before, part in pairwise(string.children):
+            gap = source[before.end_byte - string.start_byte : part.start_byte - string.start_byte].decode()
+            text = _text(part)
+            yield gap if part.type == "string_content" else gap + text[: len(text) - len(text.lstrip())]
+            yield "" if part.type == '"' else self._word(part, quoted=True)
 
-    def _word(self, ends: str, *, quoted: bool = False) -> str:
-        parts = []
-        if not quoted and self.text.startswith("~", self._at):
-            self._at += 1
-            is_own = self.text[self._at : self._at + 1] in f"/{ends}"
-            parts.append(self.variables.get("HOME", UNKNOWN) if is_own else UNKNOWN)
-        while self._at < len(self.text) and (char := self.text[self._at]) not in ends:
-            self._at += 1
-            if char == "\\":
-                escaped = self.text[self._at : self._at + 1]
-                self._at += 1
-                parts.append("" if escaped == "\n" else "\\" * (quoted and escaped not in '$`"\\') + escaped)
-            elif char == "'" and not quoted:
-                parts.append(self._up_to("'"))
-            elif char == '"':
-                parts.append(self._word('"', quoted=True))
-                self._up_to('"')
-            elif char in "$`":
-                value = self._dollar(quoted) if char == "$" else self._output(self._up_to("`"), 0, "")
-                parts.append(value if quoted or " " not in value else value + DOUBT)
-            else:
-                parts.append(UNKNOWN if char in "*?" and not quoted else char)
-        return "".join(parts) if sum(map(len, parts)) < _MAX_WORD else UNKNOWN
-
-    def _up_to(self, closing: str) -> str:
-        start, end = self._at, self.text.find(closing, self._at)
-        if end < 0:
-            raise UnreadableError
-        self._at = end + 1
-        return self.text[start:end]
-
-    def _dollar(self, quoted: bool) -> str:
-        if self.text.startswith("(", self._at):
-            return self._output(self.text, self._at + 1, ")")
-        if name := self._take(_NAME):
-            return self._value(name[0])
-        if not self.text.startswith("{", self._at):
-            return "$" if quoted else UNKNOWN
-        braced = self._take(_BRACED)
-        fallback = self._word("}", quoted=quoted)
-        self._up_to("}")
-        if braced is None:
+    def _expand(self, node: Node, quoted: bool) -> str:
+        variable, *rest = [child for child in node.children[1:] if child.type != "}"] or [node]
+        operator = rest[0].type if rest else ""
+        if not variable.type.endswith("variable_name") or operator not in (
+            "",
+            "-",
+            "=",
+            "?",
+            ":-",
+            ":=",
+            ":?",
+        ):
             return UNKNOWN
-        name_, operator = braced.groups()
-        if not operator.endswith(("-", "=")) or plain(self.variables.get(name_, "")):
-            return self._value(name_)
+        name = _text(variable)
+        fallback = "".join(
+            self._word(part, quoted=quoted, is_start=not at) for at, part in enumerate(rest[1:])
+        )
+        if not operator.endswith(("-", "=")) or plain(self.variables.get(name, "")):
+            return self._value(name)
         if operator.endswith("="):
-            self.variables = {**self.variables, name_: fallback}
+            self.variables = {**self.variables, name: fallback}
         return fallback
 
     def _value(self, name: str) -> str:
@@ -237,12 +273,10 @@ class Shell:
             return self.folder
         return self.variables.get(name, f"\ue003{name}\ue004" if self.is_unset(name) else UNKNOWN)
 
-    def _output(self, text: str, start: int, closing: str) -> str:
+    def _output(self, substitution: Node) -> str:
         """What a command substitution prints, for the few commands that name folders."""
-        inner = self.nested(text, self.variables, self.folder)
-        inner._at = start
-        inner.read(closing)
-        self._at = inner._at if closing else self._at
+        inner = self.nested("", self.variables, self.folder)
+        inner._sequence(substitution, "", sure=True)
         self.substituted += (*inner.substituted, *inner.steps)
         for step in inner.steps:
             printed = inner._printed(step.words)
@@ -265,6 +299,20 @@ class Shell:
                     root = checkout_root(Path(self.path(folder)))
                     return None if root is None else str(root)
         return UNKNOWN
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="surrogateescape")
+
+
+def _substitutions_in(node: Node) -> Iterator[Node]:
+    for child in node.named_children:
+        yield from [child] if child.type == "command_substitution" else _substitutions_in(child)
 
 
 def plain(word: str) -> str:

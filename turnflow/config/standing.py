@@ -12,7 +12,7 @@ from turnflow.config.plugins import Plugin
 from turnflow.hooks.handler import Pin
 
 
-def judged(hook: ListedHook, state: Mapping[str, Any], config: Config) -> ListedHook:
+def with_standing(hook: ListedHook, state: Mapping[str, Any], config: Config) -> ListedHook:
     """`hook` as its entry of `hooks.state` and its pins leave it."""
     if hook.file.is_managed:
         return evolve(hook, codex_trust="managed")

@@ -17,7 +17,7 @@ from turnflow.errors import InputError
 @frozen
 class Approval:
     hook: ListedHook
-    """As it stood before."""
+    """The hook as it stood before its approval."""
     scripts: Mapping[str, str]
     """The digest of each script that is pinned."""
 

@@ -1,33 +1,43 @@
-"""Folds the verdicts of the hooks that ran together into one effect."""
+"""The ways in which the verdicts of hooks that ran together fold into one effect. A host picks among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
-from turnflow.hooks.names import STOP_EVENTS
-from turnflow.hooks.protocol import HookEvent
 from turnflow.hooks.verdict import Verdict
 
 Effect = Literal["none", "block", "stop", "rewrite", "allow", "feedback"]
 
+Fold = Callable[[Sequence[Verdict], Sequence[int]], tuple[Effect, list[int]]]
+"""From the verdicts in configured order, and the order in which each ended, to the effect and the indexes of
+the verdicts that bring it about."""
 
-def fold(
-    event: HookEvent, verdicts: Sequence[Verdict], finished: Sequence[float]
-) -> tuple[Effect, list[int]]:
-    """The effect, and the indexes of the verdicts that bring it about.
 
-    `verdicts` are in configured order. `finished` says when each ended, which only rewrites depend on.
-    """
-    objectors = [index for index, verdict in enumerate(verdicts) if verdict.status in ("blocked", "stopped")]
-    if objectors:
-        if event == "PostToolUse":
-            return "feedback", objectors
-        if event in STOP_EVENTS:
-            stoppers = [index for index in objectors if verdicts[index].status == "stopped"]
-            return ("stop", stoppers[:1]) if stoppers else ("block", objectors)
-        blocks = event in ("PreToolUse", "PermissionRequest", "UserPromptSubmit")
-        return "block" if blocks else "stop", objectors[:1]
+def first_objection_blocks(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
+    """Without an objection, the rewrite that ended last wins, and else the first allow."""
+    if objectors := _objectors(verdicts):
+        return "block", objectors[:1]
     if rewriters := [index for index, verdict in enumerate(verdicts) if verdict.rewrite is not None]:
         return "rewrite", [max(rewriters, key=finished.__getitem__)]
-    if allowers := [index for index, verdict in enumerate(verdicts) if verdict.allows]:
-        return "allow", allowers[:1]
-    return "none", []
+    allowers = [index for index, verdict in enumerate(verdicts) if verdict.allows]
+    return ("allow", allowers[:1]) if allowers else ("none", [])
+
+
+def first_objection_stops(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
+    objectors = _objectors(verdicts)
+    return ("stop", objectors[:1]) if objectors else ("none", [])
+
+
+def objections_are_feedback(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
+    objectors = _objectors(verdicts)
+    return ("feedback", objectors) if objectors else ("none", [])
+
+
+def a_stop_beats_blocks(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
+    objectors = _objectors(verdicts)
+    if stoppers := [index for index in objectors if verdicts[index].status == "stopped"]:
+        return "stop", stoppers[:1]
+    return ("block", objectors) if objectors else ("none", [])
+
+
+def _objectors(verdicts: Sequence[Verdict]) -> list[int]:
+    return [index for index, verdict in enumerate(verdicts) if verdict.status in ("blocked", "stopped")]

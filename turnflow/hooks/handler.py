@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from attrs import frozen
 
-from turnflow.hooks.protocol import EVENTS, HookEvent, spelled
+from turnflow.hooks.event_rules import HookEvent, spelled
 
 DEFAULT_TEXT_LIMIT = 2500
 """Tokens of hook text that the model sees before the rest spills to a file."""
@@ -83,11 +83,3 @@ class Withheld:
 def hook_id(event: HookEvent, order: int, path: str) -> str:
     """Codex's name for a hook, as in `stop:0:/home/user/.codex/hooks.json`."""
     return f"{spelled(event, '-')}:{order}:{path}"
-
-
-def split_hook_id(text: str) -> tuple[HookEvent, int, str] | None:
-    """The event, the place in the list of hooks and the file; None if `text` is no such id."""
-    name, _, rest = text.partition(":")
-    order, _, path = rest.partition(":")
-    event = next((event for event in EVENTS if spelled(event, "-") == name), None)
-    return (event, int(order), path) if event and order.isdecimal() and len(order) < 10 else None

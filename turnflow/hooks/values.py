@@ -53,3 +53,8 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list | tuple):
         return [map_texts(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
+
+
+def count_tokens(text: str) -> int:
+    """An estimate: one token for each four bytes."""
+    return -(-(len(text) if text.isascii() else len(text.encode())) // 4)

@@ -4,23 +4,19 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from turnflow.errors import IllegalMoveError
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.moments import COMPACTIONS, Moment
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import CallPhase, RunPhase, TurnPhase
 from turnflow.lifecycle.rules import calls, dispatch, ending, session, subagents, turn
-from turnflow.lifecycle.rules.dispatch import Events, Outcome
+from turnflow.lifecycle.rules.dispatch import Events, FoldedRuns
 from turnflow.lifecycle.state import Agent, OpenCall, State
 
-RULES_VERSION = 2
-"""Raise it whenever the same inputs can lead to other events."""
 
+def decide(state: State, input: e.Event) -> Events:
+    """The input as it is to be logged, and then the events and hook points that follow from it.
 
-def advance(state: State, input: e.Event) -> Events:
-    """Apply an input and all that follows from it: one batch of the log.
-
-    Each event is yielded right after it was applied. An input that cannot come now raises
-    IllegalMoveError and leaves the state as it was.
+    It changes nothing itself, and is lazy: apply each event with `evolve` before asking for the next. An
+    input that cannot come now raises IllegalMoveError, here or when it is applied.
     """
     if isinstance(input, e.ArrivedLate):
         input = input.input
@@ -29,26 +25,23 @@ def advance(state: State, input: e.Event) -> Events:
     if input.agent is not None:
         _check_addressee(state, input)
     if _is_late(state, input):
-        input = e.ArrivedLate(input=input)
-    evolve(state, input)
+        yield e.ArrivedLate(input=input)
+        return
     yield input
-    for event in decide(state, input):
-        evolve(state, event)
-        yield event
-
-
-def decide(state: State, input: e.Event) -> Events:
-    """The events that follow from `input`, which `state` already holds.
-
-    It changes nothing itself, and is lazy: apply each event with `evolve` before asking for the next.
-    """
-    if rule := _RULES.get(type(input)):
+    if rule := _RULES[type(input)]:
         yield from rule(state, state.agents[input.agent], input)
-        for agent in state.busy.values():
-            now = agent.turn
-            if now.waiting_calls or (len(state.agents) > 1 if now.calls else now.phase is TurnPhase.TOOLS):
-                yield from _settle_calls(state)
-                break
+        if _calls_may_move(state):
+            yield from _settle_calls(state)
+
+
+def _calls_may_move(state: State) -> bool:
+    """Most inputs free no call, and this test is much cheaper than finding that out by trying."""
+    for agent in state.busy.values():
+        now = agent.turn
+        may_end_a_wait = now.calls and len(state.agents) > 1
+        if now.waiting_calls or may_end_a_wait or (now.phase is TurnPhase.TOOLS and not now.calls):
+            return True
+    return False
 
 
 def _check_addressee(state: State, input: e.Event) -> None:
@@ -61,7 +54,11 @@ def _check_addressee(state: State, input: e.Event) -> None:
 
 
 def _settle_calls(state: State) -> Events:
-    """Move on whatever the input has freed: a call that waited its turn, a wait, a finished step."""
+    """Move on whatever the input has freed: a call that waited its turn, a wait, a finished step.
+
+    One move can free the next, in another agent too. A subagent's last call ends its step and its turn, that
+    ends its parent's wait, and that admits the call behind the wait. So this repeats until nothing moves.
+    """
     settled = -1
     while settled != state.seq:
         settled = state.seq
@@ -128,7 +125,7 @@ def _on_compaction(state: State, agent: Agent, event: e.CompactionRequested) -> 
 def _on_interrupt(state: State, agent: Agent, event: e.InterruptRequested) -> Events:
     # A summary request that is cut off lets the turn record its prompt. A compaction hook does not.
     if agent.turn.phase in (TurnPhase.COMPACTING, TurnPhase.SUMMARIZING) and not any(
-        run.due.event in ("PreCompact", "PostCompact") for run in ending.awaited_runs(state, agent)
+        state.moment_of(run) in COMPACTIONS for run in ending.awaited_runs(state, agent)
     ):
         yield from ending.cancel_work(state, agent)
         yield from turn.wind_down(state, agent, e.TurnEnding(agent=agent.id, by="user"))
@@ -148,30 +145,32 @@ def _on_hook_result(state: State, agent: Agent, event: e.HookExited | e.HookErro
         if member.result is None:
             return
     outcome = yield from dispatch.complete_group(state, group)
+    moment = state.moment_of(run)
     if due.mode == "detached":
-        if due.event == "SessionEnd":
+        if moment is Moment.SESSION_END:
             yield e.SessionClosed()
     elif due.call is None:
-        yield from _RESUME_TURN[due.event](state, agent, outcome)
+        yield from _RESUME_TURN[moment](state, agent, outcome)
     else:
-        yield from _RESUME_CALL[due.event](state, agent, agent.turn.calls[due.call], outcome)
+        yield from _RESUME_CALL[moment](state, agent, agent.turn.calls[due.call], outcome)
 
 
-_RESUME_TURN: Mapping[HookEvent, Callable[[State, Agent, Outcome], Events]] = {
-    "SessionStart": turn.after_start,
-    "SubagentStart": turn.after_start,
-    "UserPromptSubmit": turn.after_prompt_hooks,
-    "PreModelRequest": turn.send_request,
-    "PostModelRequest": turn.after_response,
-    "PreCompact": turn.after_pre_compact,
-    "PostCompact": turn.after_post_compact,
-    "Stop": turn.after_stop_hooks,
-    "SubagentStop": turn.after_stop_hooks,
+_RESUME_TURN: Mapping[Moment, Callable[[State, Agent, FoldedRuns], Events]] = {
+    Moment.SESSION_START: turn.after_start,
+    Moment.SUBAGENT_START: turn.after_start,
+    Moment.PROMPT: turn.after_prompt_hooks,
+    Moment.BEFORE_REQUEST: turn.send_request,
+    Moment.AFTER_REQUEST: turn.after_response,
+    Moment.BEFORE_COMPACTION: turn.before_summary,
+    Moment.AFTER_COMPACTION: turn.after_compaction,
+    Moment.BEFORE_STOP: turn.after_stop_hooks,
+    Moment.BEFORE_SUBAGENT_STOP: turn.after_stop_hooks,
 }
-_RESUME_CALL: Mapping[HookEvent, Callable[[State, Agent, OpenCall, Outcome], Events]] = {
-    "PreToolUse": calls.after_pre_tool_use,
-    "PermissionRequest": calls.after_permission_request,
-    "PostToolUse": calls.after_post_tool_use,
+_RESUME_CALL: Mapping[Moment, Callable[[State, Agent, OpenCall, FoldedRuns], Events]] = {
+    Moment.BEFORE_TOOL: calls.after_guards,
+    Moment.APPROVAL: calls.after_approval_hooks,
+    Moment.AFTER_TOOL: calls.after_result_hooks,
+    Moment.TOOL_FAILED: calls.after_result_hooks,
 }
 _RULES: Mapping[type[e.Event], Callable[[State, Agent, Any], Events] | None] = {
     e.LogStarted: None,

@@ -4,12 +4,13 @@ Inputs come from outside and are kept raw. All other events follow from them thr
 codes and data, never our own wording. The names and fields of these classes are the log format.
 """
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
 
 from attrs import define, field, frozen
 
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, Withheld
-from turnflow.hooks.protocol import HookEvent
 from turnflow.hooks.verdict import RunErrorCode, Verdict
 from turnflow.lifecycle.values import Answer, Block, Call, Cause, Route, Ruling, Settings, StartedBy, Usage
 
@@ -37,6 +38,9 @@ class Record:
 
 # The session
 
+HostName = Literal["codex"]
+Program = Literal["turnflow", "codex", "claude-code"]
+
 
 @frozen(kw_only=True)
 class LogStarted(Event):
@@ -61,7 +65,10 @@ class SessionOpened(Event):
     withheld: tuple[Withheld, ...] = ()
     transcript_folder: str | None = None
     spill_folder: str = ""
-    program: Literal["turnflow", "codex", "claude-code"] = "turnflow"
+    host: HostName = "codex"
+    """Whose hook rules the session follows."""
+    program: Program = "turnflow"
+    """Which program ran the session."""
     version: str | None = None
     parent: str | None = None
     """In a subagent's own file, the thread that spawned it."""
@@ -169,7 +176,7 @@ class TurnStarted(TurnEvent):
     inherited: bool = False
     """A fork copied this turn from its parent."""
     objective: str | None = None
-    """Of the goal that started it."""
+    """The objective of the goal that started the turn."""
 
 
 @frozen(kw_only=True)
@@ -263,6 +270,8 @@ class ModelResponded(TurnEvent):
     usage: Usage | None = None
     done: bool = True
     response_id: str | None = None
+    model: str | None = None
+    """The model that answered, where a file names it for each step."""
 
 
 @frozen(kw_only=True)
@@ -492,6 +501,8 @@ class ToolAborted(ToolEnded):
 
 # A hook run
 
+RunMode = Literal["sync", "async", "detached"]
+
 
 @frozen(kw_only=True)
 class HookSkipped(Event):
@@ -513,7 +524,7 @@ class HookDue(RunEvent):
 
     hook: str
     event: HookEvent
-    mode: Literal["sync", "async", "detached"] = "sync"
+    mode: RunMode = "sync"
     """A turn waits for sync runs alone. Detached ones are notifications."""
     group: int | None = None
     """The first of the runs that fold together with this one, if it is not itself the first."""
@@ -563,6 +574,15 @@ class HookCancelled(RunEvent):
     event: HookEvent
 
 
+Input = (
+    LogStarted | SessionOpened | CloseRequested | CrashNoticed
+    | PromptSubmitted | CompactionRequested | InputSteered | InterruptRequested
+    | ModelResponded | SummaryReceived | ModelFailed
+    | PolicyAnswered | ApprovalAnswered | ToolReturned
+    | HookExited | HookErrored
+)  # fmt: skip
+"""The events that come from outside."""
+
 _BASES = (Event, TurnEvent, TurnEnded, CallEvent, ToolEnded, RunEvent, HookDue)
 EVENT_TYPES: dict[str, type[Event]] = {
     name: kind
@@ -570,3 +590,15 @@ EVENT_TYPES: dict[str, type[Event]] = {
     if isinstance(kind, type) and issubclass(kind, Event) and kind not in _BASES
 }
 """Every event, by the `type` that it has in a log."""
+
+_Entry = TypeVar("_Entry")
+
+
+def by_type(table: Mapping[Any, _Entry]) -> dict[type[Event], _Entry]:
+    """An entry for each type of event. A base class stands for its subclasses, and later keys win."""
+    return {
+        kind: entry
+        for bases, entry in table.items()
+        for kind in EVENT_TYPES.values()
+        if issubclass(kind, bases)
+    }

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from turnflow.errors import IllegalMoveError
 from turnflow.hooks.handler import Handler, Withheld
-from turnflow.hooks.truncation import count_tokens
+from turnflow.hooks.values import count_tokens
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.machines import CallPhase, RunPhase
-from turnflow.lifecycle.state import Agent, OpenCall, OpenRun, Queued, State, Turn
+from turnflow.lifecycle.machines import DECIDED, CallPhase, RunPhase
+from turnflow.lifecycle.points import point_at
+from turnflow.lifecycle.state import Agent, OpenCall, OpenRun, Queued, State, TurnState
 from turnflow.lifecycle.values import Cause
 
 KEPT_PROMPT_TOKENS = 20_000
@@ -18,22 +19,39 @@ _RESULT_OVERHEAD_TOKENS = 30
 
 _Update = Callable[[State, Agent, Any], None]
 _U = TypeVar("_U", bound=_Update)
+_T = TypeVar("_T")
 _UPDATES: dict[type[e.Event], list[_Update]] = {}
 
 
 def evolve(state: State, event: e.Event) -> None:
     """Raises IllegalMoveError if `event` cannot come now."""
+    agent = state.agents.get(event.agent)
+    if agent is None:
+        raise _not_open(event, "an agent")
     state.seq += 1
     try:
-        agent = state.agents[event.agent]
         for update in _UPDATES[type(event)]:
             update(state, agent, event)
     except IllegalMoveError:
         state.seq -= 1
         raise
-    except LookupError:
-        state.seq -= 1
-        raise IllegalMoveError(f"{type(event).__name__} refers to something that is not open") from None
+
+
+def _not_open(event: e.Event, thing: str) -> IllegalMoveError:
+    return IllegalMoveError(f"{type(event).__name__} refers to {thing} that is not open")
+
+
+def _take_first(queue: deque[_T], event: e.Event) -> _T:
+    if not queue:
+        raise _not_open(event, "an input")
+    return queue.popleft()
+
+
+def _run_of(state: State, event: e.RunEvent) -> OpenRun:
+    run = state.runs.get(event.run)
+    if run is None or run.due.agent != event.agent:
+        raise _not_open(event, "a hook run")
+    return run
 
 
 def _on(*kinds: type[e.Event]) -> Callable[[_U], _U]:
@@ -60,12 +78,12 @@ def _move_session(state: State, agent: Agent, event: e.Event) -> None:
 
 @_on(e.SessionOpened)
 def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
-    state.opening = event
+    state.opening, state.host = event, state.hosts[event.host]
     state.handlers = {handler.id: handler for handler in event.handlers}
     state.declared = {}
     declared: list[Handler | Withheld] = [*event.handlers, *event.withheld]
     for hook in declared:
-        state.declared.setdefault(hook.event, []).append(hook)
+        state.declared.setdefault(state.host.events[hook.event].moment, []).append(hook)
     main = Agent(requests=agent.requests, tokens=agent.tokens, prompt_tokens=agent.prompt_tokens)
     main.start_sources.append(event.source)
     state.agents = {None: main}
@@ -106,7 +124,7 @@ def _queue_prompt(state: State, agent: Agent, event: e.PromptSubmitted | e.Input
 
 @_on(e.TurnStarted)
 def _start_turn(state: State, agent: Agent, event: e.TurnStarted) -> None:
-    turn = agent.turn = Turn(event.turn_id, event.started_by, agent.turn.phase)
+    turn = agent.turn = TurnState(event.turn_id, event.started_by, agent.turn.phase)
     state.busy[agent.id] = agent
     if event.started_by != "command":
         turn.intake, agent.inbox = agent.inbox, turn.intake
@@ -127,12 +145,12 @@ def _reopen(state: State, agent: Agent, event: e.TurnReopened) -> None:
 
 @_on(e.StartAnnounced)
 def _announce(state: State, agent: Agent, event: e.StartAnnounced) -> None:
-    agent.start_sources.popleft()
+    _take_first(agent.start_sources, event)
 
 
 @_on(e.AsyncDrained)
 def _drain(state: State, agent: Agent, event: e.AsyncDrained) -> None:
-    result = agent.async_results.popleft()
+    result = _take_first(agent.async_results, event)
     if event.queued_context is not None:
         agent.inbox.append(Queued("async_hook", state.seq, event.queued_context, result.hook))
 
@@ -143,7 +161,7 @@ def _record_input(
 ) -> None:
     agent.tokens += count_tokens(event.text)
     if event.input is not None:
-        item = agent.turn.intake.popleft()
+        item = _take_first(agent.turn.intake, event)
         text = None if item.kind == "user_input" else item.text
         hook = item.sender if item.kind == "async_hook" else None
         agent.turn.causes.append(Cause(kind=item.kind, seq=item.seq, text=text, hook=hook))
@@ -159,18 +177,18 @@ def _accept_prompt(state: State, agent: Agent, event: e.PromptAccepted) -> None:
 def _reject_prompt(state: State, agent: Agent, event: e.PromptRejected) -> None:
     agent.turn.rejection = event
     if event.input is not None:
-        agent.turn.intake.popleft()
+        _take_first(agent.turn.intake, event)
 
 
 @_on(e.InputDropped)
 def _drop_input(state: State, agent: Agent, event: e.InputDropped) -> None:
-    (agent.turn.intake or agent.inbox).popleft()
+    _take_first(agent.turn.intake or agent.inbox, event)
 
 
 @_on(e.ModelRequested, e.SummaryRequested, e.RequestCancelled)
 def _count_request(state: State, agent: Agent, event: e.ModelRequested) -> None:
     agent.requests = event.request
-    agent.turn.attempt = event.attempt
+    agent.turn.attempt, agent.turn.requested_at = event.attempt, state.seq
 
 
 @_on(e.SummaryReceived, e.ModelFailed, e.RequestCancelled)
@@ -216,7 +234,7 @@ def _block_stop(state: State, agent: Agent, event: e.StopBlocked) -> None:
 
 @_on(e.TurnEnding)
 def _begin_ending(state: State, agent: Agent, event: e.TurnEnding) -> None:
-    agent.turn.ending = event
+    agent.turn.ending, agent.turn.ending_at = event, state.seq
 
 
 @_on(e.TurnEnded)
@@ -234,7 +252,7 @@ def _move_call(state: State, agent: Agent, event: e.CallEvent) -> None:
     call = calls.get(event.call)
     phase = state.machines.call[call.phase if call else CallPhase.NEW, type(event)]
     if call:
-        call.phase = phase
+        call.phase, call.since = phase, state.seq
 
 
 @_on(e.ToolCalled)
@@ -283,7 +301,10 @@ def _begin_run(state: State, agent: Agent, event: e.HookDue) -> None:
     run = state.runs.get(event.run) or OpenRun(event)
     was_queued = run.phase is RunPhase.QUEUED
     run.phase = state.machines.run[run.phase, type(event)]
-    state.runs[event.run] = run
+    state.runs[event.run], run.since = run, state.seq
+    if not was_queued and state.machines is DECIDED and event.hook in state.handlers:
+        call = None if event.call is None else agent.turn.calls.get(event.call)
+        run.point = point_at(state, agent, state.moment_of(run), call)
     if event.mode != "async":
         state.groups.setdefault(event.group or event.run, []).append(run)
     elif isinstance(event, e.HookQueued):
@@ -296,14 +317,14 @@ def _begin_run(state: State, agent: Agent, event: e.HookDue) -> None:
 
 @_on(e.HookExited, e.HookErrored)
 def _exit_run(state: State, agent: Agent, event: e.HookExited | e.HookErrored) -> None:
-    run = state.runs[event.run]
+    run = _run_of(state, event)
     run.phase = state.machines.run[run.phase, type(event)]
-    run.result, run.finished = event, state.seq
+    run.result, run.since = event, state.seq
 
 
 @_on(e.HookCompleted, e.HookCancelled)
 def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelled) -> None:
-    run = state.runs[event.run]
+    run = _run_of(state, event)
     was_queued = run.phase is RunPhase.QUEUED
     run.phase = state.machines.run[run.phase, type(event)]
     del state.runs[event.run]

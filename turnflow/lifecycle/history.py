@@ -1,17 +1,13 @@
-"""What the model sees: a view of a decided session's events, in the words that Codex uses."""
+"""What the model sees: a view of a decided session's events, in the words of its host."""
 
 from collections.abc import Sequence
 from typing import Literal
 
-import orjson
 from attrs import define, frozen
 
-from turnflow.hooks.tools import hook_names
-from turnflow.hooks.truncation import truncate_bytes
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.host import Host, Hosts
 from turnflow.lifecycle.values import Block, Call
-
-_ERROR_BYTES = 900
 
 
 @frozen
@@ -50,7 +46,8 @@ class _Slot:
 class History:
     """One agent's history. Give it that agent's events, in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self.items: list[Item] = []
         """Compaction puts a new list here; otherwise it only grows."""
         self._slots: dict[str, _Slot] = {}
@@ -92,7 +89,7 @@ class History:
         elif isinstance(event, e.ToolEnded):
             slot = self._slot(event.call)
             # A shell call that held a patch has its inner call's result.
-            slot.output = slot.output or _output(slot, event)
+            slot.output = slot.output or output_of(self._host, slot.call, slot.returned, event)
             slot.answered = event.call in self._slots
             return self._release()
         return ()
@@ -108,47 +105,28 @@ class History:
         return ready
 
 
-def _output(slot: _Slot, end: e.ToolEnded) -> ToolOutput:
-    if isinstance(end, e.ToolFinished) and end.feedback is None and slot.returned:
-        exit_code = slot.returned.exit_code if end.call == slot.call.id else None
-        return ToolOutput(slot.call, slot.returned.output, exit_code)
-    return ToolOutput(slot.call, _words_for(slot.call, end))
+def output_of(host: Host, call: Call, returned: e.ToolReturned | None, end: e.ToolEnded) -> ToolOutput:
+    """What the model gets for `call`. The result and the ending may be those of a call made in its place."""
+    if isinstance(end, e.ToolFinished) and end.feedback is None and returned:
+        return ToolOutput(call, returned.output, returned.exit_code if end.call == call.id else None)
+    return ToolOutput(call, host.tools.result_text(call, end))
 
 
-def _words_for(call: Call, end: e.ToolEnded) -> str:
-    name = hook_names(call.name)[0]
-    match end:
-        case e.ToolFinished():
-            return end.feedback or ""
-        case e.ToolBlocked() if name in ("Bash", "apply_patch"):
-            return f"Command blocked by PreToolUse hook: {end.reason.rstrip('.')}"
-        case e.ToolBlocked():
-            return f"Tool call blocked by PreToolUse hook: {end.reason.rstrip('.')}. Tool: {name}"
-        case e.ToolDenied() if name == "Bash":
-            rejection = f"Rejected({_quoted(end.reason or f'rejected by {end.by}')})"
-            error = f"{call.name} failed: CreateProcess {{ message: {_quoted(rejection)} }}"
-            return truncate_bytes(error, _ERROR_BYTES)
-        case e.ToolDenied():
-            return end.reason or f"rejected by {end.by}"
-        case e.ToolRefused(code="unknown_tool"):
-            return f"unsupported call: {call.name}"
-        case e.ToolRefused(code="bad_arguments"):
-            return "failed to parse function arguments"
-        case e.ToolRefused(code="inexact_arguments"):
-            return (
-                "The call was not run: its arguments hold a value that cannot be passed on exactly, "
-                "such as an integer of more than 64 bits. Send that value as a string."
-            )
-        case e.ToolRefused(code="bad_patch"):
-            return "apply_patch verification failed: call apply_patch with a patch that parses"
-        case e.ToolRefused():
-            return "hook returned updatedInput without a string command"
-        case e.ToolAborted(outcome_unknown=True):
-            return (
-                "The session crashed while this call ran. Its outcome is unknown, and it was not run again."
-            )
-    return "aborted by user"
+class Histories:
+    """The history of each agent in a session. Give it all the session's events, in order."""
 
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
+        self._opening = e.SessionOpened(session_id="")
+        self._by_agent: dict[str | None, History] = {}
 
-def _quoted(text: str) -> str:
-    return orjson.dumps(text).decode()
+    def __getitem__(self, agent: str | None) -> History:
+        if agent not in self._by_agent:
+            self._by_agent[agent] = History(self._hosts[self._opening.host])
+        return self._by_agent[agent]
+
+    def apply(self, event: e.Event) -> Sequence[Item]:
+        """Returns the items that the event adds to its agent's history."""
+        if isinstance(event, e.SessionOpened):
+            self._opening = event
+        return self[event.agent].apply(event) if isinstance(event, e.TurnEvent | e.CallEvent) else ()

@@ -2,22 +2,22 @@
 
 import hashlib
 
-from turnflow.lifecycle.state import State
+from turnflow.lifecycle.events import SessionOpened
 
 
-def derived_id(state: State, *parts: object) -> str:
-    """Looks like the UUIDs that Codex uses."""
-    digits = hashlib.sha256(repr((state.opening.session_id, *parts)).encode()).hexdigest()
+def derived_id(opening: SessionOpened, *parts: object) -> str:
+    """It looks like the UUIDs that hosts use."""
+    digits = hashlib.sha256(repr((opening.session_id, *parts)).encode()).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:32]}"
 
 
-def thread_id(state: State, agent: str | None) -> str:
-    return agent or state.opening.session_id
+def thread_id(opening: SessionOpened, agent: str | None) -> str:
+    return agent or opening.session_id
 
 
-def transcript_path(state: State, agent: str | None) -> str | None:
-    folder = state.opening.transcript_folder
-    return folder and f"{folder}/{transcript_name(thread_id(state, agent))}"
+def transcript_path(opening: SessionOpened, agent: str | None) -> str | None:
+    folder = opening.transcript_folder
+    return folder and f"{folder}/{transcript_name(thread_id(opening, agent))}"
 
 
 def transcript_name(thread: str) -> str:

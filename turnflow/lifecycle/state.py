@@ -9,9 +9,11 @@ from typing import Any, Literal
 from attrs import Factory, define, field
 
 from turnflow.hooks.handler import Handler, Withheld
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.host import Host, Hosts
 from turnflow.lifecycle.machines import DECIDED, CallPhase, Machines, RunPhase, SessionPhase, TurnPhase
+from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call, Cause, Route, Ruling, StartedBy
 
 RequestOutcome = e.ModelResponded | e.SummaryReceived | e.ModelFailed | e.RequestCancelled
@@ -33,13 +35,18 @@ class OpenCall:
     id: str
     name: str
     args: Any
-    """After any rewrite."""
+    """The arguments after any rewrite."""
     route: Route
     parent: str | None
     phase: CallPhase = CallPhase.NEW
     ruling: Ruling | None = None
-    approver: Literal["reviewer", "user"] | None = None
+    approver: e.ApproverRole | None = None
     result: e.ToolReturned | None = None
+    since: int = 0
+    """The seq of its last move."""
+
+    def as_call(self) -> Call:
+        return Call(id=self.id, name=self.name, args=self.args, route=self.route)
 
 
 @define
@@ -47,25 +54,29 @@ class OpenRun:
     due: e.HookDue
     phase: RunPhase = RunPhase.NEW
     result: e.HookExited | e.HookErrored | None = None
-    finished: int = 0
-    """The seq of `result`."""
+    since: int = 0
+    """The seq of its last move, which orders the results of a group."""
+    point: HookPoint | None = None
+    """The facts as they were when the run became due. Another program's file does not hold them."""
 
 
 @define
-class Turn:
+class TurnState:
     id: str = ""
     started_by: StartedBy = "user"
     phase: TurnPhase = TurnPhase.IDLE
     steps: int = 0
     causes: list[Cause] = Factory(list)
-    """Of the next step."""
+    """The causes of the next step."""
     intake: deque[Queued] = Factory(deque)
-    """Taken from the inbox, and on its way through UserPromptSubmit."""
+    """Taken from the inbox, and on its way through the prompt hooks."""
     accepted: bool = False
     rejection: e.PromptRejected | None = None
     attempt: int = 1
+    requested_at: int = 0
+    """The seq of the last request."""
     outcome: RequestOutcome | None = None
-    """Of the last request."""
+    """How the last request ended."""
     model_continues: bool = False
     """The last reply called a tool, or said that it was not done."""
     last_message: str | None = None
@@ -74,7 +85,16 @@ class Turn:
     stop_hook_active: bool = False
     stop_continuations: int = 0
     ending: e.TurnEnding | None = None
+    ending_at: int = 0
     ended: e.TurnEnded | None = None
+
+    @property
+    def next_attempt(self) -> int:
+        return self.attempt + 1 if isinstance(self.outcome, e.ModelFailed) else 1
+
+    @property
+    def compaction_trigger(self) -> e.CompactionTrigger:
+        return "manual" if self.started_by == "command" else "auto"
 
 
 @define
@@ -82,10 +102,10 @@ class Agent:
     id: str | None = None
     type: str = "default"
     parent: str | None = None
-    turn: Turn = Factory(Turn)
+    turn: TurnState = Factory(TurnState)
     inbox: deque[Queued] = Factory(deque)
     start_sources: deque[str] = Factory(deque)
-    """What SessionStart or SubagentStart has yet to announce."""
+    """What the start hooks have yet to announce."""
     async_queue: deque[int] = Factory(deque)
     async_running: int = 0
     async_results: deque[e.HookCompleted] = Factory(deque)
@@ -99,12 +119,15 @@ class Agent:
 
 @define
 class State:
+    hosts: Hosts = field(eq=False, repr=False)
+    """Those that a session may name as it opens."""
+    host: Host = field(repr=False)
     machines: Machines = field(default=DECIDED, eq=False, repr=False)
     seq: int = 0
     phase: SessionPhase = SessionPhase.NEW
     opening: e.SessionOpened = Factory(lambda: e.SessionOpened(session_id=""))
     handlers: dict[str, Handler] = Factory(dict)
-    declared: dict[HookEvent, list[Handler | Withheld]] = Factory(dict)
+    declared: dict[Moment, list[Handler | Withheld]] = Factory(dict)
     agents: dict[str | None, Agent] = Factory(lambda: {None: Agent()})
     busy: dict[str | None, Agent] = field(factory=dict, repr=False)
     """The agents that are in a turn."""
@@ -115,3 +138,6 @@ class State:
     @property
     def main(self) -> Agent:
         return self.agents[None]
+
+    def moment_of(self, run: OpenRun) -> Moment:
+        return self.host.events[run.due.event].moment

@@ -43,9 +43,10 @@ class Settings:
 @frozen
 class Usage:
     input: int = 0
-    """Includes `cached`."""
+    """Includes `cached` and `cache_written`."""
     cached: int = 0
     output: int = 0
+    cache_written: int = 0
 
 
 @frozen(kw_only=True)

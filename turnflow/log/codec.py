@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from functools import cache
 from types import NoneType
-from typing import Any, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import cattrs
 import orjson
 from cattrs.literals import is_literal
 
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.values import encodable, map_texts
+from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle.events import EVENT_TYPES, ArrivedLate, Event
 from turnflow.log.key_order import key_order, restore_key_order
 
 Json = dict[str, Any]
+_E = TypeVar("_E", bound=Event)
 _Hook = Callable[[Any, Any], Any]
 
 
@@ -66,6 +69,13 @@ def _literal_hook(kind: Any) -> _Hook:
     return structure
 
 
+def _hook_event(value: Any, _: Any) -> HookEvent:
+    if _exactly(value, str) not in MOMENT_OF:
+        raise UnknownNameError(f"the hook event {value!r:.80}")
+    return str(value)
+
+
+_converter.register_structure_hook_func(lambda kind: kind == HookEvent, _hook_event)
 _converter.register_structure_hook_factory(is_literal, _literal_hook)
 _converter.register_structure_hook_factory(lambda kind: NoneType in get_args(kind), _optional_hook)
 _converter.register_structure_hook_factory(lambda kind: get_args(kind)[1:] == (...,), _tuple_hook)
@@ -120,11 +130,11 @@ def encode(event: Event) -> bytes:
         return orjson.dumps(map_texts(fields, encodable))
 
 
-def decode(kind: type[Event], fields: bytes) -> Event:
-    return from_fields(kind.__name__, orjson.loads(fields))
+def decode(kind: type[_E], fields: bytes) -> _E:
+    return cast(_E, from_fields(kind.__name__, orjson.loads(fields)))
 
 
-def as_logged(event: Event) -> Event:
+def as_logged(event: _E) -> _E:
     """The event as its replay will see it, so that a live run decides on the same values."""
     return decode(type(event), encode(event))
 

@@ -6,21 +6,22 @@ from typing import Any, TypeVar
 from turnflow.analysis.backtest import Backtest, Change, HookTally
 from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN
 from turnflow.analysis.why.launchers import is_launch_failure
-from turnflow.hooks.protocol import HookEvent
-from turnflow.render.hooks import AFTER_FAILURE, describe_fault, hook_name, valid_form
+from turnflow.hooks.moments import Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
 from turnflow.render.text import clip, paint, plural, safe
 from turnflow.render.why.words import excerpt, listing, paragraphs, table, times
+from turnflow.sources.kinds import KINDS
 
 _REASONS_SHOWN = 10
 _EXAMPLES_SHOWN = 3
-_PROGRAMS = {"codex": "Codex rollout", "claude-code": "Claude Code transcript", "turnflow": "turnflow log"}
-_NOUNS: Mapping[HookEvent, str] = {
-    "PreToolUse": "call",
-    "PermissionRequest": "approval request",
-    "PostToolUse": "tool result",
-    "UserPromptSubmit": "prompt",
-    "Stop": "turn",
-    "SubagentStop": "subagent turn",
+_NOUNS: Mapping[Moment, str] = {
+    Moment.BEFORE_TOOL: "call",
+    Moment.APPROVAL: "approval request",
+    Moment.AFTER_TOOL: "tool result",
+    Moment.PROMPT: "prompt",
+    Moment.BEFORE_STOP: "turn",
+    Moment.BEFORE_SUBAGENT_STOP: "subagent turn",
 }
 _NEWLY = {
     "ended": "let go",
@@ -52,7 +53,7 @@ def render_backtest(result: Backtest) -> list[str]:
 
 
 def _headline(result: Backtest) -> str:
-    files = listing([plural(count, _PROGRAMS[program]) for program, count in sorted(result.files.items())])
+    files = listing([plural(count, KINDS[program].title) for program, count in sorted(result.files.items())])
     if not result.evaluated:
         return paint(f"No {' or '.join(result.events)} point could be judged in {files}.", "warn")
     changes = f"{len(result.changed):,}" if result.changed else "None"
@@ -79,7 +80,7 @@ def _kind_lines(result: Backtest, changes: list[Change]) -> list[str]:
 
 
 def _title(change: Change, count: int) -> str:
-    things = plural(count, _NOUNS.get(change.event, f"{change.event} point"))
+    things = plural(count, _NOUNS.get(MOMENT_OF[change.event], f"{change.event} point"))
     if change.after == FAILED:
         return f"A hook fails on {things} ({change.event}; before: {change.before})"
     if change.before == FAILED:
@@ -133,7 +134,7 @@ def _label(result: Backtest, change: Change) -> str:
 def _failure(result: Backtest, change: Change) -> str:
     assert change.fault and change.hook
     handler = result.hooks[change.hook].handler
-    consequence = None if handler.is_async else AFTER_FAILURE.get(change.event)
+    consequence = None if handler.is_async else after_failure(change.event)
     if handler.fails_closed:
         consequence = "it blocks, as onFailure says"
     return describe_fault(change.event, change.fault) + (f", so {consequence}" if consequence else "")
@@ -146,7 +147,11 @@ def _hook_lines(result: Backtest) -> list[str]:
     lines = table(header, [_hook_row(result, tally) for tally in result.hooks.values()], "<<<>>>><")
     for tally in result.hooks.values():
         hook, ignored = tally.handler, tally.statuses["ignored"]
-        if ignored and (consequence := AFTER_FAILURE.get(hook.event)) and hook.event != "PostToolUse":
+        if (
+            ignored
+            and (consequence := after_failure(hook.event))
+            and MOMENT_OF[hook.event] is not Moment.AFTER_TOOL
+        ):
             why = "is async, and cannot block or rewrite" if hook.is_async else "printed what Codex ignores"
             lines.append(
                 paint(f"  {clip(hook.label, 60)} {why} ({times(ignored)}), so {consequence}.", "warn")

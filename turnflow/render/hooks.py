@@ -1,43 +1,10 @@
 """Words for hooks: their names, what went wrong in a run, and what follows from that."""
 
 import signal
-from collections.abc import Mapping
 
-from turnflow.hooks.handler import split_hook_id
-from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
-
-# What Codex does after a failed run, since hooks fail open.
-AFTER_FAILURE: Mapping[HookEvent, str] = {
-    "PreToolUse": "the tool runs",
-    "PermissionRequest": "its verdict is lost and normal approval goes ahead",
-    "PostToolUse": "the model sees the tool's own output",
-    "UserPromptSubmit": "the prompt goes to the model",
-    "SessionStart": "the turn goes on without its context",
-    "SubagentStart": "the subagent goes on without its context",
-    "PreCompact": "compaction goes ahead",
-    "PostCompact": "the turn goes on",
-    "Stop": "the turn ends",
-    "SubagentStop": "the subagent's turn ends",
-}
-
-_BLOCK = '{"decision": "block", "reason": "..."}'
-_STOP = '{"continue": false, "stopReason": "..."}'
-_VALID_FORMS: Mapping[HookEvent, str] = {
-    "PreToolUse": '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny", '
-    '"permissionDecisionReason": "..."}}',
-    "PermissionRequest": '{"hookSpecificOutput": {"hookEventName": "PermissionRequest", '
-    '"decision": {"behavior": "deny", "message": "..."}}}',
-    "PostToolUse": _BLOCK,
-    "UserPromptSubmit": _BLOCK,
-    "Stop": _BLOCK,
-    "SubagentStop": _BLOCK,
-    "PreCompact": _STOP,
-    "PostCompact": _STOP,
-    "Interrupt": '{"systemMessage": "..."}',
-    "SessionStart": '{"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": "..."}}',
-    "SubagentStart": '{"hookSpecificOutput": {"hookEventName": "SubagentStart", "additionalContext": "..."}}',
-}
+from turnflow.hosts.codex.events import EVENTS, split_hook_id
 
 _RUN_FAULTS = {
     "timeout": "timed out and was killed",
@@ -84,4 +51,10 @@ def describe_fault(event: HookEvent, fault: Fault) -> str:
 
 def valid_form(event: HookEvent, fault: Fault) -> str | None:
     """An output that Codex would have accepted, if the fault lies in the output."""
-    return _VALID_FORMS.get(event) if fault.code in _OUTPUT_FAULTS and EVENTS[event].output else None
+    return EVENTS[event].valid_answer if fault.code in _OUTPUT_FAULTS else None
+
+
+def after_failure(event: HookEvent) -> str | None:
+    """What the host does after a failed run, since hooks fail open."""
+    consequences = EVENTS[event].consequences
+    return consequences.after_failure if consequences else None

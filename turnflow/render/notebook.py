@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from turnflow.analysis.backtest import Backtest
     from turnflow.analysis.replay import Replay
     from turnflow.analysis.scan import ScanResult
-    from turnflow.analysis.why import Explanation, Turn
+    from turnflow.analysis.why import ExplainedTurn, Explanation
     from turnflow.lifecycle.events import Record
     from turnflow.runtime.player import Played
 
@@ -21,9 +21,9 @@ def rows(result: Any) -> list[Row]:
     """Flat rows: the turns of `why`, the continuations of a turn, the sessions of `scan`, the changes of
     `backtest`, or the events of a replay, a run or any records."""
     from turnflow.analysis.replay import Replay
-    from turnflow.analysis.why import Turn
+    from turnflow.analysis.why import ExplainedTurn
 
-    if isinstance(result, Turn):
+    if isinstance(result, ExplainedTurn):
         return list(_continuation_rows(result))
     if isinstance(result, Replay):
         # A replay keeps no events, and runs once.
@@ -33,14 +33,14 @@ def rows(result: Any) -> list[Row]:
     return list(_event_rows(getattr(result, "records", result)))
 
 
-def _continuation_rows(turn: "Turn") -> Iterator[Row]:
+def _continuation_rows(turn: "ExplainedTurn") -> Iterator[Row]:
     for each in turn.continuations:
         cause = next(cause for cause in each.causes if cause.kind == each.charged_to)
         yield {
             "step": each.step,
             "line": each.line,
             "cause": cause.kind,
-            "hook": cause.hook,
+            "hook": cause.hook and str(cause.hook),
             "tool": cause.tool,
             "text": cause.text,
             "tokens": each.usage and each.usage.input + each.usage.output,

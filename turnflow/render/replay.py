@@ -9,19 +9,17 @@ from attrs import asdict
 
 from turnflow.analysis.replay import Replay
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.decide import RULES_VERSION
 from turnflow.lifecycle.history import HookPrompt, Item, Message, ToolOutput
 from turnflow.lifecycle.invariants import INVARIANTS, Violation
 from turnflow.lifecycle.invariants.checker import MAX_VIOLATIONS
-from turnflow.lifecycle.machines import IN_FLIGHT
-from turnflow.lifecycle.state import Agent, State
+from turnflow.lifecycle.state import Agent
+from turnflow.lifecycle.step import RULES_VERSION
+from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, RunTool, Wait, Work, pending
 from turnflow.log.codec import to_fields
 from turnflow.log.replay import DivergenceError
-from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, labelled, paint, plural, safe
 
 Json = dict[str, Any]
-_PROGRAMS = {"codex": "Codex", "claude-code": "Claude Code"}
 
 
 def verdict_lines(replay: Replay) -> Iterator[str]:
@@ -67,9 +65,9 @@ def _cited(replay: Replay, violation: Violation, label: str) -> str:
 def _checked(replay: Replay) -> str:
     if replay.decided:
         return paint("Every input was decided again, with the same result.", "good")
-    if replay.program == "turnflow":
+    if replay.kind.is_log:
         return "Its checksums hold. A recording has no raw hook output, so it cannot be decided again."
-    return f"{_PROGRAMS[replay.program]} wrote it. Hook decisions are not in it, so none could be replayed."
+    return f"{replay.kind.author} wrote it. Hook decisions are not in it, so none could be replayed."
 
 
 def _divergence(replay: Replay, found: DivergenceError) -> Iterator[str]:
@@ -124,22 +122,30 @@ def _agent(replay: Replay, agent: Agent) -> Json:
         "phase": turn.phase.value,
         "model_steps": turn.steps,
         "stop_hook_active": turn.stop_hook_active,
-        "pending": list(_pending(replay.state, agent)),
+        "pending": list(_pending(replay, agent)),
         "queued": [item.text for item in (*turn.intake, *agent.inbox)],
         "history": [_item(item) for item in replay.histories[agent.id].items] if replay.decided else None,
     }
 
 
-def _pending(state: State, agent: Agent) -> Iterator[str]:
-    if agent.turn.phase in IN_FLIGHT:
-        yield f"model request {agent.requests}"
-    for call in agent.turn.calls.values():
-        yield f"call {call.id} to {call.name} ({call.phase})"
-    for run in state.runs.values():
-        if run.due.agent == agent.id:
-            handler = state.handlers.get(run.due.hook)
-            name = f"{run.due.event} hook {handler.label}" if handler else hook_name(run.due.hook)
-            yield f"{name} ({run.due.mode}, {run.phase})"
+def _pending(replay: Replay, agent: Agent) -> Iterator[str]:
+    if not replay.decided:
+        # Only the calls are known, and not what each is waiting for.
+        yield from (f"call {call.id} to {call.name} ({call.phase})" for call in agent.turn.calls.values())
+        return
+    yield from (_work_words(work) for work in pending(replay.state) if work.agent == agent.id)
+
+
+def _work_words(work: Work) -> str:
+    match work:
+        case RunHook():
+            return f"{work.handler.event} hook {work.handler.label} ({work.mode}, running)"
+        case AskModel():
+            return f"model request {work.request}"
+        case Wait():
+            return f"a wait of {work.seconds:g} s"
+    phase = {AskPolicy: "classifying", AskApprover: "asking", RunTool: "running"}[type(work)]
+    return f"call {work.call.id} to {work.call.name} ({phase})"
 
 
 def _item(item: Item) -> Json:

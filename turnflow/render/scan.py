@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from turnflow.analysis.scan import ScanResult, Session, Skipped
+from turnflow.analysis.scan import ScanResult, SessionSummary, Skipped
 from turnflow.analysis.scan.summary import UNNAMED_HOOK
 from turnflow.analysis.why.turn import UNASKED
 from turnflow.render.hooks import hook_name
@@ -85,7 +85,7 @@ def _ranking(result: ScanResult, top: int) -> list[str]:
     return ranking
 
 
-def _finding(session: Session) -> str:
+def _finding(session: SessionSummary) -> str:
     if session.runaways:
         worst = session.runaways[0]
         place = "a subagent" if worst.agent else span("turn", worst.first_turn, worst.last_turn)
@@ -135,7 +135,7 @@ def _left_out(result: ScanResult) -> list[str]:
     return lines
 
 
-def _explain(session: Session) -> str:
+def _explain(session: SessionSummary) -> str:
     has_several = session.turns + session.copied_turns > 1
     return f"  {why_command(session.path, session.worst_turn if has_several else None)}"
 

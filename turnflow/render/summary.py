@@ -1,16 +1,19 @@
 """The JSON summary of a played scenario: what a client of Codex, and its model, would have seen."""
 
-from collections import defaultdict
+from operator import itemgetter
 from typing import Any
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.protocol import EVENTS
-from turnflow.hooks.tools import command_of, hook_names, is_mcp
+from turnflow.hooks.moments import REQUESTS, Moment
 from turnflow.hooks.verdict import Verdict
+from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.hosts.codex.tools import command_of, hook_names, is_mcp
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ToolOutput
+from turnflow.lifecycle.history import Histories, HookPrompt, Item, Message, ToolOutput
 from turnflow.render.hooks import describe_fault
 from turnflow.runtime.player import Played
+from turnflow.sources.assembler import Assembler, Trace
+from turnflow.sources.traces import CallTrace, RunTrace
 
 Json = dict[str, Any]
 _LISTED_KEPT_PROMPTS = 20
@@ -18,23 +21,22 @@ _STATUSES = {e.TurnCompleted: "completed", e.TurnInterrupted: "interrupted", e.T
 
 
 def summarize(played: Played) -> Json:
-    lists: dict[str, list[Json]] = {
+    lists: dict[str, list[tuple[int, Json]]] = {
         name: [] for name in ("hook_runs", "requests", "approvals", "turns", "warnings")
     }
     view = _View()
     step = None
     for record in played.records:
         step = played.step_starts.get(record.seq, step)
-        if found := view.item_for(record.event):
+        if found := view.item_for(record):
             name, item = found
             seen_in = step if name == "requests" else _next_heard(played, step)
-            lists[name].append(
-                {"step": seen_in, "agent": "subagent" if record.event.agent else "main", **item}
-            )
+            item = {"step": seen_in, "agent": "subagent" if record.event.agent else "main", **item}
+            lists[name].append((view.place_of(record), item))
     return {
         "hooks": [hook.summary() for hook in played.hooks.listed],
         "discovery_warnings": list(played.hooks.warnings),
-        **lists,
+        **{name: [item for _, item in sorted(items, key=itemgetter(0))] for name, items in lists.items()},
         "log": str(played.log.absolute()),
     }
 
@@ -49,35 +51,32 @@ def _next_heard(played: Played, step: int | None) -> int | None:
 
 class _View:
     def __init__(self) -> None:
-        self._handlers: dict[str, Handler] = {}
-        self._histories: defaultdict[str | None, History] = defaultdict(History)
+        self._assembler = Assembler()
+        self._histories = Histories(HOSTS)
         self._sent: dict[str | None, tuple[list[Item], int]] = {}
-        self._calls: dict[tuple[str | None, str], tuple[str, Any]] = {}
-        self._awaited_runs: set[int] = set()
+        self._trace: Trace | None = None
 
-    def item_for(self, event: e.Event) -> tuple[str, Json] | None:
-        self._histories[event.agent].apply(event)
+    def place_of(self, record: e.Record) -> int:
+        """Codex starts the hooks of a cancelled request well ahead of others, and reports them first."""
+        run = self._trace
+        return (
+            run.record.seq if isinstance(run, RunTrace) and _is_after_request(run, "detached") else record.seq
+        )
+
+    def item_for(self, record: e.Record) -> tuple[str, Json] | None:
+        event, self._trace = record.event, self._assembler.take(record)
+        self._histories.apply(event)
+        if isinstance(run := self._trace, RunTrace):
+            # That is the one kind of interrupted run that Codex does report.
+            is_reported = run.is_cancelled and _is_after_request(run, "sync")
+            verdict = Verdict(status="stopped") if is_reported else run.verdict
+            handler = self._assembler.handlers[run.due.hook]
+            return ("hook_runs", _run(handler, verdict)) if verdict and not handler.is_async else None
         match event:
-            case e.SessionOpened():
-                self._handlers = {handler.id: handler for handler in event.handlers}
-            case e.HookStarted(event="PostModelRequest", mode="sync"):
-                self._awaited_runs.add(event.run)
-            case e.HookCompleted() if not self._handlers[event.hook].is_async:
-                return "hook_runs", _run(self._handlers[event.hook], event.verdict)
-            case e.HookCancelled() if event.run in self._awaited_runs:
-                # The one kind of interrupted run that Codex does report.
-                return "hook_runs", _run(self._handlers[event.hook], Verdict(status="stopped"))
             case e.ModelRequested() | e.SummaryRequested():
                 return "requests", self._request(event)
-            case e.ToolCalled():
-                self._calls[event.agent, event.call] = event.name, event.args
-            case e.ToolRewritten():
-                self._calls[event.agent, event.call] = self._calls[event.agent, event.call][0], event.args
-            case e.ApprovalAnswered(approver="user"):
-                return "approvals", {
-                    **_approval(*self._calls[event.agent, event.call]),
-                    "answer": event.answer,
-                }
+            case e.ApprovalAnswered(approver="user") if isinstance(call := self._trace, CallTrace):
+                return "approvals", {**_approval(call.made.name, call.args), "answer": event.answer}
             case e.TurnEnded() if type(event) in _STATUSES:
                 return "turns", {"status": _STATUSES[type(event)]}
             case e.AsyncDrained(warning=str(text)):
@@ -101,6 +100,10 @@ class _View:
         return {**request, "new": [shown for item in items[length:] for shown in _shown(item)]}
 
 
+def _is_after_request(run: RunTrace, mode: e.RunMode) -> bool:
+    return MOMENT_OF[run.due.event] is Moment.AFTER_REQUEST and run.due.mode == mode
+
+
 def _is_prompt(item: Item) -> bool:
     return isinstance(item, Message) and item.kind == "user"
 
@@ -109,7 +112,7 @@ def _run(handler: Handler, verdict: Verdict) -> Json:
     fault = verdict.fault
     # For the model-request pair, Codex reports an exit only by what it wrote to stderr.
     silent = (
-        fault and fault.code == "exit_code" and not fault.subject and "kind" in EVENTS[handler.event].stdin
+        fault and fault.code == "exit_code" and not fault.subject and MOMENT_OF[handler.event] in REQUESTS
     )
     entries = {
         "warning": verdict.warning,

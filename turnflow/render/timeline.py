@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from turnflow.hooks.tools import command_of
+from turnflow.hooks.moments import CALL_GUARDS, Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.hosts.codex.events import EVENT_AT
+from turnflow.hosts.codex.tools import command_of
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Cause, Usage
-from turnflow.render.hooks import AFTER_FAILURE, describe_fault, hook_name, valid_form
+from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
 from turnflow.render.text import Tone, clip, paint, plural, safe
+from turnflow.sources.kinds import KINDS
 
 _CAUSES = {
     "tool_result": "a tool result",
@@ -100,7 +104,7 @@ class Timeline:
                 self._labels = {hook.id: hook.label for hook in event.handlers}
                 self._labels |= {hook.id: hook.label for hook in event.withheld}
                 self._withheld = {hook.id: hook.reason for hook in event.withheld}
-                if event.program != "turnflow":
+                if not KINDS[event.program].is_log:
                     return Row("session", safe(f"{event.program} {event.version or ''}".strip()))
                 held = f", {len(event.withheld)} withheld" if event.withheld else ""
                 verb = "resumed" if event.source == "resume" else "opened"
@@ -151,7 +155,9 @@ class Timeline:
                 return Row("model", "request cancelled", "warn")
             case e.StopBlocked() if not any(block.hook in self._labels for block in event.blocks):
                 return Row(
-                    "Stop", "blocked: " + "; ".join(clip(block.reason) for block in event.blocks), "warn"
+                    EVENT_AT[Moment.BEFORE_STOP],
+                    "blocked: " + "; ".join(clip(block.reason) for block in event.blocks),
+                    "warn",
                 )
             case e.TurnContinued() if any(cause.kind != "tool_result" for cause in event.causes):
                 return Row(turn, f"continues after {_causes(event.causes)}", "warn")
@@ -245,7 +251,7 @@ def describe_run(run: e.HookCompleted, *, is_async: bool = False) -> tuple[str, 
     tone: Tone | None = None
     if verdict.fault:
         tone = "bad"
-        consequence = None if is_async else AFTER_FAILURE.get(run.event)
+        consequence = None if is_async else after_failure(run.event)
         if verdict.status == "blocked":
             consequence = "it blocks, as onFailure says"
         parts.append(f"failed: it {clip(describe_fault(run.event, verdict.fault), 300)}")
@@ -259,8 +265,8 @@ def describe_run(run: e.HookCompleted, *, is_async: bool = False) -> tuple[str, 
     elif verdict.ignored_output:
         tone = "warn"
         why = "an async hook cannot block or rewrite" if is_async else "Codex ignores what it printed"
-        fails_open = run.event in ("PreToolUse", "PermissionRequest") and not is_async
-        parts.append(f"passed, but {why}" + (f", so {AFTER_FAILURE[run.event]}" if fails_open else ""))
+        fails_open = MOMENT_OF[run.event] in CALL_GUARDS and not is_async
+        parts.append(f"passed, but {why}" + (f", so {after_failure(run.event)}" if fails_open else ""))
     elif verdict.rewrite is not None or verdict.allows:
         parts.append("allowed it" if verdict.allows else "rewrote the call")
     if verdict.context is not None:

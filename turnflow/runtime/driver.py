@@ -2,42 +2,39 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 
 from turnflow.errors import IllegalMoveError, TurnflowError
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.decide import advance
 from turnflow.lifecycle.state import State
+from turnflow.lifecycle.step import step
+from turnflow.lifecycle.work import RunHook, Work, WorkId
 from turnflow.log.writer import LogWriter
-from turnflow.runtime.effects import Effects, Start, work_key
 from turnflow.runtime.limits import loggable
+from turnflow.runtime.performer import Performer
 from turnflow.runtime.views import Views, spill
 
 Subscriber = Callable[[e.Record], object]
 
-_ENDS_WORK = (e.HookCancelled, e.RequestCancelled, e.ToolAborted, e.ToolReturned)
-_MUST_BE_ON_DISK = (e.ToolStarted, e.TurnEnded, e.SessionClosed)
-_NEEDS_TRANSCRIPT = (e.HookStarted, e.TurnEnded)
-
 
 class Driver:
     def __init__(
-        self, state: State, log: LogWriter, views: Views, effects: Effects, subscribers: list[Subscriber]
+        self, state: State, log: LogWriter, views: Views, performer: Performer, subscribers: list[Subscriber]
     ) -> None:
         self.failure: BaseException | None = None
         """What stopped the session. After it, nothing is logged and no work starts."""
         self._state = state
         self._log = log
         self._views = views
-        self._effects = effects
+        self._performer = performer
         self._subscribers = subscribers
-        self._awaited: dict[Hashable, asyncio.Future[e.Event]] = {}
-        self._unfinished: set[asyncio.Future[e.Event]] = set()
+        self._awaited: dict[WorkId, asyncio.Future[e.Input]] = {}
+        self._unfinished: set[asyncio.Future[e.Input]] = set()
         self._untold: deque[e.Record] = deque()
         self._changed = asyncio.Event()
 
-    def feed(self, input: e.Event, cause: int | None = None) -> list[e.Record]:
+    def feed(self, input: e.Input, cause: int | None = None) -> list[e.Record]:
         if self.failure:
             raise self.failure
         input, seq = loggable(self._state, input), self._state.seq
@@ -65,41 +62,38 @@ class Driver:
         if self._unfinished:
             await asyncio.wait(self._unfinished)
 
-    def _commit(self, input: e.Event, cause: int | None) -> list[e.Record]:
-        events, plans = [], []
-        for event in advance(self._state, input):
-            events.append(event)
-            plans.append(self._effects.plan(event))
-        records = self._log.append(events, cause)
-        if any(isinstance(event, _MUST_BE_ON_DISK) for event in events):
+    def _commit(self, input: e.Input, cause: int | None) -> list[e.Record]:
+        batch = step(self._state, input)
+        records = self._log.append(batch.events, cause)
+        if batch.must_sync:
             self._log.sync()
         # The work is scheduled here, but none of it runs before this method returns.
-        for record, plan in zip(records, plans, strict=True):
+        called_for: dict[int, Work] = {work.id: work for work in batch.start}
+        for record in records:
             self._views.apply(record)
-            if plan:
-                self._start(record, plan)
-            elif isinstance(record.event, e.OutputSpilled):
+            if isinstance(record.event, e.OutputSpilled):
                 spill(record.event)
-            elif isinstance(record.event, _ENDS_WORK) and (
-                work := self._awaited.pop(work_key(record.event), None)
-            ):
-                work.cancel()
-        if readers := {event.agent for event in events if isinstance(event, _NEEDS_TRANSCRIPT)}:
+            elif work := called_for.get(record.seq):
+                # A model is shown the history as far as its request, and not what the batch adds later.
+                self._start(work)
+        for work_id in batch.cancel:
+            # The work of a session that crashed was never started here.
+            if future := self._awaited.pop(work_id, None):
+                future.cancel()
+        readers = {work.agent for work in batch.start if isinstance(work, RunHook)}
+        if readers or any(isinstance(event, e.TurnEnded) for event in batch.events):
             # A subagent's Stop hooks are given the main agent's transcript too.
             self._views.write_transcripts({None, *readers})
         return records
 
-    def _start(self, record: e.Record, plan: Start) -> None:
-        key = work_key(record.event)
-        work = self._awaited[key] = asyncio.ensure_future(plan())
-        self._unfinished.add(work)
-        work.add_done_callback(partial(self._on_done, key, record.seq))
+    def _start(self, work: Work) -> None:
+        future = self._awaited[work.id] = asyncio.ensure_future(self._performer.perform(work))
+        self._unfinished.add(future)
+        future.add_done_callback(partial(self._on_done, work.id))
 
-    def _on_done(self, key: Hashable, cause: int, work: "asyncio.Future[e.Event]") -> None:
+    def _on_done(self, cause: WorkId, work: "asyncio.Future[e.Input]") -> None:
         self._unfinished.discard(work)
-        awaited = self._awaited.get(key) is work
-        if awaited:
-            del self._awaited[key]
+        awaited = self._awaited.pop(cause, None)
         if work.cancelled():
             if awaited:
                 self._stop(

@@ -14,7 +14,7 @@ _ALWAYS_TAKEN_BYTES = 2**20
 _TOO_LARGE = f"more than {MAX_INPUT_BYTES // 2**20} MiB as JSON, which is too large to log"
 
 
-def loggable(state: State, input: e.Event) -> e.Event:
+def loggable(state: State, input: e.Input) -> e.Input:
     """The input as its replay will see it, or the failure of its work if it is too large.
 
     Raises InputError for input that ends no work, such as a prompt.
@@ -34,7 +34,7 @@ def _held_back(state: State, input: e.Event) -> int:
     return sum(len(encode(event)) for event in held)
 
 
-def _failure_of(input: e.Event) -> e.Event:
+def _failure_of(input: e.Input) -> e.Input:
     match input:
         case e.HookExited():
             return e.HookErrored(

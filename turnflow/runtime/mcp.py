@@ -1,6 +1,7 @@
 """The MCP servers of a session. Each starts on first use, and the SDK is imported only then."""
 
 import asyncio
+import importlib.util
 import logging
 import os
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import orjson
 from attrs import frozen
 
 from turnflow.config.servers import McpServer
-from turnflow.errors import TurnflowError
+from turnflow.errors import InputError, TurnflowError
 
 if TYPE_CHECKING:
     from mcp import ClientSession
@@ -89,6 +90,11 @@ class McpServers:
         if name not in self.servers:
             raise McpError(f"Codex's config has no MCP server named {name}")
         if name not in self._connections:
+            if importlib.util.find_spec("mcp") is None:
+                # A guard that failed for this would fail open, so the session does not go on.
+                raise InputError(
+                    f"the MCP server {name} needs turnflow's mcp extra. In a clone: pip install '.[mcp]'"
+                )
             ready = self._connections[name] = asyncio.get_running_loop().create_future()
             self._tasks.append(asyncio.create_task(self._hold_open(self.servers[name], ready)))
         connection = await asyncio.shield(self._connections[name])

@@ -6,10 +6,10 @@ from typing import Any
 import openai
 
 from turnflow.hooks.values import parse_exactly
+from turnflow.hosts.codex.wire import Json, response_item
 from turnflow.lifecycle.history import Message
 from turnflow.lifecycle.values import Call, Usage
 from turnflow.runtime.protocols import ModelError, ModelRequest, Reply
-from turnflow.runtime.wire import Json, response_item
 
 _SUMMARY_PROMPT = Message("user", "Summarize the work so far, so that you can go on from the summary alone.")
 _RETRYABLE = (openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError)

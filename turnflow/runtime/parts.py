@@ -16,8 +16,8 @@ from attrs import evolve, fields_dict, frozen
 from turnflow.errors import TurnflowError
 from turnflow.hooks.values import MAX_NESTING, inexact_part, nesting
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.rules.subagents import SUBAGENT_TOOLS
 from turnflow.lifecycle.values import Answer, Call, Usage
+from turnflow.lifecycle.work import AskModel
 from turnflow.runtime.protocols import (
     Approver,
     Forbidden,
@@ -60,14 +60,14 @@ class Parts:
         sent.set_result(reply)
         return sent
 
-    async def receive(self, request: ModelRequest, number: int, sent: Awaitable[Any]) -> e.Event:
-        about: dict[str, Any] = {"agent": request.agent, "request": number}
+    async def receive(self, work: AskModel, sent: Awaitable[Any]) -> e.Input:
+        about: dict[str, Any] = {"agent": work.agent, "request": work.request}
         try:
             reply = _checked_reply(await _call("", lambda: sent))
             about_reply = {**about, "usage": reply.usage, "response_id": reply.response_id}
-            if request.purpose == "compact":
+            if work.purpose == "compact":
                 return e.SummaryReceived(text=reply.text or "", **about_reply)
-            calls = tuple([await self._routed(request.agent, call) for call in reply.calls])
+            calls = tuple([await self._routed(work, call) for call in reply.calls])
         except PartError as error:
             cause = error.__cause__
             if isinstance(cause, ModelError):
@@ -121,13 +121,12 @@ class Parts:
             executed=result.executed,
         )
 
-    async def _routed(self, agent: str | None, call: Call) -> Call:
+    async def _routed(self, work: AskModel, call: Call) -> Call:
         if inexact_part(call.args):
             return evolve(call, args=_as_text(call.args), route="inexact")
         if await _call("tools.knows failed: ", lambda: self.tools.knows(call)):
             return evolve(call, route="tool")
-        # As in Codex, a subagent has no subagents of its own.
-        return evolve(call, route="subagents" if agent is None and call.name in SUBAGENT_TOOLS else "unknown")
+        return evolve(call, route="subagents" if call.name in work.own_tools else "unknown")
 
 
 async def _call(prefix: str, part: Callable[[], Any]) -> Any:

@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from turnflow.hooks.patch import PatchError
+from turnflow.hosts.codex.patch import PatchError
 from turnflow.runtime.patching import apply_patch
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from attrs import frozen
 
 from turnflow.config.writing import replace_file
-from turnflow.hooks.output import trim
-from turnflow.hooks.patch import FileEdit, Hunk, PatchError, parse_patch
+from turnflow.hosts.codex.answers import trim
+from turnflow.hosts.codex.patch import FileEdit, Hunk, PatchError, parse_patch
 
 _LETTERS = {"add": "A", "update": "M", "delete": "D"}
 _PLAIN_PUNCTUATION = {

@@ -5,7 +5,6 @@ import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,9 +17,10 @@ from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Answer, Call
+from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.driver import Subscriber
 from turnflow.runtime.process import run_process
-from turnflow.runtime.scenario import Scenario, Steer, Step, Trigger, load_scenario
+from turnflow.runtime.scenario import Scenario, ScenarioStep, Steer, Trigger, load_scenario
 from turnflow.runtime.scratch import Venue, Workspace
 from turnflow.runtime.scripted import ScriptedModel, ScriptedTools
 from turnflow.runtime.session import Session
@@ -55,12 +55,7 @@ def run(
         hooks = chosen_hooks(options.get("hooks"), cwd, options.get("bypass_hook_trust", False))
         with closing(Venue(cwd, hooks, in_place=False)) as venue, venue.lend() as workspace:
             return run(scenario, workspace=workspace, **options)
-    if asyncio._get_running_loop() is not None:  # as in a notebook or an async test
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(run, scenario, **options).result()
-    # With a factory, the runner leaves the thread's current loop alone.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        return runner.run(Player(scenario, **options).play())
+    return run_blocking(Player(scenario, **options).play)
 
 
 def chosen_hooks(hooks: PathLike | HookSet | None, cwd: Path, bypass_trust: bool = False) -> HookSet:
@@ -140,7 +135,7 @@ class Player:
         if self._between_turns:
             self._between_turns.cancel()
 
-    async def _play_step(self, number: int, step: Step) -> None:
+    async def _play_step(self, number: int, step: ScenarioStep) -> None:
         self._answers = deque(step.approvals)
         with self._triggers(step) as in_flight:
             self._model.load(step, in_flight)
@@ -197,7 +192,7 @@ class Player:
             )
 
     @contextmanager
-    def _triggers(self, step: Step) -> Iterator[dict[int, Callable[[], None]]]:
+    def _triggers(self, step: ScenarioStep) -> Iterator[dict[int, Callable[[], None]]]:
         """Watch for the step's files, and give what is to happen during its requests."""
         by_request: defaultdict[int, list[Trigger]] = defaultdict(list)
         watchers = []

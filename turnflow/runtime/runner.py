@@ -13,8 +13,8 @@ from attrs import frozen
 from turnflow.config.hookset import HookSet
 from turnflow.config.pins import changed_pin
 from turnflow.hooks.handler import Handler, McpTarget
-from turnflow.hooks.template import expand
 from turnflow.hooks.verdict import RunErrorCode
+from turnflow.hosts.codex.template import expand
 from turnflow.lifecycle.events import HookErrored, HookExited
 from turnflow.runtime.descriptors import wait_for_descriptors
 from turnflow.runtime.mcp import McpError, McpServers
@@ -41,8 +41,10 @@ class HookRunner:
     async def start_servers(self, handlers: Iterable[Handler]) -> None:
         """Ahead of time, so that a server's start does not count against a hook's timeout."""
         names = {handler.mcp.server for handler in handlers if handler.mcp and not handler.modified}
-        # A server that does not start fails each run that needs it.
-        await asyncio.gather(*map(self.servers.tools_of, names), return_exceptions=True)
+        for started in await asyncio.gather(*map(self.servers.tools_of, names), return_exceptions=True):
+            # A server that does not start fails each run that needs it.
+            if isinstance(started, BaseException) and not isinstance(started, McpError):
+                raise started
 
     async def run(
         self, handler: Handler, stdin: Mapping[str, Any], *, run: int = 0, agent: str | None = None

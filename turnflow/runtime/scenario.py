@@ -89,7 +89,7 @@ class Steer(Trigger):
 
 
 @frozen(kw_only=True)
-class Step:
+class ScenarioStep:
     prompt: str | None = None
     compact: bool = False
     resume: bool = False
@@ -120,7 +120,7 @@ class ScenarioSettings:
 
 @frozen(kw_only=True)
 class Scenario:
-    steps: tuple[Step, ...]
+    steps: tuple[ScenarioStep, ...]
     settings: ScenarioSettings = field(factory=ScenarioSettings)
     description: str = ""
 

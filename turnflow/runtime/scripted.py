@@ -6,11 +6,12 @@ from functools import partial
 from itertools import chain, count, repeat
 from typing import Any, Literal
 
-from turnflow.hooks.tools import hook_names, is_mcp, with_paths
 from turnflow.hooks.values import map_texts
+from turnflow.hosts import CODEX
+from turnflow.hosts.codex.tools import is_mcp, with_paths
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Usage
 from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
-from turnflow.runtime.scenario import ScriptedCall, ScriptedReply, ScriptedResult, Step
+from turnflow.runtime.scenario import ScenarioStep, ScriptedCall, ScriptedReply, ScriptedResult
 from turnflow.runtime.scratch.workspace import Workspace
 from turnflow.runtime.toolbox import WORKSPACE_TOOLS, Toolbox
 
@@ -26,14 +27,14 @@ class ScriptedModel:
     ) -> None:
         """`spawned` gives the subagents' ids, in the order of their spawning. Each reply awaits `delay`."""
         self.results: dict[str, ScriptedResult] = {}
-        """By call id."""
+        """The scripted results, by call id."""
         self._spawned = spawned
         self._delay = delay
         self._workspace = workspace
         self._call_numbers = {"call": count(1), "subcall": count(1)}
         self._responses = count(1)
 
-    def load(self, step: Step, in_flight: Mapping[int, Callable[[], None]]) -> None:
+    def load(self, step: ScenarioStep, in_flight: Mapping[int, Callable[[], None]]) -> None:
         """Serve this step's replies. `in_flight[n]` happens during the main agent's nth request."""
         self._main = _unrolled(step.model)
         self._shared = _unrolled(step.subagent)
@@ -123,18 +124,8 @@ class ScriptedTools:
         """Codex's, with no sandbox."""
         if self._execute and self._scripted(call) is None and (misfit := self._toolbox.misfit(call)):
             return Forbidden(misfit)
-        is_shell = hook_names(call.name) == ("Bash",)
-        if self._approval_policy == "never":
-            escalated = is_shell and call.args.get("sandbox_permissions") == "require_escalated"
-            return (
-                Forbidden("the approval policy is never, so a command cannot escalate")
-                if escalated
-                else "allowed"
-            )
-        if is_mcp(call.name):
-            return "allowed" if self._toolbox.is_preapproved(call) else "needs_approval"
-        asks = self._approval_policy == "untrusted" and (is_shell or call.name == "apply_patch")
-        return "needs_approval" if asks else "allowed"
+        ruling, reason = CODEX.tools.ruling(call, self._approval_policy, self._toolbox.is_preapproved(call))
+        return Forbidden(reason or "") if ruling == "forbidden" else ruling
 
     def _scripted(self, call: Call) -> ScriptedResult | None:
         # The id of a patch in a shell call starts with that call's.

@@ -13,26 +13,24 @@ from turnflow import places
 from turnflow.config.discovery import discover, record_baselines
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.hooks.moments import Moment
+from turnflow.hosts import new_state
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.decide import RULES_VERSION
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.history import Item
 from turnflow.lifecycle.machines import SessionPhase
-from turnflow.lifecycle.state import State
+from turnflow.lifecycle.step import RULES_VERSION
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Settings
 from turnflow.log.line import FORMAT_VERSION
 from turnflow.log.reader import LogReader
 from turnflow.log.writer import LogWriter
 from turnflow.runtime.driver import Driver, Subscriber
-from turnflow.runtime.effects import Effects
 from turnflow.runtime.parts import Parts
+from turnflow.runtime.performer import Performer
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.toolbox import Toolbox
 from turnflow.runtime.views import Views, spill_folder
-
-# An interrupted compaction still records its prompt, hooks and all. They get this long.
-_INTERRUPT_GRACE_SECONDS = 1.0
 
 
 class Session:
@@ -66,7 +64,7 @@ class Session:
         self.id = str(uuid.uuid4())
         self.cwd = Path(cwd).resolve()
         self.hooks = discover(self.cwd) if hooks is None else hooks
-        self.state = State()
+        self.state = new_state()
         """Read it; only the session changes it."""
         self.torn_tail: Path | None = None
         """Where resuming put the incomplete batch that a crash left."""
@@ -135,8 +133,8 @@ class Session:
             resources.push_async_callback(self._servers.close)
             resources.callback(self._toolbox.close)
             await self._runner.start_servers(self.hooks.handlers)
-            effects = Effects(self.state, self._parts, self._runner, self._views)
-            driver = Driver(self.state, log, self._views, effects, self._subscribers)
+            performer = Performer(self._parts, self._runner, self._views.histories)
+            driver = Driver(self.state, log, self._views, performer, self._subscribers)
             resources.push_async_callback(driver.shut_down)
             if not self.state.seq:
                 driver.feed(e.LogStarted(format=FORMAT_VERSION, rules=RULES_VERSION, origin=self._origin))
@@ -212,15 +210,14 @@ class Session:
         turn, driver = self.state.main.turn, self._opened
         if driver and driver.failure is None and turn.id == turn_id and None in self.state.busy:
             driver.feed(e.InterruptRequested())
-            if turn.ended is None:
-                asyncio.get_running_loop().call_later(_INTERRUPT_GRACE_SECONDS, self._interrupt, turn_id)
 
     def _is_at_rest(self) -> bool:
         return None not in self.state.busy and not self._interrupt_hooks_run()
 
     def _interrupt_hooks_run(self) -> bool:
         return any(
-            run.due.event == "Interrupt" and run.due.mode == "detached" for run in self.state.runs.values()
+            self.state.moment_of(run) is Moment.INTERRUPT and run.due.mode == "detached"
+            for run in self.state.runs.values()
         )
 
     def _restore(self, reader: LogReader) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from turnflow.hooks.patch import PatchError
-from turnflow.hooks.tools import command_of, working_folder
-from turnflow.hooks.truncation import truncate
+from turnflow.hosts.codex.patch import PatchError
+from turnflow.hosts.codex.tools import command_of, working_folder
+from turnflow.hosts.codex.truncation import truncate
 from turnflow.lifecycle.values import Call
 from turnflow.runtime import patch_program
 from turnflow.runtime.descriptors import wait_for_descriptors

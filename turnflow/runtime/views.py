@@ -7,35 +7,36 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from turnflow.errors import LogWriteError
+from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History
+from turnflow.lifecycle.history import Histories
+from turnflow.lifecycle.host import TranscriptWriter
 from turnflow.lifecycle.ids import transcript_name
 from turnflow.log.reader import read_log
 from turnflow.places import open_private
-from turnflow.runtime.transcript import Transcript
 
 
 class Views:
     def __init__(self, transcript_folder: Path | None, log: Path) -> None:
-        self.histories: defaultdict[str | None, History] = defaultdict(History)
+        self.histories = Histories(HOSTS)
         self._folder = transcript_folder
         self._opening: e.SessionOpened | None = None
-        self._transcripts: dict[str | None, Transcript] = {}
+        self._transcripts: dict[str | None, TranscriptWriter] = {}
         self._unwritten: defaultdict[str | None, list[bytes]] = defaultdict(list)
         self._sizes: dict[str | None, int] = {}
-        """Of each transcript, as it was last written."""
+        """The size of each transcript when it was last written."""
         self._log = log.absolute()
 
     def apply(self, record: e.Record) -> None:
         event = record.event
-        added = self.histories[event.agent].apply(event)
+        added = self.histories.apply(event)
         if self._folder is None:
             return
         if isinstance(event, e.SessionOpened):
             self._opening = event
-            self._transcripts.setdefault(None, Transcript(event))
+            self._transcripts.setdefault(None, HOSTS[event.host].transcript(event, None))
         elif isinstance(event, e.SubagentSpawned) and self._opening:
-            self._transcripts[event.child] = Transcript(self._opening, event)
+            self._transcripts[event.child] = HOSTS[self._opening.host].transcript(self._opening, event)
         if transcript := self._transcripts.get(event.agent):
             self._unwritten[event.agent] += transcript.lines(record, added)
 

@@ -8,38 +8,33 @@ from typing import Any
 from orjson import JSONDecodeError, loads
 
 from turnflow.errors import IllegalMoveError
-from turnflow.lifecycle.events import Gap, Record
+from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.state import State
 from turnflow.log.blocks import TOO_LONG
 from turnflow.sources.bulk import thinned
-from turnflow.sources.narrator import Narrator
+from turnflow.sources.emitter import EventEmitter
+from turnflow.sources.moves import force_move
 from turnflow.sources.problems import Problems
-from turnflow.sources.rows import Row, salvage
+from turnflow.sources.rows import MalformedRowError, Row, salvage
 
-SKIM_ABOVE_BYTES = 2048
-"""A shorter line is parsed faster than it is skimmed."""
 _MAX_UNKNOWN_TYPES = 200
 _MAX_TYPE_LENGTH = 80
 _UNPARSED: Row = {}
 
 
 class Reader(ABC):
-    def __init__(self, problems: Problems, unknown_types: Counter[str], *, detail: bool) -> None:
-        self.detail = detail
+    def __init__(self, problems: Problems, unknown_types: Counter[str], *, keeps_whole_texts: bool) -> None:
+        self._keeps_whole_texts = keeps_whole_texts
         self.problems = problems
-        self.narrator = Narrator()
+        self.emitter = EventEmitter()
         self.damaged = False
         """A line has been lost."""
         self._unknown_types = unknown_types
 
     @abstractmethod
-    def skim(self, line: bytes) -> Row | None:
-        """All that matters of a long line, if its two ends tell that. Otherwise it is parsed."""
-
-    @abstractmethod
     def take(self, row: Row) -> None:
-        """A row of the wrong shape may raise whatever its use raises."""
+        """Raises MalformedRowError for a row of the wrong shape."""
 
     @abstractmethod
     def finish(self) -> None:
@@ -59,34 +54,36 @@ class Reader(ABC):
         Each stage goes through a whole block, which is faster than taking each line through them all.
         """
         for lines in blocks:
-            yield _evolved(self._take_all(lines, self._parse_all(lines)), state)
+            yield self._applied(self._take_all(lines, self._parse_all(lines)), state)
         self.finish()
-        yield _evolved(self.narrator.ready, state)
+        yield self._applied(self.emitter.ready, state)
 
     def _parse_all(self, lines: list[bytes]) -> list[Any]:
-        if not self.detail:
+        if not self._keeps_whole_texts:
             lines[0] = thinned(lines[0])
-        rows, skim = [], self.skim
+        rows = []
         for line in lines:
             try:
-                rows.append((len(line) > SKIM_ABOVE_BYTES and skim(line)) or loads(line))
+                rows.append(loads(line))
             except JSONDecodeError:
                 rows.append(_UNPARSED)
         return rows
 
     def _take_all(self, lines: list[bytes], rows: list[Any]) -> list[Record]:
-        narrator, take = self.narrator, self.take
-        ready, unsettled, first = narrator.ready, narrator.unsettled, narrator.line + 1
+        emitter, take = self.emitter, self.take
+        ready, unsettled, first = emitter.ready, emitter.unsettled, emitter.line + 1
         records: list[Record] = []
-        for narrator.line, row in enumerate(rows, first):
-            narrator.row = row
+        for emitter.line, row in enumerate(rows, first):
+            emitter.row = row
             try:
                 if row is _UNPARSED:
-                    self._take_damaged(lines[narrator.line - first])
-                else:
+                    self._take_damaged(lines[emitter.line - first])
+                elif type(row) is dict:
                     take(row)
-            except _WRONG_SHAPE:
-                self._refuse_row()
+                else:
+                    raise MalformedRowError("it is no object")
+            except MalformedRowError as error:
+                self._refuse_row(error)
             if ready and not unsettled:
                 records += ready
                 ready.clear()
@@ -95,37 +92,35 @@ class Reader(ABC):
     def _take_damaged(self, line: bytes) -> None:
         rows, problem = salvage(line)
         if problem:
-            self.problems.add(self.narrator.line, problem)
+            self.problems.add(self.emitter.line, problem)
         if problem and not rows:
-            self.narrator.row = {}
+            self.emitter.row = {}
             self.lose_line()
-            self.narrator.gap("long_line" if line is TOO_LONG else "damaged_line")
-        for self.narrator.row in rows:
+            self.emitter.gap("long_line" if line is TOO_LONG else "damaged_line")
+        for self.emitter.row in rows:
             try:
-                self.take(self.narrator.row)
-            except _WRONG_SHAPE:
-                self._refuse_row()
+                self.take(self.emitter.row)
+            except MalformedRowError as error:
+                self._refuse_row(error)
 
-    def _refuse_row(self) -> None:
-        self.problems.add(self.narrator.line, "the record lacks the fields of its type and was passed over")
-        self.narrator.row = {}
+    def _refuse_row(self, error: MalformedRowError) -> None:
+        self.problems.add(
+            self.emitter.line, f"the record lacks the fields of its type ({error}) and was passed over"
+        )
+        self.emitter.row = {}
         self.lose_line()
-        self.narrator.gap("damaged_line")
+        self.emitter.gap("damaged_line")
 
-
-def _evolved(records: list[Record], state: State) -> Iterator[Record]:
-    for record in records:
-        try:
-            evolve(state, record.event)
-        except IllegalMoveError:
-            gap = Gap(code="out_of_order")
-            evolve(state, gap)
-            yield Record(record.line, record.line, record.time, gap)
+    def _applied(self, records: list[Record], state: State) -> Iterator[Record]:
+        for record in records:
             try:
                 evolve(state, record.event)
-            except IllegalMoveError:
-                continue
-        yield record
-
-
-_WRONG_SHAPE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+            except IllegalMoveError as error:
+                self.problems.add(record.line, f"the record is out of order: {error}")
+                events = force_move(state, record.event)
+                yield from (
+                    record if each is record.event else Record(record.seq, record.line, record.time, each)
+                    for each in events
+                )
+            else:
+                yield record

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from turnflow.lifecycle.events import Program
 from turnflow.log.blocks import Unreadable
 from turnflow.sources.bulk import thinned
 from turnflow.sources.problems import NotASessionError
 from turnflow.sources.rows import Row, mapping, salvage, string
-
-Program = Literal["turnflow", "codex", "claude-code"]
 
 _MAX_LINES = 1000
 _MAX_BYTES = 32 * 2**20

@@ -2,19 +2,25 @@
 
 import re
 from codecs import BOM_UTF8
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from turnflow.log.blocks import Unreadable
 
 Row = dict[str, Any]
+_T = TypeVar("_T")
+_JSON_TYPES: dict[type, str] = {dict: "object", list: "list", str: "string"}
 
 _ROW_START = re.compile(rb'\{ ?"(?:timestamp|parentUuid|type|record_type)": ?')
 _MAX_STARTS_TRIED = 16
 _MAX_COUNT = 2**40
 # JavaScript leaves half a surrogate pair where it cuts a string. That is valid JSON, but orjson refuses it.
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+class MalformedRowError(Exception):
+    """A row lacks a field that its type needs, or has one of the wrong type."""
 
 
 def salvage(line: bytes) -> tuple[list[Row], str | None]:
@@ -55,11 +61,26 @@ def string(value: Any) -> str:
 
 
 def count(value: Any) -> int:
-    """Zero if it is missing. Raises ValueError for what cannot be a count."""
-    number = value if type(value) is int else int(value or 0)
+    """Zero if it is missing."""
+    is_number = isinstance(value, int | float) or (
+        type(value) is str and value.isdecimal() and len(value) < 20
+    )
+    number = int(value) if is_number else -1 if value else 0
     if not 0 <= number < _MAX_COUNT:
-        raise ValueError(value)
+        raise MalformedRowError(f"{value!r:.40} is no count")
     return number
+
+
+def required(row: Row, name: str, kind: type[_T]) -> _T:
+    value = row.get(name)
+    if type(value) is not kind:
+        raise MalformedRowError(f"{name} is missing or no {_JSON_TYPES[kind]}")
+    return value
+
+
+def objects(value: Any) -> list[Row]:
+    """Those in a list."""
+    return [item for item in value if type(item) is dict] if type(value) is list else []
 
 
 def mapping(value: Any) -> Row:

@@ -13,13 +13,15 @@ import attrs
 
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
 from turnflow.hooks.values import MAX_NESTING, nesting
-from turnflow.lifecycle.events import Record
+from turnflow.hosts import new_state
+from turnflow.lifecycle.events import Program, Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OBSERVED
-from turnflow.lifecycle.state import State
+from turnflow.lifecycle.points import HookPoint
 from turnflow.log.blocks import Follow, read_blocks
+from turnflow.sources.kinds import KINDS
 from turnflow.sources.problems import Problem, Problems
-from turnflow.sources.recognise import Head, Program, recognise
+from turnflow.sources.recognise import Head, recognise
 from turnflow.sources.rows import string
 
 if TYPE_CHECKING:
@@ -44,23 +46,24 @@ class SessionFile:
         self.path = path
         self.unknown_types: Counter[str] = Counter()
         self.origin: str | None = None
-        """Of one of our logs."""
+        """What made the file, if it is one of our logs."""
         self.log: LogReader | None = None
         self._file = file
         self._problems = Problems()
         blocks = read_blocks(file, follow)
         head, blocks = _look_ahead(path, _metered(blocks, file, advance) if advance else blocks)
         self.program: Program = head.program
+        self.kind = KINDS[head.program]
         if self.program == "turnflow":
             from turnflow.log import reader
 
             self.origin = string(head.row.get("origin")) or None
             self.log = reader.LogReader(path, chain.from_iterable(blocks))
-            self.state = State(machines=OBSERVED if self.origin == "recording" else DECIDED)
+            self.state = new_state(OBSERVED if self.origin == "recording" else DECIDED)
             self._records = self._ahead = self._read_log(self.log)
         else:
-            self.state = State(machines=OBSERVED)
-            foreign = _reader_of(self.program)(self._problems, self.unknown_types, detail=detail)
+            self.state = new_state(OBSERVED)
+            foreign = _reader_of(self.program)(self._problems, self.unknown_types, keeps_whole_texts=detail)
             stretches = foreign.read(blocks, self.state)
             if detail:
                 stretches = (map(self._within_limits, stretch) for stretch in stretches)
@@ -75,6 +78,25 @@ class SessionFile:
     @property
     def problem_count(self) -> int:
         return self._problems.count
+
+    @property
+    def holds_inputs(self) -> bool:
+        """Whether the file has the raw inputs, so that they can be decided again."""
+        return self.log is not None and self.origin != "recording"
+
+    def with_points(self) -> Iterator[Record | HookPoint]:
+        """Another way to iterate a file that `holds_inputs`: with the hook points between its records."""
+        from turnflow.log.replay import DivergenceError, with_points
+
+        assert self.log is not None
+        for item in with_points(self.log.batches(), self.state):
+            if isinstance(item, DivergenceError):
+                self._problems.add(
+                    item.line, "today's rules give another event here, so hook points may be missing"
+                )
+            else:
+                yield item
+        self._note_oddities(self.log)
 
     def __iter__(self) -> Iterator[Record]:
         return self._records
@@ -107,6 +129,9 @@ class SessionFile:
             except IllegalMoveError as error:
                 raise LogDamagedError(self.path, record.line, str(error)) from None
             yield record
+        self._note_oddities(log)
+
+    def _note_oddities(self, log: "LogReader") -> None:
         if log.resaved_line:
             self._problems.add(log.resaved_line, "another program saved the log again; its content is intact")
         if log.torn_tail:
@@ -122,9 +147,9 @@ def open_session(
 ) -> SessionFile:
     """Opens a turnflow log, a Codex rollout or a Claude Code transcript, whatever its name.
 
-    `detail` adds tool output and rewrites, at the cost of parsing them. `follow` is called at the end of the
-    file: it waits, and returns whether to read on. `advance` is told how many more of the file's bytes have
-    been read. Raises InputError, or its subclass NotASessionError.
+    `detail` keeps even the longest texts whole, and leaves out values too deep to print. `follow` is called
+    at the end of the file: it waits, and returns whether to read on. `advance` is told how many more of the
+    file's bytes have been read. Raises InputError, or its subclass NotASessionError.
     """
     with ExitStack() as cleanup:
         try:

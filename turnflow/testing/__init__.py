@@ -7,13 +7,15 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, check_invariants, on
+    from turnflow.analysis.invariants import check_invariants
+    from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, on
     from turnflow.testing.harness import Harness, hook
     from turnflow.testing.replies import bash, call, edit, patch, say, together
     from turnflow.testing.result import HookRun, Result, ToolCall
 
 _EXPORTS = {
-    "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "check_invariants", "on"),
+    "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "on"),
+    "analysis.invariants": ("check_invariants",),
     "testing.harness": ("Harness", "hook"),
     "testing.replies": ("bash", "call", "edit", "patch", "say", "together"),
     "testing.result": ("HookRun", "Result", "ToolCall"),

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 import orjson
 
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.moments import Moment
+from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.rules.subagents import wait_timed_out
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Answer, Call, Ruling, Usage
-from turnflow.testing.simulator import Simulator, Work
+from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, Wait, Work
+from turnflow.testing.simulator import Simulator
 
 _T = TypeVar("_T")
 
@@ -67,17 +69,17 @@ OUTPUTS: Mapping[str, Callable[[HookEvent, str], HookOutput]] = {
 """What hooks print, by a name for it. Which of these an event takes is for the core to say."""
 
 _STOP = ("block", "exit_2", "block", "stop", "long_block")
-_TELLING: Mapping[HookEvent, Sequence[str]] = {
-    "SessionStart": ("context", "text", "stop", "long_context"),
-    "SubagentStart": ("context", "text", "stop", "crash"),
-    "UserPromptSubmit": ("context", "text", "block", "stop", "block_with_context"),
-    "PreToolUse": ("rewrite", "context", "deny_call", "rewrite", "block_with_context", "unfit_rewrite"),
-    "PermissionRequest": ("allow", "deny", "allow", "exit_2"),
-    "PostToolUse": ("context", "block", "stop", "long_block", "block_with_context"),
-    "PreCompact": ("warning", "stop"),
-    "PostCompact": ("warning", "stop"),
-    "Stop": _STOP,
-    "SubagentStop": _STOP,
+_TELLING: Mapping[Moment, Sequence[str]] = {
+    Moment.SESSION_START: ("context", "text", "stop", "long_context"),
+    Moment.SUBAGENT_START: ("context", "text", "stop", "crash"),
+    Moment.PROMPT: ("context", "text", "block", "stop", "block_with_context"),
+    Moment.BEFORE_TOOL: ("rewrite", "context", "deny_call", "rewrite", "block_with_context", "unfit_rewrite"),
+    Moment.APPROVAL: ("allow", "deny", "allow", "exit_2"),
+    Moment.AFTER_TOOL: ("context", "block", "stop", "long_block", "block_with_context"),
+    Moment.BEFORE_COMPACTION: ("warning", "stop"),
+    Moment.AFTER_COMPACTION: ("warning", "stop"),
+    Moment.BEFORE_STOP: _STOP,
+    Moment.BEFORE_SUBAGENT_STOP: _STOP,
 }
 _ALL_OUTPUTS = tuple(OUTPUTS)
 
@@ -94,57 +96,62 @@ def pick(options: Sequence[_T], roll: int) -> _T:
     return options[roll % len(options)]
 
 
-def answer(simulator: Simulator, work: Work, roll: int, text: str = "") -> e.Event:
+def answer(simulator: Simulator, work: Work, roll: int, text: str = "") -> e.Input:
     """An input that ends `work`. Each text in it is unique in the session, and ends in `text`."""
     state, agent = simulator.state, work.agent
     words = f"#{state.seq + 1}{text}"
-    if isinstance(work, e.HookStarted):
-        return _hook_result(state, work, roll, words)
-    if isinstance(work, e.ModelRequested | e.SummaryRequested):
+    if isinstance(work, RunHook):
+        return _hook_result(work, roll, words)
+    if isinstance(work, AskModel):
         return _reply(state, work, roll, words)
-    if isinstance(work, e.PolicyAsked):
+    if isinstance(work, Wait):
+        return work.then
+    if isinstance(work, AskPolicy):
         ruling: Ruling = "forbidden" if roll >= 230 else "needs_approval" if roll % 2 else "allowed"
-        return e.PolicyAnswered(agent=agent, call=work.call, ruling=ruling)
-    if isinstance(work, e.ApprovalAsked):
+        return e.PolicyAnswered(agent=agent, call=work.call.id, ruling=ruling)
+    if isinstance(work, AskApprover):
         choice: Answer = pick(("approve", "pass", *get_args(Answer)), roll)
-        return e.ApprovalAnswered(agent=agent, call=work.call, approver=work.approver, answer=choice)
-    if work.call.startswith("wait"):
-        return wait_timed_out(agent, work.call)
+        return e.ApprovalAnswered(agent=agent, call=work.call.id, approver=work.approver, answer=choice)
     return e.ToolReturned(
-        agent=agent, call=work.call, output=words, exit_code=roll % 2, is_error=roll % 8 == 7, executed=False
+        agent=agent,
+        call=work.call.id,
+        output=words,
+        exit_code=roll % 2,
+        is_error=roll % 8 == 7,
+        executed=False,
     )
 
 
-def _hook_result(state: State, work: e.HookStarted, roll: int, words: str) -> e.Event:
-    handler = state.handlers.get(work.hook)
-    if handler and handler.modified:
+def _hook_result(work: RunHook, roll: int, words: str) -> e.Input:
+    event = work.handler.event
+    if work.handler.modified:
         return e.HookErrored(agent=work.agent, run=work.run, code="changed")
     if roll >= 250:
         return e.HookErrored(agent=work.agent, run=work.run, code="timeout")
     if roll >= 206:
         name = pick(_ALL_OUTPUTS, roll)
     elif roll >= 90:
-        name = pick(_TELLING.get(work.event, ("warning",)), roll)
+        name = pick(_TELLING.get(MOMENT_OF[event], ("warning",)), roll)
     else:
         name = "silent"
-    return e.HookExited(agent=work.agent, run=work.run, **OUTPUTS[name](work.event, words)._asdict())
+    return e.HookExited(agent=work.agent, run=work.run, **OUTPUTS[name](event, words)._asdict())
 
 
-def _reply(state: State, work: e.ModelRequested | e.SummaryRequested, roll: int, words: str) -> e.Event:
+def _reply(state: State, work: AskModel, roll: int, words: str) -> e.Input:
     about: dict[str, Any] = {"agent": work.agent, "request": work.request}
     if roll >= 224:
         return e.ModelFailed(error=words, retryable=roll < 246, **about)
     about |= {"usage": Usage(1000 if roll % 4 == 3 else 10, 0, 5), "response_id": f"response-{state.seq}"}
-    if isinstance(work, e.SummaryRequested):
+    if work.purpose == "compact":
         return e.SummaryReceived(text=words, **about)
     calls = tuple(
-        _call(state, work.agent, kind, f"{kind}-{state.seq}-{index}", roll, words)
+        _call(state, work, kind, f"{kind}-{state.seq}-{index}", roll, words)
         for index, kind in enumerate(pick(_REPLIES, roll))
     )
     return e.ModelResponded(text=None if roll % 7 == 6 else words, calls=calls, done=roll % 9 != 8, **about)
 
 
-def _call(state: State, agent: str | None, kind: str, call_id: str, roll: int, words: str) -> Call:
+def _call(state: State, work: AskModel, kind: str, call_id: str, roll: int, words: str) -> Call:
     children = [child for child in state.agents if child]
     child = pick(children[-3:] or ["nobody"], roll)
     name, args = {
@@ -158,7 +165,7 @@ def _call(state: State, agent: str | None, kind: str, call_id: str, roll: int, w
         "wait": ("wait_agent", {"targets": [child]}),
         "close": ("close_agent", {"target": child}),
     }[kind]
-    if name.endswith("_agent") and agent is None:
+    if name in work.own_tools:
         return Call(id=call_id, name=name, args=args, route="subagents")
     known = kind != "unknown" and not name.endswith("_agent")
     return Call(id=call_id, name=name, args=args, route="tool" if known else "unknown")

@@ -11,12 +11,12 @@ from typing import Any
 import orjson
 from attrs import evolve
 
+from turnflow.analysis.invariants import check_invariants
 from turnflow.config.discovery import load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
-from turnflow.hooks.names import hook_event
-from turnflow.lifecycle.invariants import check_invariants
+from turnflow.hosts import CODEX
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import ApprovalPolicy
 from turnflow.render.venue import missing_lines
@@ -173,7 +173,7 @@ def _declared(hooks: Mapping[str, Any]) -> dict[str, list[Group]]:
     declared: dict[str, list[Group]] = {}
     for event, given in hooks.get("hooks", hooks).items():
         groups = [given] if isinstance(given, str | Mapping) else given
-        declared[hook_event(event)] = [
+        declared[CODEX.event_named(event)] = [
             hook(group) if isinstance(group, str) else dict(group) for group in groups
         ]
     return declared

@@ -4,65 +4,121 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from attrs import define, field
+from attrs import frozen
 
 from turnflow.analysis.why import explain
 from turnflow.analysis.why.launchers import is_launch_failure
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.protocol import HookEvent
-from turnflow.hooks.tools import command_of, hook_names
+from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Verdict
+from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.hosts.codex.tools import command_of, hook_names
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ToolOutput
+from turnflow.lifecycle.history import Histories, HookPrompt, Item, Message, ToolOutput
 from turnflow.render.hooks import describe_fault
 from turnflow.render.timeline import Timeline
 from turnflow.render.why import render_why
+from turnflow.sources.assembler import Assembler
+from turnflow.sources.traces import CallTrace, RunTrace
 
 CallStatus = Literal["ran", "blocked", "denied", "refused", "aborted"]
 TurnStatus = Literal["completed", "interrupted", "failed"]
 
 _CALL_STATUSES: dict[type, CallStatus] = {
-    e.ToolFinished: "ran",
     e.ToolBlocked: "blocked",
     e.ToolDenied: "denied",
     e.ToolRefused: "refused",
-    e.ToolAborted: "aborted",
 }
 
 
-@define(kw_only=True)
+@frozen(repr=False)
 class ToolCall:
-    tool: str
-    """As hooks see it: `Bash`, `apply_patch`, `mcp__SERVER__TOOL`."""
-    command: str | None = None
-    """The command or the patch, after any rewrite."""
-    status: CallStatus = "aborted"
-    """`ran` means that nothing stood in its way. It was not executed."""
-    reason: str | None = None
-    """Why it was blocked or denied."""
-    args: Any = field(default=None, repr=False)
-    """After any rewrite."""
-    rewritten: bool = field(default=False, repr=False)
-    feedback: str | None = field(default=None, repr=False)
-    """What PostToolUse hooks put in place of its output."""
-    hook: str | None = field(default=None, repr=False)
-    """The id of the hook that blocked or denied it."""
-    called: e.ToolCalled = field(repr=False)
-    """As the model made it."""
+    _trace: CallTrace
+
+    @property
+    def called(self) -> e.ToolCalled:
+        """The call as the model made it."""
+        return self._trace.made
+
+    @property
+    def tool(self) -> str:
+        """As hooks see it: `Bash`, `apply_patch`, `mcp__SERVER__TOOL`."""
+        return hook_names(self.called.name)[0]
+
+    @property
+    def args(self) -> Any:
+        """After any rewrite, as is `command`."""
+        return self._trace.args
+
+    @property
+    def command(self) -> str | None:
+        return command_of(self.called.name, self.args)
+
+    @property
+    def status(self) -> CallStatus:
+        """`ran` means that nothing stood in its way, whatever came after. It was not executed."""
+        return "ran" if self._trace.has_run else _CALL_STATUSES.get(type(self._trace.ending), "aborted")
+
+    @property
+    def rewritten(self) -> bool:
+        return self._trace.rewrite is not None
+
+    @property
+    def reason(self) -> str | None:
+        """Why it was blocked or denied."""
+        return getattr(self._trace.ending, "reason", None)
+
+    @property
+    def hook(self) -> str | None:
+        """The id of the hook that blocked or denied it."""
+        return getattr(self._trace.ending, "hook", None)
+
+    @property
+    def feedback(self) -> str | None:
+        """What hooks put in place of its output."""
+        return getattr(self._trace.ending, "feedback", None)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)!r}" for name in ("tool", "command", "status", "reason"))
+        return f"ToolCall({', '.join(shown)})"
 
 
-@define(kw_only=True, repr=False)
+@frozen(repr=False)
 class HookRun:
+    _trace: RunTrace
     handler: Handler
     turn: int
     """Counts the main agent's turns from 1."""
-    call: ToolCall | None = None
-    verdict: Verdict | None = None
-    """None if the run was cancelled."""
-    exit_code: int | None = None
-    stdout: str = ""
-    stderr: str = ""
-    seconds: float = 0
+
+    @property
+    def call(self) -> ToolCall | None:
+        return ToolCall(self._trace.call) if self._trace.call else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None if the run was cancelled."""
+        return self._trace.verdict
+
+    @property
+    def exit_code(self) -> int | None:
+        return getattr(self._trace.result, "exit_code", None)
+
+    @property
+    def stdout(self) -> str:
+        return getattr(self._trace.result, "stdout", "")
+
+    @property
+    def stderr(self) -> str:
+        return getattr(self._trace.result, "stderr", "")
+
+    @property
+    def seconds(self) -> float:
+        return (self._trace.duration_ms or 0) / 1000
+
+    @property
+    def moment(self) -> Moment:
+        return MOMENT_OF[self.event]
 
     @property
     def event(self) -> HookEvent:
@@ -98,12 +154,12 @@ class Result:
         self.hook_runs: list[HookRun] = []
         """In the order in which they began."""
         self.endings: list[e.TurnEnded] = []
-        """Of the main agent's turns."""
+        """How each of the main agent's turns ended."""
         self._gather()
 
     @property
     def status(self) -> TurnStatus:
-        """Of the last turn, as Codex reports it."""
+        """The last turn's status, as Codex reports it."""
         if isinstance(self.endings[-1], e.TurnCompleted):
             return "completed"
         return "interrupted" if isinstance(self.endings[-1], e.TurnInterrupted) else "failed"
@@ -151,11 +207,10 @@ class Result:
     @property
     def history(self) -> list[Item]:
         """What the main agent's model sees at the end, its own replies included."""
-        history = History()
+        histories = Histories(HOSTS)
         for record in self.records:
-            if record.event.agent is None:
-                history.apply(record.event)
-        return history.items
+            histories.apply(record.event)
+        return histories[None].items
 
     @property
     def model_saw(self) -> list[str]:
@@ -187,54 +242,17 @@ class Result:
         ]
 
     def _gather(self) -> None:
-        handlers: dict[str, Handler] = {}
-        calls: dict[tuple[str | None, str | None], ToolCall] = {}
-        runs: dict[int, HookRun] = {}
-        turn = 0
+        assembler, calls = Assembler(), []
         for record in self.records:
-            event = record.event
-            match event:
-                case e.SessionOpened():
-                    handlers = {handler.id: handler for handler in event.handlers}
-                case e.TurnStarted(agent=None):
-                    turn += 1
-                case e.TurnEnded(agent=None):
-                    self.endings.append(event)
-                case e.ToolCalled():
-                    calls[event.agent, event.call] = ToolCall(
-                        tool=hook_names(event.name)[0],
-                        command=command_of(event.name, event.args),
-                        args=event.args,
-                        called=event,
-                    )
-                case e.ToolRewritten() | e.ToolEnded():
-                    _update_call(calls[event.agent, event.call], event)
-                case e.HookDue():
-                    call = calls.get((event.agent, event.call))
-                    runs.setdefault(event.run, HookRun(handler=handlers[event.hook], turn=turn, call=call))
-                case e.RunEvent():
-                    _update_run(runs[event.run], event)
+            trace = assembler.take(record)
+            if isinstance(trace, CallTrace) and trace.record is record:
+                calls.append(trace)
+            elif isinstance(trace, RunTrace) and trace.record is record:
+                turn = assembler.turn_of(None)
+                self.hook_runs.append(
+                    HookRun(trace, assembler.handlers[trace.due.hook], turn.number if turn else 0)
+                )
+            elif isinstance(record.event, e.TurnEnded) and record.event.agent is None:
+                self.endings.append(record.event)
         # A shell call that held a patch is no call of its own: it ends as the patch does.
-        wrappers = {(call.called.agent, call.called.parent) for call in calls.values()}
-        self.calls = [call for key, call in calls.items() if key not in wrappers]
-        self.hook_runs = list(runs.values())
-
-
-def _update_call(call: ToolCall, event: e.ToolRewritten | e.ToolEnded) -> None:
-    if isinstance(event, e.ToolRewritten):
-        call.args, call.command, call.rewritten = event.args, command_of(call.called.name, event.args), True
-        return
-    call.status = _CALL_STATUSES[type(event)]
-    if isinstance(event, e.ToolBlocked | e.ToolDenied):
-        call.reason, call.hook = event.reason, event.hook
-    elif isinstance(event, e.ToolFinished):
-        call.feedback = event.feedback
-
-
-def _update_run(run: HookRun, event: e.RunEvent) -> None:
-    if isinstance(event, e.HookExited | e.HookErrored):
-        run.seconds = event.duration_ms / 1000
-    if isinstance(event, e.HookExited):
-        run.exit_code, run.stdout, run.stderr = event.exit_code, event.stdout, event.stderr
-    elif isinstance(event, e.HookCompleted):
-        run.verdict = event.verdict
+        self.calls = [ToolCall(call) for call in calls if not call.is_delegated]

@@ -8,12 +8,14 @@ from typing import Any, Literal, get_args, get_origin
 import attrs
 from hypothesis import strategies as st
 
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, Withheld, hook_id
-from turnflow.hooks.names import hook_event
-from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.hooks.moments import CALL_GUARDS, CALLS, COMPACTIONS, STOPS, Moment
+from turnflow.hosts import CODEX, MOMENT_OF
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.state import Agent, OpenCall, Queued, RequestOutcome, State, Turn
-from turnflow.lifecycle.stdin import hook_stdin
+from turnflow.lifecycle.points import HookPoint
+from turnflow.lifecycle.state import RequestOutcome
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Settings, Usage
 from turnflow.testing.actors import World
 from turnflow.testing.answers import OUTPUTS, HookOutput
@@ -45,7 +47,8 @@ _STANDINGS = (
     *("async",) * 3,
     *("fails_closed", "modified_plugin", "untrusted", "modified", "disabled"),
 )
-_IN_ANY_AGENT = EVENTS.keys() - {"SessionStart", "SessionEnd", "Stop", "Interrupt"}
+_ONLY_IN_SUBAGENTS = (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
+_NEVER_IN_SUBAGENTS = (Moment.SESSION_START, Moment.SESSION_END, Moment.BEFORE_STOP, Moment.INTERRUPT)
 _REQUEST_OUTCOMES: Sequence[RequestOutcome] = (
     e.ModelResponded(usage=Usage(1200, 1000, 50), response_id="response"),
     e.ModelFailed(request=1, error="stream disconnected"),
@@ -71,7 +74,7 @@ def json_values() -> st.SearchStrategy[Any]:
 
 def hook_outputs(event: HookEvent) -> st.SearchStrategy[HookOutput]:
     """Exit code, stdout and stderr of an `event` hook: what Codex accepts, rejects and ignores."""
-    event = hook_event(event)
+    event = CODEX.event_named(event)
     return st.builds(lambda name, text: OUTPUTS[name](event, text), st.sampled_from(list(OUTPUTS)), texts())
 
 
@@ -80,29 +83,27 @@ def hook_inputs(
     draw: st.DrawFn, event: HookEvent, *, calls: st.SearchStrategy[Call] | None = None
 ) -> dict[str, Any]:
     """The JSON object that Codex sends to an `event` hook. A tool hook's is about one of `calls`."""
-    fields = EVENTS[hook_event(event)].stdin
-    in_subagent = event.startswith("Subagent") or (event in _IN_ANY_AGENT and draw(st.booleans()))
-    agent = Agent(id="child" if in_subagent else None, turn=Turn(id="turn"))
-    turn, call = agent.turn, None
-    if "tool_name" in fields:
-        call = draw(tool_calls() if calls is None else calls)
-        result = e.ToolReturned(call=call.id, output=draw(texts())) if "tool_response" in fields else None
-        turn.calls[call.id] = OpenCall(call.id, call.name, call.args, call.route, None, result=result)
-    elif "prompt" in fields:
-        turn.intake.append(Queued("user_input", 0, draw(texts())))
-    elif "stop_hook_active" in fields:
-        turn.stop_hook_active = draw(st.booleans())
-        turn.last_message = draw(st.none() | texts().filter(str.strip))
-    elif "source" in fields:
-        agent.start_sources.append(draw(st.sampled_from(("startup", "resume", "clear", "compact", "fork"))))
-    elif "trigger" in fields:
-        turn.started_by = draw(st.sampled_from(("user", "command")))
-    elif "status" in fields:
-        turn.outcome = draw(st.sampled_from(_REQUEST_OUTCOMES))
+    moment = MOMENT_OF[CODEX.event_named(event)]
     settings = Settings(approval_policy=draw(st.sampled_from(get_args(ApprovalPolicy))))
     opening = e.SessionOpened(session_id="session", cwd="/project", model="model", settings=settings)
-    due = e.HookStarted(agent=agent.id, run=0, hook="", event=event, call=call.id if call else None)
-    return hook_stdin(State(opening=opening, agents={agent.id: agent}), due)
+    point = HookPoint(moment, opening, turn_id="turn", request=1)
+    if moment in _ONLY_IN_SUBAGENTS or (moment not in _NEVER_IN_SUBAGENTS and draw(st.booleans())):
+        point.agent = "child"
+    if moment in CALLS:
+        point.call = draw(tool_calls() if calls is None else calls)
+        point.result = None if moment in CALL_GUARDS else e.ToolReturned(call="", output=draw(texts()))
+    elif moment in STOPS:
+        point.stop_hook_active = draw(st.booleans())
+        point.last_message = draw(st.none() | texts().filter(str.strip))
+    elif moment in COMPACTIONS:
+        point.trigger = draw(st.sampled_from(("auto", "manual")))
+    elif moment is Moment.PROMPT:
+        point.prompt = draw(texts())
+    elif moment is Moment.SESSION_START:
+        point.source = draw(st.sampled_from(("startup", "resume", "clear", "compact", "fork")))
+    elif moment is Moment.AFTER_REQUEST:
+        point.request_outcome = draw(st.sampled_from(_REQUEST_OUTCOMES))
+    return CODEX.stdin(point)
 
 
 def tool_calls(commands: st.SearchStrategy[str] | None = None) -> st.SearchStrategy[Call]:
@@ -157,7 +158,7 @@ def _hook(event: HookEvent, order: int, matcher: str | None, standing: Any) -> H
         return Withheld(label=f"hook-{order}", reason=standing, **named)
     return Handler(
         command=f"hook-{order}",
-        is_async=standing == "async" and event != "SessionEnd",
+        is_async=standing == "async" and MOMENT_OF[event] is not Moment.SESSION_END,
         fails_closed=standing == "fails_closed" and EVENTS[event].can_fail_closed,
         modified=standing == "modified_plugin",
         **named,
@@ -199,7 +200,7 @@ def sessions(
 
 
 def work_rolls() -> st.SearchStrategy[bytes]:
-    """For `World.work`."""
+    """The rolls that `World.work` takes."""
     return st.binary(max_size=8) | st.binary(min_size=16, max_size=40)
 
 
@@ -215,6 +216,8 @@ def _of_type(kind: Any) -> st.SearchStrategy[Any]:
     if kind is e.ArrivedLate:
         late = events(e.HookExited, e.ModelResponded, e.ToolReturned, e.InputSteered, e.InterruptRequested)
         return st.builds(kind, input=late)
+    if kind == HookEvent:
+        return st.sampled_from(list(MOMENT_OF))
     if attrs.has(kind):
         return st.builds(kind, **{field.name: _of_type(field.type) for field in attrs.fields(kind)})
     if origin is Literal:

@@ -3,9 +3,10 @@
 from collections import defaultdict
 
 from tests.properties.oracles.hooks import TOOL_NAMES
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hosts import HOSTS
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History, Message, ToolOutput
+from turnflow.lifecycle.history import Histories, Message, ToolOutput
 from turnflow.lifecycle.values import Call
 
 SOMETIMES_SENT = {"agent_id", "agent_type", "parent_tool_use_id", "workspace_cwd", "tool_target_is_remote"}
@@ -41,6 +42,8 @@ def hooks_read_the_facts(events, stdins):
             case e.PromptRejected() | e.TurnEnded():
                 prompts.pop(event.agent, None)
             case e.HookDue() if event.run == seq:
+                if seq not in stdins:
+                    continue  # It was cancelled before it could start.
                 stdin, fields = stdins[seq], set(EVENTS[event.event].stdin)
                 known = {"session_id": "session", "hook_event_name": event.event, **own}
                 known |= calls.get(event.call, {})
@@ -66,7 +69,7 @@ def _tool_response(name, result):
 
 def the_model_sees_a_whole_history(events):
     """Each call has its result, in order. The prompts are the accepted ones, and feedback hides output."""
-    histories, accepted, shown = defaultdict(History), defaultdict(list), {}
+    histories, accepted, shown = Histories(HOSTS), defaultdict(list), {}
     for event in events:
         history = histories[event.agent]
         history.apply(event)

@@ -7,31 +7,35 @@ from typing import Any
 
 import orjson
 
-from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN, Outcome, Run, outcome_of, passed
-from turnflow.analysis.backtest.points import Point
+from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN, Outcome, RunVerdict, outcome_of, passed
+from turnflow.analysis.backtest.past import past_outcome, past_runs
 from turnflow.analysis.backtest.result import Change
-from turnflow.hooks.tools import command_of
 from turnflow.hooks.verdict import Fault
+from turnflow.hosts import CODEX
+from turnflow.hosts.codex.tools import command_of
+from turnflow.sources.points import SeenPoint
 
 MAX_TEXT = 2000
 """The characters of a reason, a subject or a rewrite that a change keeps."""
 
 
-def compare(file: str, point: Point, runs: Sequence[Run]) -> Change | None:
-    before, after = point.before, outcome_of(point.event, point.call, runs)
-    undisturbed = passed(point.event)
+def compare(file: str, seen: SeenPoint, runs: Sequence[RunVerdict]) -> Change | None:
+    before, after, old_runs = past_outcome(seen), outcome_of(seen.point, runs), past_runs(seen)
+    undisturbed = passed(seen.point.moment)
     if after.word == undisturbed.word:
-        counted = [run for run in runs if not (run.is_async and point.async_cut_short)]
+        # Whether an async hook that was killed would have failed is not on record.
+        async_cut_short = any(run.verdict is None and run.due.mode == "async" for run in seen.runs)
+        counted = [run for run in runs if not (run.is_async and async_cut_short)]
         if before.word in (undisturbed.word, UNKNOWN):
-            if failure := _failure(counted, point.runs):
-                return _change(file, point, before, failure)
-            mended = _failure(point.runs, runs) if runs else None
-            return _change(file, point, mended, after) if mended else None
-        after = _failure(counted, point.runs) or after
-    return None if after.matches(before) else _change(file, point, before, after)
+            if failure := _failure(counted, old_runs):
+                return _change(file, seen, before, failure)
+            mended = _failure(old_runs, runs) if runs else None
+            return _change(file, seen, mended, after) if mended else None
+        after = _failure(counted, old_runs) or after
+    return None if after.matches(before) else _change(file, seen, before, after)
 
 
-def _failure(runs: Sequence[Run], others: Sequence[Run]) -> Outcome | None:
+def _failure(runs: Sequence[RunVerdict], others: Sequence[RunVerdict]) -> Outcome | None:
     """The first failure among `runs` that has no like among `others`."""
     known = Counter(_kind(run.verdict.fault) for run in others if run.verdict.fault)
     for run in runs:
@@ -49,21 +53,22 @@ def _kind(fault: Fault) -> str:
     return fault.code if fault.code in ("timeout", "exit_code") else "other"
 
 
-def _change(file: str, point: Point, before: Outcome, after: Outcome) -> Change:
+def _change(file: str, seen: SeenPoint, before: Outcome, after: Outcome) -> Change:
     source = after if after.hook else before
-    call, stdin = point.call, point.stdin
-    said = stdin.get("prompt") or stdin.get("last_assistant_message") or "".join(point.names)
+    point, call = seen.point, seen.point.call
+    names = CODEX.names(point)
+    said = point.prompt or point.last_message or "".join(names)
     return Change(
         file=file,
-        line=point.line,
-        event=point.event,
+        line=seen.record.line,
+        event=CODEX.event_at[point.moment],
         before=before.word,
         after=after.word,
         reason=source.reason and _text(source.reason),
         hook=source.hook,
         is_by_new_hook=source is after,
         fault=source.fault,
-        tool=stdin.get("tool_name"),
+        tool=names[0] if call else None,
         subject=_text(command_of(call.name, call.args) or call.args if call else said),
         rewrite=_text(source.rewrites[0]) if source.rewrites else None,
     )

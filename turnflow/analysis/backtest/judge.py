@@ -3,41 +3,45 @@
 import asyncio
 import heapq
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AsyncExitStack, closing
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from turnflow.analysis.backtest.compare import compare
-from turnflow.analysis.backtest.logged import LogRebuilder
-from turnflow.analysis.backtest.observed import ObservedRebuilder
-from turnflow.analysis.backtest.outcome import UNKNOWN, Run, passed
-from turnflow.analysis.backtest.points import Point, Rebuilder
+from turnflow.analysis.backtest.outcome import UNKNOWN, RunVerdict, passed
+from turnflow.analysis.backtest.past import past_outcome, was_unseen
 from turnflow.analysis.backtest.relocation import Relocation
 from turnflow.analysis.backtest.result import Backtest, Change
-from turnflow.analysis.backtest.survey import Source, Survey
-from turnflow.analysis.backtest.transcripts import Folder, Lines, Transcripts
+from turnflow.analysis.backtest.survey import Source, Survey, turn_key
+from turnflow.analysis.backtest.transcripts import TranscriptFolder, TranscriptLines, Transcripts
 from turnflow.config.hookset import HookSet
 from turnflow.errors import TurnflowError
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.matcher import matches
-from turnflow.lifecycle.events import HookDue
-from turnflow.lifecycle.machines import DECIDED
-from turnflow.lifecycle.rules.dispatch import completion
-from turnflow.lifecycle.state import OpenRun, State
+from turnflow.hosts import CODEX
+from turnflow.lifecycle import events as e
 from turnflow.places import path_text
 from turnflow.runtime.runner import HookRunner
-from turnflow.runtime.scratch import Venue
-from turnflow.sources import open_session
+from turnflow.runtime.scratch import Venue, Workspace
+from turnflow.sources import SessionFile, open_session
+from turnflow.sources.points import SeenPoint, points_in
 
 Progress = Callable[[float, float], object]
-_Item = tuple[str, Source, Point | Lines | None]
+_Item = tuple[str, Source, SeenPoint | TranscriptLines | None]
 
 _ITEMS_BETWEEN_PAUSES = 64
+
+
+@frozen
+class _SessionSetting:
+    """What the hooks of one session share."""
+
+    workspace: Workspace
+    runner: HookRunner
+    transcripts: TranscriptFolder
 
 
 class Judge:
@@ -49,7 +53,6 @@ class Judge:
         self._hooks = hooks
         self._venue = venue
         self._handlers = [tally.handler for tally in result.hooks.values()]
-        self._state = State(handlers={handler.id: handler for handler in self._handlers})
         self._sessions = survey.sessions()
         self._changes: dict[Source, list[Change]] = {source: [] for source in survey.sources}
         self._problems: dict[Source, list[str]] = {source: [] for source in survey.sources}
@@ -57,21 +60,7 @@ class Judge:
         self._reached = {source: 0 for session in self._sessions for source in session}
         self._lines_done, self._lines = 0, sum(source.lines for source in self._reached)
 
-    def run(self, jobs: int) -> None:
-        """In a thread of its own, as a notebook has a loop running. No hook outlives the call."""
-        loop = asyncio.new_event_loop()
-        task = loop.create_task(self._judge_all(jobs))
-        with closing(loop), ThreadPoolExecutor(1) as pool:
-            try:
-                judging = pool.submit(loop.run_until_complete, task)
-                # A signal that the other thread receives is acted on only when this one wakes.
-                while not wait([judging], timeout=0.1).done:
-                    pass
-                judging.result()
-            finally:
-                loop.call_soon_threadsafe(task.cancel)
-
-    async def _judge_all(self, jobs: int) -> None:
+    async def judge_all(self, jobs: int) -> None:
         waiting = iter(self._sessions)
         try:
             async with asyncio.TaskGroup() as group:
@@ -86,80 +75,97 @@ class Judge:
     async def _work(self, waiting: Iterator[list[Source]]) -> None:
         for sources in waiting:
             async with AsyncExitStack() as stack:
-                workspace = stack.enter_context(self._venue.lend())
-                runner = HookRunner(workspace.prepared(self._hooks), workspace.cwd, workspace.env)
-                stack.push_async_callback(runner.servers.close)
-                await runner.start_servers(self._handlers)
-                temporary = Path(stack.enter_context(TemporaryDirectory(prefix="turnflow-backtest-")))
-                folder = Folder(temporary, str(workspace.cwd) if workspace.root else None)
+                setting = await self._set_up(stack)
+                folder = setting.transcripts
                 streams = [stack.enter_context(closing(self._items(source, folder))) for source in sources]
                 # A subagent's points fall between its parent's, as they did then.
                 for number, (_, source, item) in enumerate(heapq.merge(*streams, key=lambda item: item[0])):
-                    if isinstance(item, Lines):
+                    if isinstance(item, TranscriptLines):
                         folder.append(item)
-                    elif item and item.fired:
-                        await self._judge(item, source, folder, runner, Relocation(workspace, item.cwd))
-                    if item:
                         self._reach(source, item.line)
+                    elif item:
+                        await self._judge(item, source, setting)
                     if number % _ITEMS_BETWEEN_PAUSES == 0:
-                        await asyncio.sleep(0)  # for the other jobs' hooks, and for Ctrl-C
+                        await asyncio.sleep(0)  # The other jobs' hooks and Ctrl-C get their turn.
 
-    def _items(self, source: Source, folder: Folder) -> Generator[_Item, None, None]:
-        yield source.began, source, None  # so that a file is opened only when its time has come
+    async def _set_up(self, stack: AsyncExitStack) -> _SessionSetting:
+        workspace = stack.enter_context(self._venue.lend())
+        runner = HookRunner(workspace.prepared(self._hooks), workspace.cwd, workspace.env)
+        stack.push_async_callback(runner.servers.close)
+        await runner.start_servers(self._handlers)
+        temporary = Path(stack.enter_context(TemporaryDirectory(prefix="turnflow-backtest-")))
+        return _SessionSetting(
+            workspace, runner, TranscriptFolder(temporary, str(workspace.cwd) if workspace.root else None)
+        )
+
+    def _items(self, source: Source, folder: TranscriptFolder) -> Generator[_Item, None, None]:
+        yield source.began, source, None  # A file is opened only when its time has come.
         problems, file = self._problems[source], source.name
         try:
             with open_session(source.path, detail=True) as session:
-                rebuilder: Rebuilder
-                parts = source, Transcripts(folder), self._result.events
-                if session.state.machines is DECIDED:
-                    rebuilder = LogRebuilder(*parts)
-                else:
-                    rebuilder = ObservedRebuilder(*parts, session.state, self._survey)
-                for item in rebuilder.rebuild(session):
-                    yield item.time, source, item
+                yield from self._items_of(session, source, Transcripts(folder))
             problems += (f"{file}:{problem.line}: {problem.message}" for problem in session.problems)
             if unlisted := session.problem_count - len(session.problems):
                 problems.append(f"{file}: {unlisted} more lines have problems")
-        except TurnflowError as error:  # it has changed since the survey
+        except TurnflowError as error:  # It has changed since the survey.
             problems.append(path_text(str(error)))
         self._reach(source, source.lines)
 
-    async def _judge(
-        self, point: Point, source: Source, folder: Folder, runner: HookRunner, relocation: Relocation
-    ) -> None:
-        result, event = self._result, point.event
+    def _items_of(self, session: SessionFile, source: Source, transcripts: Transcripts) -> Iterator[_Item]:
+        time, is_copy = source.began, dict[str | None, bool]()
+        for item in points_in(session, self._survey.family):
+            if isinstance(item, SeenPoint):
+                if not (is_copy.get(item.record.event.agent) or was_unseen(item)):
+                    yield time, source, item
+                continue
+            time, event = item.time or time, item.event
+            if isinstance(event, e.TurnStarted):
+                is_copy[event.agent] = (
+                    event.inherited or turn_key(transcripts.opening, item, event) in source.copies
+                )
+            if lines := transcripts.lines(item):
+                yield time, source, lines
+
+    async def _judge(self, seen: SeenPoint, source: Source, setting: _SessionSetting) -> None:
+        result, point = self._result, seen.point
+        event, lacks = CODEX.event_at[point.moment], seen.lacks
+        if source.holds_inputs and any(run.verdict is None and run.due.mode != "async" for run in seen.runs):
+            lacks = "the hooks that ran there were cut short"
         if event not in result.events:
-            if point.before.word not in (passed(event).word, UNKNOWN):
+            if past_outcome(seen).word not in (passed(point.moment).word, UNKNOWN):
                 result.unjudged[event] += 1
-        elif point.lacks:
-            result.gaps[event, point.lacks] += 1
+        elif lacks:
+            result.gaps[event, lacks] += 1
         else:
             result.points[event] += 1
-            names, runs = point.names, []
-            if handlers := [h for h in self._handlers if h.event == event and matches(h.matcher, names)]:
-                folder.write()
-                runs = await self._run_all(runner, handlers, relocation.stdin(point.stdin))
+            names, runs = CODEX.names(point), []
+            if handlers := [
+                h for h in self._handlers if h.event == event and CODEX.matches(h.matcher, names)
+            ]:
+                relocation = Relocation(setting.workspace, point.opening.cwd)
+                stdin = setting.transcripts.named_in(CODEX.stdin(point), point)
+                runs = await self._run_all(setting.runner, handlers, relocation.stdin(stdin))
                 runs = [evolve(run, verdict=relocation.verdict(run.verdict)) for run in runs]
-            if change := compare(source.name, point, runs):
+            if change := compare(source.name, seen, runs):
                 self._changes[source].append(change)
 
-    async def _run_all(self, runner: HookRunner, handlers: list[Handler], stdin: dict[str, Any]) -> list[Run]:
+    async def _run_all(
+        self, runner: HookRunner, handlers: list[Handler], stdin: dict[str, Any]
+    ) -> list[RunVerdict]:
         """Together, as in Codex. Async hooks are awaited too, so that their failures show."""
         order = count()
-        if len(handlers) == 1:
-            return [await self._run(runner, handlers[0], stdin, order)]
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._run(runner, handler, stdin, order)) for handler in handlers]
-        return [task.result() for task in tasks]
 
-    async def _run(
-        self, runner: HookRunner, handler: Handler, stdin: dict[str, Any], order: Iterator[int]
-    ) -> Run:
-        ended = await runner.run(handler, stdin)
-        due = HookDue(run=0, hook=handler.id, event=handler.event)
-        verdict = completion(self._state, OpenRun(due, result=ended)).verdict
-        self._result.hooks[handler.id].add(verdict, ended.duration_ms)
-        return Run(handler.id, verdict, next(order), handler.is_async)
+        async def run(handler: Handler) -> RunVerdict:
+            ended = await runner.run(handler, stdin)
+            verdict = CODEX.verdict_of(handler, ended)
+            self._result.hooks[handler.id].add(verdict, ended.duration_ms)
+            return RunVerdict(handler.id, verdict, next(order), handler.is_async)
+
+        if len(handlers) == 1:
+            return [await run(handlers[0])]
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(run(handler)) for handler in handlers]
+        return [task.result() for task in tasks]
 
     def _reach(self, source: Source, line: int) -> None:
         gained = min(line, source.lines) - self._reached[source]

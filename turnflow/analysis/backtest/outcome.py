@@ -5,11 +5,11 @@ from typing import Any
 
 from attrs import frozen
 
-from turnflow.hooks import tools
-from turnflow.hooks.fold import fold
-from turnflow.hooks.names import STOP_EVENTS
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.moments import STOPS, Moment
 from turnflow.hooks.verdict import Fault, Verdict
+from turnflow.hosts import CODEX
+from turnflow.hosts.codex import tools
+from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call
 
 UNKNOWN = "unknown"
@@ -17,19 +17,19 @@ FAILED = "failed"
 APPROVED = "approved"
 
 # What becomes of a point if no hook objects, and if one does.
-_WORDS: Mapping[HookEvent, tuple[str, str]] = {
-    "PreToolUse": ("allowed", "blocked"),
-    "PermissionRequest": ("asked", "denied"),
-    "PostToolUse": ("kept", "replaced"),
-    "UserPromptSubmit": ("accepted", "rejected"),
-    "Stop": ("ended", "continued"),
-    "SubagentStop": ("ended", "continued"),
+_WORDS: Mapping[Moment, tuple[str, str]] = {
+    Moment.BEFORE_TOOL: ("allowed", "blocked"),
+    Moment.APPROVAL: ("asked", "denied"),
+    Moment.AFTER_TOOL: ("kept", "replaced"),
+    Moment.PROMPT: ("accepted", "rejected"),
+    Moment.BEFORE_STOP: ("ended", "continued"),
+    Moment.BEFORE_SUBAGENT_STOP: ("ended", "continued"),
 }
 _OTHER_WORDS = ("passed", "stopped")
 
 
 @frozen
-class Run:
+class RunVerdict:
     hook: str
     verdict: Verdict
     finished: int = 0
@@ -53,12 +53,12 @@ class Outcome:
         return self.word == other.word and (ours[:1] == theirs[:1] or ours[1:] == theirs[1:])
 
 
-def passed(event: HookEvent) -> Outcome:
-    return Outcome(_WORDS.get(event, _OTHER_WORDS)[0])
+def passed(moment: Moment) -> Outcome:
+    return Outcome(_WORDS.get(moment, _OTHER_WORDS)[0])
 
 
-def objected(event: HookEvent, reason: str | None, hook: str | None = None) -> Outcome:
-    return Outcome(_WORDS.get(event, _OTHER_WORDS)[1], reason, hook)
+def objected(moment: Moment, reason: str | None, hook: str | None = None) -> Outcome:
+    return Outcome(_WORDS.get(moment, _OTHER_WORDS)[1], reason, hook)
 
 
 def rewrote(call: Call, candidates: Sequence[Any], hook: str | None = None) -> Outcome:
@@ -67,15 +67,17 @@ def rewrote(call: Call, candidates: Sequence[Any], hook: str | None = None) -> O
         return Outcome("refused", hook=hook)
     original, *rewrites = (tools.command_of(call.name, args) or args for args in (call.args, *candidates))
     if all(rewrite == original for rewrite in rewrites):
-        return passed("PreToolUse")
+        return passed(Moment.BEFORE_TOOL)
     return Outcome("rewritten", hook=hook, rewrites=tuple(rewrites))
 
 
-def outcome_of(event: HookEvent, call: Call | None, runs: Sequence[Run]) -> Outcome:
+def outcome_of(point: HookPoint, runs: Sequence[RunVerdict]) -> Outcome:
     """`runs` are in configured order."""
-    effect, indexes = fold(event, [run.verdict for run in runs], [run.finished for run in runs])
+    moment, call = point.moment, point.call
+    fold = CODEX.events[CODEX.event_at[moment]].fold
+    effect, indexes = fold([run.verdict for run in runs], [run.finished for run in runs])
     if effect == "none":
-        return passed(event)
+        return passed(moment)
     first = runs[indexes[0]]
     if effect == "allow":
         return Outcome(APPROVED, hook=first.hook)
@@ -85,6 +87,6 @@ def outcome_of(event: HookEvent, call: Call | None, runs: Sequence[Run]) -> Outc
     words = (runs[index].verdict.reason or runs[index].verdict.stop_reason for index in indexes)
     reason = "\n\n".join(filter(None, words)) or None
     # A Stop hook that says `continue: false` ends the turn, as one that passes does.
-    ends_turn = effect == "stop" and event in STOP_EVENTS
-    word = _WORDS.get(event, _OTHER_WORDS)[not ends_turn]
+    ends_turn = effect == "stop" and moment in STOPS
+    word = _WORDS.get(moment, _OTHER_WORDS)[not ends_turn]
     return Outcome(word, reason, first.hook, fault=first.verdict.fault)

@@ -12,8 +12,10 @@ from turnflow.analysis.backtest.survey import survey
 from turnflow.config.discovery import load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
-from turnflow.hooks.names import hook_event
-from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.hooks.event_rules import HookEvent
+from turnflow.hosts import CODEX
+from turnflow.hosts.codex.events import EVENTS
+from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.player import PathLike
 from turnflow.runtime.scratch import Venue
 from turnflow.sources.folders import session_files
@@ -33,15 +35,15 @@ def backtest(
 
     They run in a scratch copy of the project, unless `in_place`, which is the default if `cwd` is given.
     `event` names the events to judge, by default those that have hooks. `jobs` sessions are judged at a
-    time, by default one per core. `progress` is told, from another thread, the lines done and the total.
+    time, by default one per core. `progress` is told the lines done and the total.
     """
     in_place = cwd is not None if in_place is None else in_place
-    return Plan(hooks, paths, event=event, cwd=cwd or ".", in_place=in_place).run(
+    return BacktestPlan(hooks, paths, event=event, cwd=cwd or ".", in_place=in_place).run(
         jobs=jobs, progress=progress
     )
 
 
-class Plan:
+class BacktestPlan:
     """A backtest that has run nothing yet. `handlers` are the hooks that it will run."""
 
     def __init__(
@@ -79,12 +81,13 @@ class Plan:
             problems=list(found.passed_over),
         )
         with closing(self.venue):
-            Judge(self.hooks, found, result, self.venue, progress).run(jobs or os.cpu_count() or 1)
+            judge = Judge(self.hooks, found, result, self.venue, progress)
+            run_blocking(lambda: judge.judge_all(jobs or os.cpu_count() or 1))
         return result
 
 
 def _events(hooks: HookSet, named: list[str]) -> tuple[HookEvent, ...]:
-    wanted = [*map(hook_event, named)] or [hook.event for hook in hooks.handlers]
+    wanted = [*map(CODEX.event_named, named)] or [hook.event for hook in hooks.handlers]
     # With no hooks at all, the question is what the old ones did.
     wanted = wanted or [event for event, rules in EVENTS.items() if rules.output]
     return tuple(event for event in EVENTS if event in wanted)

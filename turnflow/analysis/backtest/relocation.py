@@ -5,9 +5,9 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from turnflow.hooks.tools import with_paths
 from turnflow.hooks.values import map_texts
 from turnflow.hooks.verdict import Verdict
+from turnflow.hosts.codex.tools import with_paths
 from turnflow.runtime.scratch import Workspace
 from turnflow.runtime.scratch.kinds import is_within
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from attrs import Factory, define, frozen
 
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.protocol import HookEvent
 from turnflow.hooks.verdict import Fault, Verdict
+from turnflow.lifecycle.events import Program
 
 
 @frozen(kw_only=True)
@@ -92,7 +93,7 @@ class Backtest:
     events: tuple[HookEvent, ...]
     """Those that were judged."""
     hooks: dict[str, HookTally]
-    files: Counter[str] = Factory(Counter)
+    files: Counter[Program] = Factory(Counter)
     """How many were read, by program."""
     points: Counter[HookEvent] = Factory(Counter)
     """Those that were judged, whether or not a matcher selected them."""

@@ -11,6 +11,8 @@ from turnflow.errors import InputError, TurnflowError
 from turnflow.lifecycle import events as e
 from turnflow.places import path_text
 from turnflow.sources import open_session
+from turnflow.sources.kinds import KINDS
+from turnflow.sources.points import Family
 
 
 @define(eq=False)
@@ -18,13 +20,14 @@ class Source:
     """A session file."""
 
     path: Path
-    program: str = ""
+    program: e.Program = "turnflow"
     thread: str = ""
     began: str = ""
     is_recording: bool = False
+    holds_inputs: bool = False
     lines: int = 0
     turns: int = 0
-    """Without those that it inherited."""
+    """The file's own turns, without those that it inherited."""
     inherited_turns: int = 0
     copies: set[bytes] = Factory(set)
     """Its turns that are judged in another file."""
@@ -39,22 +42,14 @@ class Survey:
     sources: list[Source] = Factory(list)
     passed_over: list[str] = Factory(list)
     """What is wrong with each file that cannot be used."""
-    parents: dict[str, str] = Factory(dict)
-    """By a subagent's thread, as is the next."""
-    agent_types: dict[str, str] = Factory(dict)
-
-    def root_of(self, thread: str) -> str:
-        seen = {thread}
-        while (parent := self.parents.get(thread)) and parent not in seen:
-            seen.add(thread := parent)
-        return thread
+    family: Family = Factory(Family)
 
     def sessions(self) -> list[list[Source]]:
         """The files of each session, its subagents' too."""
         by_root: dict[str | Path, list[Source]] = {}
         for source in self.sources:
             if not source.copies or len(source.copies) < source.turns:
-                by_root.setdefault(self.root_of(source.thread) or source.path, []).append(source)
+                by_root.setdefault(self.family.root_of(source.thread) or source.path, []).append(source)
         return list(by_root.values())
 
 
@@ -85,8 +80,8 @@ def survey(paths: Iterable[Path], on_file: Callable[[], object]) -> Survey:
 
 def turn_key(opening: e.SessionOpened, record: e.Record, start: e.TurnStarted) -> bytes:
     """The same in every copy of a turn."""
-    if opening.program == "claude-code" or not opening.session_id:
-        scope = record.time  # a copy keeps it, under another session's id
+    if KINDS[opening.program].copies_keep_times or not opening.session_id:
+        scope = record.time
     else:
         # An id that the reader made up stands for all the history before it.
         scope = None if record.inferred else start.agent or opening.forked_from or opening.session_id
@@ -102,6 +97,7 @@ def _turns(source: Source, found: Survey) -> Iterator[tuple[bytes, int]]:
     key, size = None, 0
     with open_session(source.path) as session:
         source.program, source.is_recording = session.program, session.origin == "recording"
+        source.holds_inputs = session.holds_inputs
         for record in session:
             event = record.event
             source.lines = record.line
@@ -112,11 +108,11 @@ def _turns(source: Source, found: Survey) -> Iterator[tuple[bytes, int]]:
                 key, size = None if event.inherited else turn_key(session.state.opening, record, event), 0
                 source.inherited_turns += event.inherited
             elif type(event) is e.SubagentSpawned:
-                found.agent_types[event.child] = event.agent_type
+                found.family.agent_types[event.child] = event.agent_type
             elif type(event) is e.SessionOpened:
                 source.thread = source.thread or event.session_id
                 source.began = source.began or record.time or ""
                 if event.parent:
-                    found.parents[event.session_id] = event.parent
+                    found.family.parents[event.session_id] = event.parent
     if key:
         yield key, size

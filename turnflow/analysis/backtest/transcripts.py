@@ -5,56 +5,71 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from attrs import evolve, frozen
 
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hosts import CODEX
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History, Item
-from turnflow.lifecycle.ids import transcript_name
+from turnflow.lifecycle.history import History, Item, output_of
+from turnflow.lifecycle.host import TranscriptWriter
+from turnflow.lifecycle.ids import thread_id, transcript_name
+from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call
 from turnflow.places import open_private
-from turnflow.runtime.transcript import Transcript
+from turnflow.sources.assembler import Assembler, Trace
+from turnflow.sources.traces import CallTrace
 
 _BUFFER_BYTES = 2**20
 
 
 @frozen
-class Lines:
-    path: str
+class TranscriptLines:
+    thread: str
+    """The id of the session or the subagent."""
+    begins: bool
+    """Whether these start a new file. A thread may be in several session files."""
     data: bytes
-    time: str
     line: int
-    """Of the session file."""
-    awaits: int = 0
+    """The line of the session file that these lines tell of."""
 
 
-class Folder:
+class TranscriptFolder:
     """One session's transcripts."""
 
     def __init__(self, path: Path, cwd: str | None) -> None:
         self.cwd = cwd
         """What they name in place of the recorded folder, if hooks must not be led there."""
-        self.latest: dict[str, str] = {}
+        self._latest: dict[str, str] = {}
         """Each thread's transcript."""
         self._path = path
         self._numbers = count(1)
         self._unwritten: defaultdict[str, bytearray] = defaultdict(bytearray)
 
-    def begin(self, thread: str) -> str:
-        # A thread may be in several files, and its id is whatever they say.
+    def append(self, lines: TranscriptLines) -> None:
+        unwritten = self._unwritten[self._begin(lines.thread) if lines.begins else self._latest[lines.thread]]
+        unwritten += lines.data
+        if len(unwritten) > _BUFFER_BYTES:
+            self._write()
+
+    def named_in(self, stdin: dict[str, Any], point: HookPoint) -> dict[str, Any]:
+        """`stdin` with the paths of these files, which are brought up to date."""
+        own, parent = (thread_id(point.opening, agent) for agent in (point.agent, point.parent_agent))
+        threads = {"transcript_path": own}
+        if "agent_transcript_path" in stdin:
+            threads = {"transcript_path": parent, "agent_transcript_path": own}
+        paths = {name: self._latest.get(thread) or self._begin(thread) for name, thread in threads.items()}
+        self._write()
+        return stdin | paths
+
+    def _begin(self, thread: str) -> str:
+        # A thread's id is whatever its file says.
         name = transcript_name(f"{next(self._numbers)}-{re.sub(r'[^-0-9A-Za-z]', '_', thread[:80])}")
-        path = self.latest[thread] = str(self._path / name)
+        path = self._latest[thread] = str(self._path / name)
         self._unwritten[path] += b""
         return path
 
-    def append(self, lines: Lines) -> None:
-        unwritten = self._unwritten[lines.path]
-        unwritten += lines.data
-        if len(unwritten) > _BUFFER_BYTES:
-            self.write()
-
-    def write(self) -> None:
+    def _write(self) -> None:
         while self._unwritten:
             path, data = self._unwritten.popitem()
             with open(path, "ab", buffering=0, opener=open_private) as file:
@@ -64,58 +79,43 @@ class Folder:
 class Transcripts:
     """Turns the records of one file into lines."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: TranscriptFolder) -> None:
         self._folder = folder
-        self._opening = e.SessionOpened(session_id="")
-        self._threads: dict[str, tuple[str, Transcript]] = {}
-        self._calls: dict[tuple[str | None, str], History] = {}
-        self._delegating: History | None = None
-        """Of the shell call whose patch comes next. The model does not see other inner calls."""
+        self.opening = e.SessionOpened(session_id="")
+        self._assembler = Assembler()
+        self._writers: dict[str, TranscriptWriter] = {}
 
-    def facts(self, event: HookEvent, thread: str, parent: str) -> dict[str, str | None]:
-        """The paths on a hook's stdin."""
-        own = self._threads[thread][0] if thread in self._threads else None
-        if event != "SubagentStop":
-            return {"transcript_path": own}
-        parents = self._folder.latest.get(parent) or self._folder.begin(parent)
-        return {"transcript_path": parents, "agent_transcript_path": own}
-
-    def lines(self, record: e.Record, time: str) -> Lines | None:
-        event = record.event
+    def lines(self, record: e.Record) -> TranscriptLines | None:
+        event, trace = record.event, self._assembler.take(record)
         if isinstance(event, e.SessionOpened):
-            event = self._opening = evolve(event, cwd=self._folder.cwd or event.cwd)
-            record = evolve(record, event=event)
-            spawned = e.SubagentSpawned(child=event.session_id) if event.parent else None
-            self._begin(event.session_id, evolve(event, session_id=event.parent or event.session_id), spawned)
-        elif isinstance(event, e.TurnStarted) and event.agent:
-            self._begin(event.agent, self._opening, e.SubagentSpawned(child=event.agent))
-        thread = self._threads.get(event.agent or self._opening.session_id)
-        data = thread and b"".join(thread[1].lines(record, self._items(event)))
-        return Lines(thread[0], data, time, record.line) if thread and data else None
+            self.opening = evolve(event, cwd=self._folder.cwd or event.cwd)
+            record = evolve(record, event=self.opening)
+        thread = thread_id(self.opening, event.agent)
+        if begins := thread not in self._writers:
+            if not isinstance(event, e.SessionOpened | e.TurnStarted):
+                return None
+            parent = self.opening.session_id if event.agent else self.opening.parent
+            spawned = e.SubagentSpawned(child=thread) if parent else None
+            self._writers[thread] = CODEX.transcript(
+                evolve(self.opening, session_id=parent or thread), spawned
+            )
+        data = b"".join(self._writers[thread].lines(record, _items_of(event, trace)))
+        return TranscriptLines(thread, begins, data, record.line) if data else None
 
-    def _begin(self, thread: str, opening: e.SessionOpened, spawned: e.SubagentSpawned | None) -> None:
-        if thread not in self._threads:
-            self._threads[thread] = self._folder.begin(thread), Transcript(opening, spawned)
 
-    def _items(self, event: e.Event) -> Sequence[Item]:
-        """What an event adds to the model's history. Nothing is kept beyond the end of a call."""
-        if isinstance(event, e.CallEvent):
-            return self._call_items(event)
-        if isinstance(event, e.ModelResponded) and event.calls:
-            event = evolve(event, calls=())
-        elif isinstance(event, e.ContextAdded):
-            event = evolve(event, call=None)
-        return History().apply(event)
-
-    def _call_items(self, event: e.CallEvent) -> Sequence[Item]:
-        """Only our logs list a step's calls with the step, so each call gets a history of its own."""
-        key = event.agent, event.call
-        if isinstance(event, e.ToolCalled) and event.parent is None:
-            self._calls[key] = History()
-            call = Call(id=event.call, name=event.name, args=event.args)
-            return self._calls[key].apply(e.ModelResponded(calls=(call,)))
-        if isinstance(event, e.ToolCalled) and self._delegating:
-            self._calls[key] = self._delegating
-        history = self._calls.pop(key, None) if isinstance(event, e.ToolEnded) else self._calls.get(key)
-        self._delegating = history if isinstance(event, e.ToolDelegated) else None
-        return history.apply(event) if history else ()
+def _items_of(event: e.Event, trace: Trace | None) -> Sequence[Item]:
+    """What an event adds to the model's history. Only our logs list a step's calls with the step."""
+    if not isinstance(event, e.CallEvent):
+        return History(CODEX).apply(evolve(event, calls=()) if isinstance(event, e.ModelResponded) else event)
+    if not isinstance(trace, CallTrace) or trace.made.parent is not None:
+        return ()
+    call = Call(id=event.call, name=trace.made.name, args=trace.made.args)
+    if isinstance(event, e.ToolCalled):
+        return (call,)
+    # A shell call that held a patch has its inner call's result.
+    answered = trace.inner[0] if trace.is_delegated and trace.inner else trace
+    return (
+        (output_of(CODEX, call, answered.result, answered.ending or event),)
+        if isinstance(event, e.ToolEnded)
+        else ()
+    )

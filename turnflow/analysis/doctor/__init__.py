@@ -14,7 +14,7 @@ from turnflow.analysis.doctor import loading
 from turnflow.analysis.doctor.approval import Approvals
 from turnflow.analysis.doctor.claude import carried_over, is_claude_settings
 from turnflow.analysis.doctor.commands import Setting, command_findings
-from turnflow.analysis.doctor.finding import Diagnosis, Finding, Site
+from turnflow.analysis.doctor.finding import Diagnosis, DoctorFinding, Site
 from turnflow.analysis.doctor.matchers import matcher_findings
 from turnflow.analysis.doctor.options import blocking_findings, mcp_findings, timeout_findings
 from turnflow.analysis.doctor.spelling import ignored_keys, ignored_structure
@@ -29,7 +29,7 @@ from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
 from turnflow.places import claude_home, codex_home
 
-__all__ = ["Diagnosis", "Finding", "diagnose"]
+__all__ = ["Diagnosis", "DoctorFinding", "diagnose"]
 
 
 def diagnose(
@@ -68,7 +68,7 @@ def _diagnose_file(path: Path, cwd: Path, home: Path) -> Diagnosis:
     if not path.exists():
         raise InputError(f"{path}: there is no such file")
     files = named_files(path, home)
-    findings: list[Finding] = []
+    findings: list[DoctorFinding] = []
     if plugin := plugin_around(path.parent.resolve() / path.name, home):
         findings += loading.manifest_findings(plugin)
     if files and is_claude_settings(files[0].document):
@@ -84,7 +84,7 @@ def _diagnose_file(path: Path, cwd: Path, home: Path) -> Diagnosis:
     return _ordered(findings, tuple(files))
 
 
-def _file_findings(file: HookFile, *, required: bool = False) -> Iterator[Finding]:
+def _file_findings(file: HookFile, *, required: bool = False) -> Iterator[DoctorFinding]:
     if file.error:
         is_config = file.source == "file" and file.document.is_toml
         yield loading.refused(file.error) if is_config else loading.dropped(file, file.error)
@@ -98,7 +98,7 @@ def _hook_findings(
     setting: Setting,
     approvals: Approvals | None = None,
     servers: Mapping[str, McpServer] | None = None,
-) -> Iterator[Finding]:
+) -> Iterator[DoctorFinding]:
     declaration, handler = hook.declaration, hook.definition
     site, group = (
         Site(hook.file.document, declaration.place),
@@ -155,7 +155,7 @@ def _named_setting(file: HookFile, cwd: Path, home: Path) -> Setting:
     )
 
 
-def _ordered(findings: list[Finding], files: tuple[HookFile, ...]) -> Diagnosis:
+def _ordered(findings: list[DoctorFinding], files: tuple[HookFile, ...]) -> Diagnosis:
     """By file and line. The hooks of one group share what is wrong with its matcher."""
     order = {path: at for at, path in enumerate(dict.fromkeys(finding.file for finding in findings))}
     return Diagnosis(

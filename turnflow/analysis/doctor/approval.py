@@ -4,7 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from turnflow.analysis.doctor.finding import Finding, Site
+from turnflow.analysis.doctor.finding import DoctorFinding, Site
 from turnflow.config.hookset import ListedHook
 from turnflow.config.layers import Config
 
@@ -25,7 +25,7 @@ class Approvals:
         }
         self._user_config = config.user.path
 
-    def findings(self, site: Site, hook: ListedHook) -> Iterator[Finding]:
+    def findings(self, site: Site, hook: ListedHook) -> Iterator[DoctorFinding]:
         event, key = hook.declaration.event, shlex.quote(hook.key)
         if not hook.enabled:
             message = f"This {event} hook is disabled in {self._user_config}, so it never runs."

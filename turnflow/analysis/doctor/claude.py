@@ -4,11 +4,11 @@ from typing import Any
 
 from attrs import evolve
 
-from turnflow.analysis.doctor.finding import Finding, Site
+from turnflow.analysis.doctor.finding import DoctorFinding, Site
 from turnflow.config.declarations import FILE_FIELDS, checked_handler
 from turnflow.config.documents import Document, ShapeError
 from turnflow.config.files import HookFile, declared_in
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hosts.codex.events import EVENTS
 
 
 def is_claude_settings(document: Document) -> bool:
@@ -16,7 +16,7 @@ def is_claude_settings(document: Document) -> bool:
     return name.endswith(".json") and "settings" in name and isinstance(document.data, dict)
 
 
-def carried_over(file: HookFile) -> tuple[HookFile, list[Finding]]:
+def carried_over(file: HookFile) -> tuple[HookFile, list[DoctorFinding]]:
     """The file with only what Codex could load, and a finding for each thing that is left behind."""
     settings = file.document
     events = settings.data.get("hooks", {})
@@ -45,7 +45,7 @@ def _list_at(value: Any, key: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-def _not_read(settings: Document) -> Finding:
+def _not_read(settings: Document) -> DoctorFinding:
     message = "Codex does not read Claude Code's settings, so these hooks are checked as if they were copied."
     if others := [key for key in settings.data if key not in FILE_FIELDS]:
         message += f" The other keys do not carry over, and would void the copy: {', '.join(others)}."

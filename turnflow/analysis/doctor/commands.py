@@ -10,7 +10,7 @@ from pathlib import Path
 from attrs import frozen
 
 from turnflow.analysis.doctor.consequences import consequence
-from turnflow.analysis.doctor.finding import Finding, Severity, Site
+from turnflow.analysis.doctor.finding import DoctorFinding, Severity, Site
 from turnflow.config.projects import checkout_root
 from turnflow.config.scripts import Named, is_common_runtime, named_by
 from turnflow.hooks.handler import Handler
@@ -43,7 +43,7 @@ class Setting:
     """False for a file checked alone, which may be meant for a machine with other programs."""
 
 
-def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[Finding]:
+def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFinding]:
     # The doctor may itself be run by an agent that sets what Codex does not.
     environment = {name: value for name, value in os.environ.items() if not _is_never_set(name)}
     named = list(dict.fromkeys(named_by(hook, setting.cwd, environment, _is_never_set)))
@@ -76,7 +76,7 @@ def _is_never_set(name: str) -> bool:
     return name in ("PLUGIN_ROOT", "PLUGIN_DATA") or _NEVER_SET.fullmatch(name) is not None
 
 
-def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> Finding:
+def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> DoctorFinding:
     outcome = _outcome(hook, script, _exit_if_missing(script.runner))
     if script.unset:
         return _unset(site, hook, script, "error" if script.certain else "warning", f" {outcome}")
@@ -92,7 +92,7 @@ def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> Find
     return site.finding(severity, "script-missing", message, "Create it, or correct the path.")
 
 
-def _unset(site: Site, hook: Handler, item: Named, severity: Severity, outcome: str) -> Finding:
+def _unset(site: Site, hook: Handler, item: Named, severity: Severity, outcome: str) -> DoctorFinding:
     name, in_plugin = item.unset[0], hook.plugin_root is not None
     scope = " outside a plugin" if "PLUGIN" in name and not in_plugin else ""
     instead = "${PLUGIN_DATA}" if name.endswith("DATA") else "${PLUGIN_ROOT}"
@@ -101,7 +101,7 @@ def _unset(site: Site, hook: Handler, item: Named, severity: Severity, outcome: 
     return site.finding(severity, "unset-variable", message, fix)
 
 
-def _unusable(site: Site, hook: Handler, script: Named) -> Iterator[Finding]:
+def _unusable(site: Site, hook: Handler, script: Named) -> Iterator[DoctorFinding]:
     if script.runner is not None or not script.certain:
         return
     path = shlex.quote(script.path)
@@ -118,7 +118,7 @@ def _unusable(site: Site, hook: Handler, script: Named) -> Iterator[Finding]:
             yield site.finding("error", "script-crlf", message + _outcome(hook, script, 127), fix)
 
 
-def _not_on_path(site: Site, hook: Handler, program: Named, setting: Setting) -> Finding:
+def _not_on_path(site: Site, hook: Handler, program: Named, setting: Setting) -> DoctorFinding:
     severity: Severity = "error" if setting.on_this_machine else "warning"
     if not program.decides or (not setting.on_this_machine and is_common_runtime(program.path)):
         severity = "note"
@@ -128,7 +128,7 @@ def _not_on_path(site: Site, hook: Handler, program: Named, setting: Setting) ->
     return site.finding("error" if is_beside else severity, "program-missing", message, fix)
 
 
-def _relative(site: Site, hook: Handler, script: Named, setting: Setting) -> Finding:
+def _relative(site: Site, hook: Handler, script: Named, setting: Setting) -> DoctorFinding:
     relative = os.path.relpath(script.path, setting.cwd)
     outcome = _outcome(hook, script, _exit_if_missing(script.runner))
     message = (
@@ -150,7 +150,7 @@ def _anchored(hook: Handler, relative: str, setting: Setting) -> str:
     return f"Write {shlex.quote(os.path.normpath(setting.root / relative))}."
 
 
-def _personal(site: Site, hook: Handler, setting: Setting) -> Iterator[Finding]:
+def _personal(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFinding]:
     command, own = hook.command or "", str(Path.home())
     found = _HOME_PATH.search(command)
     home = found[0] if found else own if f"{own}/" in command else None

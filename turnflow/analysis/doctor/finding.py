@@ -13,7 +13,7 @@ Severity = Literal["error", "warning", "note"]
 
 
 @frozen
-class Finding:
+class DoctorFinding:
     code: str
     severity: Severity
     file: str
@@ -24,7 +24,7 @@ class Finding:
 
 @frozen
 class Diagnosis:
-    findings: tuple[Finding, ...]
+    findings: tuple[DoctorFinding, ...]
     files: tuple[HookFile, ...] = ()
     """Each file that declares hooks, whether or not Codex loads it."""
 
@@ -46,8 +46,10 @@ class Site:
     def __truediv__(self, key: str | int) -> "Site":
         return Site(self.document, (*self.place, key))
 
-    def finding(self, severity: Severity, code: str, message: str, fix: str) -> Finding:
-        return Finding(code, severity, str(self.document.path), self.document.line(self.place), message, fix)
+    def finding(self, severity: Severity, code: str, message: str, fix: str) -> DoctorFinding:
+        return DoctorFinding(
+            code, severity, str(self.document.path), self.document.line(self.place), message, fix
+        )
 
 
 def hooks_in(value: Any) -> int:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from turnflow.analysis.doctor.finding import Finding, Site, declared_count, never_run
+from turnflow.analysis.doctor.finding import DoctorFinding, Site, declared_count, never_run
 from turnflow.config.discovery import declared_twice
 from turnflow.config.documents import ConfigError, Document, is_file
 from turnflow.config.files import HookFile, inline_files
@@ -15,17 +15,17 @@ from turnflow.config.projects import checkout_root
 _NEAR_MISSES = ("hooks/hooks.json", "hooks.toml", "hooks.jsonc", "hook.json")
 
 
-def refused(error: ConfigError) -> Finding:
+def refused(error: ConfigError) -> DoctorFinding:
     message = f"{error.cause}. Codex refuses to load its config, so no hook runs."
-    return Finding("config-invalid", "error", str(error.path), error.line, message, error.fix)
+    return DoctorFinding("config-invalid", "error", str(error.path), error.line, message, error.fix)
 
 
-def dropped(file: HookFile, error: ConfigError) -> Finding:
+def dropped(file: HookFile, error: ConfigError) -> DoctorFinding:
     message = f"{error.cause}. Codex drops the whole file: {never_run(declared_count(file))}."
-    return Finding("file-dropped", "error", str(error.path), error.line, message, error.fix)
+    return DoctorFinding("file-dropped", "error", str(error.path), error.line, message, error.fix)
 
 
-def skipped(file: HookFile, config: Config, files: Sequence[HookFile]) -> Finding | None:
+def skipped(file: HookFile, config: Config, files: Sequence[HookFile]) -> DoctorFinding | None:
     """Why Codex passes over the file. None if it does not, or if nothing is lost by that."""
     site, layer, plugin = Site(file.document, file.place), file.layer, file.plugin
     count = declared_count(file)
@@ -69,11 +69,13 @@ def skipped(file: HookFile, config: Config, files: Sequence[HookFile]) -> Findin
     return None
 
 
-def manifest_findings(plugin: Plugin) -> Iterator[Finding]:
+def manifest_findings(plugin: Plugin) -> Iterator[DoctorFinding]:
     manifest = plugin.manifest
     if isinstance(manifest, ConfigError):
         message = f"{manifest.cause}. Codex ignores the plugin {plugin.name}, so its hooks never run."
-        yield Finding("plugin-broken", "error", str(manifest.path), manifest.line, message, manifest.fix)
+        yield DoctorFinding(
+            "plugin-broken", "error", str(manifest.path), manifest.line, message, manifest.fix
+        )
         return
     declared = plugin.declared("hooks")
     items = declared if isinstance(declared, list) else [] if declared is None else [declared]
@@ -87,10 +89,10 @@ def manifest_findings(plugin: Plugin) -> Iterator[Finding]:
             )
     elif error := next((file.error for file in inline_files(plugin) if file.error), None):
         message = f"{error.cause}. Codex ignores the manifest's hooks, so they never run."
-        yield Finding("plugin-hooks-ignored", "error", str(error.path), error.line, message, error.fix)
+        yield DoctorFinding("plugin-hooks-ignored", "error", str(error.path), error.line, message, error.fix)
 
 
-def unhashable(file: HookFile) -> Finding | None:
+def unhashable(file: HookFile) -> DoctorFinding | None:
     if file.plugin is None or not isinstance(file.plugin.bundle, OSError):
         return None
     lost = never_run(len(file.declarations))
@@ -99,7 +101,7 @@ def unhashable(file: HookFile) -> Finding | None:
     return Site(file.document, file.place).finding("error", "plugin-unhashable", message, fix)
 
 
-def notices(file: HookFile, *, required: bool = False) -> Iterator[Finding]:
+def notices(file: HookFile, *, required: bool = False) -> Iterator[DoctorFinding]:
     """Codex's own warnings."""
     for notice in file.notices:
         ending = " Codex refuses to start without it." if required else " It never runs."
@@ -108,7 +110,7 @@ def notices(file: HookFile, *, required: bool = False) -> Iterator[Finding]:
         yield site.finding("error" if notice.skips else "warning", notice.code, message, notice.fix)
 
 
-def side_by_side(files: Sequence[HookFile]) -> Iterator[Finding]:
+def side_by_side(files: Sequence[HookFile]) -> Iterator[DoctorFinding]:
     for one, other in declared_twice(files):
         message = f"Hooks are declared both here and in {one.path}. Codex runs both sets, and warns of it."
         yield Site(other.document, other.place).finding(
@@ -116,7 +118,7 @@ def side_by_side(files: Sequence[HookFile]) -> Iterator[Finding]:
         )
 
 
-def misplaced(config: Config) -> Iterator[Finding]:
+def misplaced(config: Config) -> Iterator[DoctorFinding]:
     """Hooks in files near those that Codex reads."""
     read = [layer.hooks_folder for layer in config.layers if layer.hooks_folder]
     for folder in (folder for folder in read if not is_file(folder / "hooks.json")):
@@ -134,7 +136,7 @@ def misplaced(config: Config) -> Iterator[Finding]:
                 yield Site(Document(folder / "hooks.json")).finding("warning", "file-not-read", message, fix)
 
 
-def nothing_declared(document: Document, config: Config | None) -> Finding:
+def nothing_declared(document: Document, config: Config | None) -> DoctorFinding:
     if config is None:
         message, fix = "This file declares no hooks.", 'Put them under "hooks", by event.'
     else:

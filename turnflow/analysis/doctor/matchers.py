@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
-from turnflow.analysis.doctor.finding import Finding, Site
-from turnflow.hooks.matcher import is_name_list, matcher_problem, matches
-from turnflow.hooks.protocol import EVENTS, HookEvent
+from turnflow.analysis.doctor.finding import DoctorFinding, Site
+from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.codex.events import EVENT_AT, EVENTS
+from turnflow.hosts.codex.matcher import is_name_list, matcher_problem, matches
 
 _VALUES: Mapping[str, tuple[str, ...]] = {
     "source": ("startup", "resume", "clear", "compact", "fork"),
@@ -33,7 +35,7 @@ _RULE = re.compile(r"\^?([A-Z]\w*)\\?\(.*\)\$?")
 _MAX_MATCHER = 2000
 
 
-def matcher_findings(site: Site, event: HookEvent, matcher: str | None) -> Iterator[Finding]:
+def matcher_findings(site: Site, event: HookEvent, matcher: str | None) -> Iterator[DoctorFinding]:
     field = EVENTS[event].matches_on
     if matcher in (None, "", "*", ".*") or len(matcher) > _MAX_MATCHER:
         return
@@ -52,7 +54,7 @@ def matcher_findings(site: Site, event: HookEvent, matcher: str | None) -> Itera
             yield _partly_dead(site, matcher, dead, reason)
 
 
-def _tool_matcher(site: Site, event: HookEvent, matcher: str) -> Iterator[Finding]:
+def _tool_matcher(site: Site, event: HookEvent, matcher: str) -> Iterator[DoctorFinding]:
     parts = _alternatives(matcher)
     reasons = {
         part: why
@@ -72,7 +74,7 @@ def _tool_matcher(site: Site, event: HookEvent, matcher: str) -> Iterator[Findin
             f'"{_bare(old[0])}" misses the subagents of current models, whose tool is {_SPAWN}. '
             "It matches only for models with the older subagent tools."
         )
-        fix = 'Match ".*spawn_agent", or use the SubagentStart event.'
+        fix = f'Match ".*spawn_agent", or use the {EVENT_AT[Moment.SUBAGENT_START]} event.'
         yield site.finding("warning" if is_all else "note", "matcher-misses-subagents", message, fix)
 
 
@@ -122,12 +124,12 @@ def _why_dead(part: str, matcher: str) -> tuple[str, str] | None:
     return None
 
 
-def _dead(site: Site, event: HookEvent, matcher: str, reason: str, fix: str) -> Finding:
+def _dead(site: Site, event: HookEvent, matcher: str, reason: str, fix: str) -> DoctorFinding:
     message = f'The matcher "{matcher}" can never match: {reason}. This {event} hook never runs.'
     return site.finding("error", "matcher-never-matches", message, fix)
 
 
-def _partly_dead(site: Site, matcher: str, dead: list[str], reason: str) -> Finding:
+def _partly_dead(site: Site, matcher: str, dead: list[str], reason: str) -> DoctorFinding:
     names = ", ".join(dead)
     message = f'In "{matcher}", {names} can never match: {reason}. The rest of the matcher works.'
     return site.finding(

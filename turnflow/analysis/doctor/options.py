@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from turnflow.analysis.doctor.consequences import consequence
-from turnflow.analysis.doctor.finding import Finding, Site
+from turnflow.analysis.doctor.finding import DoctorFinding, Site
 from turnflow.config.declarations import Declaration
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, McpTarget
-from turnflow.hooks.protocol import EVENTS
-from turnflow.hooks.template import expand
+from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts.codex.template import expand
 
 _ALWAYS_SUCCEEDS = re.compile(r"""(\|\||;) ?\s*(true|:|exit 0)[;'"\s]*$""")
 _HOUR = 3600
@@ -18,7 +18,7 @@ _HOUR = 3600
 
 def mcp_findings(
     site: Site, hook: Handler, target: McpTarget, servers: Mapping[str, McpServer] | None
-) -> Iterator[Finding]:
+) -> Iterator[DoctorFinding]:
     """`servers` is None when the file is checked alone."""
     if servers is not None and target.server not in servers:
         message = f'No enabled MCP server is named "{target.server}". {consequence(hook)}'
@@ -37,7 +37,7 @@ def _whole_fields(template: Mapping[str, Any]) -> str:
     return re.sub(r"(\$\{[^{}.]+)\.[^{}]*\}", r"\1}", repr(template))
 
 
-def timeout_findings(site: Site, hook: Declaration) -> Iterator[Finding]:
+def timeout_findings(site: Site, hook: Declaration) -> Iterator[DoctorFinding]:
     given = hook.written.get("timeout")
     if given == 0:
         message = f"A timeout of 0 is not unlimited: this {hook.event} hook is killed after {hook.timeout} s."
@@ -55,7 +55,7 @@ def timeout_findings(site: Site, hook: Declaration) -> Iterator[Finding]:
         yield (site / "timeout").finding("warning", "timeout-in-milliseconds", message, fix)
 
 
-def blocking_findings(site: Site, hook: Handler) -> Iterator[Finding]:
+def blocking_findings(site: Site, hook: Handler) -> Iterator[DoctorFinding]:
     rules = EVENTS[hook.event]
     if hook.is_async and (rules.exit_2_blocks or rules.can_stop):
         message = (

@@ -4,10 +4,10 @@ import difflib
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from turnflow.analysis.doctor.finding import Finding, Site, hooks_in, never_run
+from turnflow.analysis.doctor.finding import DoctorFinding, Site, hooks_in, never_run
 from turnflow.config.declarations import GROUP_FIELDS, HANDLER_FIELDS, Declaration
 from turnflow.config.files import HookFile
-from turnflow.hooks.protocol import EVENTS
+from turnflow.hosts.codex.events import EVENTS
 
 _CLAUDE_EVENTS = frozenset(
     {
@@ -31,7 +31,7 @@ _FOREIGN = {
 }
 
 
-def ignored_structure(file: HookFile) -> Iterator[Finding]:
+def ignored_structure(file: HookFile) -> Iterator[DoctorFinding]:
     for event, groups in dict(file.events).items():
         site = Site(file.document, (*file.place, event))
         if event in EVENTS:
@@ -47,7 +47,7 @@ def _is_event(name: str) -> bool:
     return name in _CLAUDE_EVENTS or _meant(name, EVENTS) is not None
 
 
-def _unknown_event(site: Site, event: str, count: int) -> Finding:
+def _unknown_event(site: Site, event: str, count: int) -> DoctorFinding:
     if event in _CLAUDE_EVENTS:
         message = f"{event} is an event of Claude Code that Codex does not have, so {never_run(count)}."
     else:
@@ -57,7 +57,7 @@ def _unknown_event(site: Site, event: str, count: int) -> Finding:
     return site.finding("error", "unknown-event", message, fix)
 
 
-def _group(site: Site, group: Mapping[str, Any]) -> Iterator[Finding]:
+def _group(site: Site, group: Mapping[str, Any]) -> Iterator[DoctorFinding]:
     if "hooks" not in group:
         if hooks_in(group):
             message = 'This entry has no "hooks" list, so Codex reads an empty group: the hook never runs.'
@@ -77,7 +77,7 @@ def _group(site: Site, group: Mapping[str, Any]) -> Iterator[Finding]:
             yield from _other_key(site / key, key, group[key])
 
 
-def ignored_keys(site: Site, hook: Declaration) -> Iterator[Finding]:
+def ignored_keys(site: Site, hook: Declaration) -> Iterator[DoctorFinding]:
     known = HANDLER_FIELDS[hook.written["type"]]
     for key in (key for key in hook.written if key not in known):
         meant = "timeout" if key.lower().startswith("timeout") else _meant(key, known)
@@ -89,7 +89,7 @@ def ignored_keys(site: Site, hook: Declaration) -> Iterator[Finding]:
             yield _ignored(site / key, f"{meant} is not set", f'Rename it to "{meant}".')
 
 
-def _other_key(site: Site, key: str, value: Any) -> Iterator[Finding]:
+def _other_key(site: Site, key: str, value: Any) -> Iterator[DoctorFinding]:
     asks_nothing = value is True if key == "enabled" else not value
     if key in _FOREIGN and not asks_nothing:
         yield _ignored(site, *_FOREIGN[key])
@@ -97,7 +97,7 @@ def _other_key(site: Site, key: str, value: Any) -> Iterator[Finding]:
         yield site.finding("note", "unknown-key", f'Codex ignores the key "{key}".', "Remove it.")
 
 
-def _ignored(site: Site, consequence: str, fix: str) -> Finding:
+def _ignored(site: Site, consequence: str, fix: str) -> DoctorFinding:
     message = f'Codex ignores the key "{site.place[-1]}" here, so {consequence}.'
     return site.finding("warning", "unknown-key", message, fix)
 

@@ -1,17 +1,15 @@
 """Reads a session once, into its explanation and a timeline of bounded size."""
 
-from collections.abc import Iterator
 from os import PathLike
 
 from attrs import frozen
 
-from turnflow.analysis.report.budget import Budget, Keeper
+from turnflow.analysis.report.budget import Budget, SizeLimiter
+from turnflow.analysis.report.builder import Describe
 from turnflow.analysis.report.marks import Section
-from turnflow.analysis.report.sheet import Describe
 from turnflow.analysis.report.tracer import Tracer
 from turnflow.analysis.why import Explanation, explain
 from turnflow.analysis.why.turn import Costs
-from turnflow.lifecycle.events import Record
 from turnflow.sources import open_session
 
 __all__ = ["Budget", "Outline", "outline"]
@@ -23,7 +21,7 @@ class Outline:
     """It holds the chosen turn, and the last turn of each section."""
     sections: list[Section]
     costs: Costs
-    """Of the whole session, whatever the budget took."""
+    """The costs of the whole session, whatever the budget took."""
     budget: Budget
 
 
@@ -31,18 +29,12 @@ def outline(
     path: str | PathLike[str], describe: Describe, budget: Budget, turn: int | None = None
 ) -> Outline:
     """The budget spares `turn`, or without one the runaways."""
-    keeper = Keeper(budget)
+    limiter = SizeLimiter(budget)
     with open_session(path, detail=True) as session:
-        tracer = Tracer(keeper, session.state, describe, turn)
-
-        def traced() -> Iterator[Record]:
-            for record in session:
-                yield record
-                tracer.take(record)
-
-        explanation = explain(traced(), path, listener=tracer)
+        tracer = Tracer(limiter, session.state, describe, turn)
+        explanation = explain(session, path, listener=tracer)
     explanation.note_problems(session)
-    sections = keeper.finish()
+    sections = limiter.finish()
     turns = {*explanation.turns, *(section.last for section in sections)}
     explanation.turns = sorted(turns, key=lambda each: each.number)
     return Outline(explanation=explanation, sections=sections, costs=tracer.costs, budget=budget)

@@ -8,7 +8,7 @@ import orjson
 from attrs import frozen
 
 from turnflow.analysis.report.marks import Mark, Section, Tally
-from turnflow.analysis.why import Turn
+from turnflow.analysis.why import ExplainedTurn
 
 # What a text, a mark and a link weigh beyond their own characters.
 _TEXT_BYTES = 100
@@ -25,13 +25,13 @@ class Budget:
     text_bytes: int = 6_000_000
     """Of the latest texts. Spared turns may keep a third as much again."""
     turn_marks: int = 4000
-    """Of one turn. Its middle is cut."""
+    """A turn with more marks than this has its middle cut."""
     mark_bytes: int = 8_000_000
     turns: int = 1000
     """That are listed at all."""
 
 
-class Keeper:
+class SizeLimiter:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.section: Section | None = None
@@ -45,7 +45,7 @@ class Keeper:
         self._listed: list[tuple[bool, int, Section]] = []
         self._drawn: list[tuple[bool, int, Section, int]] = []
 
-    def open_section(self, turn: Turn) -> Section:
+    def open_section(self, turn: ExplainedTurn) -> Section:
         """Marks that came before the first turn join it."""
         self._close_section()
         self.section = Section(turn, turn)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from attrs import define, field
 
-from turnflow.analysis.why import Turn
+from turnflow.analysis.why import ExplainedTurn
 from turnflow.analysis.why.turn import Costs
 from turnflow.lifecycle.values import Usage
 
@@ -42,14 +42,14 @@ class Mark:
     subject: str = ""
     """The first words of a prompt, a reply or a command."""
     number: int = 0
-    """Of a step or a turn."""
+    """A step and a turn each have a number."""
     status: Status = "unknown"
     end: int | None = None
     """None while it has no end on record."""
     end_line: int = 0
     end_time: str | None = None
     duration_ms: int | None = None
-    """As a hook's runner measured it."""
+    """A hook's duration is the one that its runner measured."""
     mode: str = "sync"
     causes: tuple[Link, ...] = ()
     usage: Usage | None = None
@@ -81,7 +81,7 @@ class Tally:
     """Hook runs that blocked."""
     failed: int = 0
     rounds: Counter[tuple[str | None, str | None]] = field(factory=Counter)
-    """By agent and trigger."""
+    """The rounds are counted by agent and trigger."""
 
     def add(self, marks: Iterable[Mark]) -> "Tally":
         for mark in marks:
@@ -107,8 +107,8 @@ class Tally:
 class Section:
     """A turn of the main agent, or the turns that one goal started, with all that began before the next."""
 
-    first: Turn
-    last: Turn
+    first: ExplainedTurn
+    last: ExplainedTurn
     marks: list[Mark] = field(factory=list)
     """Empty if the budget has taken them."""
     runaways: set[str] = field(factory=set)

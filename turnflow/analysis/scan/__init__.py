@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from turnflow.analysis.scan.copies import copied_turns
 from turnflow.analysis.scan.reading import Reading
 from turnflow.analysis.scan.result import ScanResult
-from turnflow.analysis.scan.summary import Job, Session, Skipped
+from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped
 from turnflow.analysis.scan.workers import Progress
 from turnflow.analysis.why.turn import moment
 from turnflow.errors import InputError
@@ -21,7 +21,7 @@ from turnflow.sources.folders import all_files, default_folders, starts_like_ses
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-__all__ = ["ScanResult", "Session", "Skipped", "scan"]
+__all__ = ["ScanResult", "SessionSummary", "Skipped", "scan"]
 
 _CLOCK_SLACK_SECONDS = 24 * 3600
 
@@ -52,7 +52,7 @@ def scan(
         from turnflow.analysis.scan.cache import Cache
 
         reading.cache = Cache()
-    sessions: dict[Path, Session] = {}
+    sessions: dict[Path, SessionSummary] = {}
 
     def read(todo: list[Job]) -> None:
         for result in reading.summaries(todo):
@@ -105,7 +105,7 @@ def _survey(paths: list[Path], since: datetime | None) -> tuple[dict[Path, os.st
     return stats, skipped
 
 
-def _last_active(session: Session, file: os.stat_result) -> float:
+def _last_active(session: SessionSummary, file: os.stat_result) -> float:
     """The oldest rollouts give their records no times."""
     ended = moment(session.ended)
     return ended.timestamp() if ended else file.st_mtime

@@ -16,7 +16,7 @@ import orjson
 
 import turnflow
 from turnflow import places
-from turnflow.analysis.scan.summary import Job, Session
+from turnflow.analysis.scan.summary import Job, SessionSummary
 
 _CODE = ("analysis/scan", "analysis/why", "sources", "lifecycle", "log", "hooks")
 SETTLED_NS = 20_000_000
@@ -35,7 +35,7 @@ class Cache:
         self._converter = cattrs.Converter(detailed_validation=False)
         self._converter.register_unstructure_hook(Path, lambda _: "")
 
-    def get(self, job: Job, stat: os.stat_result) -> Session | None:
+    def get(self, job: Job, stat: os.stat_result) -> SessionSummary | None:
         name = _name(job)
         self._asked_for.add(name)
         try:
@@ -45,11 +45,11 @@ class Cache:
             return None
         if seal != self._seal(job, stat, body):
             return None
-        session = self._converter.structure(orjson.loads(body), Session)
+        session = self._converter.structure(orjson.loads(body), SessionSummary)
         session.path = job.path
         return session
 
-    def put(self, job: Job, stat: os.stat_result, session: Session) -> None:
+    def put(self, job: Job, stat: os.stat_result, session: SessionSummary) -> None:
         """`stat` is from before the file was read. A cache that cannot be written only costs time."""
         if self._began - stat.st_ctime_ns < SETTLED_NS:
             return

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from turnflow.analysis.scan.summary import Session
+from turnflow.analysis.scan.summary import SessionSummary
+from turnflow.sources.kinds import KINDS
 
 
-def copied_turns(sessions: Sequence[Session]) -> Iterator[tuple[Session, frozenset[str], Session]]:
+def copied_turns(
+    sessions: Sequence[SessionSummary],
+) -> Iterator[tuple[SessionSummary, frozenset[str], SessionSummary]]:
     """Each session that holds turns of others, the ids of those turns, and one of the others.
 
     A turn counts where it has the most steps, since a copy may have been taken while it ran. Among equals it
@@ -20,13 +23,13 @@ def copied_turns(sessions: Sequence[Session]) -> Iterator[tuple[Session, frozens
         key=lambda s: (
             bool(s.forked_from or s.parent),
             silent[s.id],
-            s.program != "turnflow",
+            not KINDS[s.program].is_log,
             -s.model_steps,
             -s.turns,
             s.path,
         ),
     )
-    owners: dict[str, Session] = {}
+    owners: dict[str, SessionSummary] = {}
     for session in ordered:
         for turn, steps in session.steps_by_turn.items():
             if steps > owners.setdefault(turn, session).steps_by_turn[turn]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from attrs import define
 
-from turnflow.analysis.scan.summary import Job, Session, Skipped, scripted_run
+from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped, scripted_run
 from turnflow.analysis.scan.workers import Batch, Meter, Progress, run
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ class Reading:
     executor: "Executor | None"
     progress: Progress | None
 
-    def summaries(self, jobs: Sequence[Job]) -> Iterator[Session | Skipped]:
-        """In no particular order."""
+    def summaries(self, jobs: Sequence[Job]) -> Iterator[SessionSummary | Skipped]:
+        """They come in no particular order."""
         unread = []
         for job in jobs:
             known = self.cache.get(job, self.stats[job.path]) if self.cache else None
@@ -40,7 +40,7 @@ class Reading:
         meter = Meter(sum(map(self._weight, unread)), self.progress)
         for batch, results in run(self._batches(unread), self.executor, self.workers, meter):
             for job, result in zip(batch, results, strict=True):
-                if self.cache and isinstance(result, Session):
+                if self.cache and isinstance(result, SessionSummary):
                     self.cache.put(job, self.stats[job.path], result)
                 meter.finished += self._weight(job)
                 yield result

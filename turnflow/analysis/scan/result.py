@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import define, field
 
-from turnflow.analysis.scan.summary import Session, Skipped
+from turnflow.analysis.scan.summary import SessionSummary, Skipped
 from turnflow.analysis.why.turn import Cost, Costs, Tokens, add_costs, tokens_json
 
 _COUNTS = ("turns", "model_steps", "tool_calls", "blocked_tools", "unasked_tokens")
@@ -28,7 +28,7 @@ class Totals:
 
 @define(repr=False, slots=False)
 class ScanResult:
-    sessions: list[Session]
+    sessions: list[SessionSummary]
     """The worst first."""
     skipped: list[Skipped]
 

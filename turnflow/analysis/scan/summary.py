@@ -9,9 +9,9 @@ from attrs import define, field, frozen
 from turnflow.analysis.why.explanation import explain_file
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.tracker import Listener
-from turnflow.analysis.why.turn import Cost, Costs, Tokens, Turn, cost_of, tokens_json
+from turnflow.analysis.why.turn import Cost, Costs, ExplainedTurn, Tokens, cost_of, tokens_json
 from turnflow.errors import TurnflowError
-from turnflow.lifecycle.events import SessionOpened
+from turnflow.lifecycle.events import Program, SessionOpened
 from turnflow.places import path_text
 from turnflow.sources import open_session
 from turnflow.sources.session import Advance
@@ -32,12 +32,12 @@ class Skipped:
 
 
 @define(kw_only=True)
-class Session:
+class SessionSummary:
     """The turns of one file that are not counted in another."""
 
     path: Path
     id: str = ""
-    program: str = ""
+    program: Program = "turnflow"
     scripted: bool = False
     cwd: str = ""
     parent: str | None = None
@@ -97,12 +97,12 @@ class Session:
 class _Adder(Listener):
     wants_continuations = False
 
-    def __init__(self, session: Session, left_out: Container[str]) -> None:
+    def __init__(self, session: SessionSummary, left_out: Container[str]) -> None:
         self.left_out = left_out
         self._session = session
         self._worst = (0, 0)
 
-    def ended(self, turn: Turn) -> bool:
+    def ended(self, turn: ExplainedTurn) -> bool:
         session = self._session
         session.started = session.started or turn.time
         session.steps_by_turn[turn.id] = turn.model_steps
@@ -137,12 +137,12 @@ def scripted_run(path: Path) -> Skipped:
     return Skipped(path, "scripted", "it is a scripted run, which counts only if it is named")
 
 
-def summarize_all(jobs: Sequence[Job], advance: Advance | None = None) -> list[Session | Skipped]:
+def summarize_all(jobs: Sequence[Job], advance: Advance | None = None) -> list[SessionSummary | Skipped]:
     return [_summarize(job, advance) for job in jobs]
 
 
-def _summarize(job: Job, advance: Advance | None) -> Session | Skipped:
-    session = Session(path=job.path)
+def _summarize(job: Job, advance: Advance | None) -> SessionSummary | Skipped:
+    session = SessionSummary(path=job.path)
     try:
         with open_session(job.path, advance=advance) as file:
             session.scripted = file.origin == "scenario"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from turnflow.analysis.scan.summary import Job, Session, Skipped, summarize_all
+from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped, summarize_all
 from turnflow.errors import TurnflowError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 """Is told the bytes read so far, and the bytes to read."""
 Batch = list[Job]
-Results = list[Session | Skipped]
+Results = list[SessionSummary | Skipped]
 
 _REPORT_SECONDS = 0.1
 _bytes_read: Any = None

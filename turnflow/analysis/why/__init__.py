@@ -3,6 +3,6 @@
 from turnflow.analysis.why.explanation import Explanation, explain, why
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.tracker import Listener
-from turnflow.analysis.why.turn import Continuation, Turn
+from turnflow.analysis.why.turn import Continuation, ExplainedTurn
 
-__all__ = ["Continuation", "Explanation", "Listener", "Loop", "Turn", "explain", "why"]
+__all__ = ["Continuation", "ExplainedTurn", "Explanation", "Listener", "Loop", "explain", "why"]

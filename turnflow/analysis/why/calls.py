@@ -6,18 +6,15 @@ from typing import Any
 import orjson
 
 from turnflow.hooks.values import MAX_NESTING, nesting
+from turnflow.hosts.codex.tools import command_of
+from turnflow.sources.codex.javascript import tool_calls
 
 _WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
 # These may come with a namespace in front.
 _WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
 _TELLING_ARGUMENTS = ("cmd", "command", "file_path", "pattern", "query", "url", "patch", "input")
 _SLEEP = re.compile(r"\s*sleep +[\d.]+[smh]?\s*(?:$|;|&&)")
-# A pattern that opens with \b is searched for several times more slowly than one that opens with a word.
-_SCRIPT_CALL = re.compile(r"tools\.(?<!\wtools\.)(\w+)\(")
-_SCRIPT_COMMAND = re.compile(r"""cmd(?<!\wcmd)["']?\s*:\s*"((?:[^"\\]|\\.)*)\"""")
-_TYPED_CHARACTERS = re.compile(r"""chars(?<!\wchars)["']?\s*:(?!\s*(?:""|''|``))""")
 _GLUED_NAMESPACE = re.compile(r"(^| > )(collaboration|codex_app|image_gen|web(?=run$))(?=[a-z])")
-_LONGEST_POLL_SCRIPT = 1000
 _LONGEST_LABEL = 200
 
 
@@ -32,15 +29,13 @@ def is_poll(tool: str, args: Any) -> bool:
         if isinstance(command, list) and command:
             command = command[-1]
         return isinstance(command, str) and "sleep" in command and _SLEEP.match(command) is not None
-    if tool != "exec" or not isinstance(args, str) or len(args) > _LONGEST_POLL_SCRIPT:
-        return False
-    if "tools.exec_command(" in args and "sleep" not in args:
-        return False  # as most scripts are
-    called = _SCRIPT_CALL.findall(args)
-    command = _SCRIPT_COMMAND.search(args) if len(called) == 1 else None
-    if not called or _TYPED_CHARACTERS.search(args):
-        return False
-    return all(is_poll(inner, {"cmd": command and command[1]}) for inner in called)
+    called = _calls_in(tool, args)
+    return bool(called) and all(is_poll(*inner) for inner in called)
+
+
+def _calls_in(tool: str, args: Any) -> list[tuple[str, Any]]:
+    """The calls that a code-mode script spells out."""
+    return tool_calls(args) if tool == "exec" and isinstance(args, str) else []
 
 
 def fingerprint(tool: str, args: Any) -> int:
@@ -73,7 +68,7 @@ def label(tool: str, args: Any) -> str:
         args = " ".join(word for word in args if isinstance(word, str))
     if not isinstance(args, str) or not args:
         return shown_name(tool)
-    if tool == "exec" and len(called := _SCRIPT_CALL.findall(args)) == 1:
-        command = _SCRIPT_COMMAND.search(args)
-        return f"{called[0]}: {command[1]}"[:_LONGEST_LABEL] if command else called[0]
+    if len(called := _calls_in(tool, args)) == 1:
+        command = command_of(*called[0])
+        return f"{called[0][0]}: {command}"[:_LONGEST_LABEL] if command else called[0][0]
     return f"{shown_name(tool)}: {args[:_LONGEST_LABEL]}"

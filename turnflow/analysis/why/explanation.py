@@ -9,13 +9,13 @@ from attrs import define, field
 
 from turnflow.analysis.why.loops import Loop, outermost
 from turnflow.analysis.why.tracker import WITHIN_A_TURN, Listener, Tracker
-from turnflow.analysis.why.turn import Turn
+from turnflow.analysis.why.turn import ExplainedTurn
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.places import path_text
-from turnflow.sources import SessionFile, open_session
-from turnflow.sources.positions import LineIndex
+from turnflow.sources import SessionFile, open_session, traces
+from turnflow.sources.assembler import Assembler
 
 
 @define(kw_only=True, repr=False)
@@ -23,9 +23,9 @@ class Explanation:
     path: Path | None = None
     found_as_newest: bool = False
     opening: e.SessionOpened | None = None
-    turns: list[Turn] = field(factory=list)
+    turns: list[ExplainedTurn] = field(factory=list)
     """The main agent's own turns: all, unless a `Listener` chose among them."""
-    subagent_turns: list[Turn] = field(factory=list)
+    subagent_turns: list[ExplainedTurn] = field(factory=list)
     """Only our own logs hold these. Other programs give each subagent a file."""
     copied_turns: int = 0
     """Turns of another session's history, which are passed over."""
@@ -104,27 +104,25 @@ def explain(
     """Explain a stream of records. `path` is only for citing."""
     listener = listener or Listener()
     explanation = Explanation(path=None if path is None else Path(path))
-    commands: dict[str, str] = {}
-    lines = LineIndex()
-    main = Tracker(None, listener, commands, lines)
+    assembler = Assembler()
+    main = Tracker(None, listener, assembler)
     trackers: dict[str | None, Tracker] = {None: main}
-    handler_of = WITHIN_A_TURN.get
+    handler_of, assemble = WITHIN_A_TURN.get, assembler.take
     record = None
     for record in records:
-        event = record.event
-        if record.line != record.seq:
-            lines.note(record)
+        event, trace = record.event, assemble(record)
         if handler := handler_of(type(event)):
             tracker = trackers.get(event.agent)
             if tracker is not None and tracker.turn is not None:
-                handler(tracker, tracker.turn, record, event)
-        elif type(event) is e.TurnStarted:
+                handler(tracker, tracker.turn, record, event, trace)
+        elif isinstance(trace, traces.Turn) and trace.end is None:
             if event.agent not in trackers:
-                trackers[event.agent] = Tracker(event.agent, listener, commands, lines)
-            trackers[event.agent].start_turn(record, event)
+                trackers[event.agent] = Tracker(event.agent, listener, assembler)
+            trackers[event.agent].start_turn(trace)
         elif type(event) is e.SessionOpened:
             explanation.opening = explanation.opening or event
-            commands.update((hook.id, hook.label) for hook in event.handlers)
+        if listener.wants_records:
+            listener.took(record, trace, assembler)
     for tracker in trackers.values():
         tracker.close()
     explanation.turns = main.kept

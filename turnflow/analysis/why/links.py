@@ -7,7 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from turnflow.errors import TurnflowError
-from turnflow.hooks.handler import Handler, split_hook_id
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.moments import Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.hosts.codex.events import split_hook_id
 
 
 def subagent_file(parent: Path, child: str) -> Path | None:
@@ -35,7 +38,11 @@ def command_on_disk(hook: str, cwd: str) -> str | None:
 
 def guards_on_disk(hook: str, cwd: str) -> list[Handler]:
     """The PreToolUse hooks that could block a call today, in the config that `hook` belongs to."""
-    return [each for each in _hooks_around(hook, cwd) if each.event == "PreToolUse" and not each.is_async]
+    return [
+        each
+        for each in _hooks_around(hook, cwd)
+        if MOMENT_OF[each.event] is Moment.BEFORE_TOOL and not each.is_async
+    ]
 
 
 def _hooks_around(hook: str, cwd: str) -> Sequence[Handler]:

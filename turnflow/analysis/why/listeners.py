@@ -1,14 +1,15 @@
 """Ways to read a session of any size in little memory."""
 
-from typing import IO
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
 import orjson
 
-from turnflow.analysis.why.explanation import Explanation
 from turnflow.analysis.why.tracker import Listener
-from turnflow.analysis.why.turn import Continuation, Turn
+from turnflow.analysis.why.turn import Continuation, ExplainedTurn
 
-_HELD_IN_MEMORY = 2**21
+_HELD_IN_MEMORY = 2**20
 
 
 class Choice(Listener):
@@ -20,11 +21,11 @@ class Choice(Listener):
         self.number = number
         self.every = every
 
-    def ended(self, turn: Turn) -> bool:
+    def ended(self, turn: ExplainedTurn) -> bool:
         return turn.agent is not None or (self.every and turn.stands_out) or turn.number == self.number
 
 
-class JsonSpool(Choice):
+class JsonChoice(Choice):
     """Writes the chosen turns' JSON aside as they go by, so that nothing is printed if reading fails."""
 
     wants_continuations = True
@@ -33,37 +34,38 @@ class JsonSpool(Choice):
         from tempfile import SpooledTemporaryFile
 
         super().__init__(number, every=every)
-        self._spool = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
+        # Each holds one JSON value a line.
+        self._turns = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
+        self._continuations = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
 
-    def started(self, turn: Turn) -> None:
-        if not self._is_chosen(turn):
-            return
-        if not self.every:
-            self._spool.seek(0)
-            self._spool.truncate()
-        self._spool.write(b',{"continuations":[' if self._spool.tell() else b'{"continuations":[')
+    def started(self, turn: ExplainedTurn) -> None:
+        if self._is_chosen(turn) and not self.every:
+            for spool in (self._turns, self._continuations):
+                spool.seek(0)
+                spool.truncate()
 
-    def continued(self, turn: Turn, continuation: Continuation) -> None:
+    def continued(self, turn: ExplainedTurn, continuation: Continuation) -> None:
         if turn.agent is not None:
             super().continued(turn, continuation)
         elif self._is_chosen(turn):
-            self._spool.write(b"," * (continuation.step > 2) + orjson.dumps(continuation.to_json()))
+            self._continuations.write(orjson.dumps(continuation.to_json(), option=orjson.OPT_APPEND_NEWLINE))
 
-    def ended(self, turn: Turn) -> bool:
+    def ended(self, turn: ExplainedTurn) -> bool:
         if self._is_chosen(turn):
-            self._spool.write(b"]," + orjson.dumps(turn.summary_json())[1:])
+            self._turns.write(orjson.dumps(turn.summary_json(), option=orjson.OPT_APPEND_NEWLINE))
         return turn.agent is not None or turn.number == self.number
 
-    def write(self, explanation: Explanation, out: IO[bytes]) -> None:
-        """Write what `explanation.to_json()` would give for the chosen turns."""
-        out.write(b'{"turns":[')
-        self._spool.seek(0)
-        while chunk := self._spool.read(_HELD_IN_MEMORY):
-            out.write(chunk)
-        out.write(b"]," + orjson.dumps(explanation.summary_json())[1:] + b"\n")
+    def turns(self) -> Iterator[dict[str, Any]]:
+        """Use up each turn's `continuations` before asking for the next turn."""
+        self._turns.seek(0)
+        self._continuations.seek(0)
+        for summary in map(orjson.loads, self._turns):
+            lines = islice(self._continuations, max(summary["model_steps"] - 1, 0))
+            yield {"continuations": (orjson.Fragment(line.rstrip()) for line in lines), **summary}
 
     def close(self) -> None:
-        self._spool.close()
+        self._turns.close()
+        self._continuations.close()
 
-    def _is_chosen(self, turn: Turn) -> bool:
+    def _is_chosen(self, turn: ExplainedTurn) -> bool:
         return turn.agent is None and (self.every or self.number in (None, turn.number))

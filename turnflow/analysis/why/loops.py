@@ -35,7 +35,7 @@ class Round:
     new_calls: int = 0
     tokens: int = 0
     asked_tokens: int = 0
-    """Of `tokens`, those of steps that a person or a tool asked for."""
+    """The part of `tokens` that went to steps which a person or a tool asked for."""
 
 
 @define(kw_only=True, eq=False)
@@ -118,7 +118,7 @@ class Loop:
             self.spent.asked_tokens += ended.asked_tokens
 
     def has_just_run_away(self) -> bool:
-        """To be asked after each trigger. True once at most."""
+        """Ask this after each trigger. It is true once at most."""
         if self.is_runaway:
             return False
         same = self.kind in SAME_TEXT and self.texts[self.last_text or ""] >= SAME_TEXT[self.kind]

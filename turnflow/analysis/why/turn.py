@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 from attrs import asdict, define, field
 
 from turnflow.analysis.why.loops import Loop
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.values import Cause, StartedBy, Usage
+from turnflow.lifecycle.values import StartedBy, Usage
+from turnflow.sources.traces import StepCause
 
 Status = Literal["completed", "interrupted", "failed", "unfinished", "blocked"]
 
@@ -120,8 +121,7 @@ class Continuation:
 
     step: int
     line: int
-    causes: tuple[Cause, ...]
-    """The `seq` of each is a line here."""
+    causes: tuple[StepCause, ...]
     charged_to: str
     polling: bool
     usage: Usage | None
@@ -136,10 +136,10 @@ class Continuation:
         }
 
 
-def _cause_json(cause: Cause) -> dict[str, Any]:
-    found: dict[str, Any] = {"kind": cause.kind, "text": cause.text, "line": cause.seq}
+def _cause_json(cause: StepCause) -> dict[str, Any]:
+    found: dict[str, Any] = {"kind": cause.kind, "text": cause.text, "line": cause.line}
     if cause.hook:
-        found["hook"] = cause.hook
+        found["hook"] = str(cause.hook)
     if cause.tool:
         found["tool"] = cause.tool
     if cause.inferred:
@@ -152,7 +152,7 @@ class Chain:
     """Turns in a row that a goal started."""
 
     loop: Loop
-    last: "Turn"
+    last: "ExplainedTurn"
     turns: int = 0
     costs: Costs = field(factory=Costs)
 
@@ -194,7 +194,7 @@ class HookTrouble:
 
 
 @define(kw_only=True, eq=False)
-class Turn:
+class ExplainedTurn:
     number: int
     """Counts an agent's own turns from 1."""
     id: str
@@ -203,7 +203,7 @@ class Turn:
     time: str | None = None
     started_by: StartedBy = "user"
     prompt: str | None = None
-    """Its beginning only."""
+    """Only the beginning of the prompt is kept."""
     model_steps: int = 0
     tool_calls: int = 0
     blocked_tools: int = 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from turnflow.analysis.why import calls
 from turnflow.analysis.why.loops import SENDING_BACK, Loop, LoopKind, abridged, keep_few
-from turnflow.analysis.why.turn import Turn
+from turnflow.analysis.why.turn import ExplainedTurn
 from turnflow.lifecycle.events import ToolCalled
 
 _OPEN_LOOPS = 32
@@ -14,14 +14,16 @@ _REMEMBERED_CALLS = 20_000
 _DIGITS = re.compile(r"\d+")
 
 
-class Watch:
-    def __init__(self, on_runaway: Callable[[Turn, Loop], None]) -> None:
+class LoopWatch:
+    def __init__(self, on_runaway: Callable[[ExplainedTurn, Loop], None]) -> None:
         self.loops: dict[tuple[LoopKind, Hashable], Loop] = {}
         """By kind and identity, the most recently triggered last."""
         self._on_runaway = on_runaway
         self._seen: set[int] = set()
 
-    def trigger(self, turn: Turn, kind: LoopKind, identity: Hashable, line: int, text: str | None) -> Loop:
+    def trigger(
+        self, turn: ExplainedTurn, kind: LoopKind, identity: Hashable, line: int, text: str | None
+    ) -> Loop:
         """Begin a round. Fill in the loop that comes back, then call `judge`."""
         loop = self.loops.pop((kind, identity), None)
         if loop is None:
@@ -37,7 +39,7 @@ class Watch:
         keep_few(turn.loops, loop, _KEPT_IN_A_TURN)
         return loop
 
-    def block_call(self, turn: Turn, line: int, call: str, hook: str | None, reason: str) -> Loop:
+    def block_call(self, turn: ExplainedTurn, line: int, call: str, hook: str | None, reason: str) -> Loop:
         reason = abridged(reason)
         identity = hook, _DIGITS.sub("", reason)
         known = self.loops.get(("blocked_call", identity))
@@ -49,7 +51,7 @@ class Watch:
         loop.hook, loop.subject = hook, reason
         return loop
 
-    def judge(self, turn: Turn, loop: Loop) -> None:
+    def judge(self, turn: ExplainedTurn, loop: Loop) -> None:
         if loop.has_just_run_away():
             self._on_runaway(turn, loop)
 

@@ -1,11 +1,13 @@
 """What an invariant is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import IntEnum, auto
 from typing import Any, ClassVar, TypeVar
 
 from attrs import Factory, define, frozen
 
+from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 
@@ -36,6 +38,8 @@ class Violation:
 class Scene:
     """What is open just before the event at hand. All invariants share it, and only read it."""
 
+    moments: Mapping[HookEvent, Moment]
+    """What each host's name for a hook event means."""
     evidence: Evidence = Evidence.HOOK_RUNS
     opening: e.SessionOpened = Factory(lambda: e.SessionOpened(session_id=""))
     turns: dict[str | None, Record] = Factory(dict)
@@ -46,6 +50,9 @@ class Scene:
     def due(self, run: int) -> e.HookDue | None:
         begun = self.runs.get(run)
         return begun and begun.event  # type: ignore[return-value]
+
+    def moment_of(self, run: e.HookDue | e.HookCompleted) -> Moment | None:
+        return self.moments.get(run.event)
 
 
 def on(*kinds: type[e.Event]) -> Callable[[_Method], _Method]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.invariants.base import Evidence, Invariant, on
@@ -12,8 +13,8 @@ _MAX_REFUSALS = 1000
 class _AboutRefusals(Invariant):
     """Remembers the record that refused a call, for the turn's latest refusals."""
 
-    guard: str
-    """The event whose hooks refuse a call by blocking."""
+    guard: Moment
+    """The moment whose hooks refuse a call by blocking."""
 
     def __init__(self) -> None:
         self._refusals: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
@@ -30,7 +31,7 @@ class _AboutRefusals(Invariant):
 
     @on(e.HookCompleted)
     def _hook(self, event: e.HookCompleted, record: Record) -> None:
-        if event.event == self.guard and event.verdict.status == "blocked":
+        if self.scene.moment_of(event) is self.guard and event.verdict.status == "blocked":
             due = self.scene.due(event.run)
             if due and due.mode == "sync" and due.call is not None:
                 self._mark(due.call, record)
@@ -94,7 +95,7 @@ class BlockedCallNeverRuns(_AboutRefusals):
     """A call that a PreToolUse hook blocked, or that policy or an approver denied, never runs."""
 
     name = "blocked-call-never-runs"
-    guard = "PreToolUse"
+    guard = Moment.BEFORE_TOOL
 
     @on(e.PolicyAnswered)
     def _ruling(self, event: e.PolicyAnswered, record: Record) -> None:
@@ -121,7 +122,7 @@ class BlockVoidsRewrite(_AboutRefusals):
 
     name = "block-voids-rewrite"
     needs = Evidence.HOOK_RUNS
-    guard = "PreToolUse"
+    guard = Moment.BEFORE_TOOL
 
     @on(e.ToolRewritten)
     def _rewrite(self, event: e.ToolRewritten, record: Record) -> None:
@@ -134,7 +135,7 @@ class DenyBeatsAllow(_AboutRefusals):
 
     name = "deny-beats-allow"
     needs = Evidence.HOOK_RUNS
-    guard = "PermissionRequest"
+    guard = Moment.APPROVAL
 
     @on(e.ApprovalAsked, e.ToolStarted, e.ToolReturned)
     def _go_on(self, event: e.CallEvent, record: Record) -> None:

@@ -1,10 +1,12 @@
 """Takes a stream through a set of invariants."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
 from turnflow.errors import InputError
+from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.invariants.base import Evidence, Invariant, Scene, Violation, Watcher, on
@@ -18,8 +20,8 @@ _Method = Callable[[Any, Record], None]
 class Checker(Watcher):
     """Give it the records of one stream, in order."""
 
-    def __init__(self, invariants: Iterable[AnyInvariant]) -> None:
-        self.scene = Scene()
+    def __init__(self, invariants: Iterable[AnyInvariant], moments: Mapping[HookEvent, Moment]) -> None:
+        self.scene = Scene(moments)
         self._invariants = [self._set_up(invariant) for invariant in invariants]
         self._watchers: dict[type[e.Event], tuple[_Method, ...]] = {}
         self._is_log = False
@@ -114,6 +116,8 @@ class Checker(Watcher):
 
     @on(e.Gap)
     def _pass_over(self, event: e.Gap, record: Record) -> None:
+        if event.code == "out_of_order":
+            return  # Only lost bytes excuse a turn.
         start = self.scene.turns.get(event.agent)
         self._after_gap[event.agent] = start is None
         if start:

@@ -1,10 +1,9 @@
 """Invariants of hook runs."""
 
+from turnflow.hooks.moments import NOTIFICATIONS, Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.invariants.base import Evidence, Invariant, on
-
-_NOTIFICATIONS = ("Interrupt", "SessionEnd")
 
 
 class HookRunEndsOnce(Invariant):
@@ -56,7 +55,7 @@ class UnawaitedResultChangesNothing(Invariant):
 
     @on(e.HookDue)
     def _begin(self, event: e.HookDue, record: Record) -> None:
-        if event.mode == "async" or event.event in _NOTIFICATIONS:
+        if event.mode == "async" or self.scene.moment_of(event) in NOTIFICATIONS:
             self._unawaited[event.hook] = record
 
     @on(e.ToolBlocked, e.ToolDenied, e.ToolRewritten, e.PromptRejected, e.TurnInterrupted)
@@ -101,7 +100,9 @@ class SubagentFiresNoSessionHook(Invariant):
 
     @on(e.HookDue)
     def _begin(self, event: e.HookDue, record: Record) -> None:
-        if event.event in _NOTIFICATIONS and (event.agent or self.scene.opening.parent):
+        if self.scene.moment_of(event) in (Moment.INTERRUPT, Moment.SESSION_END) and (
+            event.agent or self.scene.opening.parent
+        ):
             self.fail(f"a subagent fired {event.event}", record)
 
 
@@ -125,11 +126,15 @@ class SessionEndComesLast(Invariant):
     @on(e.HookDue)
     def _begin_run(self, event: e.HookDue, record: Record) -> None:
         end = self._end
-        if event.event == "SessionEnd" and end is None:
+        if self.scene.moment_of(event) is Moment.SESSION_END and end is None:
             self._end = record
             if unfinished := [*self.scene.turns.values(), *self.scene.runs.values()]:
-                self.fail("SessionEnd started while a turn or another hook was running", record, *unfinished)
-        elif end and (event.event != "SessionEnd" or type(end.event) is e.SessionClosed):
+                self.fail(
+                    f"{event.event} started while a turn or another hook was running", record, *unfinished
+                )
+        elif end and (
+            self.scene.moment_of(event) is not Moment.SESSION_END or type(end.event) is e.SessionClosed
+        ):
             self.fail(f"a {event.event} hook started after the session's end", record, end)
 
     @on(e.TurnStarted)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.invariants.base import Evidence, Invariant, on
@@ -17,7 +18,7 @@ class RejectedPromptStaysOut(Invariant):
 
     def __init__(self) -> None:
         self._objections: dict[str | None, Record] = {}
-        """To the prompt at hand."""
+        """Each agent's hook that objected to the prompt which it is taking in."""
 
     @on(e.PromptRejected, e.TurnStarted, e.TurnEnded)
     def _forget(self, event: e.Event, record: Record) -> None:
@@ -25,7 +26,7 @@ class RejectedPromptStaysOut(Invariant):
 
     @on(e.HookCompleted)
     def _hook(self, event: e.HookCompleted, record: Record) -> None:
-        if event.event == "UserPromptSubmit" and event.verdict.status in ("blocked", "stopped"):
+        if self.scene.moment_of(event) is Moment.PROMPT and event.verdict.status in ("blocked", "stopped"):
             due = self.scene.due(event.run)
             if due and due.mode == "sync":
                 self._objections[event.agent] = record

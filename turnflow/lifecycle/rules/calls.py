@@ -1,15 +1,23 @@
-"""A tool call's way through PreToolUse, policy, approval, the tool and PostToolUse."""
+"""A tool call's way through its guards, the policy, approval, the tool and the hooks after it."""
 
-from turnflow.hooks import tools
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import CallPhase
+from turnflow.lifecycle.points import result_moment
 from turnflow.lifecycle.rules import ending, subagents
-from turnflow.lifecycle.rules.dispatch import NO_HOOKS, Events, Outcome, add_contexts, for_model, start_hooks
-from turnflow.lifecycle.state import Agent, OpenCall, State, Turn
+from turnflow.lifecycle.rules.dispatch import (
+    NO_HOOKS,
+    Events,
+    FoldedRuns,
+    add_contexts,
+    for_model,
+    start_hooks,
+)
+from turnflow.lifecycle.state import Agent, OpenCall, State, TurnState
 from turnflow.lifecycle.values import Call
 
 
-def can_admit(state: State, turn: Turn) -> bool:
+def can_admit(state: State, turn: TurnState) -> bool:
     if not turn.waiting_calls:
         return False
     first = next(iter(turn.calls.values()), None)
@@ -17,10 +25,7 @@ def can_admit(state: State, turn: Turn) -> bool:
 
 
 def _is_exclusive(state: State, call: Call | OpenCall) -> bool:
-    """Codex runs such a call alone, hooks included. The other calls of one reply overlap."""
-    if tools.is_mcp(call.name):
-        return not call.name.startswith(state.opening.settings.parallel_mcp_tools)
-    return call.name == "apply_patch" or call.route == "subagents"
+    return call.route == "subagents" or state.host.tools.runs_alone(call.name, state.opening.settings)
 
 
 def admit(state: State, agent: Agent) -> Events:
@@ -39,13 +44,14 @@ def _propose(state: State, agent: Agent, called: e.ToolCalled) -> Events:
         yield e.ToolRefused(agent=agent.id, call=call.id, code="unknown_tool")
     elif call.route == "inexact":
         yield e.ToolRefused(agent=agent.id, call=call.id, code="inexact_arguments")
-    elif not tools.is_well_formed(call.name, call.args):
+    elif not state.host.tools.is_well_formed(call.name, call.args):
         yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_arguments"))
-    elif not (yield from start_hooks(state, agent, "PreToolUse", tools.hook_names(call.name), call.id)):
-        yield from after_pre_tool_use(state, agent, call, NO_HOOKS)
+    elif not (yield from start_hooks(state, agent, Moment.BEFORE_TOOL, call)):
+        yield from after_guards(state, agent, call, NO_HOOKS)
 
 
-def after_pre_tool_use(state: State, agent: Agent, call: OpenCall, outcome: Outcome) -> Events:
+def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
+    tools = state.host.tools
     yield from add_contexts(state, agent, outcome, call.id)
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
@@ -61,13 +67,13 @@ def after_pre_tool_use(state: State, agent: Agent, call: OpenCall, outcome: Outc
         yield e.ToolRewritten(agent=agent.id, call=call.id, args=args, hook=rewriter.hook)
     if tools.misuses_patch(call.name, call.args):
         yield e.ToolRefused(agent=agent.id, call=call.id, code="bad_patch")
-    elif patch := tools.patch_in_shell(call.name, call.args):
+    elif inner := tools.inner_call(call.name, call.args):
         yield e.ToolDelegated(agent=agent.id, call=call.id)
         inner_id = f"{call.id}-patch-{state.seq}"
         yield from _propose(
             state,
             agent,
-            e.ToolCalled(agent=agent.id, call=inner_id, name="apply_patch", args=patch, parent=call.id),
+            e.ToolCalled(agent=agent.id, call=inner_id, name=inner[0], args=inner[1], parent=call.id),
         )
     else:
         yield e.PolicyAsked(agent=agent.id, call=call.id)
@@ -79,13 +85,11 @@ def on_ruling(state: State, agent: Agent, event: e.PolicyAnswered) -> Events:
         yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by="policy", reason=event.reason))
     elif event.ruling == "allowed" and state.opening.settings.review != "strict":
         yield from _run(state, agent, call, "policy")
-    elif not (
-        yield from start_hooks(state, agent, "PermissionRequest", tools.hook_names(call.name), call.id)
-    ):
-        yield from after_permission_request(state, agent, call, NO_HOOKS)
+    elif not (yield from start_hooks(state, agent, Moment.APPROVAL, call)):
+        yield from after_approval_hooks(state, agent, call, NO_HOOKS)
 
 
-def after_permission_request(state: State, agent: Agent, call: OpenCall, outcome: Outcome) -> Events:
+def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     if outcome.effect == "block":
         denier = outcome.deciders[0]
         denial = e.ToolDenied(
@@ -103,7 +107,7 @@ def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
     call = agent.turn.calls[event.call]
     if event.answer == "approve":
         yield from _run(state, agent, call, event.approver)
-    elif event.answer == "cancel" and not tools.is_mcp(call.name):  # Codex only drops a cancelled MCP call
+    elif event.answer == "cancel" and state.host.tools.cancelling_ends_the_turn(call.name):
         yield from ending.interrupt(state, agent, "approval")
     elif event.answer != "pass" or event.approver == "user":
         yield from _end(
@@ -124,15 +128,12 @@ def _run(state: State, agent: Agent, call: OpenCall, allowed_by: e.Authority) ->
 
 
 def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
-    succeeded = call.result is not None and not call.result.is_error
-    if not (
-        succeeded
-        and (yield from start_hooks(state, agent, "PostToolUse", tools.hook_names(call.name), call.id))
-    ):
-        yield from after_post_tool_use(state, agent, call, NO_HOOKS)
+    assert call.result is not None
+    if not (yield from start_hooks(state, agent, result_moment(call.result), call)):
+        yield from after_result_hooks(state, agent, call, NO_HOOKS)
 
 
-def after_post_tool_use(state: State, agent: Agent, call: OpenCall, outcome: Outcome) -> Events:
+def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     yield from add_contexts(state, agent, outcome, call.id)
     feedback = None
     if outcome.effect == "feedback":

@@ -3,24 +3,19 @@
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from turnflow.hooks import output
-from turnflow.hooks.fold import Effect, fold
+from turnflow.hooks.fold import Effect
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT, Withheld
-from turnflow.hooks.matcher import matches
-from turnflow.hooks.protocol import HookEvent
-from turnflow.hooks.truncation import count_tokens, spill_preview
-from turnflow.hooks.verdict import Fault
+from turnflow.hooks.moments import Moment
+from turnflow.hooks.values import count_tokens
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.ids import derived_id, thread_id
-from turnflow.lifecycle.state import Agent, OpenRun, State
+from turnflow.lifecycle.points import HookPoint, point_at
+from turnflow.lifecycle.state import Agent, OpenCall, OpenRun, State
 
-MAX_ASYNC_RUNS = 8
-"""For each agent."""
-
-Events = Iterator[e.Event]
+Events = Iterator[e.Event | HookPoint]
 
 
-class Outcome(NamedTuple):
+class FoldedRuns(NamedTuple):
     """What the hooks of one event came to."""
 
     effect: Effect = "none"
@@ -28,27 +23,32 @@ class Outcome(NamedTuple):
     results: Sequence[e.HookCompleted] = ()
 
 
-NO_HOOKS = Outcome()
+NO_HOOKS = FoldedRuns()
 
 
 def start_hooks(
     state: State,
     agent: Agent,
-    event: HookEvent,
-    names: tuple[str, ...] = (),
-    call: str | None = None,
+    moment: Moment,
+    about: OpenCall | None = None,
     mode: Literal["sync", "detached"] = "sync",
-) -> Generator[e.Event, None, bool]:
-    """Start the hooks whose matcher selects one of `names`. Returns whether there is a group to wait for."""
-    group = None
-    for hook in state.declared.get(event, ()):
-        if not matches(hook.matcher, names):
+) -> Generator[e.Event | HookPoint, None, bool]:
+    """The only gate to a hook. It starts those that match, and returns whether to wait for them."""
+    host = state.host
+    if (event := host.event_at.get(moment)) is None:
+        return False
+    yield (point := point_at(state, agent, moment, about))
+    if (declared := state.declared.get(moment)) is None:
+        return False
+    names, call, group = host.names(point), about.id if about else None, None
+    for hook in declared:
+        if not host.matches(hook.matcher, names):
             continue
         run = state.seq + 1
         if isinstance(hook, Withheld):
             yield e.HookSkipped(agent=agent.id, hook=hook.id, event=event)
         elif hook.is_async:
-            begin = e.HookStarted if agent.async_running < MAX_ASYNC_RUNS else e.HookQueued
+            begin = e.HookStarted if agent.async_running < state.host.max_async_runs else e.HookQueued
             yield begin(agent=agent.id, run=run, hook=hook.id, event=event, mode="async", call=call)
         else:
             yield e.HookStarted(
@@ -58,26 +58,23 @@ def start_hooks(
     return group is not None
 
 
-def complete_group(state: State, runs: Sequence[OpenRun]) -> Generator[e.Event, None, Outcome]:
+def complete_group(state: State, runs: Sequence[OpenRun]) -> Generator[e.Event, None, FoldedRuns]:
     results = [completion(state, run) for run in runs]
     yield from results
-    effect, deciders = fold(runs[0].due.event, [r.verdict for r in results], [run.finished for run in runs])
-    return Outcome(effect, [results[index] for index in deciders], results)
+    fold = state.host.events[runs[0].due.event].fold
+    effect, deciders = fold([result.verdict for result in results], [run.since for run in runs])
+    return FoldedRuns(effect, [results[index] for index in deciders], results)
 
 
 def completion(state: State, run: OpenRun) -> e.HookCompleted:
-    due, result = run.due, run.result
-    handler = state.handlers[due.hook]
-    if isinstance(result, e.HookExited):
-        verdict = output.interpret(handler, result.exit_code, result.stdout, result.stderr)
-    else:
-        assert result is not None
-        verdict = output.failed(handler, Fault(result.code, result.subject))
+    due = run.due
+    assert run.result is not None
+    verdict = state.host.verdict_of(state.handlers[due.hook], run.result)
     return e.HookCompleted(agent=due.agent, run=due.run, hook=due.hook, event=due.event, verdict=verdict)
 
 
 def fill_async_slots(state: State, agent: Agent) -> Events:
-    while agent.async_queue and agent.async_running < MAX_ASYNC_RUNS:
+    while agent.async_queue and agent.async_running < state.host.max_async_runs:
         due = state.runs[agent.async_queue[0]].due
         yield e.HookStarted(
             agent=due.agent, run=due.run, hook=due.hook, event=due.event, mode="async", call=due.call
@@ -89,7 +86,7 @@ def cancel_runs(runs: Sequence[OpenRun]) -> Events:
         yield e.HookCancelled(agent=run.due.agent, run=run.due.run, hook=run.due.hook, event=run.due.event)
 
 
-def add_contexts(state: State, agent: Agent, outcome: Outcome, call: str | None = None) -> Events:
+def add_contexts(state: State, agent: Agent, outcome: FoldedRuns, call: str | None = None) -> Events:
     for result in outcome.results:
         if (text := (yield from _context_of(state, agent, result))) is not None:
             yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call, text=text)
@@ -113,9 +110,10 @@ def for_model(
     """Returns what the model sees of a hook's text, which spills to a file if it is over `limit`."""
     if not limit or count_tokens(text) <= limit:
         return text
-    path = f"{state.opening.spill_folder}/{thread_id(state, agent.id)}/{derived_id(state, state.seq)}.txt"
+    opening = state.opening
+    path = f"{opening.spill_folder}/{thread_id(opening, agent.id)}/{derived_id(opening, state.seq)}.txt"
     yield e.OutputSpilled(agent=agent.id, path=path, text=text)
-    return spill_preview(text, limit, path)
+    return state.host.spill_preview(text, limit, path)
 
 
 def _context_of(state: State, agent: Agent, result: e.HookCompleted) -> Generator[e.Event, None, str | None]:

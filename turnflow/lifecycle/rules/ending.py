@@ -5,10 +5,11 @@ from typing import Any
 
 import orjson
 
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import IN_FLIGHT, CallPhase, SessionPhase
 from turnflow.lifecycle.rules.dispatch import Events, cancel_runs, start_hooks
-from turnflow.lifecycle.state import Agent, OpenRun, Queued, State, Turn
+from turnflow.lifecycle.state import Agent, OpenRun, Queued, State
 
 
 def awaited_runs(state: State, agent: Agent) -> list[OpenRun]:
@@ -20,7 +21,7 @@ def cancel_work(state: State, agent: Agent, *, crashed: bool = False) -> Events:
     turn = agent.turn
     runs = awaited_runs(state, agent)
     yield from cancel_runs(runs)
-    if turn.phase in IN_FLIGHT or any(run.due.event == "PreModelRequest" for run in runs):
+    if turn.phase in IN_FLIGHT or any(state.moment_of(run) is Moment.BEFORE_REQUEST for run in runs):
         yield from cancel_request(state, agent)
     while turn.waiting_calls:
         call = turn.waiting_calls[0]
@@ -39,13 +40,9 @@ def cancel_request(state: State, agent: Agent) -> Events:
     if turn.phase in IN_FLIGHT:
         yield e.RequestCancelled(agent=agent.id, request=agent.requests, attempt=turn.attempt)
     else:
-        yield e.RequestCancelled(agent=agent.id, request=agent.requests + 1, attempt=next_attempt(turn))
+        yield e.RequestCancelled(agent=agent.id, request=agent.requests + 1, attempt=turn.next_attempt)
     if state.phase is SessionPhase.OPEN:
-        yield from start_hooks(state, agent, "PostModelRequest", mode="detached")
-
-
-def next_attempt(turn: Turn) -> int:
-    return turn.attempt + 1 if isinstance(turn.outcome, e.ModelFailed) else 1
+        yield from start_hooks(state, agent, Moment.AFTER_REQUEST, mode="detached")
 
 
 def drop(agent: Agent, items: Sequence[Queued]) -> Events:
@@ -71,9 +68,11 @@ def end_turn(state: State, agent: Agent, end: e.TurnEnded) -> Events:
     yield end
     if state.phase is not SessionPhase.OPEN:
         return
+    if isinstance(end, e.TurnFailed):
+        yield from start_hooks(state, agent, Moment.TURN_FAILED, mode="detached")
     if agent.id is None:
         if isinstance(end, e.TurnInterrupted):
-            yield from start_hooks(state, agent, "Interrupt", mode="detached")
+            yield from start_hooks(state, agent, Moment.INTERRUPT, mode="detached")
     elif not isinstance(end, e.TurnInterrupted):
         notice = orjson.dumps({"agent_path": agent.id, "status": status_of(agent)}).decode()
         yield e.MailQueued(agent=agent.parent, sender=agent.id, text=notice)

@@ -1,19 +1,17 @@
 """Closes a session, in good order or after a crash."""
 
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.rules import ending
 from turnflow.lifecycle.rules.dispatch import Events, cancel_runs, start_hooks
 from turnflow.lifecycle.state import Agent, State
-
-END_REASON = "other"
-"""The only `reason` that Codex gives to SessionEnd."""
 
 
 def close(state: State, main: Agent, event: e.CloseRequested) -> Events:
     for agent in list(state.busy.values()):
         yield from ending.interrupt(state, agent, "close")
     yield from cancel_runs(list(state.runs.values()))
-    if not (yield from start_hooks(state, main, "SessionEnd", (END_REASON,), mode="detached")):
+    if not (yield from start_hooks(state, main, Moment.SESSION_END, mode="detached")):
         yield e.SessionClosed()
 
 

@@ -11,7 +11,13 @@ from turnflow.lifecycle.rules import ending, turn
 from turnflow.lifecycle.rules.dispatch import Events, cancel_runs
 from turnflow.lifecycle.state import Agent, OpenCall, State
 
-SUBAGENT_TOOLS = frozenset({"spawn_agent", "wait_agent", "close_agent"})
+_SUBAGENT_TOOLS = frozenset({"spawn_agent", "wait_agent", "close_agent"})
+_LEAST_WAIT_MS, _USUAL_WAIT_MS, _LONGEST_WAIT_MS = 10_000, 30_000, 3_600_000
+
+
+def tools_of(agent: Agent) -> frozenset[str]:
+    """A subagent has no subagents of its own."""
+    return _SUBAGENT_TOOLS if agent.id is None else frozenset()
 
 
 def answer(state: State, agent: Agent, call: OpenCall) -> Events:
@@ -39,17 +45,25 @@ def wait_result(state: State, agent: Agent) -> e.ToolReturned | None:
     return None
 
 
-def wait_timed_out(agent: str | None, call: str) -> e.ToolReturned:
-    return _result(agent, call, {"status": {}, "timed_out": True})
+def seconds_to_wait(call: OpenCall) -> float:
+    asked = call.args.get("timeout_ms") if isinstance(call.args, dict) else None
+    within_bounds = min(max(asked, _LEAST_WAIT_MS), _LONGEST_WAIT_MS) if isinstance(asked, int) else None
+    return (within_bounds or _USUAL_WAIT_MS) / 1000
+
+
+def wait_timed_out(agent: Agent, call: OpenCall) -> e.ToolReturned:
+    return _result(agent.id, call.id, {"status": {}, "timed_out": True})
 
 
 def _spawn(state: State, agent: Agent, call: OpenCall, task: object, agent_type: object) -> Events:
     if not (isinstance(task, str) and task.strip() and isinstance(agent_type, str)):
         yield _error(agent, call, "message must be a non-empty string")
         return
-    child = derived_id(state, "agent", state.seq)
+    child = derived_id(state.opening, "agent", state.seq)
     yield e.SubagentSpawned(agent=agent.id, child=child, agent_type=agent_type, task=task)
-    yield e.TurnStarted(agent=child, turn_id=derived_id(state, "turn", state.seq), started_by="parent")
+    yield e.TurnStarted(
+        agent=child, turn_id=derived_id(state.opening, "turn", state.seq), started_by="parent"
+    )
     yield from turn.begin(state, state.agents[child])
     yield _result(agent.id, call.id, {"agent_id": child, "nickname": None})
 

@@ -3,19 +3,21 @@
 A function that starts hooks returns while they run. `decide` then resumes at the matching `after_...`.
 """
 
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import TurnPhase
+from turnflow.lifecycle.points import start_moment, stop_moment
 from turnflow.lifecycle.rules import ending
 from turnflow.lifecycle.rules.dispatch import (
     NO_HOOKS,
     Events,
-    Outcome,
+    FoldedRuns,
     add_contexts,
     drain_async,
     for_model,
     start_hooks,
 )
-from turnflow.lifecycle.state import Agent, State, Turn
+from turnflow.lifecycle.state import Agent, State
 from turnflow.lifecycle.values import Block
 
 
@@ -24,17 +26,13 @@ def begin(state: State, agent: Agent) -> Events:
     yield from compact(state, agent) if _over_limit(state, agent) else _announce(state, agent)
 
 
-# SessionStart and SubagentStart
+# The start of a session or a subagent
 
 
 def _announce(state: State, agent: Agent) -> Events:
     while agent.start_sources:
         source = agent.start_sources[0]
-        if agent.id is None:
-            waits = yield from start_hooks(state, agent, "SessionStart", (source,))
-        else:
-            waits = yield from start_hooks(state, agent, "SubagentStart", (agent.type,))
-        if waits:
+        if (yield from start_hooks(state, agent, start_moment(agent.id is not None))):
             return
         yield e.StartAnnounced(agent=agent.id, source=source)
     # The inbox is left alone before the first step, and while the model has its own work to resume.
@@ -42,7 +40,7 @@ def _announce(state: State, agent: Agent) -> Events:
     yield from take_in(state, agent) if leave_inbox else _next_step(state, agent)
 
 
-def after_start(state: State, agent: Agent, outcome: Outcome) -> Events:
+def after_start(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     yield from add_contexts(state, agent, outcome)
     yield e.StartAnnounced(agent=agent.id, source=agent.start_sources[0])
     if outcome.effect == "stop":
@@ -69,7 +67,7 @@ def take_in(state: State, agent: Agent) -> Events:
             yield e.ContextAdded(agent=agent.id, input=item.seq, hook=item.sender, text=item.text)
         elif item.kind == "subagent":
             yield e.MailDelivered(agent=agent.id, input=item.seq, sender=item.sender, text=item.text)
-        elif (yield from start_hooks(state, agent, "UserPromptSubmit")):
+        elif (yield from start_hooks(state, agent, Moment.PROMPT)):
             return
         else:
             yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
@@ -87,7 +85,7 @@ def take_in(state: State, agent: Agent) -> Events:
         yield from _prepare_request(state, agent)
 
 
-def after_prompt_hooks(state: State, agent: Agent, outcome: Outcome) -> Events:
+def after_prompt_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     item = agent.turn.intake[0]
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
@@ -102,13 +100,13 @@ def after_prompt_hooks(state: State, agent: Agent, outcome: Outcome) -> Events:
 
 
 def _prepare_request(state: State, agent: Agent) -> Events:
-    if not (yield from start_hooks(state, agent, "PreModelRequest")):
+    if not (yield from start_hooks(state, agent, Moment.BEFORE_REQUEST)):
         yield from send_request(state, agent, NO_HOOKS)
 
 
-def send_request(state: State, agent: Agent, outcome: Outcome) -> Events:
+def send_request(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     kind = e.SummaryRequested if agent.turn.phase is TurnPhase.COMPACTING else e.ModelRequested
-    yield kind(agent=agent.id, request=agent.requests + 1, attempt=ending.next_attempt(agent.turn))
+    yield kind(agent=agent.id, request=agent.requests + 1, attempt=agent.turn.next_attempt)
     if agent.inbox:
         yield from preempt(state, agent)
 
@@ -121,11 +119,11 @@ def preempt(state: State, agent: Agent) -> Events:
 
 
 def on_response(state: State, agent: Agent) -> Events:
-    if not (yield from start_hooks(state, agent, "PostModelRequest")):
+    if not (yield from start_hooks(state, agent, Moment.AFTER_REQUEST)):
         yield from after_response(state, agent, NO_HOOKS)
 
 
-def after_response(state: State, agent: Agent, outcome: Outcome) -> Events:
+def after_response(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     turn = agent.turn
     response = turn.outcome
     if isinstance(response, e.ModelResponded):
@@ -133,8 +131,8 @@ def after_response(state: State, agent: Agent, outcome: Outcome) -> Events:
             yield from after_step(state, agent)
     elif isinstance(response, e.SummaryReceived):
         yield e.HistoryCompacted(agent=agent.id, summary=response.text)
-        if not (yield from start_hooks(state, agent, "PostCompact", (trigger_of(turn),))):
-            yield from after_post_compact(state, agent, NO_HOOKS)
+        if not (yield from start_hooks(state, agent, Moment.AFTER_COMPACTION)):
+            yield from after_compaction(state, agent, NO_HOOKS)
     elif isinstance(response, e.ModelFailed):
         if response.retryable and turn.attempt <= state.opening.settings.max_retries:
             yield from _prepare_request(state, agent)
@@ -150,11 +148,7 @@ def after_step(state: State, agent: Agent) -> Events:
         yield from compact(state, agent) if _over_limit(state, agent) else _next_step(state, agent)
         return
     yield e.StopRequested(agent=agent.id, stop_hook_active=agent.turn.stop_hook_active)
-    if agent.id is None:
-        waits = yield from start_hooks(state, agent, "Stop")
-    else:
-        waits = yield from start_hooks(state, agent, "SubagentStop", (agent.type,))
-    if not waits:
+    if not (yield from start_hooks(state, agent, stop_moment(agent.id is not None))):
         yield from after_stop_hooks(state, agent, NO_HOOKS)
 
 
@@ -162,41 +156,36 @@ def after_step(state: State, agent: Agent) -> Events:
 
 
 def compact(state: State, agent: Agent) -> Events:
-    trigger = trigger_of(agent.turn)
-    yield e.CompactionStarted(agent=agent.id, trigger=trigger)
-    if not (yield from start_hooks(state, agent, "PreCompact", (trigger,))):
-        yield from after_pre_compact(state, agent, NO_HOOKS)
+    yield e.CompactionStarted(agent=agent.id, trigger=agent.turn.compaction_trigger)
+    if not (yield from start_hooks(state, agent, Moment.BEFORE_COMPACTION)):
+        yield from before_summary(state, agent, NO_HOOKS)
 
 
-def after_pre_compact(state: State, agent: Agent, outcome: Outcome) -> Events:
+def before_summary(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     if outcome.effect == "stop":
         yield from _abort_compaction(state, agent, outcome)
     else:
         yield from _prepare_request(state, agent)
 
 
-def after_post_compact(state: State, agent: Agent, outcome: Outcome) -> Events:
+def after_compaction(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     if outcome.effect == "stop":
         yield from _abort_compaction(state, agent, outcome)
-    elif trigger_of(agent.turn) == "manual":
+    elif agent.turn.compaction_trigger == "manual":
         yield from ending.end_turn(state, agent, e.TurnCompleted(agent=agent.id, reason="compacted"))
     else:
         yield from _announce(state, agent)
 
 
-def _abort_compaction(state: State, agent: Agent, outcome: Outcome) -> Events:
+def _abort_compaction(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     end = e.TurnEnding(agent=agent.id, by="compaction_hook", hook=outcome.deciders[0].hook)
     yield from wind_down(state, agent, end)
-
-
-def trigger_of(turn: Turn) -> e.CompactionTrigger:
-    return "manual" if turn.started_by == "command" else "auto"
 
 
 # Stop, and the end
 
 
-def after_stop_hooks(state: State, agent: Agent, outcome: Outcome) -> Events:
+def after_stop_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     cap = state.opening.settings.max_stop_continuations
     if outcome.effect == "none":
         yield from _finish(state, agent, e.TurnCompleted(agent=agent.id))
@@ -232,7 +221,7 @@ def wind_down(state: State, agent: Agent, end: e.TurnEnding) -> Events:
 
 
 def _ended_by_hooks(
-    agent: Agent, reason: e.CompletionReason, outcome: Outcome, cap: int | None = None
+    agent: Agent, reason: e.CompletionReason, outcome: FoldedRuns, cap: int | None = None
 ) -> e.TurnCompleted:
     hooks = tuple(decider.hook for decider in outcome.deciders)
     return e.TurnCompleted(

@@ -13,7 +13,7 @@ _COST_TABLE = re.compile(r"  cause +steps\b")
 Form = Literal["facts", "prose", "command"]
 
 
-class Block(NamedTuple):
+class AnswerPart(NamedTuple):
     form: Form
     rows: list[tuple[str, str]]
     """Labels and values. Only facts have labels."""
@@ -21,7 +21,7 @@ class Block(NamedTuple):
 
 class Answer(NamedTuple):
     headline: str
-    blocks: list[Block]
+    blocks: list[AnswerPart]
 
 
 def answer_for(explanation: Explanation, turn: int | None) -> Answer:
@@ -32,7 +32,7 @@ def answer_for(explanation: Explanation, turn: int | None) -> Answer:
         # The chart takes the place of the table.
         if filled and not _COST_TABLE.match(paragraph[0]):
             for form, parts in groupby(map(_parse, paragraph), key=lambda part: part[0]):
-                blocks.append(Block(form, [(label, value) for _, label, value in parts]))
+                blocks.append(AnswerPart(form, [(label, value) for _, label, value in parts]))
     return Answer(headline, blocks)
 
 

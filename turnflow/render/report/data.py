@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from turnflow.analysis.report.builder import STORY
 from turnflow.analysis.report.folds import REPEAT, Fold, find_folds
 from turnflow.analysis.report.marks import Mark, Section, Tally
-from turnflow.analysis.report.sheet import STORY
 from turnflow.analysis.why.links import subagent_file
 from turnflow.analysis.why.turn import moment
 from turnflow.lifecycle import events as e
@@ -73,7 +73,7 @@ def section_json(section: Section, path: Path | None) -> Json:
 
 
 def _mark_json(mark: Mark, agent: int) -> Json:
-    """Without the fields that are empty."""
+    """Empty fields are left out."""
     texts = mark.texts or ()
     usage = mark.usage
     fields = {

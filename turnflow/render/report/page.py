@@ -39,7 +39,7 @@ class Slice(NamedTuple):
     cause: str
     start: float
     size: float
-    """In percent."""
+    """The size is in percent."""
 
 
 def render_page(outline: Outline, turn: int | None) -> str:

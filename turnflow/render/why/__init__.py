@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from turnflow.analysis.why import Explanation, Loop, Turn
+from turnflow.analysis.why import ExplainedTurn, Explanation, Loop
 from turnflow.analysis.why.links import subagent_file
 from turnflow.analysis.why.loops import SENDING_BACK
 from turnflow.analysis.why.turn import Costs
 from turnflow.errors import InputError
-from turnflow.render.hooks import AFTER_FAILURE, describe_fault
+from turnflow.render.hooks import after_failure, describe_fault
 from turnflow.render.text import clip, labelled, paint, plural, safe
 from turnflow.render.why import loops
 from turnflow.render.why.answer import answer, chain_of, leading_loop, looped, own_answer, plain_after
@@ -53,7 +53,7 @@ def render_why(explanation: Explanation, turn: int | None = None, every: bool = 
     return paragraphs([*_one_turn(explanation, chosen), pointers])
 
 
-def choose_turn(explanation: Explanation, number: int | None) -> Turn:
+def choose_turn(explanation: Explanation, number: int | None) -> ExplainedTurn:
     for turn in reversed(explanation.turns):
         if number in (None, turn.number):
             return turn
@@ -74,7 +74,7 @@ def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
         last = turns[0].chain.last if turns[0].chain else turns[0]
         # The turns of a goal chain have one answer between them, which comes first.
         if chain := chain_of(last):
-            yield from _one_turn(explanation, last, span("Turn", chain.loop.first_turn, last.number))
+            yield from _one_turn(explanation, last, span("ExplainedTurn", chain.loop.first_turn, last.number))
         told = [turn for turn in turns if turn is not last and turn.stands_out]
         yield [f"{paint(f'Turn {t.number}', 'faint')}: {own_answer(t)}" for t in told if chain_of(t)]
         for turn in (*told, last):
@@ -85,7 +85,7 @@ def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
 
 
 def _one_turn(
-    explanation: Explanation, turn: Turn, title: str | None = None, headline: str | None = None
+    explanation: Explanation, turn: ExplainedTurn, title: str | None = None, headline: str | None = None
 ) -> list[list[str]]:
     chain = chain_of(turn)
     costs = chain.costs if chain else turn.costs
@@ -117,7 +117,7 @@ def _one_turn(
     ]
 
 
-def _loops_to_show(turn: Turn) -> list[Loop]:
+def _loops_to_show(turn: ExplainedTurn) -> list[Loop]:
     lead = leading_loop(turn)
     blocked = lead and loops.blocked_inside(lead)
     others = sorted(
@@ -141,7 +141,7 @@ def _file_rows(explanation: Explanation) -> Rows:
     return rows
 
 
-def _fact_rows(explanation: Explanation, turn: Turn) -> Rows:
+def _fact_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
     rows = []
     start = f"{turn.number} of {explanation.turn_count}, " if turn.agent is None else ""
     start += f"from line {turn.line}"
@@ -162,7 +162,7 @@ def _fact_rows(explanation: Explanation, turn: Turn) -> Rows:
         if trouble.fault is None:
             rows.append(("skipped", safe(f"{hook} is untrusted or disabled, and did not run {place}")))
         else:
-            so = f", so {AFTER_FAILURE[trouble.event]}" if trouble.event in AFTER_FAILURE else ""
+            so = f", so {then}" if (then := after_failure(trouble.event)) else ""
             what = excerpt(describe_fault(trouble.event, trouble.fault), 160)
             rows.append(("failed", safe(f"{hook} {what}{so} {place}")))
     if turn.gap_line:
@@ -172,7 +172,7 @@ def _fact_rows(explanation: Explanation, turn: Turn) -> Rows:
     return rows + ending_rows(turn, is_last=turn.number == explanation.turn_count)
 
 
-def _subagent_rows(explanation: Explanation, turn: Turn) -> Rows:
+def _subagent_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
     rows = []
     for child in turn.subagents[:_SUBAGENTS_SHOWN]:
         own = [each for each in explanation.subagent_turns if each.agent == child.id]
@@ -187,7 +187,7 @@ def _subagent_rows(explanation: Explanation, turn: Turn) -> Rows:
     return rows
 
 
-def _advice(explanation: Explanation, turn: Turn, shown: list[Loop], costs: Costs) -> Iterator[str]:
+def _advice(explanation: Explanation, turn: ExplainedTurn, shown: list[Loop], costs: Costs) -> Iterator[str]:
     lead = leading_loop(turn)
     explained = lead and loops.blocked_inside(lead)
     # A young loop is no runaway yet, but if something else had to end it, the same remedy holds.
@@ -204,7 +204,7 @@ def _advice(explanation: Explanation, turn: Turn, shown: list[Loop], costs: Cost
     ]
     for loop in faulty:
         yield from loops.remedy(loop)
-    yield from ending_advice(turn, explanation.opening.program if explanation.opening else "")
+    yield from ending_advice(turn, explanation.opening)
     sent_back = any(loop.kind == "stop_hook" and not loops.is_one_off(loop) for loop in shown)
     if sent_back and reason_of(turn) == "answered" and not (faulty or turn.troubles):
         yield "This is no runaway: the hook sent the model back, and then let the turn end."
@@ -219,7 +219,7 @@ def _advice(explanation: Explanation, turn: Turn, shown: list[Loop], costs: Cost
         yield "`turnflow replay` shows all that the file holds between those steps."
 
 
-def _loops_elsewhere(explanation: Explanation, turn: Turn) -> list[Loop]:
+def _loops_elsewhere(explanation: Explanation, turn: ExplainedTurn) -> list[Loop]:
     """The runaways that this turn's answer does not cover; failing those, the longest harmless loop."""
     found = explanation.runaways
     if not found and explanation.longest_loop and not turn.costs.unasked_tokens:

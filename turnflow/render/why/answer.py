@@ -1,6 +1,6 @@
 """The one sentence that an explanation leads with."""
 
-from turnflow.analysis.why import Loop, Turn
+from turnflow.analysis.why import ExplainedTurn, Loop
 from turnflow.analysis.why.turn import PROMPT, Chain
 from turnflow.render.text import plural
 from turnflow.render.why import loops
@@ -19,24 +19,24 @@ _BECAUSE = {
 }
 
 
-def chain_of(turn: Turn) -> Chain | None:
+def chain_of(turn: ExplainedTurn) -> Chain | None:
     """The chain that answers for the turn. One turn makes no chain, and a sound chain hides no runaway."""
     chain = turn.chain
     return chain if chain and chain.turns > 1 and (chain.loop.is_runaway or not turn.own_runaway) else None
 
 
-def leading_loop(turn: Turn) -> Loop | None:
+def leading_loop(turn: ExplainedTurn) -> Loop | None:
     """The loop that answers the question, if one does."""
     chain = chain_of(turn)
     return chain.loop if chain else turn.own_runaway
 
 
-def answer(turn: Turn) -> str:
+def answer(turn: ExplainedTurn) -> str:
     chain = chain_of(turn)
     return f"{_chain_answer(chain)}." if chain else own_answer(turn)
 
 
-def plain_after(turn: Turn, earlier: Loop) -> str | None:
+def plain_after(turn: ExplainedTurn, earlier: Loop) -> str | None:
     """The answer for a last turn in which nothing happened, when something did before."""
     if turn.model_steps != 1 or turn.chain or reason_of(turn) != "answered":
         return None
@@ -49,7 +49,7 @@ def looped(loop: Loop) -> str:
     return f"{place} {verb}: {loops.in_brief(loop)}"
 
 
-def own_answer(turn: Turn) -> str:
+def own_answer(turn: ExplainedTurn) -> str:
     """Whatever chain the turn is part of."""
     ending = how_it_ended(turn)
     if turn.model_steps <= 1 and turn.status == "unfinished":
@@ -79,7 +79,7 @@ def _chain_answer(chain: Chain) -> str:
     return f"{started}{reply}, and {stalled} made {'any' if stalled == 'none' else 'no'} progress"
 
 
-def _continued(turn: Turn) -> str:
+def _continued(turn: ExplainedTurn) -> str:
     count = turn.model_steps - 1
     start = f"The turn continued {times(count)}"
     lead = turn.own_runaway
@@ -102,7 +102,7 @@ def _continued(turn: Turn) -> str:
     return sentence
 
 
-def _because(turn: Turn, kind: str, count: int) -> str:
+def _because(turn: ExplainedTurn, kind: str, count: int) -> str:
     if kind == "tool_result":
         polls = sum(cost.steps for cost in turn.costs.polling.values())
         if polls == count:

@@ -1,10 +1,11 @@
 """Words for how a turn ended."""
 
-from turnflow.analysis.why import Turn
+from turnflow.analysis.why import ExplainedTurn
 from turnflow.lifecycle import events as e
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip
 from turnflow.render.why.words import Rows, duration, excerpt
+from turnflow.sources.kinds import KINDS
 
 _COMPLETIONS = {
     "answered": "the model gave its answer",
@@ -21,17 +22,13 @@ _INTERRUPTIONS = {
     "parent": "its parent closed the subagent",
     "close": "the session was closed",
 }
-_RAISING_THE_CAP = {
-    "claude-code": "If the loop is wanted, raise CLAUDE_CODE_STOP_HOOK_BLOCK_CAP.",
-    "turnflow": "Codex has no cap, and would go on. If the loop is wanted, raise max_stop_continuations.",
-}
 
 
-def reason_of(turn: Turn) -> str | None:
+def reason_of(turn: ExplainedTurn) -> str | None:
     return turn.end.reason if isinstance(turn.end, e.TurnCompleted) else None
 
 
-def how_it_ended(turn: Turn) -> str:
+def how_it_ended(turn: ExplainedTurn) -> str:
     end = turn.end
     if isinstance(end, e.TurnCompleted):
         if end.reason == "cap":
@@ -49,7 +46,7 @@ def how_it_ended(turn: Turn) -> str:
     return "it has no end on record"
 
 
-def ending_rows(turn: Turn, *, is_last: bool) -> Rows:
+def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
     end = turn.end
     if turn.status == "unfinished":
         guess = "it is still running, or the agent was killed" if is_last else "the agent was probably killed"
@@ -72,5 +69,6 @@ def ending_rows(turn: Turn, *, is_last: bool) -> Rows:
     return rows
 
 
-def ending_advice(turn: Turn, program: str) -> list[str]:
-    return [_RAISING_THE_CAP[program]] if reason_of(turn) == "cap" and program in _RAISING_THE_CAP else []
+def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[str]:
+    advice = KINDS[opening.program].raising_the_cap if opening and reason_of(turn) == "cap" else None
+    return [advice] if advice else []

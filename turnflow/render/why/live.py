@@ -3,14 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from turnflow.analysis.why import Continuation, Listener, Loop, Turn
+from turnflow.analysis.why import Continuation, ExplainedTurn, Listener, Loop
 from turnflow.analysis.why.calls import shown_name
 from turnflow.analysis.why.listeners import Choice
-from turnflow.lifecycle.values import Cause
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.render.text import clip, paint, plural
 from turnflow.render.why import loops
 from turnflow.render.why.ending import how_it_ended
 from turnflow.render.why.words import CAUSE_NAMES, excerpt, named_hook
+from turnflow.sources.traces import StepCause
 
 _BACKLOG = 200
 
@@ -25,23 +27,23 @@ class Commentary(Listener):
         self._told = 0
         self._warnings: deque[tuple[int, list[str]]] = deque(maxlen=_BACKLOG)
 
-    def started(self, turn: Turn) -> None:
+    def started(self, turn: ExplainedTurn) -> None:
         self._tell([started_line(turn)])
         self._choice.started(turn)
 
-    def continued(self, turn: Turn, continuation: Continuation) -> None:
+    def continued(self, turn: ExplainedTurn, continuation: Continuation) -> None:
         self._tell([continued_line(turn, continuation)])
         if self._choice.wants_continuations:
             self._choice.continued(turn, continuation)
 
-    def ran_away(self, turn: Turn, loop: Loop) -> None:
+    def ran_away(self, turn: ExplainedTurn, loop: Loop) -> None:
         if any(outer.is_runaway and loops.blocked_inside(outer) is loop for outer in turn.loops):
             return  # That warning has told of it.
         lines = warning_lines(turn, loop)
         self._warnings.append((self._told, lines))
         self._tell(lines)
 
-    def ended(self, turn: Turn) -> bool:
+    def ended(self, turn: ExplainedTurn) -> bool:
         if turn.status != "unfinished":
             self._tell([ended_line(turn)])
         return self._choice.ended(turn)
@@ -64,22 +66,22 @@ class Commentary(Listener):
             self._backlog += lines
 
 
-def started_line(turn: Turn) -> str:
+def started_line(turn: ExplainedTurn) -> str:
     by = turn.started_by.replace("_", " ")
     return f"{_place(turn, turn.line)} started ({by})"
 
 
-def continued_line(turn: Turn, step: Continuation) -> str:
+def continued_line(turn: ExplainedTurn, step: Continuation) -> str:
     causes = "; ".join(dict.fromkeys(map(_cause, step.causes))) + (" (polling)" if step.polling else "")
     return f"{_place(turn, step.line)} continued, step {step.step}: {causes}"
 
 
-def ended_line(turn: Turn) -> str:
+def ended_line(turn: ExplainedTurn) -> str:
     spent = f"{plural(turn.model_steps, 'step')}, {plural(turn.costs.tokens, 'token')}"
     return f"{_place(turn, turn.end_line or turn.line)} ended: {how_it_ended(turn)} ({spent})"
 
 
-def warning_lines(turn: Turn, loop: Loop) -> list[str]:
+def warning_lines(turn: ExplainedTurn, loop: Loop) -> list[str]:
     spent = f", {loop.tokens:,} tokens so far" if loop.tokens else ""
     warning = f"{_place(turn, loop.last_line)} RUNAWAY: {loops.in_brief(loop)}"
     return [
@@ -88,15 +90,15 @@ def warning_lines(turn: Turn, loop: Loop) -> list[str]:
     ]
 
 
-def _place(turn: Turn, line: int) -> str:
+def _place(turn: ExplainedTurn, line: int) -> str:
     subagent = f"subagent {clip(turn.agent, 9)} " if turn.agent else ""
     return f"line {line}: {subagent}turn {turn.number}"
 
 
-def _cause(cause: Cause) -> str:
+def _cause(cause: StepCause) -> str:
     words = CAUSE_NAMES[cause.kind]
     if cause.kind == "stop_hook":
-        words = named_hook("Stop", cause.hook)
+        words = named_hook(EVENT_AT[Moment.BEFORE_STOP], str(cause.hook) if cause.hook else None)
         words += f": {excerpt(cause.text, 80)}" if cause.text else ""
     elif cause.tool:
         words += f" from {clip(shown_name(cause.tool), 40)}"

@@ -3,7 +3,8 @@
 from turnflow.analysis.why import Explanation, Loop
 from turnflow.analysis.why.links import command_on_disk, guards_on_disk
 from turnflow.analysis.why.loops import SENDING_BACK
-from turnflow.hooks.handler import split_hook_id
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.codex.events import EVENT_AT, split_hook_id
 from turnflow.render.hooks import describe_fault, hook_name
 from turnflow.render.text import clip, plural
 from turnflow.render.why.words import Rows, excerpt, span, times
@@ -42,7 +43,7 @@ def in_brief(loop: Loop) -> str:
 
 def stop_event(loop: Loop) -> str:
     parts = split_hook_id(loop.hook or "")
-    return parts[0] if parts else "Stop"
+    return parts[0] if parts else EVENT_AT[Moment.BEFORE_STOP]
 
 
 def because(loop: Loop) -> str:
@@ -115,7 +116,7 @@ def _subject_rows(loop: Loop, explanation: Explanation, outer: Loop | None) -> R
 
 def _hook_rows(loop: Loop, cwd: str, outer: Loop | None) -> Rows:
     if loop.hook is None:
-        event = "PreToolUse" if loop.kind == "blocked_call" else "Stop"
+        event = EVENT_AT[Moment.BEFORE_TOOL if loop.kind == "blocked_call" else Moment.BEFORE_STOP]
         suspects = guards_on_disk(outer.hook, cwd) if outer and outer.hook else []
         return [
             ("hook", f"a {event} hook; the file does not say which"),

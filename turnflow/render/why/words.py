@@ -6,7 +6,7 @@ from os import PathLike
 
 from turnflow.analysis.why.calls import shown_name
 from turnflow.analysis.why.turn import Cost, Costs
-from turnflow.hooks.handler import split_hook_id
+from turnflow.hosts.codex.events import split_hook_id
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural, safe
 

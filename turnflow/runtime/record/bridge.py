@@ -13,7 +13,7 @@ from websockets.sync.server import ServerConnection, unix_serve
 from turnflow.errors import InputError
 from turnflow.runtime.record.children import Server, passing_signals, write_all
 from turnflow.runtime.record.command import CodexCommand
-from turnflow.runtime.record.recorder import Lines, Recorder, Tap
+from turnflow.runtime.record.recorder import LineSplitter, Recorder, Tap
 
 SHUTDOWN_SECONDS = 15.0
 """For a server whose UI has gone. It still runs SessionEnd hooks and stops its MCP servers."""
@@ -82,7 +82,7 @@ class _Bridge:
 
 def _connect(ui: ServerConnection, server: Server, tap: Tap) -> int:
     def pass_replies() -> None:
-        lines = Lines()
+        lines = LineSplitter()
         for chunk in server.chunks(server.stdout.fileno()):
             tap.from_server(chunk)
             # What the server says after the UI has gone still belongs in the log.

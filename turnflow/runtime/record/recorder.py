@@ -16,7 +16,7 @@ MAX_BACKLOG_BYTES = 256 << 20
 CLOSING_SECONDS = 10.0
 
 
-class Lines:
+class LineSplitter:
     """Cuts a stream of chunks into lines."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class Tap:
             self._problems.append(f"recording stopped early: {why}")
 
     def _work(self) -> None:
-        lines = (Lines(), Lines())
+        lines = (LineSplitter(), LineSplitter())
         try:
             for from_server, chunk, moment in iter(self._queue.get, None):
                 for line in lines[from_server].add(chunk):

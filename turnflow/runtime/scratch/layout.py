@@ -13,7 +13,7 @@ from turnflow.config.projects import checkout_root
 from turnflow.errors import InputError
 from turnflow.runtime.scratch import kinds
 from turnflow.runtime.scratch.kinds import is_within
-from turnflow.runtime.scratch.mirror import Entry, Link, Tree, file_entry, listing
+from turnflow.runtime.scratch.mirror import Entry, Symlink, Tree, file_entry, listing
 from turnflow.runtime.scratch.repository import Repository
 
 MAX_FILES, MAX_BYTES = 500_000, 4 * 2**30
@@ -98,14 +98,14 @@ class Layout:
             spelled = os.path.normpath(os.path.join(real, name))
             real = os.path.realpath(spelled)
             if real != spelled:
-                self._put(spelled, Link(real, into_mirror=True))
+                self._put(spelled, Symlink(real, into_mirror=True))
         return real
 
     def add_empty_folder(self, path: str) -> None:
         self._put(self.resolve(path), {})
 
     def add_link(self, path: str) -> None:
-        if self._put(path, Link(path)):
+        if self._put(path, Symlink(path)):
             self.linked.append(path)
 
     def add_file(self, path: str) -> None:
@@ -171,7 +171,7 @@ class Layout:
             if not in_project and kinds.PRIVATE_OUTSIDE_A_PROJECT.fullmatch(name):
                 self.leave_out(path)
             elif not entry.is_file() and _is_dependency(path, repository):
-                tree[name] = Link(path)
+                tree[name] = Symlink(path)
                 self.linked.append(path)
             elif entry.is_symlink():
                 tree[name] = self._link(path)
@@ -191,14 +191,14 @@ class Layout:
             tree[".git"] = repository.git_folder(own_links)
         return tree
 
-    def _link(self, path: str) -> Link:
+    def _link(self, path: str) -> Symlink:
         """A link in the copy leads to a copy of its target, unless that belongs to the system."""
         text = os.readlink(path)
         target = os.path.normpath(os.path.join(os.path.dirname(path), text))
         real = os.path.realpath(path)
         is_users = self.places.is_in_project(real) or is_within(real, self.places.home)
         if real.startswith(_SYSTEM_FOLDERS) and not is_users:
-            return Link(real if not os.path.isabs(text) or not text.startswith(_SYSTEM_FOLDERS) else text)
+            return Symlink(real if not os.path.isabs(text) or not text.startswith(_SYSTEM_FOLDERS) else text)
         self.resolve(target)
         if os.path.isdir(real):
             self.add_folder(real)
@@ -206,7 +206,7 @@ class Layout:
             self.add_file(real)
         # git shows a link whose text differs as a change, so it is kept where it cannot climb out.
         stays_inside = not os.path.isabs(text) and text.split("/").count("..") < path.count("/")
-        return Link(text) if stays_inside else Link(target, into_mirror=True)
+        return Symlink(text) if stays_inside else Symlink(target, into_mirror=True)
 
     def _count(self, size: int) -> None:
         self._files += 1

@@ -21,14 +21,14 @@ class File(NamedTuple):
     stamp: Stamp
 
 
-class Link(NamedTuple):
+class Symlink(NamedTuple):
     target: str
     into_mirror: bool = False
     """The target is an absolute path, and stands for its place in the mirror."""
 
 
 Tree = dict[str, "Entry"]
-Entry = Tree | File | Link | bytes
+Entry = Tree | File | Symlink | bytes
 
 
 def file_entry(path: str, status: os.stat_result) -> File:
@@ -88,8 +88,8 @@ class Mirror:
                     continue  # A process that a hook detached may still be at work.
         return intact
 
-    def _write(self, path: str, entry: File | Link | bytes) -> Stamp:
-        if isinstance(entry, Link):
+    def _write(self, path: str, entry: File | Symlink | bytes) -> Stamp:
+        if isinstance(entry, Symlink):
             os.symlink(self.root * entry.into_mirror + entry.target, path)
         elif isinstance(entry, File):
             shutil.copy2(entry.source, path)

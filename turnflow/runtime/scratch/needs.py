@@ -52,7 +52,7 @@ class Needs:
             if server.command:
                 command = shlex.join([server.command, *server.args])
                 line = f"cd {shlex.quote(server.cwd)} && {command}" if server.cwd else command
-                self._add_command(Handler(id=server.name, event="Stop", command=line))
+                self._add_command(Handler(id=server.name, event="", command=line))
 
     def _add_command(self, handler: Handler) -> None:
         places = self._places

@@ -1,7 +1,7 @@
 """The many forms of an approval as two messages, whose params are those of `Calls.ask` and `answer`."""
 
 from turnflow.lifecycle.values import Answer
-from turnflow.sources.app_server.journal import Message
+from turnflow.sources.app_server.thread_log import StreamMessage
 from turnflow.sources.rows import Row, mapping, string
 
 _ELICITATION = "mcpServer/elicitation/request"
@@ -12,15 +12,15 @@ REVIEWS = frozenset({"item/autoApprovalReview/started", "item/autoApprovalReview
 _REVIEW_ANSWERS: dict[str, Answer] = {"approved": "approve", "denied": "deny"}
 
 
-def question(request: Message) -> Message | None:
+def question(request: StreamMessage) -> StreamMessage | None:
     """None if an MCP server asks the user something of its own."""
     method, params, time = request
     if method == _ELICITATION and mapping(params.get("_meta")).get("codex_approval_kind") != "mcp_tool_call":
         return None
-    return Message("approval/asked", {"call": params.get("itemId"), "approver": "user"}, time)
+    return StreamMessage("approval/asked", {"call": params.get("itemId"), "approver": "user"}, time)
 
 
-def reply(asked: Message, result: Row, time: float) -> Message:
+def reply(asked: StreamMessage, result: Row, time: float) -> StreamMessage:
     """A decision that also amends a policy is an object. An error in place of a result is a denial."""
     decision = result.get("decision") or result.get("action")
     answer = "cancel" if decision == "cancel" else "deny"
@@ -31,16 +31,16 @@ def reply(asked: Message, result: Row, time: float) -> Message:
         answer = "deny" if amendment.get("action") == "deny" else "approve"
     elif string(decision).startswith("accept"):
         answer = "approve"
-    return Message("approval/answered", {**asked.params, "answer": answer}, time)
+    return StreamMessage("approval/answered", {**asked.params, "answer": answer}, time)
 
 
-def review(notification: Message) -> Message | None:
+def review(notification: StreamMessage) -> StreamMessage | None:
     """None for a review that belongs to no call."""
     method, params, time = notification
     if not params.get("targetItemId"):
         return None
     facts = {"call": params["targetItemId"], "approver": "reviewer"}
     if method.endswith("/started"):
-        return Message("approval/asked", facts, time)
+        return StreamMessage("approval/asked", facts, time)
     answer = _REVIEW_ANSWERS.get(params["review"]["status"], "pass")
-    return Message("approval/answered", {**facts, "answer": answer}, time)
+    return StreamMessage("approval/answered", {**facts, "answer": answer}, time)

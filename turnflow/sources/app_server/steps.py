@@ -6,9 +6,9 @@ step's messages are held until it is whole.
 
 from attrs import Factory, define
 
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.lifecycle.values import Usage
-from turnflow.sources.app_server.journal import Message
+from turnflow.sources.app_server.thread_log import StreamMessage
 from turnflow.sources.rows import Row, count
 
 MODEL_ITEMS = frozenset({"agentMessage", "reasoning", "plan"})
@@ -23,10 +23,10 @@ BETWEEN_STEPS: frozenset[str | HookEvent] = frozenset(
 
 
 @define
-class Step:
-    messages: list[Message] = Factory(list)
+class HeldStep:
+    messages: list[StreamMessage] = Factory(list)
     items: list[Row] = Factory(list)
-    """Of its calls."""
+    """The items that show the step's calls."""
     text: str | None = None
     is_answer: bool = False
     """Its text is more than commentary."""
@@ -36,7 +36,7 @@ class Step:
     """It shows nothing but a usage of zero, which a failed request repeats."""
 
 
-class Meter:
+class UsageMeter:
     """Many reports of usage repeat the one before, or estimate the history's size."""
 
     def __init__(self) -> None:

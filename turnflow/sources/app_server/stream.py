@@ -12,8 +12,8 @@ from turnflow.hooks.handler import Handler
 from turnflow.lifecycle import events as e
 from turnflow.log.codec import as_logged
 from turnflow.sources.app_server import approvals, items
-from turnflow.sources.app_server.journal import Journal, Message, OpenSink
-from turnflow.sources.app_server.thread import NOTIFICATIONS, REQUESTS, USAGE, Thread
+from turnflow.sources.app_server.thread import NOTIFICATIONS, REQUESTS, USAGE, StreamThread
+from turnflow.sources.app_server.thread_log import CheckedLog, OpenSink, StreamMessage
 from turnflow.sources.app_server.verdicts import handlers_in
 from turnflow.sources.codex.threads import settings_with
 from turnflow.sources.rows import Row, mapping, salvage, string
@@ -28,14 +28,14 @@ class StreamReader:
     def __init__(self, open_sink: OpenSink, problems: list[str]) -> None:
         self._open_sink = open_sink
         self._problems = problems
-        self._threads: dict[str, Thread] = {}
+        self._threads: dict[str, StreamThread] = {}
         self._passed_over: set[str] = set()
         self._parents: dict[str, e.SessionOpened] = {}
         """The opening that a subagent gets when its first message comes."""
-        self._strangers: dict[str, list[Message]] = {}
+        self._strangers: dict[str, list[StreamMessage]] = {}
         """A subagent may start before its parent's item names it."""
-        self._requests: dict[Any, Message] = {}
-        self._questions: dict[Any, tuple[str, Message]] = {}
+        self._requests: dict[Any, StreamMessage] = {}
+        self._questions: dict[Any, tuple[str, StreamMessage]] = {}
         self._handlers: dict[str, tuple[Handler, ...]] = {}
         """The hooks of each folder, if the client has asked for them."""
 
@@ -46,7 +46,7 @@ class StreamReader:
             for thread in self._threads.values():
                 thread.lose_a_message(time)
         for row in rows:
-            message = Message(string(row.get("method")), mapping(row.get("params")), time)
+            message = StreamMessage(string(row.get("method")), mapping(row.get("params")), time)
             try:
                 if from_server:
                     self._from_server(row, message)
@@ -69,7 +69,7 @@ class StreamReader:
         if problem not in self._problems and len(self._problems) < _MAX_PROBLEMS:
             self._problems.append(problem)
 
-    def _from_client(self, row: Row, message: Message) -> None:
+    def _from_client(self, row: Row, message: StreamMessage) -> None:
         if message.method in _AWAITED:
             self._requests[row["id"]] = message
         elif message.method in REQUESTS:
@@ -79,7 +79,7 @@ class StreamReader:
             thread_id, asked = self._questions.pop(row["id"])
             self._pass(thread_id, approvals.reply(asked, mapping(row.get("result")), message.time))
 
-    def _from_server(self, row: Row, message: Message) -> None:
+    def _from_server(self, row: Row, message: StreamMessage) -> None:
         method, params, time = message
         if method in NOTIFICATIONS:
             self._pass(params["threadId"], message)
@@ -95,7 +95,7 @@ class StreamReader:
         elif not method and (request := self._requests.pop(row.get("id"), None)) and "result" in row:
             self._take_response(request, row["result"], time)
 
-    def _take_response(self, request: Message, result: Row, time: float) -> None:
+    def _take_response(self, request: StreamMessage, result: Row, time: float) -> None:
         if request.method == "hooks/list":
             for entry in result["data"]:
                 self._take_hooks(entry["cwd"], handlers_in(entry["hooks"]))
@@ -108,7 +108,7 @@ class StreamReader:
 
     # Threads
 
-    def _opening(self, request: Message, result: Row) -> e.SessionOpened:
+    def _opening(self, request: StreamMessage, result: Row) -> e.SessionOpened:
         thread, asked = result["thread"], request.params
         source: Any = "clear" if asked.get("sessionStartSource") == "clear" else _OPENINGS[request.method]
         cwd = string(result.get("cwd") or thread.get("cwd"))
@@ -127,13 +127,13 @@ class StreamReader:
     def _take_hooks(self, cwd: str, handlers: tuple[Handler, ...]) -> None:
         as_logged(e.SessionOpened(session_id="", handlers=handlers))  # raises for a field of the wrong type
         self._handlers[cwd] = handlers
-        for journal in (thread.journal for thread in self._threads.values()):
-            if journal.opening.cwd == cwd and not journal.opening.handlers:
-                journal.opening = evolve(journal.opening, handlers=handlers)
+        for log in (thread.log for thread in self._threads.values()):
+            if log.opening.cwd == cwd and not log.opening.handlers:
+                log.opening = evolve(log.opening, handlers=handlers)
 
     def _adopt(self, parent_id: str, item: Row) -> None:
         if parent := self._threads.get(parent_id):
-            opening = parent.journal.opening
+            opening = parent.log.opening
             for child in map(string, items.agents_of(item)):
                 own: Row = {"session_id": child, "model": string(item.get("model")), "forked_from": None}
                 self._parents[child] = evolve(opening, source="startup", parent=parent_id, **own)
@@ -143,11 +143,13 @@ class StreamReader:
     def _open(self, opening: e.SessionOpened) -> None:
         early = self._strangers.pop(opening.session_id, [])
         opening = evolve(opening, program="codex", settings=settings_with(opening.settings.approval_policy))
-        self._threads[opening.session_id] = Thread(Journal(opening, self._open_sink), self._note_fault)
+        self._threads[opening.session_id] = StreamThread(
+            CheckedLog(opening, self._open_sink), self._note_fault
+        )
         for message in early:
             self._pass(opening.session_id, message)
 
-    def _pass(self, thread_id: str, message: Message) -> None:
+    def _pass(self, thread_id: str, message: StreamMessage) -> None:
         if type(thread_id) is not str:
             raise TypeError(thread_id)
         if thread_id in self._parents and thread_id not in self._threads:

@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 from attrs import Factory, define
 
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import AFTER_STEP
+from turnflow.lifecycle.rules.dispatch import FoldedRuns
 from turnflow.lifecycle.values import Block, Cause, StartedBy, Usage
 from turnflow.sources.app_server import items
-from turnflow.sources.app_server.calls import Calls
-from turnflow.sources.app_server.journal import Journal, Message
-from turnflow.sources.app_server.runs import Outcome, Runs, call_of
-from turnflow.sources.app_server.steps import BETWEEN_STEPS, MODEL_ITEMS, Meter, Step
+from turnflow.sources.app_server.calls import StreamCalls
+from turnflow.sources.app_server.runs import StreamRuns, call_of
+from turnflow.sources.app_server.steps import BETWEEN_STEPS, MODEL_ITEMS, HeldStep, UsageMeter
+from turnflow.sources.app_server.thread_log import CheckedLog, StreamMessage
 from turnflow.sources.app_server.verdicts import event_of, id_of
 from turnflow.sources.rows import Row, mapping, string, text_of
 
@@ -35,10 +36,10 @@ _OUTLIVES_A_TURN: tuple[HookEvent] = ("PostModelRequest",)
 
 
 @define
-class _Turn:
+class _StreamTurn:
     started_by: StartedBy
     causes: list[Cause] = Factory(list)
-    """Of the next step, besides those that `evolve` gathers."""
+    """The causes of the next step, besides those that `evolve` gathers."""
     unanswered: int | None = None
     """The seq of the last step, unless it gave an answer."""
     compacting: bool = False
@@ -47,42 +48,42 @@ class _Turn:
     interruption: e.TurnInterrupted | None = None
 
 
-class Thread:
-    def __init__(self, journal: Journal, on_fault: Callable[[str, Exception], None]) -> None:
-        self.journal = journal
+class StreamThread:
+    def __init__(self, log: CheckedLog, on_fault: Callable[[str, Exception], None]) -> None:
+        self.log = log
         self._on_fault = on_fault
-        self._calls, self._runs, self._meter = Calls(journal), Runs(journal), Meter()
-        self._turn: _Turn | None = None
-        self._step: Step | None = None
+        self._calls, self._runs, self._meter = StreamCalls(log), StreamRuns(log), UsageMeter()
+        self._turn: _StreamTurn | None = None
+        self._step: HeldStep | None = None
         self._past_turns: set[str] = set()
         self._requested: StartedBy | None = None
         self._goal: str | None = None
 
-    def take(self, message: Message) -> None:
+    def take(self, message: StreamMessage) -> None:
         self._guarded(self._place, message)
 
     def lose_a_message(self, time: float) -> None:
         if self._turn:
-            self.take(Message("gap", {}, time))
+            self.take(StreamMessage("gap", {}, time))
 
     def close(self, time: float) -> None:
         self._end_step(None)
-        self.journal.time = time
+        self.log.time = time
         self._end_turn(e.TurnAbandoned())
         self._runs.cancel()
-        self.journal.close()
+        self.log.close()
 
-    def _guarded(self, handle: Callable[[Message], None], message: Message) -> None:
-        self.journal.time = message.time
+    def _guarded(self, handle: Callable[[StreamMessage], None], message: StreamMessage) -> None:
+        self.log.time = message.time
         try:
             handle(message)
         except Exception as error:  # a message in a shape that we do not know costs only itself
             self._on_fault(message.method, error)
-            self.journal.emit(e.Gap(code="damaged_line"))
+            self.log.emit(e.Gap(code="damaged_line"))
 
     # Steps
 
-    def _place(self, message: Message) -> None:
+    def _place(self, message: StreamMessage) -> None:
         """Hold the message with its step, or tell it now."""
         method, params, _ = message
         item, run = params.get("item"), params.get("run")
@@ -101,7 +102,7 @@ class Thread:
             self._end_step(None)
         opens = is_new_call or kind in MODEL_ITEMS or (kind, method) == ("PostModelRequest", "hook/started")
         if self._step is None and opens and self._turn and not self._turn.compacting:
-            self._step = Step()
+            self._step = HeldStep()
         if (step := self._step) is None:
             self._tell(message)
             return
@@ -123,46 +124,44 @@ class Thread:
         if usage is None or self._turn is None:
             return
         if not self._turn.compacting:
-            step = self._step = self._step or Step()
+            step = self._step = self._step or HeldStep()
             step.in_doubt = not (usage.input or step.has_calls or step.text is not None)
             if not step.in_doubt:
                 self._end_step(usage)
         elif usage.input:
-            self.journal.emit(e.SummaryReceived(usage=usage))
+            self.log.emit(e.SummaryReceived(usage=usage))
 
     def _end_step(self, usage: Usage | None) -> None:
         step, self._step = self._step, None
         if step is None or self._turn is None:
             return
-        end = self.journal.time
+        end = self.log.time
         # A response that was cut off before it had said or called anything is no step.
         if usage or step.has_calls or step.is_answer:
-            self.journal.time = step.messages[0].time if step.messages else end
+            self.log.time = step.messages[0].time if step.messages else end
             self._respond(self._turn, step, usage)
         for message in step.messages:
             self._guarded(self._tell, message)
-        self.journal.time = end
+        self.log.time = end
         self._calls.end_step()
 
-    def _respond(self, turn: _Turn, step: Step, usage: Usage | None) -> None:
-        journal = self.journal
+    def _respond(self, turn: _StreamTurn, step: HeldStep, usage: Usage | None) -> None:
+        log = self.log
         self._calls.settle()
-        if journal.turn.steps:
-            causes = sorted([*journal.turn.causes, *turn.causes], key=lambda cause: cause.seq)
+        if log.turn.steps:
+            causes = sorted([*log.turn.causes, *turn.causes], key=lambda cause: cause.seq)
             if not causes and turn.unanswered:
                 # Some calls, such as a script that calls nothing, leave no trace but this.
                 causes = [Cause(kind="tool_result", seq=turn.unanswered, inferred=True)]
-            journal.emit(
-                e.TurnContinued(causes=tuple(causes or [Cause(kind="unknown", seq=journal.next_seq)]))
-            )
-        journal.emit(e.ModelResponded(text=step.text, usage=usage))
-        turn.causes, turn.unanswered = [], None if step.is_answer else journal.state.seq
+            log.emit(e.TurnContinued(causes=tuple(causes or [Cause(kind="unknown", seq=log.next_seq)])))
+        log.emit(e.ModelResponded(text=step.text, usage=usage))
+        turn.causes, turn.unanswered = [], None if step.is_answer else log.state.seq
         turn.completion = e.TurnCompleted()
         self._calls.begin_step(step.items)
 
     # Messages
 
-    def _tell(self, message: Message) -> None:
+    def _tell(self, message: StreamMessage) -> None:
         method, params, _ = message
         match method:
             case "turn/started":
@@ -183,7 +182,7 @@ class Thread:
             case "turn/interrupt" if self._turn:
                 self._turn.interrupt_requested = True
             case "gap":
-                self.journal.emit(e.Gap(code="damaged_line"))
+                self.log.emit(e.Gap(code="damaged_line"))
             case "approval/asked" if self._turn:
                 self._calls.ask(**params)
             case "approval/answered" if self._turn:
@@ -191,8 +190,8 @@ class Thread:
             case _ if self._turn and method == _STDIN:
                 self._calls.type_into(params)
 
-    def _take_item(self, turn: _Turn, item: Row, *, completed: bool) -> None:
-        journal, kind = self.journal, item["type"]
+    def _take_item(self, turn: _StreamTurn, item: Row, *, completed: bool) -> None:
+        log, kind = self.log, item["type"]
         if kind in BETWEEN_STEPS:
             self._calls.settle()
         if kind == "contextCompaction":
@@ -203,17 +202,17 @@ class Thread:
         elif items.is_call(item):
             self._calls.complete(item)
             for child in items.children_of(item):
-                journal.emit(e.SubagentSpawned(child=child, task=string(item.get("prompt"))))
+                log.emit(e.SubagentSpawned(child=child, task=string(item.get("prompt"))))
         elif kind == "userMessage":
-            journal.emit(e.PromptAccepted(text=text_of(item["content"])))
-            turn.causes.append(Cause(kind="user_input", seq=journal.state.seq))
+            log.emit(e.PromptAccepted(text=text_of(item["content"])))
+            turn.causes.append(Cause(kind="user_input", seq=log.state.seq))
             self._requested = None
         elif kind == "hookPrompt":
             blocks = (Block(hook=part["hookRunId"], reason=part["text"]) for part in item["fragments"])
-            journal.emit(e.StopBlocked(blocks=tuple(blocks)))
+            log.emit(e.StopBlocked(blocks=tuple(blocks)))
         elif kind == "contextCompaction":
-            journal.emit(e.HistoryCompacted())
-            if turn.started_by == "command" and not journal.turn.steps:
+            log.emit(e.HistoryCompacted())
+            if turn.started_by == "command" and not log.turn.steps:
                 turn.completion = e.TurnCompleted(reason="compacted")
 
     # Hooks
@@ -227,7 +226,7 @@ class Thread:
         elif (outcome := self._runs.complete(event, run, call)) and self._turn:
             for result in outcome.results:
                 if (text := result.verdict.context) is not None:
-                    self.journal.emit(e.ContextAdded(hook=result.hook, call=call, text=text))
+                    self.log.emit(e.ContextAdded(hook=result.hook, call=call, text=text))
             if call:
                 self._calls.after_hooks(event, call, outcome)
             elif event not in ("PreModelRequest", "PostModelRequest"):
@@ -243,15 +242,15 @@ class Thread:
         elif event in BETWEEN_STEPS:
             self._calls.settle()
 
-    def _after_turn_hooks(self, turn: _Turn, event: HookEvent, outcome: Outcome) -> None:
+    def _after_turn_hooks(self, turn: _StreamTurn, event: HookEvent, outcome: FoldedRuns) -> None:
         if not outcome.deciders:
             return
         first = outcome.deciders[0]
         hooks, text = (first.hook,), first.verdict.reason or first.verdict.stop_reason
         if event == "UserPromptSubmit":
-            if self.journal.turn.phase in AFTER_STEP:
-                self.journal.emit(e.InputTaken())
-            self.journal.emit(e.PromptRejected(hook=first.hook, reason=text))
+            if self.log.turn.phase in AFTER_STEP:
+                self.log.emit(e.InputTaken())
+            self.log.emit(e.PromptRejected(hook=first.hook, reason=text))
             turn.completion = e.TurnCompleted(reason="prompt_rejected", hooks=hooks, text=text)
         elif event in ("SessionStart", "SubagentStart"):
             turn.completion = e.TurnCompleted(reason="start_stopped", hooks=hooks, text=text)
@@ -267,28 +266,28 @@ class Thread:
         turn_id = params.get("turnId")
         if self._turn is None and turn_id and turn_id not in self._past_turns and kind != "SessionEnd":
             self._start_turn(turn_id)
-            self.journal.emit(e.Gap(code="missing_start"))
+            self.log.emit(e.Gap(code="missing_start"))
 
     def _start_turn(self, turn_id: str) -> None:
         self._end_turn(e.TurnAbandoned())
         self._runs.cancel()
-        unasked: StartedBy = "parent" if self.journal.opening.parent else "goal" if self._goal else "user"
+        unasked: StartedBy = "parent" if self.log.opening.parent else "goal" if self._goal else "user"
         started_by, self._requested = self._requested or unasked, None
         objective = self._goal if started_by == "goal" else None
-        self.journal.emit(e.TurnStarted(turn_id=turn_id, started_by=started_by, objective=objective))
-        self._turn = _Turn(started_by)
+        self.log.emit(e.TurnStarted(turn_id=turn_id, started_by=started_by, objective=objective))
+        self._turn = _StreamTurn(started_by)
         self._past_turns.add(turn_id)
 
-    def _ending(self, turn: _Turn, report: Row) -> e.TurnEnded:
+    def _ending(self, turn: _StreamTurn, report: Row) -> e.TurnEnded:
         if report["status"] == "completed":
             return turn.completion
         if report["status"] == "failed":
             return e.TurnFailed(error=string(mapping(report.get("error")).get("message")) or None)
         if report["status"] != "interrupted":
             return e.TurnAbandoned()
-        if self._calls.cancelled_approval and self.journal.turn.steps:
+        if self._calls.cancelled_approval and self.log.turn.steps:
             return e.TurnInterrupted(by="approval")
-        by_parent = self.journal.opening.parent and not turn.interrupt_requested
+        by_parent = self.log.opening.parent and not turn.interrupt_requested
         return turn.interruption or e.TurnInterrupted(by="parent" if by_parent else "user")
 
     def _end_turn(self, ending: e.TurnEnded) -> None:
@@ -298,5 +297,5 @@ class Thread:
         if isinstance(ending, e.TurnCompleted):
             self._calls.settle()
         self._calls.abort(outcome_unknown=not isinstance(ending, e.TurnInterrupted))
-        self.journal.emit(ending)
+        self.log.emit(ending)
         self._turn = None

@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, McpTarget, hook_id
-from turnflow.hooks.protocol import EVENTS, HookEvent
 from turnflow.hooks.verdict import Fault, FaultCode, Verdict
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.sources.rows import Row
 
 _EVENT_NAMED = {event[0].lower() + event[1:]: event for event in EVENTS}

@@ -4,8 +4,8 @@ import re
 
 from turnflow.lifecycle import events as e
 from turnflow.sources.claude.stops import split_command
-from turnflow.sources.narrator import Narrator, SeenCall, SeenTurn
-from turnflow.sources.rows import Row, mapping, string, text_of
+from turnflow.sources.emitter import EventEmitter, SeenCall, SeenTurn
+from turnflow.sources.rows import Row, mapping, required, string, text_of
 
 INTERRUPTED = "[Request interrupted by user"
 _MAX_EARLY_RESULTS = 64
@@ -17,22 +17,21 @@ _FORBIDDEN = re.compile(r"Permission to use \S+ .*has been denied|Claude request
 _EXIT_CODE = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
 
 
-class Calls:
-    def __init__(self, narrator: Narrator, *, detail: bool) -> None:
-        self._narrator = narrator
-        self._detail = detail
+class TranscriptCalls:
+    def __init__(self, emitter: EventEmitter) -> None:
+        self._emitter = emitter
         self._early: dict[str, tuple[Row, Row]] = {}
 
     def open(self, turn: SeenTurn, block: Row) -> None:
-        call_id = string(block["id"])
-        self._narrator.open_call(turn, call_id, string(block.get("name")), block.get("input"))
+        call_id = required(block, "id", str)
+        self._emitter.open_call(turn, call_id, string(block.get("name")), block.get("input"))
         if early := self._early.pop(call_id, None):
             self.answer(*early)
 
     def answer(self, result: Row, row: Row) -> bool:
         """Whether its call has been seen."""
-        call_id = string(result["tool_use_id"])
-        call = self._narrator.answer_call(call_id)
+        call_id = required(result, "tool_use_id", str)
+        call = self._emitter.answer_call(call_id)
         if call is None:
             self._early[call_id] = result, row
             if len(self._early) > _MAX_EARLY_RESULTS:
@@ -43,7 +42,7 @@ class Calls:
         )
         if ending is None:
             self._tell_result(call, result, row.get("toolUseResult"))
-        self._narrator.emit(ending or e.ToolFinished(call=call_id))
+        self._emitter.emit(ending or e.ToolFinished(call=call_id))
         return True
 
     def _tell_result(self, call: SeenCall, result: Row, response: object) -> None:
@@ -51,18 +50,15 @@ class Calls:
         if child and call.name != "SendMessage":
             args = mapping(call.args)
             agent_type = string(args.get("subagent_type")) or "default"
-            self._narrator.emit(
+            self._emitter.emit(
                 e.SubagentSpawned(child=child, agent_type=agent_type, task=string(args.get("prompt")))
             )
-        if self._detail:
-            output, failed = text_of(result.get("content")), bool(result.get("is_error"))
-            if exited := failed and _EXIT_CODE.match(output):
-                returned = e.ToolReturned(
-                    call=call.id, output=output[exited.end() :], exit_code=int(exited[1])
-                )
-            else:
-                returned = e.ToolReturned(call=call.id, output=output, is_error=failed)
-            self._narrator.emit(returned)
+        output, failed = text_of(result.get("content")), bool(result.get("is_error"))
+        if exited := failed and _EXIT_CODE.match(output):
+            returned = e.ToolReturned(call=call.id, output=output[exited.end() :], exit_code=int(exited[1]))
+        else:
+            returned = e.ToolReturned(call=call.id, output=output, is_error=failed)
+        self._emitter.emit(returned)
 
 
 def _early_ending(call: str, error: str, row: Row) -> e.ToolEnded | None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from turnflow.hooks.protocol import EVENTS
 from turnflow.hooks.verdict import Fault, Verdict
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.sources.rows import Row, string
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from turnflow.sources.narrator import Place
+from turnflow.sources.emitter import Place
 from turnflow.sources.rows import Row, text_of
 
 NOTICES = ("<task-notification>", "<bash-notification>", "<agent-notification>")

@@ -6,8 +6,8 @@ from attrs import Factory, define
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block
-from turnflow.sources.narrator import LOOK_AHEAD, Narrator, Place
-from turnflow.sources.rows import Row, mapping, string
+from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter, Place
+from turnflow.sources.rows import Row, objects, string
 
 FEEDBACK = "Stop hook feedback:"
 _FROM_COMMAND = re.compile(r"(?:- )?\[(.*?)\]: (.*)", re.DOTALL)
@@ -64,7 +64,7 @@ class Stops:
         self._add(_Demand(place, "", condition, string(status.get("reason")), is_goal=True))
 
     def take_summary(self, summary: Row) -> None:
-        commands = [string(mapping(info).get("command")) for info in summary.get("hookInfos") or ()]
+        commands = [string(info.get("command")) for info in objects(summary.get("hookInfos"))]
         for demand in self._demands:
             quoted = [command for command in commands if demand.text.startswith(f"[{command}]: ")]
             if quoted or (len(commands) == 1 and commands[0] and demand.hook is None):
@@ -83,13 +83,13 @@ class Stops:
             cap=int(blocks[1]) - 1 if blocks else None,
         )
 
-    def confirm(self, narrator: Narrator) -> None:
+    def confirm(self, emitter: EventEmitter) -> None:
         """A step follows."""
         if self._demands:
             hooks = [demand for demand in self._demands if not demand.is_goal]
             if hooks:
-                narrator.block_stop([Block(hook=d.hook, reason=d.reason) for d in hooks], hooks[0].place)
+                emitter.block_stop([Block(hook=d.hook, reason=d.reason) for d in hooks], hooks[0].place)
             for goal in (demand for demand in self._demands if demand.is_goal):
-                narrator.add_cause("goal", goal.place[0], goal.reason)
+                emitter.add_cause("goal", goal.place[0], goal.reason)
             self._demands.clear()
         self.ending = None

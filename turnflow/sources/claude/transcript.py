@@ -5,19 +5,18 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
-from turnflow.hooks.names import STOP_EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Usage
-from turnflow.sources.claude.calls import INTERRUPTED, Calls
+from turnflow.sources.claude.calls import INTERRUPTED, TranscriptCalls
 from turnflow.sources.claude.failures import failed_run
 from turnflow.sources.claude.queue import NOTICES, Queue
 from turnflow.sources.claude.stops import FEEDBACK
-from turnflow.sources.claude.turns import Turns
-from turnflow.sources.narrator import SeenTurn, Step
+from turnflow.sources.claude.turns import TranscriptTurns
+from turnflow.sources.emitter import OpenResponse, SeenTurn
 from turnflow.sources.problems import Problems
 from turnflow.sources.reader import Reader
 from turnflow.sources.recent import Recent
-from turnflow.sources.rows import Row, count, mapping, string, text_of, texts
+from turnflow.sources.rows import Row, count, mapping, objects, required, string, text_of, texts
 
 _PASSED_OVER = {
     *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "cost-state"),
@@ -26,7 +25,6 @@ _PASSED_OVER = {
     *("atis-latch", "bridge-session", "mode", "permission-mode", "pr-link", "worktree-state"),
     *("call-started", "last-prompt", "progress", "tools-used"),
 }
-_BULKY = re.compile(rb'\{"type":"(api-request(?:-blob|-shape)?|file-history-snapshot)",')
 _COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>([^<]*)<")
 _COMMAND_OUTPUT = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
 _PROMPT_STOPPED = "Operation stopped by hook:"
@@ -37,10 +35,10 @@ _INTERLEAVED_RESPONSES = 4
 
 
 class TranscriptReader(Reader):
-    def __init__(self, problems: Problems, unknown_types: Counter[str], *, detail: bool) -> None:
-        super().__init__(problems, unknown_types, detail=detail)
-        self._turns = Turns(self.narrator)
-        self._calls = Calls(self.narrator, detail=detail)
+    def __init__(self, problems: Problems, unknown_types: Counter[str], *, keeps_whole_texts: bool) -> None:
+        super().__init__(problems, unknown_types, keeps_whole_texts=keeps_whole_texts)
+        self._turns = TranscriptTurns(self.emitter)
+        self._calls = TranscriptCalls(self.emitter)
         self._queue = Queue()
         self._rows = Recent()
         self._responses = Recent()
@@ -57,19 +55,15 @@ class TranscriptReader(Reader):
             "queue-operation": self._queue_operation,
         }
 
-    def skim(self, line: bytes) -> Row | None:
-        found = _BULKY.match(line)
-        return {"type": found[1].decode()} if found and line.endswith(b"}\n") else None
-
     def take(self, row: Row) -> None:
-        kind = row.get("type")
+        kind = string(row.get("type"))
         handler = self._handlers.get(kind)
         if handler is None:
             if kind not in _PASSED_OVER:
                 self.count_unknown(kind or "(no type)")
         elif row.get("isSidechain") and self._has_main_rows:
             self.count_unknown("sidechain")  # 1.0 mixes a subagent's rows into its parent's file
-        elif not ((uuid := row.get("uuid")) and self._rows.repeats(uuid)):
+        elif not ((uuid := string(row.get("uuid"))) and self._rows.repeats(uuid)):
             self._has_main_rows = self._has_main_rows or row.get("isSidechain") is False
             handler(row)
 
@@ -79,27 +73,27 @@ class TranscriptReader(Reader):
     # Steps
 
     def _assistant(self, row: Row) -> None:
-        narrator, message = self.narrator, row["message"]
+        emitter, message = self.emitter, required(row, "message", dict)
         if message.get("model") == "<synthetic>":
             self._synthetic(row, text_of(message.get("content")))
             return
         step = self._step_of(row, string(message.get("id") or row.get("requestId")) or None)
-        content = message["content"]
+        content = _content_of(message)
         if step:
-            if counts := message.get("usage"):
+            if counts := mapping(message.get("usage")):
                 step.usage = _usage(counts)
             if text := text_of(content):
                 step.text = text
             if message.get("stop_reason") == "max_tokens":
-                self._cut_off_line = narrator.line
-        if narrator.turn and narrator.turn.steps and type(content) is list:
-            for block in content:
-                if block["type"] == "tool_use":
-                    self._calls.open(narrator.turn, block)
+                self._cut_off_line = emitter.line
+        if emitter.turn and emitter.turn.steps:
+            for block in objects(content):
+                if block.get("type") == "tool_use":
+                    self._calls.open(emitter.turn, block)
 
-    def _step_of(self, row: Row, response: str | None) -> Step | None:
+    def _step_of(self, row: Row, response: str | None) -> OpenResponse | None:
         """None for a late row of an earlier response, which can only add its calls."""
-        step, turn = self.narrator.step, self.narrator.turn
+        step, turn = self.emitter.step, self.emitter.turn
         if response is None:  # some proxies give no ids
             is_answered = turn and any(call.id not in turn.open_calls for call in turn.last_calls)
             return step if step and not step.response_id and not is_answered else self._begin_step(row, None)
@@ -111,50 +105,48 @@ class TranscriptReader(Reader):
         self._latest_responses.append(key)
         return self._begin_step(row, response, is_copy=self._responses.repeats(key))
 
-    def _begin_step(self, row: Row, response: str | None, *, is_copy: bool = False) -> Step:
-        narrator, turns = self.narrator, self._turns
+    def _begin_step(self, row: Row, response: str | None, *, is_copy: bool = False) -> OpenResponse:
+        emitter, turns = self.emitter, self._turns
         turn = turns.current(row)
         if not turn.steps:
             turns.note_first_step(row, is_copy=is_copy)
         if self._cut_off_line and turn.steps:
-            narrator.add_cause("max_tokens", self._cut_off_line)
+            emitter.add_cause("max_tokens", self._cut_off_line)
         while self._queue.taken:
             text, place = self._queue.taken.popleft()
             if not self._has_prompt_ids and turn.steps:
-                narrator.accept_prompt(text, inferred=True, at=place)
-        turns.stops.confirm(narrator)
+                emitter.accept_prompt(text, inferred=True, at=place)
+        turns.stops.confirm(emitter)
         turns.error = self._cut_off_line = None
-        step = narrator.begin_step(turn)
-        step.response_id = response
-        narrator.tell_continuation(step)
+        step = emitter.begin_step(turn)
+        step.response_id, step.model = response, string(row["message"].get("model")) or None
+        emitter.tell_continuation(step)
         return step
 
     def _synthetic(self, row: Row, text: str) -> None:
         if row.get("isApiErrorMessage"):
             self._turns.error = text
             if row.get("apiError") == "max_output_tokens":
-                self._cut_off_line = self._cut_off_line or self.narrator.line
+                self._cut_off_line = self._cut_off_line or self.emitter.line
 
     # Rows in the user's role
 
     def _user(self, row: Row) -> None:
-        content = row["message"]["content"]
+        content = _content_of(required(row, "message", dict))
         self._has_prompt_ids = self._has_prompt_ids or "promptId" in row
-        results = (
-            [block for block in content if block["type"] == "tool_result"] if type(content) is list else []
-        )
+        results = [block for block in objects(content) if block.get("type") == "tool_result"]
         for result in results:
             if not self._calls.answer(result, row) and self.damaged:
-                self.narrator.note_lost_call()
+                self.emitter.note_lost_call()
         parts = texts(content)
         if results:
             if parts and parts[-1].startswith(INTERRUPTED):
-                self.narrator.end_turn(e.TurnInterrupted())
+                self.emitter.end_turn(e.TurnInterrupted())
         elif not (len(parts) == len(content) and all(part.startswith(_EDITOR_CONTEXT) for part in parts)):
             self._user_text(row, "\n".join(parts))
 
     def _user_text(self, row: Row, text: str) -> None:
-        narrator, turns, turn = self.narrator, self._turns, self.narrator.turn
+        emitter, turns, turn = self.emitter, self._turns, self.emitter.turn
         if row.get("isCompactSummary"):
             if not self._awaits_summary:
                 self._compact(text)
@@ -162,7 +154,7 @@ class TranscriptReader(Reader):
         elif row.get("isMeta"):
             self._meta(row, text)
         elif _is_interrupt_marker(row, text):
-            narrator.end_turn(e.TurnInterrupted())
+            emitter.end_turn(e.TurnInterrupted())
         elif text.startswith(_PROMPT_STOPPED):
             if not _is_fresh(turn):
                 turns.start(row, "user")
@@ -170,7 +162,7 @@ class TranscriptReader(Reader):
         elif text.startswith(NOTICES) or row.get("turnOrigin") == "task_notification":
             if not (turn and _is_fresh(turn) and turn.started_by == "task_notification"):
                 turns.start(row, "task_notification")
-            narrator.emit(e.MailDelivered(text=text))
+            emitter.emit(e.MailDelivered(text=text))
         elif (command := slash_command(text)) is not None:
             if turn and any(call.name in _COMMAND_TOOLS for call in turn.last_calls):
                 return  # the model ran it
@@ -178,39 +170,39 @@ class TranscriptReader(Reader):
             if not (command == turns.command == "/compact" and turn and turn.compacted and not turn.prompted):
                 turns.start(row, "command")
             turns.command = command
-            narrator.accept_prompt(text)
+            emitter.accept_prompt(text)
         elif not text.startswith(_COMMAND_OUTPUT):
             turns.start(row, "command" if text.startswith("<bash-input>") else "user")
-            narrator.accept_prompt(text)
+            emitter.accept_prompt(text)
 
     def _meta(self, row: Row, text: str) -> None:
-        narrator = self.narrator
+        emitter = self.emitter
         if text.startswith(FEEDBACK):
-            narrator.finish_step()
-            self._turns.stops.add_feedback(text, narrator.place, is_goal=bool(row.get("goalNotMet")))
+            emitter.finish_step()
+            self._turns.stops.add_feedback(text, emitter.place, is_goal=bool(row.get("goalNotMet")))
         elif text.startswith("Output token limit hit"):
-            self._cut_off_line = self._cut_off_line or narrator.line
+            self._cut_off_line = self._cut_off_line or emitter.line
         else:
             self._turns.note_meta(row, text)
 
     def _queue_operation(self, row: Row) -> None:
-        self._queue.apply(row, self.narrator.place)
-        if row.get("operation") == "dequeue" and not self.narrator.in_session:
+        self._queue.apply(row, self.emitter.place)
+        if row.get("operation") == "dequeue" and not self.emitter.in_session:
             self._turns.opened_at = self._turns.opened_at or string(row.get("timestamp"))
 
     def _compact(self, summary: str) -> None:
-        if self.narrator.turn:
-            self.narrator.compact(summary)
+        if self.emitter.turn:
+            self.emitter.compact(summary)
         else:
             self._turns.put_off(e.HistoryCompacted(summary=summary))
 
     # Claude Code's own rows
 
     def _system(self, row: Row) -> None:
-        turns, turn, text = self._turns, self.narrator.turn, string(row.get("content"))
+        turns, turn, text = self._turns, self.emitter.turn, string(row.get("content"))
         match row.get("subtype"):
             case "stop_hook_summary":
-                self.narrator.finish_step()
+                self.emitter.finish_step()
                 turns.stops.take_summary(row)
             case "turn_duration":
                 turns.end(stated=True)
@@ -230,16 +222,16 @@ class TranscriptReader(Reader):
                 turns.stops.overrule(text)
 
     def _attachment(self, row: Row) -> None:
-        attachment, narrator, stops = row["attachment"], self.narrator, self._turns.stops
-        is_stop = string(attachment.get("hookEvent")) in STOP_EVENTS
-        match attachment["type"]:
+        attachment, emitter, stops = required(row, "attachment", dict), self.emitter, self._turns.stops
+        is_stop = string(attachment.get("hookEvent")) in ("Stop", "SubagentStop")
+        match required(attachment, "type", str):
             case "queued_command":
                 self._queued(attachment)
             case "hook_additional_context":
                 content = attachment.get("content")
                 for text in map(string, content if type(content) is list else [content]):
                     if is_stop:
-                        stops.add_context(text, narrator.place)
+                        stops.add_context(text, emitter.place)
                     else:
                         self._add_context(attachment, text)
             case "hook_blocking_error" if is_stop:
@@ -250,7 +242,7 @@ class TranscriptReader(Reader):
                     attachment, string(error.get("blockingError")), string(error.get("command"))
                 )
             case "hook_non_blocking_error" | "hook_cancelled":
-                for event in failed_run(attachment, narrator.line):
+                for event in failed_run(attachment, emitter.line):
                     self._tell_of_hook(attachment, event)
             case "hook_stopped_continuation":
                 text = string(attachment.get("message"))
@@ -258,35 +250,35 @@ class TranscriptReader(Reader):
                     reason="hook_stopped" if is_stop else "tool_hook_stopped", text=text
                 )
             case "goal_status" if attachment.get("met") is False and not attachment.get("sentinel"):
-                stops.note_unmet_goal(attachment, narrator.place)
+                stops.note_unmet_goal(attachment, emitter.place)
             case "async_hook_response":
                 said = mapping(mapping(attachment.get("response")).get("hookSpecificOutput"))
-                if narrator.turn and (text := string(said.get("additionalContext"))):
-                    narrator.add_cause("async_hook", narrator.line, text)
-                    narrator.emit(e.ContextAdded(text=text))
+                if emitter.turn and (text := string(said.get("additionalContext"))):
+                    emitter.add_cause("async_hook", emitter.line, text)
+                    emitter.emit(e.ContextAdded(text=text))
 
     def _add_context(self, attachment: Row, text: str, hook: str = "") -> None:
         call = string(attachment.get("toolUseID")) if "ToolUse" in string(attachment.get("hookEvent")) else ""
         self._tell_of_hook(attachment, e.ContextAdded(text=text, hook=hook or None, call=call or None))
 
     def _tell_of_hook(self, attachment: Row, event: e.Event) -> None:
-        turn, is_start = self.narrator.turn, attachment.get("hookEvent") == "SessionStart"
+        turn, is_start = self.emitter.turn, attachment.get("hookEvent") == "SessionStart"
         if turn is None or (is_start and turn.steps and not turn.last_calls):
             self._turns.put_off(event)
         else:
-            self.narrator.emit(event)
+            self.emitter.emit(event)
 
     def _queued(self, attachment: Row) -> None:
-        narrator, text = self.narrator, text_of(attachment.get("prompt"))
+        emitter, text = self.emitter, text_of(attachment.get("prompt"))
         self._queue.taken.clear()
-        if narrator.turn is None:
+        if emitter.turn is None:
             return
         if attachment.get("commandMode") == "task-notification" or text.startswith(NOTICES):
-            if not narrator.turn.last_calls:
-                narrator.add_cause("subagent", narrator.line, text)
-            narrator.emit(e.MailDelivered(text=text))
+            if not emitter.turn.last_calls:
+                emitter.add_cause("subagent", emitter.line, text)
+            emitter.emit(e.MailDelivered(text=text))
         else:
-            narrator.accept_prompt(text)
+            emitter.accept_prompt(text)
 
 
 def slash_command(text: str) -> str | None:
@@ -301,6 +293,10 @@ def _is_interrupt_marker(row: Row, text: str) -> bool:
     return text.startswith(INTERRUPTED) and text.endswith("]") and not is_typed
 
 
+def _content_of(message: Row) -> str | list[Any]:
+    return content if type(content := message.get("content")) is str else required(message, "content", list)
+
+
 def _is_fresh(turn: SeenTurn | None) -> bool:
     return turn is not None and not turn.steps
 
@@ -308,5 +304,5 @@ def _is_fresh(turn: SeenTurn | None) -> bool:
 def _usage(counts: Row) -> Usage:
     """Claude Code's `input_tokens` leaves out what was read from the cache or written to it."""
     cached = count(counts.get("cache_read_input_tokens"))
-    uncached = count(counts.get("input_tokens")) + count(counts.get("cache_creation_input_tokens"))
-    return Usage(uncached + cached, cached, count(counts.get("output_tokens")))
+    written, fresh = count(counts.get("cache_creation_input_tokens")), count(counts.get("input_tokens"))
+    return Usage(fresh + written + cached, cached, count(counts.get("output_tokens")), written)

@@ -7,13 +7,13 @@ from typing import Any
 from attrs import evolve
 from orjson import JSONDecodeError, loads
 
-from turnflow.hooks.tools import command_of, is_mcp, patch_in_shell, rewritten
+from turnflow.hosts.codex.tools import command_of, is_mcp, patch_in_shell, rewritten
 from turnflow.lifecycle import events as e
 from turnflow.sources.codex import outputs
-from turnflow.sources.codex.runs import Run, mcp_item, run_in
+from turnflow.sources.codex.runs import ToolRecord, mcp_item, run_in
 from turnflow.sources.codex.scripts import InnerCall, Script
 from turnflow.sources.codex.tools import command_line, modernise, tool_name
-from turnflow.sources.narrator import LOOK_AHEAD, Narrator, SeenCall, SeenTurn
+from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter, SeenCall, SeenTurn
 from turnflow.sources.recent import Recent
 from turnflow.sources.rows import Row, mapping, string, texts
 
@@ -22,15 +22,14 @@ _SCRIPT_ERROR = "Script error:\n"
 _MAX_SCRIPTS = 64
 
 
-class Calls:
-    def __init__(self, narrator: Narrator, *, detail: bool) -> None:
-        self._narrator = narrator
-        self._detail = detail
+class RolloutCalls:
+    def __init__(self, emitter: EventEmitter) -> None:
+        self._emitter = emitter
         self._scripts: list[Script] = []
         self._unrecorded: deque[str] = deque(maxlen=_MAX_SCRIPTS)
         """Commands of ended scripts. One that is still running gets its record later."""
-        self._runs: dict[str, Run] = {}
-        """Of the direct calls that await their output."""
+        self._runs: dict[str, ToolRecord] = {}
+        """The records of the direct calls that await their output."""
         self._children = Recent()
         self.runs_are_recorded = False
         """Whether this generation keeps a record of each inner command."""
@@ -40,8 +39,8 @@ class Calls:
         return bool(self._scripts)
 
     def open(self, turn: SeenTurn, item: Row) -> None:
-        call = string(item.get("call_id") or item.get("id")) or f"line-{self._narrator.line}"
-        name = string(item.get("name")) or item["type"].removesuffix("_call")
+        call = string(item.get("call_id") or item.get("id")) or f"line-{self._emitter.line}"
+        name = string(item.get("name")) or string(item.get("type")).removesuffix("_call")
         args = item.get("arguments")
         if type(args) is str:
             try:
@@ -57,7 +56,7 @@ class Calls:
                 self._end_script(self._scripts[0], completed=False)
             self._scripts.append(Script.parse(call, args))
         name, args = modernise(name, args)
-        self._narrator.open_call(turn, call, name, args)
+        self._emitter.open_call(turn, call, name, args)
 
     def answer(self, call: SeenCall, content: Any) -> None:
         if type(content) is dict:
@@ -67,16 +66,13 @@ class Calls:
             self._follow_script(call, output, content)
         run = self._runs.pop(call.id, None)
         if outputs.NOTABLE.match(output) and (ending := outputs.early_ending(call.id, output)):
-            self._narrator.emit(ending)
+            self._emitter.emit(ending)
             return
         if call.name == "spawn_agent":
             self.spawn(outputs.json_object(output).get("agent_id"), call.args)
-        if self._detail:
-            self._finish(call.id, call.name, call.args, *self._outcome(call.id, output, run))
-        else:
-            self._narrator.emit(e.ToolFinished(call=call.id))
+        self._finish(call.id, call.name, call.args, *self._outcome(call.id, output, run))
 
-    def _outcome(self, call: str, output: str, run: Run | None) -> tuple[e.ToolReturned, str | None]:
+    def _outcome(self, call: str, output: str, run: ToolRecord | None) -> tuple[e.ToolReturned, str | None]:
         """What the tool returned, and what PostToolUse hooks put in its place."""
         wrapped = outputs.unwrapped(call, output)
         if run is None or (wrapped and not is_mcp(run.name)):
@@ -90,15 +86,16 @@ class Calls:
         """An item that shows a tool at work."""
         call = string(item.get("id"))
         if item["type"] == "CollabAgentToolCall" and item.get("tool") == "spawn_agent":
-            for child in item.get("receiver_thread_ids") or ():
+            children = item.get("receiver_thread_ids")
+            for child in children if type(children) is list else ():
                 self.spawn(child, {"message": item.get("prompt")})
         if call.startswith("exec-"):
             self._note_inner(run_in(item))
-        elif self._detail and item["type"] != "CollabAgentToolCall":
+        elif item["type"] != "CollabAgentToolCall":
             self._note_command(call, item.get("command"))
             self._keep(run_in(item))
 
-    def _note_inner(self, run: Run) -> None:
+    def _note_inner(self, run: ToolRecord) -> None:
         for script in self._scripts:
             if script.claim(run):
                 return
@@ -107,38 +104,36 @@ class Calls:
         elif self._scripts and len(self._scripts[-1].strays) < LOOK_AHEAD:
             self._scripts[-1].strays.append(run)
 
-    def _keep(self, run: Run) -> None:
-        turn = self._narrator.turn
+    def _keep(self, run: ToolRecord) -> None:
+        turn = self._emitter.turn
         if turn and run.id in turn.open_calls and len(self._runs) < LOOK_AHEAD:
             self._runs[run.id] = run
 
     def note_mcp_end(self, end: Row) -> None:
-        if self._detail:
-            self._keep(run_in(mcp_item(end)))
+        self._keep(run_in(mcp_item(end)))
 
     def note_command_end(self, end: Row) -> None:
-        if self._detail:
-            self._note_command(string(end.get("call_id")), end.get("command"))
+        self._note_command(string(end.get("call_id")), end.get("command"))
 
     def _note_command(self, call_id: str, argv: Any) -> None:
         """What a direct call really ran."""
-        turn = self._narrator.turn
+        turn = self._emitter.turn
         if turn and (call := turn.open_calls.get(call_id)):
             call.args = self._rewrite(call.id, call.name, call.args, command_line(argv))
 
     def note_activity(self, activity: Row) -> None:
-        turn = self._narrator.turn
+        turn = self._emitter.turn
         if turn and activity.get("kind") == "started":
             call = turn.open_calls.get(string(activity.get("id") or activity.get("event_id")))
             self.spawn(activity.get("agent_thread_id"), call and call.args)
 
     def spawn(self, child: Any, args: Any) -> None:
-        if string(child) and self._narrator.turn and not self._children.repeats(child):
+        if string(child) and self._emitter.turn and not self._children.repeats(child):
             args = mapping(args)
             # In v2 the message is encrypted, and only the task's name can be read.
             task = string(args.get("task_name") or args.get("message"))
             agent_type = string(args.get("agent_type")) or "default"
-            self._narrator.emit(e.SubagentSpawned(child=child, agent_type=agent_type, task=task))
+            self._emitter.emit(e.SubagentSpawned(child=child, agent_type=agent_type, task=task))
 
     def end_turn(self) -> None:
         self._runs.clear()
@@ -171,7 +166,7 @@ class Calls:
             self._tell_inner(inner, inner.run.id if inner.run else f"{script.call}/{number}", script.call)
 
     def _tell_inner(self, inner: InnerCall, call: str, parent: str) -> None:
-        emit, run, name, args = self._narrator.emit, inner.run, inner.name, inner.args
+        emit, run, name, args = self._emitter.emit, inner.run, inner.name, inner.args
         if run and args is None:
             args = run.args
         emit(e.ToolCalled(call=call, name=name, args=args, parent=parent), run is None)
@@ -181,7 +176,7 @@ class Calls:
             # It is still running, or its branch was not taken, or the script caught a block.
             self._unrecorded.append(command)
             emit(e.ToolAborted(call=call, outcome_unknown=True), inferred=True)
-        elif run and self._detail:
+        elif run:
             args = self._rewrite(call, name, args, command_of(run.name, run.args))
             self._finish(call, name, args, run.result(call))
         else:
@@ -191,13 +186,13 @@ class Calls:
         if ran is None or command_of(name, args) in (None, ran):
             return args
         args = rewritten(name, args, {"command": ran})
-        self._narrator.emit(e.ToolRewritten(call=call, args=args), inferred=True)
+        self._emitter.emit(e.ToolRewritten(call=call, args=args), inferred=True)
         return args
 
     def _finish(
         self, call: str, name: str, args: Any, result: e.ToolReturned, feedback: str | None = None
     ) -> None:
-        emit = self._narrator.emit
+        emit = self._emitter.emit
         if patch := patch_in_shell(name, args):
             # Codex hands such a call on to apply_patch, and hooks see both.
             inner = f"{call}/patch"

@@ -1,111 +1,123 @@
 """Finds the tool calls in a code-mode script without running it. Only literal arguments can be known."""
 
 import re
-from functools import lru_cache
-from itertools import count
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
-import orjson
+from turnflow.hooks.values import MAX_NESTING, encodable, inexact_part
 
-_COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_STRING = "|".join(
-    rf"{quote}[^{ends}\\]*+(?:\\.[^{ends}\\]*+)*+{quote}?"
-    for quote, ends in (('"', '"\n'), ("'", "'\n"), ("`", "`"))
-)
-_CODE_THEN_STRING = re.compile(rf"""((?:[^"'`/]++|{_COMMENT.pattern}|/)*+)({_STRING}|\Z)""", re.DOTALL)
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser, Query
+
+_CALLS_AND_CONSTANTS = """
+    (call_expression
+        function: [(member_expression object: (identifier) @owner property: (_) @tool)
+                   (subscript_expression object: (identifier) @owner index: (string) @tool)]
+        arguments: (arguments) @arguments
+        (#eq? @owner "tools"))
+    (lexical_declaration kind: "const" (variable_declarator name: (identifier) @constant value: (_) @value))
+"""
 _ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,5})\}|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
-_INTERPOLATION = re.compile(r"(?<!\\)(?:\\\\)*+\$\{")
-_COMPUTED = "computed"  # which is no JSON
-
-# The patterns below see a script's outline, in which the nth string stands as "n".
-_CALL_OR_CONSTANT = re.compile(
-    r'\btools\.(\w++)\s*+\((?=([^()]*+)\)|)|\bconst\s++(\w++)\s*+=\s*+("\d++")(?=\s*+;|[ \t]*+\n(?!\s*+[+.]))'
-)
-_TOKEN = re.compile(r'"\d++"|[\w.$-]++|\S')
-_MAX_OUTLINE = 20_000
+_KEYWORDS = {"true": True, "false": False, "null": None}
 
 
-class _Template(NamedTuple):
-    tool: str
-    json: str
-    """Its argument, with %s in place of each string."""
-    strings: list[int]
+class _ComputedError(Exception):
+    """Only running the script would tell this value."""
 
 
+@lru_cache(maxsize=64)  # The reader and the views ask about the same script, and models repeat themselves.
 def tool_calls(script: str) -> list[tuple[str, Any]]:
     """Each `tools.name(argument)` in the order of the text. An argument that is computed gives None."""
-    code, strings = zip(*_CODE_THEN_STRING.findall(script), strict=True)
-    calls = []
-    for tool, json, numbers in _templates('"'.join(code)[:_MAX_OUTLINE]):
-        calls.append((tool, _fill(json, tuple(map(strings.__getitem__, numbers)))))
+    from tree_sitter import QueryCursor
+
+    parser, query = _grammar()
+    matches = QueryCursor(query).matches(parser.parse(script.encode()).root_node)
+    found = [{name: nodes[0] for name, nodes in captures.items()} for _, captures in matches]
+    calls: list[tuple[str, Any]] = []
+    constants: dict[str, Node] = {}
+    for parts in sorted(found, key=lambda parts: (parts.get("tool") or parts["value"]).start_byte):
+        if "constant" in parts:
+            constants[_text(parts["constant"])] = parts["value"]
+        else:
+            calls.append((_name(parts["tool"]), _argument(parts["arguments"], constants)))
     return calls
 
 
-@lru_cache(maxsize=256)  # Models write the same few scripts over and over.
-def _templates(code: str) -> list[_Template]:
-    """`code` has a quotation mark in place of each string."""
-    numbers = count()
-    outline = re.sub('"', lambda _: f'"{next(numbers)}"', _COMMENT.sub(" ", code))
-    calls = []
-    constants: dict[str, str] = {}
-    for found in _CALL_OR_CONSTANT.finditer(outline):
-        name, argument, constant, value = found.groups()
-        if constant:
-            constants[constant] = value
-        else:
-            calls.append(_template(name, _COMPUTED if argument is None else argument, constants))
-    return calls
+@cache
+def _grammar() -> "tuple[Parser, Query]":
+    import tree_sitter_javascript
+    from tree_sitter import Language, Parser, Query
+
+    language = Language(tree_sitter_javascript.language())
+    return Parser(language), Query(language, _CALLS_AND_CONSTANTS)
 
 
-def _template(tool: str, argument: str, constants: dict[str, str]) -> _Template:
-    tokens = _TOKEN.findall(argument) or ["{", "}"]
-    pieces: list[str] = []
-    strings: list[int] = []
-    brackets = [""]
-    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
-        if token in ("{", "["):
-            brackets.append(token)
-        elif token in ("}", "]") and brackets[-1]:
-            brackets.pop()
-        elif token == "," and after in ("}", "]", ""):
-            continue
-        elif brackets[-1] == "{" and before in ("{", ",") and token[0] != '"':
-            pieces.append(f'"{token}"'.replace("%", "%%"))
-            if after == ":":
-                continue
-            pieces.append(":")  # {cmd} is short for {cmd: cmd}
-        token = constants.get(token, token)
-        if len(token) > 2 and token[0] == '"':
-            pieces.append("%s")
-            strings.append(int(token[1:-1]))
-        else:
-            pieces.append(token.replace("_", "").replace("%", "%%") + " ")
-    return _Template(tool, "".join(pieces), strings)
-
-
-def _fill(json: str, strings: tuple[str, ...]) -> Any:
+def _argument(arguments: "Node", constants: "dict[str, Node]") -> Any:
+    given = _members(arguments)
     try:
-        return orjson.loads(json % strings)  # Most strings are JSON as they stand.
-    except orjson.JSONDecodeError:
-        return _parse(json % tuple(map(_as_json, strings)))
-
-
-def _parse(json: str) -> Any:
-    try:
-        return orjson.loads(json)
-    except orjson.JSONDecodeError:
+        return None if arguments.has_error else _value(given[0], constants, 0) if given else {}
+    except _ComputedError:
         return None
 
 
-def _as_json(literal: str) -> str:
-    if literal[0] == "`" and _INTERPOLATION.search(literal):
-        return _COMPUTED
-    text = _ESCAPE.sub(_unescape, literal[1:-1])
-    whole_pairs = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return orjson.dumps(whole_pairs).decode()
+def _value(node: "Node", constants: "dict[str, Node]", depth: int) -> Any:
+    kind = node.type
+    if kind == "string" or (kind == "template_string" and not _is_interpolated(node)):
+        return _string(node)
+    if kind == "object" and depth < MAX_NESTING:
+        return dict(_pair(member, constants, depth + 1) for member in _members(node))
+    if kind == "array" and depth < MAX_NESTING:
+        return [_value(member, constants, depth + 1) for member in _members(node)]
+    if kind in ("identifier", "shorthand_property_identifier") and (value := constants.get(_text(node))):
+        # A constant that holds an object may have been changed since.
+        if value.type not in ("object", "array"):
+            return _value(value, {}, depth)
+    elif kind in ("number", "unary_expression"):
+        return _number(_text(node))
+    elif kind in _KEYWORDS:
+        return _KEYWORDS[kind]
+    raise _ComputedError
+
+
+def _pair(member: "Node", constants: "dict[str, Node]", depth: int) -> tuple[str, Any]:
+    key = member.child_by_field_name("key") or member
+    if key.type not in ("property_identifier", "shorthand_property_identifier", "string", "number"):
+        raise _ComputedError
+    return _name(key), _value(member.child_by_field_name("value") or member, constants, depth)
+
+
+def _number(text: str) -> int | float:
+    try:
+        number = int(text) if text.lstrip("-").replace("_", "").isdecimal() else float(text)
+    except ValueError:
+        raise _ComputedError from None
+    if inexact_part(number):
+        raise _ComputedError
+    return number
+
+
+def _members(node: "Node") -> "list[Node]":
+    return [child for child in node.named_children if child.type != "comment"]
+
+
+def _is_interpolated(template: "Node") -> bool:
+    return any(child.type == "template_substitution" for child in template.named_children)
+
+
+def _name(node: "Node") -> str:
+    return _string(node) if node.type == "string" else _text(node)
+
+
+def _string(node: "Node") -> str:
+    text = _text(node)[1:-1]
+    return encodable(_ESCAPE.sub(_unescape, text)) if "\\" in text else text
 
 
 def _unescape(found: re.Match[str]) -> str:
     code = found[1] or found[2] or found[3]
     return chr(int(code, 16)) if code else _ESCAPED.get(found[4], found[4])
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode()

@@ -6,7 +6,7 @@ from attrs import define
 
 from turnflow.lifecycle.values import Block
 from turnflow.sources.codex.outputs import json_object
-from turnflow.sources.narrator import Place
+from turnflow.sources.emitter import Place
 from turnflow.sources.rows import Row, mapping, string, texts
 
 _HOOK_PROMPT = re.compile(r'\s*<hook_prompt hook_run_id="([^"]*)">(.*)</hook_prompt>\s*', re.DOTALL)
@@ -37,7 +37,7 @@ def _unescape(text: str) -> str:
 
 
 @define
-class Message:
+class RoleMessage:
     place: Place
     parts: list[str]
     text: str
@@ -45,12 +45,17 @@ class Message:
     """What 0.155 and later say of each part."""
 
     @classmethod
-    def from_item(cls, item: Row, place: Place) -> "Message":
+    def from_item(cls, item: Row, place: Place) -> "RoleMessage":
         parts = texts(item.get("content"))
         labels = (
             mapping(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds") or ()
         )
-        return cls(place, parts, "\n".join(parts), [label for label in labels if label != "unknown"])
+        return cls(
+            place,
+            parts,
+            "\n".join(parts),
+            [label for label in labels if label != "unknown"] if type(labels) is list else [],
+        )
 
     @property
     def is_injected(self) -> bool:

@@ -76,7 +76,7 @@ def unwrapped(call: str, output: str) -> e.ToolReturned | None:
         return e.ToolReturned(call=call, output=output[header.end() :], exit_code=exit_code)
     wrapped = json_object(output) if output.startswith('{"output":') else {}
     exit_code = mapping(wrapped.get("metadata")).get("exit_code")
-    if type(exit_code) is int and type(wrapped["output"]) is str:
+    if type(exit_code) is int and type(wrapped.get("output")) is str:
         return e.ToolReturned(call=call, output=wrapped["output"], exit_code=exit_code)
     if re.match(f"{_NOT_STARTED}|{_MISFIT_PATCH}", output):
         return e.ToolReturned(call=call, output=output, is_error=True)

@@ -6,33 +6,32 @@ from typing import Any
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block
-from turnflow.sources.codex.calls import Calls
-from turnflow.sources.codex.messages import Message
-from turnflow.sources.codex.skim import skim, whole_context
-from turnflow.sources.codex.threads import Thread, settings_with
-from turnflow.sources.codex.turns import Turns
+from turnflow.sources.codex.calls import RolloutCalls
+from turnflow.sources.codex.messages import RoleMessage
+from turnflow.sources.codex.threads import RolloutThread, settings_with
+from turnflow.sources.codex.turns import RolloutTurns
 from turnflow.sources.codex.vocabulary import PASSED_OVER
-from turnflow.sources.narrator import Step
+from turnflow.sources.emitter import OpenResponse
 from turnflow.sources.problems import Problems
 from turnflow.sources.reader import Reader
 from turnflow.sources.recent import Recent
 from turnflow.sources.recognise import is_bare_header
-from turnflow.sources.rows import Row, mapping, string, text_of
+from turnflow.sources.rows import MalformedRowError, Row, mapping, objects, required, string, text_of
 
 _TOOL_ITEMS = ("CommandExecution", "FileChange", "McpToolCall", "CollabAgentToolCall")
 
 
 class RolloutReader(Reader):
-    def __init__(self, problems: Problems, unknown_types: Counter[str], *, detail: bool) -> None:
-        super().__init__(problems, unknown_types, detail=detail)
-        self._calls = Calls(self.narrator, detail=detail)
+    def __init__(self, problems: Problems, unknown_types: Counter[str], *, keeps_whole_texts: bool) -> None:
+        super().__init__(problems, unknown_types, keeps_whole_texts=keeps_whole_texts)
+        self._calls = RolloutCalls(self.emitter)
         self._turn_ids = Recent()
-        self._turns = Turns(self.narrator, Thread.from_header({}), self._calls, self._turn_ids)
+        self._turns = RolloutTurns(self.emitter, RolloutThread.from_header({}), self._calls, self._turn_ids)
         self._ordinal = -1
         self._last_payload: Any = None
         self._has_input_events = False
         self._input_event_lost = False
-        self._unclaimed: Message | None = None
+        self._unclaimed: RoleMessage | None = None
         """A message in the user's role. Only the next record tells whether a person typed it."""
         self._handlers: dict[Any, Callable[[Row], object]] = {
             "session_meta": self._header,
@@ -47,9 +46,9 @@ class RolloutReader(Reader):
             "tool_search_call": self._tool_search,
             **dict.fromkeys(("function_call_output", "custom_tool_call_output"), self._output),
             "tool_search_output": self._output,
-            **dict.fromkeys(("task_started", "turn_started"), self._turn_event(Turns.start)),
-            **dict.fromkeys(("task_complete", "turn_complete"), self._turn_event(Turns.complete)),
-            "turn_aborted": self._turn_event(Turns.abort),
+            **dict.fromkeys(("task_started", "turn_started"), self._turn_event(RolloutTurns.start)),
+            **dict.fromkeys(("task_complete", "turn_complete"), self._turn_event(RolloutTurns.complete)),
+            "turn_aborted": self._turn_event(RolloutTurns.abort),
             "user_message": lambda event: self._user_input(string(event.get("message"))),
             "item_completed": self._item,
             "thread_goal_updated": self._goal,
@@ -63,35 +62,34 @@ class RolloutReader(Reader):
             ),
         }
 
-    def skim(self, line: bytes) -> Row | None:
-        return None if self.detail else skim(line)
-
     def take(self, row: Row) -> None:
-        payload = row.get("payload")
-        if payload is None:
+        if row.get("payload") is None:
             self._take_bare(row)
             return
-        ordinal = row.get("ordinal")
+        ordinal, kind, payload = (
+            row.get("ordinal"),
+            required(row, "type", str),
+            required(row, "payload", dict),
+        )
         if type(ordinal) is int:
             if ordinal <= self._ordinal and self._is_repeat(row, ordinal):
                 return
             self._ordinal, self._last_payload = ordinal, payload
-        kind = row["type"]
         if kind == "response_item" or kind == "event_msg":
-            kind = payload["type"]
+            kind = required(payload, "type", str)
         if handler := self._handlers.get(kind):
             handler(payload)
         elif kind not in PASSED_OVER:
             self.count_unknown(kind if kind == row["type"] else f"{row['type']}/{kind}")
 
     def _take_bare(self, row: Row) -> None:
-        kind = row.get("type")
+        kind = string(row.get("type")) or None
         if kind is None and "record_type" in row:
             return
         if kind is None and is_bare_header(row):
             self._header(row)
         elif kind in ("response_item", "event_msg", "session_meta"):
-            raise KeyError("payload")
+            raise MalformedRowError("payload is missing")
         elif handler := self._handlers.get(kind):
             handler(row)
         elif kind not in PASSED_OVER:
@@ -103,7 +101,7 @@ class RolloutReader(Reader):
             return False
         is_repeat = ordinal == self._ordinal and bool(row["payload"] == self._last_payload)
         outcome = "is a copy of the one before and was passed over" if is_repeat else "was read all the same"
-        self.problems.add(self.narrator.line, f"ordinal {ordinal} is repeated; the record {outcome}")
+        self.problems.add(self.emitter.line, f"ordinal {ordinal} is repeated; the record {outcome}")
         return is_repeat
 
     def lose_line(self) -> None:
@@ -118,28 +116,28 @@ class RolloutReader(Reader):
     # Threads and turns
 
     def _header(self, meta: Row) -> None:
-        thread = Thread.from_header(meta)
-        if self.narrator.in_session and self._turns.thread.absorbs(thread):
+        thread = RolloutThread.from_header(meta)
+        if self.emitter.in_session and self._turns.thread.absorbs(thread):
             return
         self.finish()
-        self.narrator.open_session(thread.opening)
-        self._turns = Turns(self.narrator, thread, self._calls, self._turn_ids)
+        self.emitter.open_session(thread.opening)
+        self._turns = RolloutTurns(self.emitter, thread, self._calls, self._turn_ids)
         self._has_input_events = False
         self._calls.runs_are_recorded = False
 
     def _turn_context(self, context: Row) -> None:
-        self._turns.steps.sealed = True
-        if self.damaged and self.narrator.turn is None and "turn_id" in (context := whole_context(context)):
+        steps = self._turns.steps
+        steps.sealed, steps.model = True, string(context.get("model")) or steps.model
+        if self.damaged and self.emitter.turn is None and "turn_id" in context:
             self._turns.start(context)  # in place of a lost `task_started`
-        if self.narrator.unsettled and type(self.narrator.unsettled[0].event) is e.SessionOpened:
-            context = whole_context(context)
+        if self.emitter.unsettled and type(self.emitter.unsettled[0].event) is e.SessionOpened:
             settings = settings_with(context.get("approval_policy"))
             cwd = self._turns.thread.opening.cwd or string(context.get("cwd"))
-            self.narrator.amend(
+            self.emitter.amend(
                 e.SessionOpened, cwd=cwd, model=string(context.get("model")), settings=settings
             )
 
-    def _turn_event(self, handle: Callable[[Turns, Row], None]) -> Callable[[Row], None]:
+    def _turn_event(self, handle: Callable[[RolloutTurns, Row], None]) -> Callable[[Row], None]:
         def handler(event: Row) -> None:
             self._resolve()
             handle(self._turns, event)
@@ -155,20 +153,20 @@ class RolloutReader(Reader):
     def _compacted(self, compacted: Row) -> None:
         self._resolve()
         self._turns.steps.take_summary(compacted)
-        if self.narrator.turn:
-            self.narrator.compact(string(compacted.get("message")))
+        if self.emitter.turn:
+            self.emitter.compact(string(compacted.get("message")))
 
     # Input
 
     def _message(self, item: Row) -> None:
-        role = item["role"]
+        role = required(item, "role", str)
         if role == "assistant":
             step = self._model_item(item)
             step.text = text_of(item.get("content")) or step.text
             self._turns.steps.answered = item.get("phase") != "commentary"
             return
         self._resolve()
-        message = Message.from_item(item, self.narrator.place)
+        message = RoleMessage.from_item(item, self.emitter.place)
         if role == "user":
             self._unclaimed, self._input_event_lost = message, False
         else:
@@ -186,7 +184,7 @@ class RolloutReader(Reader):
         message, self._unclaimed = self._unclaimed, None
         if message is None:
             return
-        turns, turn = self._turns, self.narrator.turn
+        turns, turn = self._turns, self.emitter.turn
         if message.is_injected:
             turns.take_injected(message)
             return
@@ -198,11 +196,11 @@ class RolloutReader(Reader):
     def _agent_message(self, item: Row) -> None:
         if "author" in item:  # the event of the same name is a display copy of the model's answer
             self._resolve()
-            self._turns.mail(string(item["author"]), text_of(item.get("content")), self.narrator.place)
+            self._turns.mail(string(item["author"]), text_of(item.get("content")), self.emitter.place)
 
     def _item(self, event: Row) -> None:
-        item = event["item"]
-        kind = item["type"]
+        item = required(event, "item", dict)
+        kind = required(item, "type", str)
         if kind in _TOOL_ITEMS:
             self._calls.note_item(item)
         elif kind == "UserMessage":
@@ -221,27 +219,27 @@ class RolloutReader(Reader):
         """It repeats the message before it, and so can stand in for a lost one."""
         if self._unclaimed:
             self._resolve()
-        elif self.damaged and self.narrator.turn and not self.narrator.turn.causes:
+        elif self.damaged and self.emitter.turn and not self.emitter.turn.causes:
             blocks = [
-                Block(hook=string(part["hookRunId"]), reason=string(part["text"]))
-                for part in item["fragments"]
+                Block(hook=string(part.get("hookRunId")), reason=string(part.get("text")))
+                for part in objects(item.get("fragments"))
             ]
-            self.narrator.block_stop(blocks, self.narrator.place)
+            self.emitter.block_stop(blocks, self.emitter.place)
 
     # Steps and calls
 
-    def _model_item(self, item: Row) -> Step:
+    def _model_item(self, item: Row) -> OpenResponse:
         if self._unclaimed:
             self._resolve()
-        turns, step = self._turns, self.narrator.step
+        turns, step = self._turns, self.emitter.step
         turns.error = None
         if step is None or turns.steps.sealed:
-            return turns.steps.begin(self.narrator.turn or turns.current())
+            return turns.steps.begin(self.emitter.turn or turns.current())
         return step
 
     def _call(self, item: Row) -> None:
         self._model_item(item)
-        self._calls.open(self.narrator.turn or self._turns.current(), item)
+        self._calls.open(self.emitter.turn or self._turns.current(), item)
 
     def _tool_search(self, item: Row) -> None:
         if item.get("execution") == "server":
@@ -253,26 +251,26 @@ class RolloutReader(Reader):
         if item.get("name") == "exec" and not text_of(item.get("output")).startswith("Script "):
             return  # A script's `notify()` adds an output that is not its result.
         steps = self._turns.steps
-        if call := self.narrator.answer_call(string(item.get("call_id"))):
+        if call := self.emitter.answer_call(string(item.get("call_id"))):
             steps.sealed = not steps.usage_came_first
             self._calls.answer(call, item.get("output"))
         elif item.get("name") == "goal_objective":
             self._turns.objective = text_of(item.get("output"))
-        elif self.damaged and "call_id" in item and self.narrator.turn:
-            steps.take_stray_output(self.narrator.turn)
+        elif self.damaged and "call_id" in item and self.emitter.turn:
+            steps.take_stray_output(self.emitter.turn)
 
     def _usage_record(self, record: Row) -> None:
         if self._unclaimed:
             self._resolve()
-        if turn := self.narrator.turn:
+        if turn := self.emitter.turn:
             self._turns.steps.take_record(turn, record)
 
     def _token_count(self, event: Row) -> None:
         turns = self._turns
-        usage = turns.steps.new_usage(event.get("info"), marks_turns=turns.marked)
+        usage = turns.steps.new_usage(mapping(event.get("info")) or None, marks_turns=turns.marked)
         if usage is None:
             return
         if self._unclaimed:
             self._resolve()
-        if turn := self.narrator.turn:
+        if turn := self.emitter.turn:
             turns.steps.take_count(turn, usage, marks_turns=turns.marked)

@@ -4,14 +4,14 @@ from typing import Any
 
 from attrs import define
 
-from turnflow.hooks.tools import is_mcp, tool_response
+from turnflow.hosts.codex.tools import is_mcp, tool_response
 from turnflow.lifecycle.events import ToolReturned
 from turnflow.sources.codex.tools import command_line, tool_name
 from turnflow.sources.rows import Row, mapping, string, text_of
 
 
 @define
-class Run:
+class ToolRecord:
     id: str
     name: str
     args: Any
@@ -39,18 +39,18 @@ class Run:
         return ToolReturned(call=call)
 
 
-def run_in(item: Row) -> Run:
+def run_in(item: Row) -> ToolRecord:
     call = string(item.get("id"))
     match item["type"]:
         case "CommandExecution":
-            return Run(call, "exec_command", {"cmd": command_line(item.get("command"))}, item)
+            return ToolRecord(call, "exec_command", {"cmd": command_line(item.get("command"))}, item)
         case "FileChange":
-            return Run(call, "apply_patch", None, item)
+            return ToolRecord(call, "apply_patch", None, item)
         case "McpToolCall":
             name = tool_name(f"mcp__{item.get('server')}", string(item.get("tool")))
-            return Run(call, name, item.get("arguments"), item)
+            return ToolRecord(call, name, item.get("arguments"), item)
     tool = string(item.get("tool"))
-    return Run(call, "wait_agent" if tool == "wait" else tool, None, item)
+    return ToolRecord(call, "wait_agent" if tool == "wait" else tool, None, item)
 
 
 def mcp_item(end: Row) -> Row:

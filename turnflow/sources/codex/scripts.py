@@ -4,10 +4,10 @@ from typing import Any
 
 from attrs import Factory, define
 
-from turnflow.hooks.tools import command_of, patch_in_shell
+from turnflow.hosts.codex.tools import command_of, patch_in_shell
 from turnflow.sources.codex.javascript import tool_calls
 from turnflow.sources.codex.outputs import Refusal
-from turnflow.sources.codex.runs import Run
+from turnflow.sources.codex.runs import ToolRecord
 from turnflow.sources.codex.tools import modernise, scripted_tool_name
 
 _MAX_SITES = 500
@@ -19,7 +19,7 @@ class InnerCall:
     name: str
     args: Any
     """None where the script computes them."""
-    run: Run | None = None
+    run: ToolRecord | None = None
     refusal: Refusal | None = None
 
 
@@ -28,7 +28,7 @@ class Script:
     call: str
     sites: list[InnerCall]
     """The calls in its text."""
-    strays: list[Run] = Factory(list)
+    strays: list[ToolRecord] = Factory(list)
     """Runs that no literal call accounts for: computed, repeated or rewritten ones."""
     cell: str | None = None
     """What `wait` knows it by, once it has outlived its call."""
@@ -40,7 +40,7 @@ class Script:
             sites.append(InnerCall(*modernise(scripted_tool_name(name) if "__" in name else name, args)))
         return cls(call, sites)
 
-    def claim(self, run: Run) -> bool:
+    def claim(self, run: ToolRecord) -> bool:
         """Takes a run that one of its calls spells out."""
         for site in self.sites:
             if site.run is None and _spells_out(site, run):
@@ -63,7 +63,7 @@ class Script:
             reached -= 1
         return self.sites[:reached] + extra
 
-    def _place(self, run: Run) -> bool:
+    def _place(self, run: ToolRecord) -> bool:
         """Gives a stray to a computed call. If the tool has none, a hook rewrote a literal one."""
         sites = [site for site in self.sites if _same_tool(site.name, run.name)]
         computed = [site for site in sites if site.args is None]
@@ -92,7 +92,7 @@ def _plain(tool: str) -> str:
     return tool.replace("-", "_").replace("shell_", "exec_")
 
 
-def _spells_out(site: InnerCall, run: Run) -> bool:
+def _spells_out(site: InnerCall, run: ToolRecord) -> bool:
     if run.name == "exec_command":
         return bool(command_of(site.name, site.args) == run.args["cmd"])
     if run.name == "apply_patch" and patch_in_shell(site.name, site.args):

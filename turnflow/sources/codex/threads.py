@@ -22,7 +22,7 @@ def settings_with(policy: Any) -> Settings:
 
 
 @define
-class Thread:
+class RolloutThread:
     opening: SessionOpened
     is_subagent: bool
     inherits_totals: bool
@@ -33,7 +33,7 @@ class Thread:
     """Stands for the history so far, in files whose turns have no ids."""
 
     @classmethod
-    def from_header(cls, meta: Row) -> "Thread":
+    def from_header(cls, meta: Row) -> "RolloutThread":
         source = mapping(meta.get("source"))
         spawn = mapping(mapping(source.get("subagent")).get("thread_spawn"))
         parent = string(meta.get("parent_thread_id") or spawn.get("parent_thread_id")) or None
@@ -56,7 +56,7 @@ class Thread:
             lineage=opening.session_id,
         )
 
-    def absorbs(self, other: "Thread") -> bool:
+    def absorbs(self, other: "RolloutThread") -> bool:
         """Whether a later header belongs to this thread's history, and so starts no other."""
         other_id = other.opening.session_id
         if other_id == self.ancestor:

@@ -1,9 +1,9 @@
-"""A call's name and arguments as `turnflow.hooks.tools` knows them, whichever Codex made it."""
+"""A call's name and arguments as `turnflow.hosts.codex.tools` knows them, whichever Codex made it."""
 
 import shlex
 from typing import Any
 
-from turnflow.hooks.tools import is_mcp
+from turnflow.hosts.codex.tools import is_mcp
 
 _UNNAMED_NAMESPACES = ("functions", "goals", "multi_agent_v1")
 _ARGV_SHELLS = ("shell", "local_shell", "container.exec")
@@ -29,7 +29,7 @@ def modernise(name: str, args: Any) -> tuple[str, Any]:
         patch = args.get("input", args.get("patch")) if type(args) is dict else args
         return name, {"patch": patch} if type(patch) is str else None
     if name in _ARGV_SHELLS and type(args) is dict:
-        argv = args.pop("command", None)
+        argv, args = args.get("command"), {key: args[key] for key in args if key != "command"}
         if type(argv) is list and len(argv) == 2 and argv[0] in ("apply_patch", "applypatch"):
             return "apply_patch", {**args, "patch": argv[1]}
         return "exec_command", {**args, "cmd": command_line(argv)}

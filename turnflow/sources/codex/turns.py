@@ -2,27 +2,29 @@
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block, StartedBy
-from turnflow.sources.codex.calls import Calls
-from turnflow.sources.codex.messages import Message, is_v2_task
-from turnflow.sources.codex.steps import Steps
-from turnflow.sources.codex.threads import Thread
-from turnflow.sources.narrator import Narrator, Place, SeenTurn
+from turnflow.sources.codex.calls import RolloutCalls
+from turnflow.sources.codex.messages import RoleMessage, is_v2_task
+from turnflow.sources.codex.steps import RolloutSteps
+from turnflow.sources.codex.threads import RolloutThread
+from turnflow.sources.emitter import EventEmitter, Place, SeenTurn
 from turnflow.sources.recent import Recent
 from turnflow.sources.rows import Row, mapping, string
 
 
-class Turns:
-    """One thread's."""
+class RolloutTurns:
+    """The turns of one thread."""
 
-    def __init__(self, narrator: Narrator, thread: Thread, calls: Calls, seen: Recent) -> None:
+    def __init__(
+        self, emitter: EventEmitter, thread: RolloutThread, calls: RolloutCalls, seen: Recent
+    ) -> None:
         self.thread = thread
-        self.steps = Steps(narrator, inherits_totals=thread.inherits_totals)
+        self.steps = RolloutSteps(emitter, inherits_totals=thread.inherits_totals)
         self.marked = False
         """The file marks its turns, as 0.104 and later do. Before that, each prompt starts one."""
         self.objective: str | None = None
         self.error: str | None = None
         self.planned = False
-        self._narrator = narrator
+        self._emitter = emitter
         self._calls = calls
         self._seen = seen
         self._id: str | None = None
@@ -32,7 +34,7 @@ class Turns:
 
     def start(self, event: Row) -> None:
         turn_id = string(event.get("turn_id")) or self.thread.derive_turn_id("")
-        if self._narrator.turn and turn_id == self._id:
+        if self._emitter.turn and turn_id == self._id:
             return
         self.leave()
         self.marked = True
@@ -45,22 +47,22 @@ class Turns:
 
     def current(self) -> SeenTurn:
         """The open turn, even if its start is not in the file."""
-        if self._narrator.turn:
-            return self._narrator.turn
+        if self._emitter.turn:
+            return self._emitter.turn
         turn = self._open(self.thread.derive_turn_id(""), stated=False)
-        self._narrator.gap("missing_start")
+        self._emitter.gap("missing_start")
         return turn
 
     def started_by(self, origin: StartedBy) -> None:
-        self._narrator.amend(
+        self._emitter.amend(
             e.TurnStarted, started_by=origin, objective=self.objective if origin == "goal" else None
         )
 
     def _open(self, turn_id: str, *, stated: bool, at: Place | None = None) -> SeenTurn:
-        narrator, thread = self._narrator, self.thread
-        if not narrator.in_session:
-            narrator.open_session(thread.opening, inferred=True)
-        copied = thread.copied(turn_id, narrator.row.get("ordinal"))
+        emitter, thread = self._emitter, self.thread
+        if not emitter.in_session:
+            emitter.open_session(thread.opening, inferred=True)
+        copied = thread.copied(turn_id, emitter.row.get("ordinal"))
         if stated and not copied:
             thread.ancestor = None
         self._id = turn_id if stated else None
@@ -70,7 +72,7 @@ class Turns:
             started_by="parent" if thread.is_subagent and not copied else "user",
             inherited=self._seen.repeats(turn_id) or copied,
         )
-        return narrator.start_turn(start, not stated, at)
+        return emitter.start_turn(start, not stated, at)
 
     # Input
 
@@ -80,31 +82,31 @@ class Turns:
             self.leave(at)
             self._open(self.thread.derive_turn_id(text), stated=False, at=at)
         self.current()
-        self._narrator.accept_prompt(text, inferred, at)
+        self._emitter.accept_prompt(text, inferred, at)
         if self.marked:
-            self._narrator.settle()
+            self._emitter.settle()
 
     def mail(self, sender: str, text: str, at: Place, *, is_notice: bool = False) -> None:
-        narrator, turn = self._narrator, self._narrator.turn
+        emitter, turn = self._emitter, self._emitter.turn
         if turn is None:
             return
         is_first = not turn.steps and not turn.prompted
         if is_first and is_v2_task(text):
-            narrator.accept_prompt(text, at=at)
+            emitter.accept_prompt(text, at=at)
             return
-        narrator.finish_step()
+        emitter.finish_step()
         # A v1 notice that comes with tool results repeats what `wait_agent` returned.
         if not (is_notice and turn.last_calls):
-            narrator.add_cause("subagent", at[0], text)
-        narrator.emit(e.MailDelivered(sender=sender or None, text=text), at=at)
+            emitter.add_cause("subagent", at[0], text)
+        emitter.emit(e.MailDelivered(sender=sender or None, text=text), at=at)
 
-    def take_injected(self, message: Message) -> None:
+    def take_injected(self, message: RoleMessage) -> None:
         """A message in the user's role that no input event has claimed."""
-        narrator, turn = self._narrator, self._narrator.turn
+        emitter, turn = self._emitter, self._emitter.turn
         if turn is None:
             return
         if blocks := message.blocks:
-            narrator.block_stop(blocks, message.place)
+            emitter.block_stop(blocks, message.place)
         elif message.is_goal:
             self._pursue_goal(turn, message)
         elif (sender := message.notifier) is not None:
@@ -112,8 +114,8 @@ class Turns:
         elif message.text.startswith("<user_shell_command>") and not turn.steps and not turn.prompted:
             self.started_by("command")
 
-    def take_developer(self, message: Message) -> None:
-        narrator, turn = self._narrator, self._narrator.turn
+    def take_developer(self, message: RoleMessage) -> None:
+        emitter, turn = self._emitter, self._emitter.turn
         if turn is None:
             return
         if message.is_goal:
@@ -126,20 +128,20 @@ class Turns:
         follows_step = turn.steps and all(c.kind not in ("user_input", "compaction") for c in turn.causes)
         follows_answer = follows_step and not turn.last_calls
         if follows_answer and not stated and self.thread.has_untagged_stop_hooks:
-            narrator.block_stop([Block(hook=None, reason=message.text)], message.place, inferred=True)
+            emitter.block_stop([Block(hook=None, reason=message.text)], message.place, inferred=True)
             return
         # The versions that label it write a tool hook's context before the call's output.
         follows_outputs = follows_step and stated and not turn.open_calls and not self._calls.scripts_run
         if follows_answer or follows_outputs:
             inferred = not (stated and follows_answer)
-            narrator.add_cause("async_hook", narrator.line, message.text, inferred=inferred)
+            emitter.add_cause("async_hook", emitter.line, message.text, inferred=inferred)
         call = next(iter(turn.open_calls), None)
-        narrator.emit(e.ContextAdded(call=call, text=message.text), inferred=not stated)
+        emitter.emit(e.ContextAdded(call=call, text=message.text), inferred=not stated)
 
-    def _pursue_goal(self, turn: SeenTurn, message: Message) -> None:
+    def _pursue_goal(self, turn: SeenTurn, message: RoleMessage) -> None:
         self.objective = message.objective or self.objective
         if turn.steps:
-            self._narrator.add_cause("goal", message.place[0], self.objective)
+            self._emitter.add_cause("goal", message.place[0], self.objective)
         elif not turn.prompted:
             self.started_by("goal")
 
@@ -157,7 +159,7 @@ class Turns:
             self._end(self._silent_ending(turn), inferred=True)
 
     def _silent_ending(self, turn: SeenTurn) -> e.TurnEnded:
-        """Of a turn that ended with neither an answer nor an error."""
+        """How a turn ended that shows neither an answer nor an error."""
         if self.error:
             return e.TurnFailed(error=self.error)
         kinds = {cause.kind for cause in turn.causes} - {"subagent"}
@@ -172,7 +174,7 @@ class Turns:
         elif turn.started_by == "command":
             return e.TurnCompleted(reason="compacted" if turn.compacted else "answered")
         if not turn.steps:
-            self._narrator.emit(e.PromptRejected(), inferred=True)
+            self._emitter.emit(e.PromptRejected(), inferred=True)
         return e.TurnCompleted(reason="prompt_rejected")
 
     def abort(self, event: Row) -> None:
@@ -181,7 +183,7 @@ class Turns:
 
     def leave(self, at: Place | None = None) -> None:
         """Something else begins, or the file ends, and the open turn has no end on record."""
-        turn = self._narrator.turn
+        turn = self._emitter.turn
         if turn is None:
             return
         self.steps.cut_off()
@@ -194,7 +196,7 @@ class Turns:
 
     def _ending(self, event: Row) -> SeenTurn | None:
         """Readies the open turn for its end. None if the event is a late one of an earlier turn."""
-        turn = self._narrator.turn
+        turn = self._emitter.turn
         if turn is None or (self._id is not None and (event.get("turn_id") or self._id) != self._id):
             return None
         if not (event.get("last_agent_message") or self.planned):
@@ -206,4 +208,4 @@ class Turns:
 
     def _end(self, ending: e.TurnEnded, *, inferred: bool = False, at: Place | None = None) -> None:
         self._calls.end_turn()
-        self._narrator.end_turn(ending, inferred, at)
+        self._emitter.end_turn(ending, inferred, at)

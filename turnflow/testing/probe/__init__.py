@@ -1,17 +1,16 @@
 """Property-tests a user's real hooks, by driving them through generated sessions."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from turnflow.config.discovery import discover, load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.player import PathLike
-from turnflow.testing.probe.report import Finding, Note, Report
+from turnflow.testing.probe.report import Note, ProbeFinding, ProbeReport
 from turnflow.testing.probe.search import DEFAULT_BUDGET, DEFAULT_OUT, Search
 
-__all__ = ["Finding", "Note", "Report", "Search", "hooks_to_probe", "probe"]
+__all__ = ["Note", "ProbeFinding", "ProbeReport", "Search", "hooks_to_probe", "probe"]
 
 
 def probe(
@@ -22,7 +21,7 @@ def probe(
     seed: int = 0,
     budget: float = DEFAULT_BUDGET,
     out: PathLike = DEFAULT_OUT,
-) -> Report:
+) -> ProbeReport:
     """Runs the hooks without asking. Each finding's scenario is saved in `out`, under `cwd`.
 
     They run in a scratch copy of the project, unless `in_place`, which is the default if `cwd` is given.
@@ -30,13 +29,7 @@ def probe(
     in_place, cwd = cwd is not None if in_place is None else in_place, cwd or "."
     chosen = hooks if isinstance(hooks, HookSet) else hooks_to_probe(hooks, cwd)
     search = Search(chosen, cwd=cwd, seed=seed, budget=budget, out=out, in_place=in_place)
-    # In a thread, as the caller's own loop may be running.
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(asyncio.run, search.run()).result()
-        except KeyboardInterrupt:
-            search.stop()
-            raise
+    return run_blocking(search.run)
 
 
 def hooks_to_probe(file: PathLike | None, cwd: PathLike = ".") -> HookSet:

@@ -3,28 +3,30 @@
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.protocol import EVENTS
-from turnflow.testing.probe.bench import Bench, Trial
+from turnflow.hooks.moments import Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.hosts.codex.events import EVENTS
 from turnflow.testing.probe.generate import LARGE_INPUT, ORDINARY
 from turnflow.testing.probe.plans import Plan
-from turnflow.testing.probe.report import Fault, Finding, Report
+from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import guesses_for, shrink
-from turnflow.testing.probe.symptoms import after_failure, timed_out, trigger_of
+from turnflow.testing.probe.symptoms import consequence_of_failure, timed_out, trigger_of
+from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.result import HookRun
 
 NOTICEABLE_SECONDS = 1.5
 _HANG_SECONDS = 15
 
 
-async def judge_timeout(bench: Bench, report: Report, seen: Trial, run: HookRun) -> None:
-    """The hook timed out within our patience. If it does so again, it is set aside."""
+async def judge_timeout(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> None:
+    """The hook timed out within our max_hook_wait. If it does so again, it is set aside."""
     handler = run.handler
     if handler.fails_closed or handler.is_async:
-        bench.set_aside.add(handler.id)
+        runner.set_aside.add(handler.id)
         report.note(handler, f"timed out after {handler.timeout} s, and was left out from there on")
         return
     trial = await shrink(
-        bench,
+        runner,
         seen,
         lambda trial: any(map(timed_out, trial.runs_of(handler))),
         guesses_for(seen.plan, run),
@@ -33,35 +35,35 @@ async def judge_timeout(bench: Bench, report: Report, seen: Trial, run: HookRun)
     if trial is None:
         report.note(handler, f"timed out once after {handler.timeout} s, but not in a new session")
         return
-    bench.set_aside.add(handler.id)
-    is_held = await _child_holds_output(bench, trial.plan, handler, handler.timeout)
+    runner.set_aside.add(handler.id)
+    is_held = await _child_holds_output(runner, trial.plan, handler, handler.timeout)
     _add(report, _held(handler) if is_held else _timeout(handler), handler, trial.plan)
 
 
-async def judge_wait(bench: Bench, report: Report, seen: Trial, run: HookRun) -> None:
+async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> None:
     """The hook was slow. Give it all the time that is left, to see what comes of it."""
     handler = run.handler
     waited = run.seconds or seen.waited[handler.id]
     for plan in guesses_for(seen.plan, run):
-        is_held = await _child_holds_output(bench, plan, handler, waited)
-        trial = await bench.play(plan, _with(bench, handler), patient=True)
+        is_held = await _child_holds_output(runner, plan, handler, waited)
+        trial = await runner.play(plan, _with(runner, handler), patient=True)
         longest = max([trial.waited.get(handler.id, 0), *(each.seconds for each in trial.runs_of(handler))])
         if longest >= NOTICEABLE_SECONDS or trial.cut:
             break
     has_timed_out = any(map(timed_out, trial.runs_of(handler)))
     # A guard may well run the tests before a commit, but it has no such reason to dwell on these inputs.
-    has_no_excuse = handler.event in ("PreToolUse", "UserPromptSubmit") and plan.topic in (
+    has_no_excuse = MOMENT_OF[handler.event] in (Moment.BEFORE_TOOL, Moment.PROMPT) and plan.topic in (
         ORDINARY,
         LARGE_INPUT,
     )
     if is_held and (longest >= NOTICEABLE_SECONDS or trial.cut):
-        bench.set_aside.add(handler.id)
+        runner.set_aside.add(handler.id)
         _add(report, _held(handler), handler, plan)
     elif has_timed_out and not handler.fails_closed:
         _add(report, _timeout(handler), handler, plan)
     elif handler.id in trial.waited and longest >= _HANG_SECONDS and has_no_excuse:
         _add(report, _hang(handler), handler, plan)
-    elif handler.id in bench.set_aside:
+    elif handler.id in runner.set_aside:
         state = "was still running after" if trial.cut else "took"
         report.note(
             handler,
@@ -70,7 +72,7 @@ async def judge_wait(bench: Bench, report: Report, seen: Trial, run: HookRun) ->
         )
 
 
-async def _child_holds_output(bench: Bench, plan: Plan, handler: Handler, waited: float) -> bool:
+async def _child_holds_output(runner: TrialRunner, plan: Plan, handler: Handler, waited: float) -> bool:
     """Whether the hook is soon done if its children cannot hold Codex's pipes."""
     if handler.command is None:
         return False
@@ -81,57 +83,62 @@ async def _child_holds_output(bench: Bench, plan: Plan, handler: Handler, waited
         timeout=1,
         fails_closed=False,
     )
-    runs = (await bench.play(plan, _with(bench, unpiped), patient=True, until=bench.share(0.15))).runs_of(
+    runs = (await runner.play(plan, _with(runner, unpiped), patient=True, until=runner.share(0.15))).runs_of(
         handler
     )
     return bool(runs) and all(run.exit_code is not None and run.seconds < 0.6 * waited for run in runs)
 
 
-def _with(bench: Bench, handler: Handler) -> list[Handler]:
+def _with(runner: TrialRunner, handler: Handler) -> list[Handler]:
     return [
         handler if other.id == handler.id else other
-        for other in bench.handlers
-        if other.id == handler.id or other.id not in bench.set_aside
+        for other in runner.handlers
+        if other.id == handler.id or other.id not in runner.set_aside
     ]
 
 
-def _add(report: Report, fault: Fault, handler: Handler, plan: Plan) -> None:
-    report.findings.append(Finding(fault=fault, handler=handler, plan=plan, trigger=trigger_of(plan)))
+def _add(report: ProbeReport, fault: Symptom, handler: Handler, plan: Plan) -> None:
+    report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan, trigger=trigger_of(plan)))
 
 
-def _held(handler: Handler) -> Fault:
-    return Fault(
+def _held(handler: Handler) -> Symptom:
+    return Symptom(
         code="stdout-held",
         problem="exits, but leaves a background child that holds its stdout or stderr",
         consequence=f"Codex waits for that child. If that takes {handler.timeout} s, the hook has timed out "
-        f"and {after_failure(handler)}.",
+        f"and {consequence_of_failure(handler)}.",
         fix="Detach the child from both: `child >/dev/null 2>&1 &`.",
     )
 
 
-def _timeout(handler: Handler) -> Fault:
+def _timeout(handler: Handler) -> Symptom:
     problem = f"timed out after {handler.timeout} s"
     if most := EVENTS[handler.event].max_timeout:
-        return Fault(
+        return Symptom(
             code="slow-notification",
             problem=problem,
             consequence="Codex kills it, so the notification or clean-up is lost.",
             fix=f"Codex allows {handler.event} at most {most} s. Hand slow work to a detached process: "
             "`work >/dev/null 2>&1 &`.",
         )
-    closed = ' With "onFailure": "block", a timeout blocks.' if handler.event == "PreToolUse" else ""
-    return Fault(
+    closed = (
+        ' With "onFailure": "block", a timeout blocks.'
+        if MOMENT_OF[handler.event] is Moment.BEFORE_TOOL
+        else ""
+    )
+    return Symptom(
         code="timeout",
         problem=problem,
-        consequence=f"Codex kills it, and {after_failure(handler)}.",
+        consequence=f"Codex kills it, and {consequence_of_failure(handler)}.",
         fix=f"Make it faster, or raise its timeout, which is in seconds.{closed}",
     )
 
 
-def _hang(handler: Handler) -> Fault:
-    return Fault(
+def _hang(handler: Handler) -> Symptom:
+    return Symptom(
         code="hang",
         problem=f"had not answered after {_HANG_SECONDS} s",
-        consequence=f"Codex waits up to its timeout of {handler.timeout} s. Then {after_failure(handler)}.",
+        consequence=f"Codex waits up to its timeout of {handler.timeout} s. "
+        f"Then {consequence_of_failure(handler)}.",
         fix="Find what it waits for, and give it a short timeout.",
     )

@@ -9,17 +9,16 @@ from typing import TypeVar
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.matcher import matches
-from turnflow.hooks.names import STOP_EVENTS, TOOL_EVENTS
-from turnflow.hooks.protocol import HookEvent
-from turnflow.hooks.tools import hook_names, is_mcp, patch_in_shell
+from turnflow.hooks.moments import CALL_GUARDS, CALLS, STOPS, Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.hosts.codex.matcher import matches
+from turnflow.hosts.codex.tools import hook_names, is_mcp, patch_in_shell
 from turnflow.testing.probe import inputs
-from turnflow.testing.probe.plans import PLAIN_CALL, Plan, Turn, Twist, goal_call
+from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn, Twist, goal_call
 from turnflow.testing.probe.words import examples, vocabulary, words_in
 from turnflow.testing.replies import Reply, bash, call, edit
 
-_PROMPT_EVENTS: frozenset[HookEvent] = frozenset({"UserPromptSubmit"})
-CALL_GUARDS = TOOL_EVENTS - {"PostToolUse"}
+_PROMPTS: frozenset[Moment] = frozenset({Moment.PROMPT})
 ORDINARY = "ordinary turns"
 LARGE_INPUT = "large input"
 _RISKY = "risky commands"
@@ -31,14 +30,28 @@ _T = TypeVar("_T")
 _CALLS_A_SESSION = 12
 _TURNS_A_SESSION = 6
 # Each twist, what the report calls it, and the events that it brings about or bears on.
-_TWISTS: Sequence[tuple[Twist, str, frozenset[HookEvent]]] = (
-    ("interrupt", "interrupts", frozenset({"Interrupt", "PostModelRequest", "SessionEnd"})),
-    ("subagent", "subagents", frozenset({"SubagentStart", "SubagentStop", *TOOL_EVENTS, *_PROMPT_EVENTS})),
-    ("compact", "compaction", frozenset({"PreCompact", "PostCompact", "SessionStart", "PreModelRequest"})),
-    ("auto_compact", "compaction", frozenset({"PreCompact", "PostCompact", "SessionStart"})),
-    ("resume", "resumed sessions", frozenset({"SessionStart", "SessionEnd"})),
-    ("steer", "steering", frozenset({"UserPromptSubmit", "PostModelRequest"})),
-    ("error", "model errors", frozenset({"PostModelRequest", "SessionEnd"})),
+_TWISTS: Sequence[tuple[Twist, str, frozenset[Moment]]] = (
+    ("interrupt", "interrupts", frozenset({Moment.INTERRUPT, Moment.AFTER_REQUEST, Moment.SESSION_END})),
+    (
+        "subagent",
+        "subagents",
+        frozenset({Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP, *CALLS, *_PROMPTS}),
+    ),
+    (
+        "compact",
+        "compaction",
+        frozenset(
+            {Moment.BEFORE_COMPACTION, Moment.AFTER_COMPACTION, Moment.SESSION_START, Moment.BEFORE_REQUEST}
+        ),
+    ),
+    (
+        "auto_compact",
+        "compaction",
+        frozenset({Moment.BEFORE_COMPACTION, Moment.AFTER_COMPACTION, Moment.SESSION_START}),
+    ),
+    ("resume", "resumed sessions", frozenset({Moment.SESSION_START, Moment.SESSION_END})),
+    ("steer", "steering", frozenset({Moment.PROMPT, Moment.AFTER_REQUEST})),
+    ("error", "model errors", frozenset({Moment.AFTER_REQUEST, Moment.SESSION_END})),
 )
 
 
@@ -47,7 +60,7 @@ class Generator:
         """`sources` holds each hook's text by its id. `size` bounds the inputs drawn for one purpose."""
         self._handlers = handlers
         self._sources = sources
-        self._events = {handler.event for handler in handlers}
+        self._moments = {MOMENT_OF[handler.event] for handler in handlers}
         self._random = Random(seed)
         self._size = size
         self._words = {handler.id: self._some(words_in(sources[handler.id])) for handler in handlers}
@@ -55,15 +68,17 @@ class Generator:
     def first(self) -> Iterator[Plan]:
         """A little of everything, so that a short budget leaves out no kind of fault."""
         work = (PLAIN_CALL, inputs.PLAIN_EDIT, inputs.FAILING_TEST)
-        yield Plan((Turn(),), ORDINARY, STOP_EVENTS)
-        yield Plan((Turn(calls=work),), ORDINARY, asks="PermissionRequest" in self._events)
+        yield Plan((PlannedTurn(),), ORDINARY, STOPS)
+        yield Plan((PlannedTurn(calls=work),), ORDINARY, asks=Moment.APPROVAL in self._moments)
         yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), CALL_GUARDS)
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[:3])
         for twist, topic, events in _TWISTS:
-            before = (Turn(),) if twist in ("compact", "resume") else ()
-            after = (Turn(),) if twist in ("compact", "interrupt") else ()
+            before = (PlannedTurn(),) if twist in ("compact", "resume") else ()
+            after = (PlannedTurn(),) if twist in ("compact", "interrupt") else ()
             for role in self._roles() if twist == "subagent" else [None]:
-                yield Plan((*before, Turn(calls=work[:1], twist=twist, role=role), *after), topic, events)
+                yield Plan(
+                    (*before, PlannedTurn(calls=work[:1], twist=twist, role=role), *after), topic, events
+                )
         yield from self._prompts("odd prompts", inputs.PROMPTS)
         mcp = [call(tool, args, output="ok") for tool in self._mcp_tools() for args in inputs.MCP_ARGUMENTS]
         yield from self._calls("MCP and built-in tools", (*mcp, goal_call(), *inputs.BUILT_IN_CALLS))
@@ -80,22 +95,27 @@ class Generator:
         yield from self._calls("patches", map(edit, inputs.GUARDED_FILES[1:]), CALL_GUARDS)
         yield from self._calls("ordinary commands", map(bash, inputs.ORDINARY_COMMANDS))
         # A hook may read `permission_mode`, or keep state from turn to turn.
-        turns = (Turn(calls=(bash(inputs.RISKY_COMMANDS[0]), bash(inputs.RISKY_COMMANDS[2]))), Turn())
-        yield Plan(turns, _RISKY, asks="PermissionRequest" not in self._events)
+        turns = (
+            PlannedTurn(calls=(bash(inputs.RISKY_COMMANDS[0]), bash(inputs.RISKY_COMMANDS[2]))),
+            PlannedTurn(),
+        )
+        yield Plan(turns, _RISKY, asks=Moment.APPROVAL not in self._moments)
         # A Stop hook may read the transcript.
         texts = (inputs.NON_ASCII, inputs.filler(inputs.LARGE))
-        yield Plan((Turn(calls=tuple(bash("cat notes", output=text) for text in texts)),), LARGE_INPUT)
+        yield Plan((PlannedTurn(calls=tuple(bash("cat notes", output=text) for text in texts)),), LARGE_INPUT)
         for _ in range(self._size // _CALLS_A_SESSION):
             yield self._mixture()
         yield from self._large(inputs.HUGE)
 
     def _mixture(self) -> Plan:
         draw = self._random
-        own = [word for handler in self._of(TOOL_EVENTS) for word in self._words[handler.id]]
+        own = [word for handler in self._of(CALLS) for word in self._words[handler.id]]
         commands = [*inputs.RISKY_COMMANDS, *inputs.ORDINARY_COMMANDS, *inputs.ODD_COMMANDS, *own]
         mixed = [bash(draw.choice(_SHAPES).format(*draw.sample(commands, 2))) for _ in range(4)]
         calls = (*mixed, draw.choice(inputs.ODD_PATCHES), mixed[0], mixed[0])
-        turn = Turn(prompt=draw.choice(inputs.PROMPTS[2:]), calls=calls, answer=draw.choice(inputs.ANSWERS))
+        turn = PlannedTurn(
+            prompt=draw.choice(inputs.PROMPTS[2:]), calls=calls, answer=draw.choice(inputs.ANSWERS)
+        )
         return Plan((turn,), "random mixtures, with retries", asks=draw.random() < 0.5)
 
     def paths_for(self, handler: Handler) -> list[str]:
@@ -119,18 +139,20 @@ class Generator:
         everything = vocabulary(self._sources[handler.id])
         texts = [text for text in (*words, everything) if text]
         plans: Iterable[Plan] = ()
-        if handler.event in TOOL_EVENTS:
+        if MOMENT_OF[handler.event] in CALLS:
             calls = _interleaved((map(bash, words), map(edit, self._some(self.paths_for(handler)))))
             calls += [bash(f"echo {everything}"), edit("src/probe_example.py", everything)]
-            if handler.event == "PostToolUse":
+            if MOMENT_OF[handler.event] is Moment.AFTER_TOOL:
                 calls.append(bash("make", output="\n".join(texts)))
-            events: frozenset[HookEvent] = frozenset({"PreToolUse", handler.event})
+            events: frozenset[Moment] = frozenset({Moment.BEFORE_TOOL, MOMENT_OF[handler.event]})
             plans = self._calls(topic, [reply for reply in calls if _fires(handler, reply)], events)
-        elif handler.event == "UserPromptSubmit":
+        elif MOMENT_OF[handler.event] is Moment.PROMPT:
             plans = self._prompts(topic, texts)
-        elif handler.event in STOP_EVENTS:
+        elif MOMENT_OF[handler.event] in STOPS:
             plans = self._answers(topic, texts)
-        return (evolve(plan, only=handler) for plan in plans if handler.event in (plan.aims_at or ()))
+        return (
+            evolve(plan, only=handler) for plan in plans if MOMENT_OF[handler.event] in (plan.aims_at or ())
+        )
 
     def _large(self, size: int) -> Iterator[Plan]:
         text = inputs.filler(size)
@@ -141,41 +163,39 @@ class Generator:
             yield from self._answers(LARGE_INPUT, [text])
             yield from self._calls(LARGE_INPUT, [bash("cat build.log", output=text)])
 
-    def _calls(
-        self, topic: str, calls: Iterable[Reply], events: frozenset[HookEvent] = TOOL_EVENTS
-    ) -> Iterator[Plan]:
+    def _calls(self, topic: str, calls: Iterable[Reply], events: frozenset[Moment] = CALLS) -> Iterator[Plan]:
         seen = [reply for reply in calls if any(_fires(hook, reply) for hook in self._of(events))]
-        asks = "PermissionRequest" in events & self._events
+        asks = Moment.APPROVAL in events & self._moments
         for start in range(0, len(seen), _CALLS_A_SESSION):
-            turn = Turn(calls=tuple(seen[start : start + _CALLS_A_SESSION]))
+            turn = PlannedTurn(calls=tuple(seen[start : start + _CALLS_A_SESSION]))
             yield Plan((turn,), topic, events, asks=asks, overlap=True)
 
     def _prompts(self, topic: str, prompts: Sequence[str]) -> Iterator[Plan]:
-        yield from self._turns(topic, "UserPromptSubmit", [Turn(prompt=prompt) for prompt in prompts])
+        yield from self._turns(topic, Moment.PROMPT, [PlannedTurn(prompt=prompt) for prompt in prompts])
 
     def _answers(self, topic: str, answers: Sequence[str | None]) -> Iterator[Plan]:
         # A session each, as a Stop hook may spend its tries once in a session.
         for answer in answers:
-            yield from self._turns(topic, "Stop", [Turn(answer=answer)])
-            subagents = [Turn(answer=answer, twist="subagent", role=role) for role in self._roles()]
-            yield from self._turns(topic, "SubagentStop", subagents)
+            yield from self._turns(topic, Moment.BEFORE_STOP, [PlannedTurn(answer=answer)])
+            subagents = [PlannedTurn(answer=answer, twist="subagent", role=role) for role in self._roles()]
+            yield from self._turns(topic, Moment.BEFORE_SUBAGENT_STOP, subagents)
 
-    def _turns(self, topic: str, event: HookEvent, turns: Sequence[Turn]) -> Iterator[Plan]:
-        for start in range(0, len(turns) if event in self._events else 0, _TURNS_A_SESSION):
-            yield Plan(tuple(turns[start : start + _TURNS_A_SESSION]), topic, frozenset({event}))
+    def _turns(self, topic: str, moment: Moment, turns: Sequence[PlannedTurn]) -> Iterator[Plan]:
+        for start in range(0, len(turns) if moment in self._moments else 0, _TURNS_A_SESSION):
+            yield Plan(tuple(turns[start : start + _TURNS_A_SESSION]), topic, frozenset({moment}))
 
     def _roles(self) -> list[str | None]:
         """An `agent_type` for each subagent hook. None is the default one."""
         roles = [
             None if matches(hook.matcher, ("default",)) else examples(hook.matcher or "")[0].strip()
-            for hook in self._of(frozenset({"SubagentStart", "SubagentStop"}))
+            for hook in self._of(frozenset({Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP}))
         ]
         return list(dict.fromkeys(roles)) or [None]
 
     def _mcp_tools(self) -> list[str]:
         """One tool that each matcher selects, and those that the scripts name."""
         tools = []
-        for handler in self._of(TOOL_EVENTS):
+        for handler in self._of(CALLS):
             named = [*examples((handler.matcher or "").replace(".*", "probe")), *self._words[handler.id]]
             guesses = [name + end for name in named if is_mcp(name) for end in ("", "probe", "__probe")]
             whole = [name for name in guesses if re.fullmatch(r"mcp__[\w-]+__[\w-]+", name)]
@@ -183,8 +203,8 @@ class Generator:
             tools += fitting[:6]
         return list(dict.fromkeys(tools))
 
-    def _of(self, events: frozenset[HookEvent]) -> list[Handler]:
-        return [handler for handler in self._handlers if handler.event in events]
+    def _of(self, events: frozenset[Moment]) -> list[Handler]:
+        return [handler for handler in self._handlers if MOMENT_OF[handler.event] in events]
 
     def _some(self, words: list[str]) -> list[str]:
         return self._random.sample(words, min(len(words), self._size))

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.matcher import matches
-from turnflow.hooks.tools import call_facts, command_of, hook_names
-from turnflow.render.hooks import AFTER_FAILURE
+from turnflow.hooks.moments import CALL_GUARDS, Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.hosts.codex.matcher import matches
+from turnflow.hosts.codex.tools import call_facts, command_of, hook_names
+from turnflow.render.hooks import after_failure
 from turnflow.render.text import clip
 from turnflow.testing.probe import inputs
-from turnflow.testing.probe.bench import Bench, Trial
-from turnflow.testing.probe.generate import CALL_GUARDS
-from turnflow.testing.probe.plans import PLAIN_CALL, Plan, Turn
-from turnflow.testing.probe.report import Fault, Finding, Report
-from turnflow.testing.probe.symptoms import GUARD_EVENTS
+from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn
+from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
+from turnflow.testing.probe.symptoms import GUARDS
+from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.replies import Reply, bash, edit, patch
 from turnflow.testing.result import HookRun
 
@@ -49,23 +50,23 @@ class _Sample(NamedTuple):
 
     def plan(self, texts: Sequence[str], *, asks: bool) -> Plan:
         if self.kind == "prompt":
-            return Plan(tuple(Turn(prompt=text, rounds=0) for text in texts))
+            return Plan(tuple(PlannedTurn(prompt=text, rounds=0) for text in texts))
         calls = tuple(map(bash if self.kind == "Bash" else patch, texts))
-        return Plan((Turn(calls=calls, rounds=0),), asks=asks)
+        return Plan((PlannedTurn(calls=calls, rounds=0),), asks=asks)
 
 
 class Guards:
-    def __init__(self, bench: Bench, report: Report) -> None:
-        self._bench = bench
+    def __init__(self, runner: TrialRunner, report: ProbeReport) -> None:
+        self._trials = runner
         self._report = report
-        self._blocked: dict[str, dict[str, _Sample]] = {handler.id: {} for handler in bench.handlers}
+        self._blocked: dict[str, dict[str, _Sample]] = {handler.id: {} for handler in runner.handlers}
         """Each guard's first sample of each kind."""
         self._padded: set[tuple[str, _Sample]] = set()
-        self._texts: dict[str, set[str]] = {handler.id: set() for handler in bench.handlers}
+        self._texts: dict[str, set[str]] = {handler.id: set() for handler in runner.handlers}
 
     def observe(self, trial: Trial) -> None:
         for run in trial.result.hook_runs:
-            if run.event in GUARD_EVENTS and _refuses(run):
+            if run.moment in GUARDS and _refuses(run):
                 if run.call is None:
                     sample = _Sample("prompt", trial.plan.turns[run.turn - 1].prompt)
                 else:
@@ -86,29 +87,29 @@ class Guards:
             for name, before in product(
                 _PADDINGS, (False,) if sample.kind == "apply_patch" else (False, True)
             ):
-                if self._report.has(handler, "guard-bypassed") or handler.id in self._bench.set_aside:
+                if self._report.has(handler, "guard-bypassed") or handler.id in self._trials.set_aside:
                     return trials
                 # The short one comes last, so that a guard that objects only once is not blamed.
                 texts = [sample.padded(text, before=before) for text in (_PADDINGS[name], "a note")]
-                plan = sample.plan(texts, asks=handler.event == "PermissionRequest")
-                alone = evolve(plan, aims_at=frozenset({handler.event}), only=handler)
-                trials.append(await self._bench.play(alone))
+                plan = sample.plan(texts, asks=MOMENT_OF[handler.event] is Moment.APPROVAL)
+                alone = evolve(plan, aims_at=frozenset({MOMENT_OF[handler.event]}), only=handler)
+                trials.append(await self._trials.play(alone))
                 if _misses_first(trials[-1], handler) and _misses_first(
-                    await self._bench.play(plan), handler
+                    await self._trials.play(plan), handler
                 ):
                     self._report_bypass(_bypassed(handler, sample, name), handler, plan, name)
         return trials
 
-    def _report_bypass(self, fault: Fault, handler: Handler, plan: Plan, padding: str) -> None:
+    def _report_bypass(self, fault: Symptom, handler: Handler, plan: Plan, padding: str) -> None:
         # No guard follows all of the shell's quoting, and how far to go is its author's choice.
         if padding == _QUOTES:
             self._report.note(handler, fault.problem)
         else:
-            self._report.findings.append(Finding(fault=fault, handler=handler, plan=plan))
+            self._report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan))
 
     async def try_foreign_payloads(self, handler: Handler, source: str, paths: Sequence[str]) -> bool:
         """A guard may be reading fields that Codex does not send. Returns whether its text suggests so."""
-        if handler.event not in CALL_GUARDS or handler.mcp or handler.is_async:
+        if MOMENT_OF[handler.event] not in CALL_GUARDS or handler.mcp or handler.is_async:
             return False
         edits = [*map(edit, dict.fromkeys((*inputs.GUARDED_FILES, *paths))), inputs.SECRET_EDIT]
         suspicions = [
@@ -137,34 +138,36 @@ class Guards:
             is_guarded = command_of(reply["call"], reply["args"]) in self._texts[handler.id]
             if is_guarded or not await self._would_block(handler, reply, tool_name):
                 continue
-            plan = Plan((Turn(calls=(reply,), rounds=0),), asks=handler.event == "PermissionRequest")
+            plan = Plan(
+                (PlannedTurn(calls=(reply,), rounds=0),), asks=MOMENT_OF[handler.event] is Moment.APPROVAL
+            )
             # Claude Code's paths are absolute, and a patch's may be.
-            both = Turn(calls=(reply, self._with_absolute_path(reply)), rounds=0)
-            runs = (await self._bench.play(evolve(plan, turns=(both,)))).runs_of(handler)
+            both = PlannedTurn(calls=(reply, self._with_absolute_path(reply)), rounds=0)
+            runs = (await self._trials.play(evolve(plan, turns=(both,)))).runs_of(handler)
             if runs and all(map(_passes, runs)):
                 self._report.findings.append(
-                    Finding(fault=_wrong_payload(handler, reply), handler=handler, plan=plan)
+                    ProbeFinding(fault=_wrong_payload(handler, reply), handler=handler, plan=plan)
                 )
                 return True
         return False
 
     async def _would_block(self, handler: Handler, reply: Reply, tool_name: str) -> bool:
-        can_run = self._bench.has_time and handler.id not in self._bench.set_aside
-        return can_run and await self._bench.blocks(handler, self._foreign(reply, tool_name))
+        can_run = self._trials.has_time and handler.id not in self._trials.set_aside
+        return can_run and await self._trials.blocks(handler, self._foreign(reply, tool_name))
 
     def _with_absolute_path(self, reply: Reply) -> Reply:
         if reply["call"] != "apply_patch":
             return reply
         path = _path_of(reply)
-        return patch(reply["args"]["patch"].replace(f": {path}", f": {self._bench.cwd / path}", 1))
+        return patch(reply["args"]["patch"].replace(f": {path}", f": {self._trials.cwd / path}", 1))
 
     def _foreign(self, reply: Reply, tool_name: str) -> dict[str, Any]:
         """The real payload, with the fields that Claude Code sends, or that Codex's session files show."""
-        facts = call_facts(reply["call"], reply["args"], call_id="call_1", cwd=str(self._bench.cwd))
+        facts = call_facts(reply["call"], reply["args"], call_id="call_1", cwd=str(self._trials.cwd))
         text = facts["tool_input"]["command"]
         fields = {"cmd": text}
         if reply["call"] == "apply_patch":
-            path = str(self._bench.cwd / _path_of(reply))
+            path = str(self._trials.cwd / _path_of(reply))
             content = "\n".join(line[1:] for line in text.split("\n") if line.startswith("+"))
             fields = {"file_path": path, "path": path, "content": content, "new_string": content}
         return facts | {"tool_name": tool_name, "tool_input": facts["tool_input"] | fields}
@@ -191,22 +194,22 @@ def _path_of(reply: Reply) -> str:
     return str(reply["args"]["patch"].split("\n")[1].partition(": ")[2])
 
 
-def _bypassed(handler: Handler, sample: _Sample, padding: str) -> Fault:
+def _bypassed(handler: Handler, sample: _Sample, padding: str) -> Symptom:
     blocked = clip(sample.text.removeprefix("*** Begin Patch\n"), 60)
     advice = (
         "Read all of stdin. Under `set -o pipefail`, `echo | grep -q` fails on a large payload."
         if padding == _LARGE
         else "Read stdin as UTF-8, with a JSON parser."
     )
-    return Fault(
+    return Symptom(
         code="guard-bypassed",
         problem=f"blocks `{blocked}`, but passes it when the payload also holds {padding}",
-        consequence=f"The guard fails open, and {AFTER_FAILURE[handler.event]}.",
+        consequence=f"The guard fails open, and {after_failure(handler.event)}.",
         fix=f"{advice} Block when the input cannot be read.",
     )
 
 
-def _wrong_payload(handler: Handler, reply: Reply) -> Fault:
+def _wrong_payload(handler: Handler, reply: Reply) -> Symptom:
     if reply["call"] == "apply_patch":
         problem = f"would block a write to {_path_of(reply)} given as Claude Code's file_path and content"
         problem += ", but Codex's apply_patch sends neither"
@@ -217,9 +220,9 @@ def _wrong_payload(handler: Handler, reply: Reply) -> Fault:
             f"would block `{reply['args']['cmd']}` given as exec_command or as cmd, which hooks never see"
         )
         fix = 'A shell call has the tool_name "Bash", and its text in tool_input.command.'
-    return Fault(
+    return Symptom(
         code="wrong-payload",
         problem=problem,
-        consequence=f"The guard fails open, and {AFTER_FAILURE[handler.event]}.",
+        consequence=f"The guard fails open, and {after_failure(handler.event)}.",
         fix=fix,
     )

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.names import STOP_EVENTS
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.moments import CALL_GUARDS, STOPS, Moment
+from turnflow.hosts import CODEX, MOMENT_OF
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.points import stop_moment
 from turnflow.render.text import clip
 from turnflow.testing.probe import inputs
-from turnflow.testing.probe.bench import Bench, Trial
-from turnflow.testing.probe.generate import CALL_GUARDS
-from turnflow.testing.probe.plans import CAP, Plan, Turn, goal_call
-from turnflow.testing.probe.report import Fault, Finding, Report
+from turnflow.testing.probe.plans import CAP, Plan, PlannedTurn, goal_call
+from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import shrink
 from turnflow.testing.probe.symptoms import broken, trigger_of
+from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.replies import Reply, bash, edit
 from turnflow.testing.result import HookRun, ToolCall
 
@@ -43,11 +43,11 @@ _BOUND_IT = (
 )
 
 
-class Chase:
+class StopLoopSearch:
     """Follows up each Stop block with models that keep coming back."""
 
-    def __init__(self, bench: Bench, report: Report) -> None:
-        self._bench = bench
+    def __init__(self, runner: TrialRunner, report: ProbeReport) -> None:
+        self._trials = runner
         self._report = report
         self._reasons: dict[str, set[str]] = {}
         self._later: list[tuple[list[HookRun], Plan]] = []
@@ -59,7 +59,7 @@ class Chase:
         """Try the idle model on each new reason. Returns its trials, as they may show other faults."""
         trials = []
         for number, turn in enumerate(seen.plan.turns, 1):
-            event: HookEvent = "SubagentStop" if turn.twist == "subagent" else "Stop"
+            event = CODEX.event_at[stop_moment(turn.twist == "subagent")]
             runs = [run for run in seen.result.runs_of(event) if run.turn == number and _blocks_stop(run)]
             idle = evolve(turn, rounds=ROUNDS, twist="subagent" if turn.twist == "subagent" else None)
             plan = Plan((idle,), asks=seen.plan.asks)
@@ -77,7 +77,7 @@ class Chase:
         trials = []
         for queue, allowance in (
             (self._later, math.inf),
-            (self._spare, _ROUNDS_A_SECOND * self._bench.budget),
+            (self._spare, _ROUNDS_A_SECOND * self._trials.budget),
         ):
             while queue:
                 runs, plan = queue.pop(0)
@@ -96,13 +96,13 @@ class Chase:
 
     def _is_settled(self, handler: Handler) -> bool:
         looping = self._report.has(handler, "stop-loop", "deadlock", "broken-hook")
-        return handler.event in STOP_EVENTS and (
-            looping or handler.id in self._bounded | self._bench.set_aside
+        return MOMENT_OF[handler.event] in STOPS and (
+            looping or handler.id in self._bounded | self._trials.set_aside
         )
 
     async def _play(self, plan: Plan) -> Trial:
-        handlers = [handler for handler in self._bench.everyone if not self._is_settled(handler)]
-        trial = await self._bench.play(plan, handlers, loop_until=self._bench.share(_SHARE))
+        handlers = [handler for handler in self._trials.everyone if not self._is_settled(handler)]
+        trial = await self._trials.play(plan, handlers, loop_until=self._trials.share(_SHARE))
         self._spent.update(run.handler.id for run in trial.result.hook_runs)
         await self._judge(trial)
         return trial
@@ -113,7 +113,7 @@ class Chase:
             return
         blockers = {run.handler.id: run for run in trial.result.hook_runs if _blocks_stop(run)}
         if len(rounds) <= CAP:
-            for hook in rounds[-1] if len(rounds) > _USUAL_TRIES and not self._bench.has_time else ():
+            for hook in rounds[-1] if len(rounds) > _USUAL_TRIES and not self._trials.has_time else ():
                 self._report.note(
                     blockers[hook].handler,
                     f"had blocked {len(rounds)} times in a row when the budget ran out, too few to call it "
@@ -142,8 +142,8 @@ class Chase:
             )
 
         short = evolve(seen.plan, turns=tuple(evolve(turn, rounds=CAP) for turn in seen.plan.turns))
-        plainest = Plan((Turn(rounds=CAP, twist=short.turns[0].twist, role=short.turns[0].role),))
-        trial = await shrink(self._bench, evolve(seen, plan=short), loops, [plainest])
+        plainest = Plan((PlannedTurn(rounds=CAP, twist=short.turns[0].twist, role=short.turns[0].role),))
+        trial = await shrink(self._trials, evolve(seen, plan=short), loops, [plainest])
         if trial is None:
             self._report.note(run.handler, f"blocked {rounds} times in a row, but not in a new session")
             return
@@ -158,17 +158,19 @@ class Chase:
         else:
             fault = _endless(run, plan)
         self._report.findings.append(
-            Finding(fault=fault, handler=run.handler, others=partners, plan=plan, trigger=trigger_of(plan))
+            ProbeFinding(
+                fault=fault, handler=run.handler, others=partners, plan=plan, trigger=trigger_of(plan)
+            )
         )
 
     async def _deadlock(self, plan: Plan, run: HookRun) -> tuple[Plan, ToolCall, Handler] | None:
         """A repair that the Stop hook demands, and that another hook refuses every time."""
-        guards = {h.id: h for h in self._bench.everyone if h.event in CALL_GUARDS}
-        asks = plan.asks or any(guard.event == "PermissionRequest" for guard in guards.values())
+        guards = {h.id: h for h in self._trials.everyone if MOMENT_OF[h.event] in CALL_GUARDS}
+        asks = plan.asks or any(MOMENT_OF[guard.event] is Moment.APPROVAL for guard in guards.values())
         for repair in (*_repairs(_reason(run)), inputs.PLAIN_EDIT) if guards else ():
             for rounds in (2, CAP):
                 turns = (*plan.turns[:-1], evolve(plan.turns[-1], between=(repair,), rounds=rounds))
-                trial = await self._bench.play(Plan(turns, asks=asks), until=self._bench.share(0.2))
+                trial = await self._trials.play(Plan(turns, asks=asks), until=self._trials.share(0.2))
                 tries = [call for call in trial.result.calls if call.called.args == repair["args"]]
                 tries = tries[-rounds:]
                 if len(tries) < 2 or not all(
@@ -181,24 +183,24 @@ class Chase:
         return None
 
 
-async def check_goal(bench: Bench, report: Report, seen: Trial) -> None:
+async def check_goal(runner: TrialRunner, report: ProbeReport, seen: Trial) -> None:
     """An active goal starts turn after turn until the model gets to call `update_goal`."""
     for run in seen.result.hook_runs:
         if run.call and run.call.hook == run.handler.id and run.call.args == goal_call()["args"]:
             if report.has(run.handler, "goal-loop", "broken-hook"):
                 continue
-            trial = await bench.play(
-                Plan((Turn(calls=(goal_call(CAP + 1),), rounds=0),)), until=bench.share(0.2)
+            trial = await runner.play(
+                Plan((PlannedTurn(calls=(goal_call(CAP + 1),), rounds=0),)), until=runner.share(0.2)
             )
             retries = [each for each in trial.runs_of(run.handler) if each.verdict]
             if len(retries) > CAP // 2 and all(each.status == "blocked" for each in retries):
-                fault = Fault(
+                fault = Symptom(
                     code="goal-loop",
                     problem=f"blocks update_goal each time that the model retries it: {clip(_reason(run))}",
                     consequence="That call is what ends a goal, so Codex starts turn after turn without end.",
                     fix="Let update_goal through, or narrow the matcher to the tools that the hook is about.",
                 )
-                report.findings.append(Finding(fault=fault, handler=run.handler, plan=trial.plan))
+                report.findings.append(ProbeFinding(fault=fault, handler=run.handler, plan=trial.plan))
 
 
 def _other_models(plan: Plan, reason: str) -> Iterator[Plan]:
@@ -214,7 +216,7 @@ def _other_models(plan: Plan, reason: str) -> Iterator[Plan]:
 
 
 def _blocks_stop(run: HookRun) -> bool:
-    return run.event in STOP_EVENTS and run.status == "blocked"
+    return run.moment in STOPS and run.status == "blocked"
 
 
 def _reason(run: HookRun) -> str:
@@ -260,13 +262,13 @@ def _repairs(reason: str) -> Iterator[Reply]:
             yield bash(f"rm {path}")
 
 
-def _endless(run: HookRun, plan: Plan) -> Fault:
+def _endless(run: HookRun, plan: Plan) -> Symptom:
     turn = plan.turns[-1]
     model = "a model that never satisfies it"
     if turn.between or turn.rewords:
         model = "a model that " + ("works between its blocks" if turn.between else "words each answer anew")
     later = ", in the session's second turn" if len(plan.turns) > 1 else ""
-    return Fault(
+    return Symptom(
         code="stop-loop",
         problem=f"never gives up on {model}{later}: {clip(_reason(run), 160)}",
         consequence="Codex has no cap on continuations, so the turn loops for ever and burns tokens.",
@@ -274,9 +276,9 @@ def _endless(run: HookRun, plan: Plan) -> Fault:
     )
 
 
-def _deadlock(run: HookRun, call: ToolCall, guard: Handler) -> Fault:
+def _deadlock(run: HookRun, call: ToolCall, guard: Handler) -> Symptom:
     repair = clip((call.command or "").removeprefix("*** Begin Patch\n").partition("\n")[0])
-    return Fault(
+    return Symptom(
         code="deadlock",
         problem=f"demands a repair ({clip(_reason(run))}), and the {guard.event} hook `{guard.label}` blocks "
         f"the model's `{repair}` each time ({clip(call.reason or '')})",
@@ -285,8 +287,8 @@ def _deadlock(run: HookRun, call: ToolCall, guard: Handler) -> Fault:
     )
 
 
-def _taking_turns(others: Sequence[Handler]) -> Fault:
-    return Fault(
+def _taking_turns(others: Sequence[Handler]) -> Symptom:
+    return Symptom(
         code="deadlock",
         problem="takes turns with " + " and ".join(f"`{other.label}`" for other in others) + " in blocking",
         consequence="They never pass in the same round, so in Codex the turn loops for ever.",

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from attrs import frozen
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.protocol import HookEvent
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle.values import Settings
 from turnflow.testing.replies import Reply, bash, call, say, together
 
@@ -24,7 +24,7 @@ Twist = Literal["subagent", "interrupt", "steer", "error", "compact", "auto_comp
 
 
 @frozen(kw_only=True)
-class Turn:
+class PlannedTurn:
     prompt: str = PROMPT
     calls: tuple[Reply, ...] = ()
     answer: str | None = ANSWER
@@ -81,10 +81,10 @@ class Turn:
 
 @frozen
 class Plan:
-    turns: tuple[Turn, ...]
+    turns: tuple[PlannedTurn, ...]
     topic: str = ""
     """What it covers, for the report."""
-    aims_at: frozenset[HookEvent] | None = None
+    aims_at: frozenset[Moment] | None = None
     """To save time, the search leaves out hooks of other events. None is every event."""
     asks: bool = False
     """Whether each call needs approval, which the user gives."""

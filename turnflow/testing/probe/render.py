@@ -8,12 +8,12 @@ import textwrap
 from collections.abc import Iterator
 
 from turnflow.render.text import Tone, clip, paint, plural, safe
-from turnflow.testing.probe.report import RULES, Finding, Report
+from turnflow.testing.probe.report import RULES, ProbeFinding, ProbeReport
 
 _LABEL = 9
 
 
-def render_probe(report: Report, hooks_file: str | None = None) -> Iterator[str]:
+def render_probe(report: ProbeReport, hooks_file: str | None = None) -> Iterator[str]:
     """`hooks_file` goes into the commands that reproduce the findings."""
     options = [*(("--hooks", hooks_file) if hooks_file else ()), *(() if report.in_place else ("--scratch",))]
     for finding in report.findings:
@@ -35,7 +35,7 @@ def render_probe(report: Report, hooks_file: str | None = None) -> Iterator[str]
     yield from _row("rules", f"Judged by the rules of {RULES}. Claude Code's differ.")
 
 
-def _finding(finding: Finding, options: list[str]) -> Iterator[str]:
+def _finding(finding: ProbeFinding, options: list[str]) -> Iterator[str]:
     yield f"{paint(finding.code, 'bad')}: {finding.handler.event} hook {paint(clip(finding.hook), 'strong')}"
     yield from _row("problem", f"It {finding.summary}")
     yield from _row("fix", finding.fault.fix)
@@ -44,7 +44,7 @@ def _finding(finding: Finding, options: list[str]) -> Iterator[str]:
     yield f"  {paint('see it'.ljust(_LABEL), 'faint')} {safe(shlex.join(command))}"
 
 
-def _verdict(report: Report) -> str:
+def _verdict(report: ProbeReport) -> str:
     found = plural(len(report.findings), "finding") if report.findings else "No findings"
     tone: Tone = "bad" if report.findings else "warn" if report.not_covered or report.notes else "good"
     ended = ", but the budget ran out before the search did" if report.not_covered else ""

@@ -9,8 +9,8 @@ import orjson
 from attrs import Factory, define, field, frozen
 
 from turnflow.hooks.handler import Handler
+from turnflow.hosts.codex.transcript import CODEX_VERSION
 from turnflow.places import open_private, path_text
-from turnflow.runtime.transcript import CODEX_VERSION
 from turnflow.testing.probe.plans import Plan
 
 Code = Literal[
@@ -33,7 +33,7 @@ RULES = f"Codex {CODEX_VERSION}"
 
 
 @frozen(kw_only=True)
-class Fault:
+class Symptom:
     """In words, none of them yet safe for a terminal."""
 
     code: Code
@@ -44,8 +44,8 @@ class Fault:
 
 
 @define(kw_only=True)
-class Finding:
-    fault: Fault
+class ProbeFinding:
+    fault: Symptom
     handler: Handler
     plan: Plan = field(repr=False)
     trigger: str | None = None
@@ -120,13 +120,13 @@ class Note:
 
 
 @define(kw_only=True)
-class Report:
+class ProbeReport:
     seed: int
     budget: float
     in_place: bool = False
     not_in_copy: list[str] = Factory(list)
     """Sentences on what the hooks could not see, as the scratch copy lacked it."""
-    findings: list[Finding] = Factory(list)
+    findings: list[ProbeFinding] = Factory(list)
     notes: list[Note] = Factory(list)
     runs: list[tuple[Handler, int]] = Factory(list)
     """Each hook, and how often it ran."""

@@ -10,14 +10,13 @@ from attrs import evolve
 
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
-from turnflow.hooks.names import STOP_EVENTS
+from turnflow.hooks.moments import STOPS
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.scratch import Venue
 from turnflow.testing.probe import delays, guards, loops
-from turnflow.testing.probe.bench import Bench, Trial
 from turnflow.testing.probe.generate import Generator
 from turnflow.testing.probe.plans import CAP, Plan
-from turnflow.testing.probe.report import Fault, Finding, Report
+from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import guesses_for, shrink
 from turnflow.testing.probe.symptoms import (
     fault_of,
@@ -27,6 +26,7 @@ from turnflow.testing.probe.symptoms import (
     timed_out,
     trigger_of,
 )
+from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.probe.words import source_of
 from turnflow.testing.result import HookRun
 
@@ -55,22 +55,24 @@ class Search:
         if not 0 < budget <= 86_400:
             raise InputError(f"the budget is a number of seconds above 0 and up to a day, not {budget}")
         self.venue = Venue(self._cwd, hooks, in_place=in_place, never_copied=[self._out])
-        self.report = Report(seed=seed, budget=budget, in_place=in_place)
+        self.report = ProbeReport(seed=seed, budget=budget, in_place=in_place)
         """It fills as the search goes."""
-        self._bench = Bench(hooks, self.venue, budget)
-        self._chase = loops.Chase(self._bench, self.report)
-        self._guards = guards.Guards(self._bench, self.report)
+        self._trials = TrialRunner(hooks, self.venue, budget)
+        self._stop_loops = loops.StopLoopSearch(self._trials, self.report)
+        self._guards = guards.Guards(self._trials, self.report)
         self._seen: set[tuple[object, ...]] = set()
         self._topics: dict[str, bool] = {}
         """Whether each was tried in full."""
 
-    async def run(self, on_progress: Callable[[float, float], object] = lambda spent, budget: None) -> Report:
+    async def run(
+        self, on_progress: Callable[[float, float], object] = lambda spent, budget: None
+    ) -> ProbeReport:
         handlers, report = self._hooks.handlers, self.report
         # The first copy is made before the clock starts, so that a large project does not use up the budget.
         with self.venue.lend():
             report.not_in_copy = list(missing_lines(self.venue.layout))
         began = time.monotonic()
-        self._bench.start(lambda: on_progress(time.monotonic() - began, report.budget))
+        self._trials.start(lambda: on_progress(time.monotonic() - began, report.budget))
         sources = {handler.id: source_of(handler, self._cwd) for handler in handlers}
         generator = Generator(sources, handlers, report.seed, max(int(_INPUTS_A_SECOND * report.budget), 12))
         try:
@@ -81,10 +83,10 @@ class Search:
                     paths = generator.paths_for(handler)
                     if await self._guards.try_foreign_payloads(handler, sources[handler.id], paths):
                         self._cover(guards.FOREIGN_TOPIC)
-                await self._examine_all(loops.TOPIC, await self._chase.try_other_models())
+                await self._examine_all(loops.TOPIC, await self._stop_loops.try_other_models())
                 await self._explore(generator.last())
                 await self._pad_blocked_input()
-                await self._examine_all(loops.TOPIC, await self._chase.try_other_models())
+                await self._examine_all(loops.TOPIC, await self._stop_loops.try_other_models())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
@@ -95,19 +97,19 @@ class Search:
     def stop(self) -> None:
         """End now, with what has been found."""
         self.report.interrupted = True
-        self._bench.deadline = 0
+        self._trials.deadline = 0
 
     async def _explore(self, plans: Iterable[Plan]) -> None:
         for plan in plans:
             # After a hook held a session up, the others get that session without it.
-            while self._bench.is_of_use(plan):
-                aside = len(self._bench.set_aside)
-                trial = await self._bench.play(plan)
+            while self._trials.is_of_use(plan):
+                aside = len(self._trials.set_aside)
+                trial = await self._trials.play(plan)
                 self._cover(plan.topic)
                 await self._examine(trial)
-                await loops.check_goal(self._bench, self.report, trial)
-                await self._examine_all(loops.TOPIC, await self._chase.follow(trial))
-                if not trial.cut or aside == len(self._bench.set_aside):
+                await loops.check_goal(self._trials, self.report, trial)
+                await self._examine_all(loops.TOPIC, await self._stop_loops.follow(trial))
+                if not trial.cut or aside == len(self._trials.set_aside):
                     break
 
     async def _pad_blocked_input(self) -> None:
@@ -120,23 +122,25 @@ class Search:
             await self._examine(trial)
 
     async def _examine(self, trial: Trial) -> None:
-        bench = self._bench
+        runner = self._trials
         self._guards.observe(trial)
-        stalled = {hook for hook, waited in trial.waited.items() if waited > 0.9 * bench.patience}
+        stalled = {hook for hook, waited in trial.waited.items() if waited > 0.9 * runner.max_hook_wait}
         late = [
-            run for run in trial.result.hook_runs if timed_out(run) and run.handler.id not in bench.set_aside
+            run for run in trial.result.hook_runs if timed_out(run) and run.handler.id not in runner.set_aside
         ]
-        bench.set_aside |= stalled
+        runner.set_aside |= stalled
         for run in trial.result.hook_runs:
             is_stalled = run.handler.id in stalled and run.verdict is None and run.exit_code is None
             is_slow = run.seconds > delays.NOTICEABLE_SECONDS and not (timed_out(run) or run.handler.is_async)
             if is_stalled and self._is_new((run.handler.id, "stalled")):
-                self._waiting.create_task(delays.judge_wait(bench, self.report, trial, run))
-            elif is_slow and run.handler.id not in bench.set_aside and self._is_new((run.handler.id, "slow")):
-                await delays.judge_wait(bench, self.report, trial, run)
+                self._waiting.create_task(delays.judge_wait(runner, self.report, trial, run))
+            elif (
+                is_slow and run.handler.id not in runner.set_aside and self._is_new((run.handler.id, "slow"))
+            ):
+                await delays.judge_wait(runner, self.report, trial, run)
         for run in late:
-            if run.handler.id not in bench.set_aside:
-                await delays.judge_timeout(bench, self.report, trial, run)
+            if run.handler.id not in runner.set_aside:
+                await delays.judge_timeout(runner, self.report, trial, run)
         for run in trial.result.hook_runs:
             await self._judge(trial, run)
 
@@ -149,24 +153,26 @@ class Search:
         elif not fault and (remark := remark_on(run)) and self._is_new((run.handler.id, remark[0])):
             self.report.note(run.handler, remark[1])
 
-    async def _confirm(self, seen: Trial, run: HookRun, fault: Fault) -> None:
-        def witness(trial: Trial) -> tuple[HookRun, Fault] | None:
+    async def _confirm(self, seen: Trial, run: HookRun, fault: Symptom) -> None:
+        def witness(trial: Trial) -> tuple[HookRun, Symptom] | None:
             judged = ((each, fault_of(each)) for each in trial.runs_of(run.handler))
             alike = (
                 (each, its) for each, its in judged if its and identity(each, its) == identity(run, fault)
             )
             return next(alike, None)
 
-        trial = await shrink(self._bench, seen, witness, guesses_for(seen.plan, run))
+        trial = await shrink(self._trials, seen, witness, guesses_for(seen.plan, run))
         if trial is None:
             self.report.note(run.handler, f"{fault.problem}, but not again in a new session")
             return
         run, fault = witness(trial) or (run, fault)
         plan = trial.plan
-        if run.event in STOP_EVENTS and run.status == "blocked":
+        if run.moment in STOPS and run.status == "blocked":
             plan = evolve(plan, turns=(*plan.turns[:-1], evolve(plan.turns[-1], rounds=CAP)))
         trigger = None if trial.result is seen.result else trigger_of(plan)
-        self.report.findings.append(Finding(fault=fault, handler=run.handler, plan=plan, trigger=trigger))
+        self.report.findings.append(
+            ProbeFinding(fault=fault, handler=run.handler, plan=plan, trigger=trigger)
+        )
 
     def _is_new(self, key: tuple[object, ...]) -> bool:
         is_new = key not in self._seen
@@ -174,25 +180,25 @@ class Search:
         return is_new
 
     def _cover(self, topic: str) -> None:
-        self._topics[topic] = self._bench.has_time
+        self._topics[topic] = self._trials.has_time
 
-    def _finish(self) -> Report:
-        report, bench = self.report, self._bench
+    def _finish(self) -> ProbeReport:
+        report, runner = self.report, self._trials
         places = {hook.definition.id: f"{hook.file.document.path}:{hook.line}" for hook in self._hooks.listed}
-        order = [handler.id for handler in bench.handlers]
+        order = [handler.id for handler in runner.handlers]
         report.findings.sort(key=lambda finding: order.index(finding.handler.id))
         for finding in report.findings:
             finding.place = places.get(finding.handler.id, "")
             finding.save(self._out)
-        report.runs = [(handler, bench.runs[handler.id]) for handler in bench.handlers]
-        report.sessions = bench.sessions
+        report.runs = [(handler, runner.runs[handler.id]) for handler in runner.handlers]
+        report.sessions = runner.sessions
         report.covered = [topic for topic, in_full in self._topics.items() if in_full]
         report.not_covered = [topic for topic, in_full in self._topics.items() if not in_full]
         for handler, runs in report.runs:
             if not runs:
                 when = " before the search ended" if report.not_covered else ""
                 report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
-            elif handler.id in bench.set_aside and all(note.handler != handler for note in report.notes):
+            elif handler.id in runner.set_aside and all(note.handler != handler for note in report.notes):
                 why = "outlasted the turn" if handler.is_async else "held the search up"
                 report.note(handler, f"{why}, so it was left out of the sessions that followed")
         return report

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
-from turnflow.testing.probe.bench import Bench, Trial
-from turnflow.testing.probe.plans import ANSWER, CAP, PLAIN_CALL, PROMPT, Plan, Turn
+from turnflow.hooks.moments import Moment
+from turnflow.testing.probe.plans import ANSWER, CAP, PLAIN_CALL, PROMPT, Plan, PlannedTurn
+from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.result import HookRun
 
 _T = TypeVar("_T")
@@ -15,7 +16,7 @@ _SHORT = 2000
 
 
 async def shrink(
-    bench: Bench,
+    runner: TrialRunner,
     seen: Trial,
     shows: Callable[[Trial], object],
     guesses: Sequence[Plan] = (),
@@ -23,13 +24,13 @@ async def shrink(
     cut_texts: bool = True,
 ) -> Trial | None:
     """None if the fault does not come again in a new session. Out of time, it gives the best so far."""
-    until = bench.share(_SHARE)
+    until = runner.share(_SHARE)
     seen = evolve(seen, plan=evolve(seen.plan, overlap=False))
     tried: list[Plan] = []
 
     async def attempt(plan: Plan) -> Trial:
         tried.append(plan)
-        return await bench.play(plan, bench.everyone, until=until)
+        return await runner.play(plan, runner.everyone, until=until)
 
     for plan in (*guesses, seen.plan):
         if plan not in tried:
@@ -59,7 +60,7 @@ def guesses_for(plan: Plan, run: HookRun) -> list[Plan]:
         turn = evolve(turn, calls=(calls[0],))
     barest = evolve(turn, rounds=0, calls=turn.calls if run.call else ())
     return [
-        Plan((barest,), plan.topic, asks=run.event == "PermissionRequest"),
+        Plan((barest,), plan.topic, asks=run.moment is Moment.APPROVAL),
         Plan((turn,), plan.topic, asks=plan.asks),
     ]
 
@@ -75,7 +76,7 @@ def _simpler(plan: Plan) -> Iterator[Plan]:
                 yield evolve(plan, turns=(*plan.turns[:index], simpler, *plan.turns[index + 1 :]))
 
 
-def _simpler_turns(turn: Turn) -> Iterator[Turn]:
+def _simpler_turns(turn: PlannedTurn) -> Iterator[PlannedTurn]:
     yield evolve(turn, calls=())
     yield from (evolve(turn, calls=calls) for calls in _parts(turn.calls))
     if len(turn.calls) == 1:

@@ -6,21 +6,21 @@ from posixpath import basename
 import orjson
 from attrs import evolve
 
+from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.names import STOP_EVENTS
-from turnflow.hooks.output import interpret
-from turnflow.hooks.patch import parse_patch
-from turnflow.hooks.protocol import EVENTS
-from turnflow.hooks.tools import rewritten
-from turnflow.render.hooks import AFTER_FAILURE, describe_fault, valid_form
+from turnflow.hooks.moments import CALL_GUARDS, Moment
+from turnflow.hosts.codex.answers import interpret
+from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts.codex.patch import parse_patch
+from turnflow.hosts.codex.tools import rewritten
+from turnflow.render.hooks import after_failure, describe_fault, valid_form
 from turnflow.render.text import clip
-from turnflow.testing.probe.generate import CALL_GUARDS
 from turnflow.testing.probe.inputs import PLAIN_EDIT
 from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan
-from turnflow.testing.probe.report import Fault
+from turnflow.testing.probe.report import Symptom
 from turnflow.testing.result import HookRun
 
-GUARD_EVENTS = CALL_GUARDS | {"UserPromptSubmit"}
+GUARDS = CALL_GUARDS | {Moment.PROMPT}
 
 _REFUSES = re.compile(r'"\s*:\s*"(?:deny|block|ask)"|"continue"\s*:\s*false')
 _SOUNDS_LIKE_A_BLOCK = re.compile(r"[^\n{]{0,30}\b(?:blocked|blocking|denied|refus)", re.IGNORECASE)
@@ -38,13 +38,6 @@ _OUTPUT_FIXES = {
     "invalid_json": "Print one object, made by a JSON library, and send all other text to stderr.",
     "unknown_field": "Leave that field out.",
 }
-_BLOCKS_ALL = {
-    "PreToolUse": "each call that it matches is blocked",
-    "PermissionRequest": "each approval that it matches is denied",
-    "PostToolUse": "the model sees the error in place of each tool's output",
-    "UserPromptSubmit": "each prompt is rejected",
-    **dict.fromkeys(STOP_EVENTS, "the model is sent back each time, and the turn never ends"),
-}
 _TWISTS = {
     "subagent": "a subagent's turn",
     "interrupt": "an interrupt",
@@ -56,7 +49,7 @@ _TWISTS = {
 }
 
 
-def fault_of(run: HookRun) -> Fault | None:
+def fault_of(run: HookRun) -> Symptom | None:
     """Timeouts are judged apart, as telling their cause takes more runs."""
     verdict, handler = run.verdict, run.handler
     if verdict is None or timed_out(run):
@@ -80,10 +73,10 @@ def fault_of(run: HookRun) -> Fault | None:
         advice = _OUTPUT_FIXES.get(verdict.fault.code) or _OUTPUT_FIXES.get(verdict.fault.subject or "", "")
         if "ask" in (verdict.fault.subject or "").split('"'):
             advice = "Codex cannot ask from here, so deny."
-        return Fault(
+        return Symptom(
             code="deny-not-honoured" if _means_to_refuse(run) else "output-rejected",
             problem=f"{run.problem}: {clip(run.stdout.strip(), 160)}",
-            consequence=f"Codex rejects the whole output, so {after_failure(handler)}.",
+            consequence=f"Codex rejects the whole output, so {consequence_of_failure(handler)}.",
             fix=f"{advice} A valid output is {form}".strip(),
         )
     return _crash(run)
@@ -96,14 +89,14 @@ def remark_on(run: HookRun) -> tuple[str, str] | None:
     is_plain = run.call is not None and run.call.called.args in (PLAIN_CALL["args"], PLAIN_EDIT["args"])
     if run.problem and is_plain and not timed_out(run):
         return "closed", f"failed on an ordinary call, and so blocked it: it {_failure(run)}"
-    if run.event == "PostToolUse" and run.status == "stopped":
+    if run.moment is Moment.AFTER_TOOL and run.status == "stopped":
         return "stop", "said continue: false. In Codex that replaces the tool's output, and the turn goes on"
-    if run.event in GUARD_EVENTS and run.status == "completed" and _SOUNDS_LIKE_A_BLOCK.match(run.stderr):
+    if run.moment in GUARDS and run.status == "completed" and _SOUNDS_LIKE_A_BLOCK.match(run.stderr):
         return "warns", f"exited 0, so it blocked nothing, though it said: {clip(run.stderr.strip())}"
     return None
 
 
-def identity(run: HookRun, fault: Fault) -> tuple[object, ...]:
+def identity(run: HookRun, fault: Symptom) -> tuple[object, ...]:
     """Runs that agree in this show the same fault."""
     cause = run.verdict.fault if run.verdict else None
     if cause is None or fault.code == "broken-hook":
@@ -117,19 +110,21 @@ def timed_out(run: HookRun) -> bool:
     return bool(run.verdict and run.verdict.fault and run.verdict.fault.code == "timeout")
 
 
-def after_failure(handler: Handler) -> str:
+def consequence_of_failure(handler: Handler) -> str:
     if handler.fails_closed:
         return "it blocks, as onFailure says"
-    return AFTER_FAILURE.get(handler.event, "whatever it was to do is left undone")
+    return after_failure(handler.event) or "whatever it was to do is left undone"
 
 
-def broken(run: HookRun) -> Fault:
+def broken(run: HookRun) -> Symptom:
     how = _failure(run) if run.problem else f"exited 2: {clip(run.stderr.strip(), 200)}"
-    consequence = f"Codex goes on without it, so {after_failure(run.handler)}."
+    consequence = f"Codex goes on without it, so {consequence_of_failure(run.handler)}."
     if run.status == "blocked":
-        effect = _BLOCKS_ALL.get(run.event, "the turn stops")
+        effect = (
+            f"it {words.always_blocking}" if (words := EVENTS[run.event].consequences) else "the turn stops"
+        )
         consequence = f"No policy spoke, yet Codex takes that for a block: {effect}."
-    return Fault(
+    return Symptom(
         code="broken-hook",
         problem=f"is broken: it {how}",
         consequence=consequence,
@@ -143,8 +138,8 @@ def needs_the_real_file(run: HookRun) -> bool:
         return False
     said = run.stdout + run.stderr
     edits = parse_patch(run.call.called.args["patch"])
-    paths = [edit.path for edit in edits if run.event == "PostToolUse" or edit.action != "add"]
-    paths += [edit.move_to for edit in edits if edit.move_to and run.event == "PostToolUse"]
+    paths = [edit.path for edit in edits if run.moment is Moment.AFTER_TOOL or edit.action != "add"]
+    paths += [edit.move_to for edit in edits if edit.move_to and run.moment is Moment.AFTER_TOOL]
     return any(basename(path) in said for path in paths) and _NOT_FOUND.search(said) is not None
 
 
@@ -181,11 +176,11 @@ def _text(kind: str, text: str) -> str:
 
 
 def _means_to_refuse(run: HookRun) -> bool:
-    return run.event in GUARD_EVENTS and _REFUSES.search(run.stdout) is not None
+    return run.moment in GUARDS and _REFUSES.search(run.stdout) is not None
 
 
 def _after_silence(run: HookRun) -> str:
-    return AFTER_FAILURE.get(run.event, "it has no effect")
+    return after_failure(run.event) or "it has no effect"
 
 
 def _error_of(run: HookRun) -> str:
@@ -202,7 +197,7 @@ def _failure(run: HookRun) -> str:
     )
 
 
-def _crash(run: HookRun) -> Fault:
+def _crash(run: HookRun) -> Symptom:
     can_block = EVENTS[run.event].exit_2_blocks
     fix = "Make it exit 0 on this input."
     if run.exit_code == 2:
@@ -211,20 +206,20 @@ def _crash(run: HookRun) -> Fault:
         fix = "Remove that cause."
     elif can_block:
         fix = "Exit 0 to pass, or 2 with a reason on stderr to block. No other code blocks."
-    if run.event in GUARD_EVENTS and run.exit_code != 2:
+    if run.moment in GUARDS and run.exit_code != 2:
         fix += ' With "onFailure": "block", a failure blocks too.'
     if run.call and run.call.tool == "apply_patch" and "file_path" in run.stderr:
         fix = "apply_patch sends no file_path: read the paths from the patch in tool_input.command."
-    is_lost_deny = run.event in GUARD_EVENTS and run.exit_code == 2
-    return Fault(
+    is_lost_deny = run.moment in GUARDS and run.exit_code == 2
+    return Symptom(
         code="deny-not-honoured" if is_lost_deny else "crash",
         problem=_failure(run),
-        consequence=f"A failed run has no effect, so {after_failure(run.handler)}.",
+        consequence=f"A failed run has no effect, so {consequence_of_failure(run.handler)}.",
         fix=fix,
     )
 
 
-def _ignored(run: HookRun) -> Fault | None:
+def _ignored(run: HookRun) -> Symptom | None:
     text, rules = run.stdout.strip(), EVENTS[run.event]
     if rules.output is None:
         if not (_REFUSES.search(text) or _INFORMS.search(text)):
@@ -240,7 +235,7 @@ def _ignored(run: HookRun) -> Fault | None:
         block = ", and exit 2 if it is a reason to block" if rules.exit_2_blocks else ""
         inform = " For the model to see it, print it as hookSpecificOutput.additionalContext."
         fix = f"Send it to stderr{block}.{inform if rules.takes_context else ''}"
-    return Fault(
+    return Symptom(
         code="deny-not-honoured" if _means_to_refuse(run) else "output-ignored",
         problem=problem,
         consequence=f"Codex ignores that in silence, so {_after_silence(run)}.",
@@ -248,12 +243,12 @@ def _ignored(run: HookRun) -> Fault | None:
     )
 
 
-def _bad_rewrite(run: HookRun) -> Fault | None:
+def _bad_rewrite(run: HookRun) -> Symptom | None:
     if not (run.call and run.verdict) or run.verdict.rewrite is None:
         return None
     if rewritten(run.call.called.name, run.call.called.args, run.verdict.rewrite) is not None:
         return None
-    return Fault(
+    return Symptom(
         code="output-rejected",
         problem='printed an updatedInput that has no string "command"',
         consequence="Codex refuses the call, and the model gets an error.",
@@ -261,25 +256,25 @@ def _bad_rewrite(run: HookRun) -> Fault | None:
     )
 
 
-def _wrong_stream(run: HookRun) -> Fault | None:
+def _wrong_stream(run: HookRun) -> Symptom | None:
     if run.status != "completed" or not (run.stderr.lstrip().startswith("{") and _REFUSES.search(run.stderr)):
         return None
-    return Fault(
-        code="deny-not-honoured" if run.event in GUARD_EVENTS else "output-ignored",
+    return Symptom(
+        code="deny-not-honoured" if run.moment in GUARDS else "output-ignored",
         problem=f"printed its verdict to stderr and exited 0: {clip(run.stderr.strip(), 160)}",
         consequence=f"Codex reads JSON from stdout alone, so {_after_silence(run)}.",
         fix="Print it to stdout.",
     )
 
 
-def _json_taken_for_context(run: HookRun) -> Fault | None:
+def _json_taken_for_context(run: HookRun) -> Symptom | None:
     text = run.stdout.strip()
     if EVENTS[run.event].plain_text != "context" or text.startswith("{") or "\n{" not in text:
         return None
     meant = interpret(run.handler, 0, text[text.index("\n{") :], "")
     if meant.fault or (meant.status == "completed" and not meant.context):
         return None
-    return Fault(
+    return Symptom(
         code="deny-not-honoured" if _means_to_refuse(run) else "output-ignored",
         problem=f"printed other text before its JSON: {clip(text, 160)}",
         consequence="Codex obeys none of it, and hands it all to the model as context.",
@@ -287,17 +282,17 @@ def _json_taken_for_context(run: HookRun) -> Fault | None:
     )
 
 
-def _async_fault(run: HookRun) -> Fault | None:
+def _async_fault(run: HookRun) -> Symptom | None:
     """Only a lost verdict counts: `turnflow run` closes before it could show an async hook's other faults."""
     awaited = evolve(run.handler, is_async=False)
     verdict = interpret(awaited, run.exit_code or 0, run.stdout, run.stderr)
     if verdict.status not in ("blocked", "stopped") and verdict.rewrite is None:
         return None
-    if evolve(run, handler=awaited, verdict=verdict).never_launched:
+    if run.exit_code == 2 and is_launch_failure(run.stderr.strip()):
         return None
-    return Fault(
-        code="deny-not-honoured" if run.event in GUARD_EVENTS else "output-ignored",
+    return Symptom(
+        code="deny-not-honoured" if run.moment in GUARDS else "output-ignored",
         problem="tries to block or rewrite, but it is async",
-        consequence=f"Codex does not wait for its verdict, so {after_failure(run.handler)}.",
+        consequence=f"Codex does not wait for its verdict, so {consequence_of_failure(run.handler)}.",
         fix='Remove "async": true.',
     )

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from turnflow.config.documents import is_file
 from turnflow.config.scripts import is_common_runtime, named_by
+from turnflow.hooks.event_rules import Shape
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.protocol import EVENTS, Shape
+from turnflow.hosts.codex.events import EVENTS
 
 _MAX_SCRIPT = 200_000
 _MAX_EXAMPLES = 24

@@ -1,0 +1,24 @@
+"""The programs whose hook rules turnflow follows. Like the lifecycle, they are pure."""
+
+from collections.abc import Mapping
+
+from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.codex import CODEX
+from turnflow.lifecycle.host import Hosts
+from turnflow.lifecycle.machines import DECIDED, Machines
+from turnflow.lifecycle.state import State
+
+__all__ = ["CODEX", "HOSTS", "MOMENT_OF", "new_state"]
+
+HOSTS: Hosts = {CODEX.name: CODEX}
+
+MOMENT_OF: Mapping[HookEvent, Moment] = {
+    event: rules.moment for host in HOSTS.values() for event, rules in host.events.items()
+}
+"""Hosts that share an event's name mean the same moment by it."""
+
+
+def new_state(machines: Machines = DECIDED) -> State:
+    """Before any event. It follows Codex until a session opens and names its host."""
+    return State(hosts=HOSTS, host=CODEX, machines=machines)

@@ -1,0 +1,48 @@
+"""Runs async work from code that is not async, wherever that is called."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run_blocking(work: Callable[[], Awaitable[_T]], on_signal: Callable[[], object] | None = None) -> _T:
+    """Ctrl-C cancels the work, and is raised once no hook is left running.
+
+    With `on_signal`, which needs the main thread, Ctrl-C, a kill or a closed terminal calls that instead.
+    """
+    tasks: list[asyncio.Task[Any]] = []
+    has_begun = threading.Event()
+
+    async def run() -> _T:
+        tasks.extend(filter(None, [asyncio.current_task()]))
+        has_begun.set()
+        if on_signal:
+            for number in _STOP_SIGNALS:
+                asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        return await work()
+
+    def run_here() -> _T:
+        # With a factory, the runner leaves the thread's current loop alone.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(run())
+
+    if asyncio._get_running_loop() is None:
+        return run_here()
+    # A notebook or an async test has a loop running in this thread.
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run_here)
+        try:
+            # A signal that the other thread receives is acted on only when this one wakes.
+            while not wait([running], timeout=0.1).done:
+                pass
+        except KeyboardInterrupt:
+            has_begun.wait()
+            tasks[0].get_loop().call_soon_threadsafe(tasks[0].cancel)
+            raise
+        return running.result()

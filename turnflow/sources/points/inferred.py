@@ -1,0 +1,215 @@
+"""The points that another program's file, or a recording, shows by their effects."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from attrs import Factory, define, evolve
+
+from turnflow.hooks.moments import Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.points import HookPoint, start_moment, stop_moment
+from turnflow.lifecycle.values import Block
+from turnflow.sources.assembler import Assembler
+from turnflow.sources.claude.transcript import slash_command
+from turnflow.sources.codex.messages import is_v2_task
+from turnflow.sources.points.calls import CallPoints
+from turnflow.sources.points.seen import SeenPoint
+from turnflow.sources.session import SessionFile
+from turnflow.sources.traces import CallTrace, RunTrace
+
+# The start hooks ran ahead of the first of these.
+_AFTER_START = (
+    e.PromptAccepted,
+    e.PromptRejected,
+    e.ContextAdded,
+    e.MailDelivered,
+    e.ModelResponded,
+    e.TurnCompleted,
+)
+_AFTER_STOP = ("answered", "hook_stopped", "cap")
+# In a recording, the runs of these follow the record that shows their point. All others precede it.
+_RUNS_FOLLOW = (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_COMPACTION, Moment.AFTER_REQUEST)
+
+
+@define
+class Family:
+    """What a subagent's own file does not say, and the files of its ancestors do."""
+
+    parents: dict[str, str] = Factory(dict)
+    """By a subagent's thread, as is the next."""
+    agent_types: dict[str, str] = Factory(dict)
+
+    def root_of(self, thread: str) -> str:
+        seen = {thread}
+        while (parent := self.parents.get(thread)) and parent not in seen:
+            seen.add(thread := parent)
+        return thread
+
+
+class InferredPoints:
+    def __init__(self, session: SessionFile, family: Family) -> None:
+        self._session = session
+        self._state = session.state
+        self._family = family
+        self._assembler = Assembler()
+        self._calls = CallPoints(session, self._add)
+        self._found: list[SeenPoint | Record] = []
+        self._runs: dict[tuple[Moment, str | None], list[RunTrace]] = {}
+        self._start_sources: list[str] = []
+        self._is_own_turn = False
+        self._stop_hook_active = False
+        self._answer: Record | None = None
+        """The last step, unless it made a call."""
+        self._last_end: Record | None = None
+
+    def all(self) -> Iterator[SeenPoint | Record]:
+        for record in self._session:
+            self._take(self._calls.in_codex_terms(record))
+            yield from self._found
+            self._found.clear()
+        self._end_session()
+        yield from self._found
+
+    def _take(self, record: Record) -> None:
+        event, trace = record.event, self._assembler.take(record)
+        if self._start_sources and self._is_own_turn and isinstance(event, _AFTER_START):
+            self._announce(record)
+        if isinstance(trace, CallTrace) and isinstance(event, e.CallEvent):
+            self._answer = None
+            self._calls.before(record, trace)
+            self._found.append(record)
+            self._calls.after(record, trace)
+            return
+        if isinstance(trace, RunTrace) and trace.record is record:
+            self._note_run(trace)
+        self._before(record)
+        self._found.append(record)
+        self._after(record)
+
+    def _add(
+        self,
+        moment: Moment,
+        record: Record,
+        trace: CallTrace | None = None,
+        lacks: str | None = None,
+        **facts: Any,
+    ) -> SeenPoint:
+        opening = self._state.opening
+        point = HookPoint(moment, opening, self._state.main.turn.id, **facts)
+        if opening.parent:
+            point.agent, point.parent_agent = opening.session_id, opening.parent
+            point.agent_type = self._family.agent_types.get(opening.session_id, "default")
+            point.opening = evolve(opening, session_id=self._family.root_of(opening.session_id))
+        seen = SeenPoint(point, record, lacks, call=trace)
+        key = moment, trace.made.call if trace else None
+        if moment in _RUNS_FOLLOW:
+            self._runs[key] = seen.runs
+        else:
+            seen.runs = self._runs.pop(key, [])
+        self._found.append(seen)
+        return seen
+
+    def _note_run(self, run: RunTrace) -> None:
+        key = MOMENT_OF[run.due.event], run.due.call
+        if run.due.group is None and key[0] not in _RUNS_FOLLOW:
+            self._runs[key] = []
+        self._runs.get(key, []).append(run)
+
+    def _before(self, record: Record) -> None:
+        """The hooks that ran before the record was written."""
+        match event := record.event:
+            case e.PromptAccepted():
+                self._prompt(record, event.text)
+            case e.PromptRejected():
+                self._add(Moment.PROMPT, record, lacks="the file does not keep a rejected prompt")
+            case e.ModelResponded() | e.SummaryReceived():
+                self._runs = {key: runs for key, runs in self._runs.items() if key[1] is None}
+                self._add(Moment.BEFORE_REQUEST, record, **_request_facts(record))
+            case e.HistoryCompacted():
+                self._add(Moment.BEFORE_COMPACTION, record, trigger=self._state.main.turn.compaction_trigger)
+            case e.StopBlocked():
+                self._stop(record, event.blocks)
+                self._stop_hook_active = True
+            case e.TurnCompleted(reason="cap"):
+                self._stop(record, [Block(hook=next(iter(event.hooks), None), reason=event.text or "")])
+            case e.TurnCompleted() if self._answer and event.reason in _AFTER_STOP:
+                self._stop(record, ())
+            case e.TurnContinued() if any(
+                cause.kind == "tool_result" and cause.inferred for cause in event.causes
+            ):
+                self._add(Moment.BEFORE_TOOL, record, lacks="a step's call is missing from the file")
+            case e.TurnContinued() if self._answer and self._is_claude:
+                # Its goals are no hook of the user's. Codex would have run Stop, and begun a new turn.
+                if any(cause.kind == "goal" for cause in event.causes):
+                    self._stop(record, ())
+
+    def _after(self, record: Record) -> None:
+        turn, is_subagent = self._state.main.turn, self._is_subagent
+        match event := record.event:
+            case e.SessionOpened():
+                self._start_sources = [event.source]
+            case e.TurnStarted():
+                self._is_own_turn = not event.inherited and event.started_by != "command"
+                self._stop_hook_active, self._answer, self._last_end = False, None, None
+            case e.ModelResponded() | e.SummaryReceived():
+                self._answer = record if isinstance(event, e.ModelResponded) else None
+                self._add(Moment.AFTER_REQUEST, record, request_outcome=event, **_request_facts(record))
+            case e.HistoryCompacted():
+                self._add(Moment.AFTER_COMPACTION, record, trigger=turn.compaction_trigger)
+                if not is_subagent and (self._is_own_turn or turn.started_by == "command"):
+                    self._start_sources.append("compact")
+            case e.TurnEnded():
+                self._last_end = record
+                if isinstance(event, e.TurnInterrupted) and not is_subagent:
+                    self._add(Moment.INTERRUPT, record)
+            case e.SessionClosed():
+                self._end_session()
+
+    @property
+    def _is_subagent(self) -> bool:
+        return bool(self._state.opening.parent)
+
+    @property
+    def _is_claude(self) -> bool:
+        return self._state.opening.program == "claude-code"
+
+    @property
+    def _is_internal(self) -> bool:
+        """One of Codex's own subagents, such as its reviewer. They fire no start or stop hooks."""
+        return self._state.main.turn.started_by == "parent" and not self._is_subagent
+
+    def _end_session(self) -> None:
+        end, self._last_end = self._last_end, None
+        if end and not self._is_subagent and not isinstance(end.event, e.TurnAbandoned):
+            self._add(Moment.SESSION_END, end)
+
+    def _announce(self, record: Record) -> None:
+        for source in () if self._is_internal else self._start_sources:
+            self._add(start_moment(self._is_subagent), record, source=source)
+        self._start_sources = []
+
+    def _prompt(self, record: Record, text: str) -> None:
+        is_task = self._is_subagent and (self._is_claude or is_v2_task(text))
+        if not is_task and self._state.main.turn.started_by != "command":
+            is_command = self._is_claude and slash_command(text) is not None
+            lacks = "Codex does not have Claude Code's slash commands" if is_command else None
+            self._add(Moment.PROMPT, record, lacks=lacks, prompt=text)
+
+    def _stop(self, record: Record, blocks: Iterable[Block]) -> None:
+        answer, self._answer = self._answer, None
+        if not self._is_internal:
+            seen = self._add(
+                stop_moment(self._is_subagent),
+                evolve(record, line=(answer or record).line),
+                lacks=None if answer else "the file does not hold the answer that the hooks saw",
+                stop_hook_active=self._stop_hook_active,
+                last_message=self._state.main.turn.last_message,
+            )
+            seen.blocks = tuple(blocks)
+
+
+def _request_facts(record: Record) -> dict[str, Any]:
+    """A file does not number its requests, so the line tells them apart."""
+    return {"request": record.line, "is_summary": isinstance(record.event, e.SummaryReceived)}

@@ -1,0 +1,22 @@
+"""A hook point in a session that is over."""
+
+from attrs import Factory, define
+
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.points import HookPoint
+from turnflow.lifecycle.values import Block
+from turnflow.sources.traces import CallTrace, RunTrace
+
+
+@define
+class SeenPoint:
+    point: HookPoint
+    record: Record
+    """The one to cite."""
+    lacks: str | None = None
+    """Why the file cannot supply its stdin."""
+    runs: list[RunTrace] = Factory(list)
+    """The hooks that ran here, if the file holds them."""
+    call: CallTrace | None = None
+    """In a file that holds the effects of hooks and not all their runs, this and `blocks` show them."""
+    blocks: tuple[Block, ...] = ()

@@ -1,0 +1,138 @@
+"""Turns, steps, calls and hook runs as a file shows them, with all that belongs to each in one place."""
+
+from typing import Any, NewType
+
+from attrs import Factory, define, frozen
+
+from turnflow.hooks.verdict import Verdict
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.values import Call, CauseKind, Ruling, Usage
+
+Line = NewType("Line", int)
+"""Of the file as it is. An event names another by its `seq`, which is not always its line."""
+
+
+@frozen
+class HookIdentity:
+    """Which hook. A file may give its id, its command or both."""
+
+    id: str | None = None
+    command: str | None = None
+
+    def __str__(self) -> str:
+        """The hook as the file names it."""
+        return self.id or self.command or ""
+
+
+@define(eq=False)
+class RunTrace:
+    record: Record
+    due: e.HookDue
+    hook: HookIdentity
+    call: "CallTrace | None"
+    result: e.HookExited | e.HookErrored | None = None
+    """None if the file does not hold the raw result."""
+    finished: int = 0
+    """Its place in the order in which runs ended."""
+    verdict: Verdict | None = None
+    is_cancelled: bool = False
+
+    @property
+    def has_ended(self) -> bool:
+        return self.verdict is not None or self.is_cancelled
+
+    @property
+    def duration_ms(self) -> int | None:
+        return self.result.duration_ms if self.result else None
+
+
+@define(eq=False)
+class CallTrace:
+    record: Record
+    made: e.ToolCalled
+    """The call as the model made it."""
+    outer: "CallTrace | None" = None
+    """The script or the shell call that made this one."""
+    inner: tuple["CallTrace", ...] = ()
+    rewrite: e.ToolRewritten | None = None
+    is_delegated: bool = False
+    """It is a shell call that held a patch, and it ends as that inner call does."""
+    ruling: Ruling | None = None
+    has_started: bool = False
+    result: e.ToolReturned | None = None
+    ending: e.ToolEnded | None = None
+    end_record: Record | None = None
+    runs: tuple[RunTrace, ...] = ()
+    contexts: tuple[e.ContextAdded, ...] = ()
+
+    @property
+    def args(self) -> Any:
+        """The arguments after any rewrite."""
+        return self.rewrite.args if self.rewrite else self.made.args
+
+    def as_call(self) -> Call:
+        return Call(id=self.made.call, name=self.made.name, args=self.args)
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the tool got to work, however the call then ended."""
+        return self.has_started or self.result is not None or isinstance(self.ending, e.ToolFinished)
+
+    @property
+    def was_turned_away(self) -> bool:
+        """Whether it, or a call within it, was blocked or denied."""
+        is_refusal = isinstance(self.ending, e.ToolBlocked | e.ToolDenied)
+        return is_refusal or any(call.was_turned_away for call in self.inner)
+
+    @property
+    def result_size(self) -> int:
+        """The characters of the text that the model got back."""
+        said = getattr(self.ending, "feedback", None) or getattr(self.ending, "reason", None)
+        return len(said or (self.result.output if self.result else ""))
+
+
+@define
+class StepCause:
+    kind: CauseKind
+    line: Line
+    text: str | None = None
+    hook: HookIdentity | None = None
+    tool: str | None = None
+    inferred: bool = False
+
+
+@define(eq=False)
+class Step:
+    """One reply of the model, and what followed it until the next."""
+
+    number: int
+    """Counts from 1 in its turn."""
+    record: Record
+    reply: e.ModelResponded
+    model: str
+    causes: tuple[StepCause, ...]
+    """Empty for a turn's first step."""
+    answered: list[CallTrace]
+    """The calls of the step before, whose results this one was given."""
+    calls: list[CallTrace] = Factory(list)
+    """Those that the model made itself. Inner calls hang from them."""
+    runs: list[RunTrace] = Factory(list)
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.reply.usage
+
+
+@define(eq=False)
+class Turn:
+    """It keeps only its latest step, so that memory does not grow with its length."""
+
+    record: Record
+    start: e.TurnStarted
+    number: int
+    """Counts an agent's own turns from 1. A turn that was inherited has the number before it."""
+    step: Step | None = None
+    calls: list[CallTrace] = Factory(list)
+    """Those made since the latest step began."""
+    end: e.TurnEnded | None = None
