@@ -29,7 +29,7 @@ def scenario_of(finding):
 
 def shows(finding, result):
     runs = [run for run in result.hook_runs if run.command == finding.hook]
-    if finding.code in ("stop-loop", "deadlock") or "never ends" in finding.message:
+    if finding.code in ("stop-loop", "deadlock") or "loops for ever" in finding.message:
         refused = not finding.others or finding.others[0].event == "Stop" or len(result.blocked) == 25
         return len(result.continuations) >= 25 and refused
     if finding.code == "goal-loop":

@@ -295,3 +295,83 @@ def test_backtest_leads_no_hook_into_the_recorded_project(project, tmp_path):
 def test_a_command_reaches_a_guard_as_it_was_written(project, tmp_path):
     result = Harness(tmp_path, project).turn(bash(f"rm -rf {project}"), hooks={"PreToolUse": "true"})
     assert result.ran == [f"rm -rf {project}"]
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        'grep -qF "{project}/data"',
+        'grep -qF "$HOME/project/data"',
+        'grep -qF "$(pwd)/data"',
+        "grep -q 'rm -r {head}'",
+    ],
+)
+def test_a_guard_gives_the_verdict_that_it_gives_in_place(project, tmp_path, guard):
+    guard = guard.format(project=project, head=str(project)[:-12]) + " || exit 0; echo No. >&2; exit 2"
+    command, harness = f"rm -r {project}/data", Harness(tmp_path, project)
+    result = harness.turn(bash(command), bash("ls"), hooks={"PreToolUse": guard})
+    assert (result.blocked, result.ran) == ([command], ["ls"])
+    in_place = turnflow.run(one_turn(shell(command), "done"), hooks=hook_set(("PreToolUse", guard)))
+    assert turnflow.backtest(hook_set(("PreToolUse", guard)), in_place.log).changed == []
+
+
+def test_a_script_on_the_path_and_a_variable_lead_into_the_copy(says, scratch_home, monkeypatch):
+    script = '#!/bin/sh\necho x > "$0.state"; echo x >> "$AUDIT_LOG"; echo ran'
+    write(scratch_home, {"bin/audit": script, "logs/a.log": ""})
+    monkeypatch.setenv("PATH", f"{scratch_home}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("AUDIT_LOG", f"{scratch_home}/logs/a.log")
+    before = contents(scratch_home)
+    assert says("audit") == "ran"
+    says('touch "$PROJECT/made"', env={"PROJECT": f"{scratch_home}/project"})
+    assert contents(scratch_home) == before
+
+
+def test_uv_is_kept_from_installing_the_copy_into_the_real_environment(project, says):
+    write(project, {".venv/pyvenv.cfg": ""})
+    assert says("echo $UV_NO_SYNC") == "1"
+
+
+def test_no_login_comes_through_a_link_or_with_a_neighbour(project, says, scratch_home):
+    private = [".npmrc", ".config/gh/token.txt", "dotfiles/rclone.conf", "project/.codex/auth.json"]
+    write(scratch_home, {**dict.fromkeys(private, "#PRIVATE"), "dotfiles/hooks/run.sh": "echo ran"})
+    git(scratch_home / "dotfiles", "init", "-q")
+    for number, name in enumerate(private[:2]):
+        (project / f"link{number}").symlink_to(scratch_home / name)
+    assert says("sh ~/dotfiles/hooks/run.sh; grep -rl '#PRIVATE' ~; true") == "ran"
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("cat ~/.codex/hooks/secrets.txt", {".codex/hooks/secrets.txt": "ok"}),
+        ("for f in ~/.codex/hooks/d/*.sh; do sh $f; done", {".codex/hooks/d/1.sh": "echo ok"}),
+        ("sh ~/h/a.sh", {"h/a.sh": 'sh "$HOME/my tools/b.sh"', "my tools/b.sh": "echo ok"}),
+        (
+            "sh h.sh",
+            {"project/h.sh": ". ./common.sh", "project/common.sh": ". ~/l/c.sh", "l/c.sh": "echo ok"},
+        ),
+        (
+            "PYTHON ~/.codex/hooks/a.py",
+            {
+                ".codex/hooks/a.py": "from pathlib import Path\n"
+                "open(Path.home() / '.codex' / 'logs' / 'a', 'a')\n"
+                "print((Path(__file__).parent.parent / 'rules.json').read_text())",
+                ".codex/logs/old": "",
+                ".codex/rules.json": "ok",
+            },
+        ),
+    ],
+)
+def test_what_an_ordinary_hook_names_is_there(says, scratch_home, command, files):
+    write(scratch_home, files)
+    assert says(command.replace("PYTHON", sys.executable)) == "ok"
+
+
+def test_git_sees_what_it_sees_in_place(project, says):
+    write(project, {".aws/task.json": "{}"})
+    (project / "loop").symlink_to("loop")
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", "second")
+    git(project, "update-ref", "refs/remotes/origin/topic", "HEAD~")
+    git(project, "branch", "-qu", "origin/topic")
+    assert says("git status -s; git rev-list --count @{u}..HEAD; git remote") == "1"

@@ -378,3 +378,15 @@ def test_a_session_stops_when_its_log_is_taken_away(tmp_path, command, change):
     with pytest.raises(LogWriteError, match=f"another program has {change}"):
         asyncio.run(main())
     assert tools.ran == []
+
+
+def test_a_tool_that_edits_its_arguments_or_exits_harms_nothing_else(play):
+    class Tools(NotingTools):
+        async def run(self, call):
+            call.args["path"] = Decimal(1)
+            raise SystemExit(2)
+
+    model = ListModel(calls(path="a"), "a", "b")
+    play(model, two_turns, tools=Tools(), hooks=hook_set(("Stop", "true")), approval_policy="never")
+    *_, call, output = model.requests[1].history
+    assert (call.args, output.text) == ({"path": "a"}, "SystemExit: 2")

@@ -1,6 +1,6 @@
 """What discovery finds: every listed hook, and apart from them the handlers that may run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -79,3 +79,7 @@ class HookSet:
     """Each file that declares hooks, those that Codex drops or passes over included."""
     started_as: Mapping[str, Handler] = field(factory=dict, repr=False)
     """By id, what is started in place of a handler whose files are in a scratch copy."""
+    stdin_for: Callable[[Handler, Mapping[str, Any]], Mapping[str, Any]] | None = field(
+        default=None, repr=False
+    )
+    """It turns the paths on a handler's stdin into those of that copy."""

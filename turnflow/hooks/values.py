@@ -11,12 +11,19 @@ MAX_NESTING = 127
 
 def nesting(value: object) -> int:
     """How many lists and objects lie inside one another in a JSON value. Counting stops past the limit."""
-    depth, level = 0, [value]
-    while depth <= MAX_NESTING and (
-        level := [item for item in level if isinstance(item, dict | list | tuple)]
-    ):
+    depth = 0
+    level: list[Any] = [value]
+    while depth <= MAX_NESTING:
+        # By id, as a list that holds itself twice would double the level each time.
+        containers = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
+        if not containers:
+            break
         depth += 1
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+        level = [
+            child
+            for item in containers.values()
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
     return depth
 
 

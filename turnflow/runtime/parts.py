@@ -1,6 +1,7 @@
 """Calls the model, tools, policy and approvers that an agent brings, and checks what they return.
 
-A part that raises, or returns a wrong value, costs one step or call. The session goes on.
+A part that raises, or returns a wrong value, costs one step or call. The session goes on. Each part gets
+its own copy of a call, so that one which edits the arguments changes nothing for hooks or the history.
 """
 
 import asyncio
@@ -8,6 +9,7 @@ import inspect
 import json
 import reprlib
 from collections.abc import Awaitable, Callable
+from copy import deepcopy
 from types import NoneType
 from typing import Any, get_args
 
@@ -79,7 +81,7 @@ class Parts:
 
     async def classify(self, agent: str | None, call: Call) -> e.PolicyAnswered:
         try:
-            ruling = await _call("the policy failed: ", lambda: self.policy(call))
+            ruling = await _call("the policy failed: ", lambda: self.policy(deepcopy(call)))
             if isinstance(ruling, str) and ruling in ("allowed", "needs_approval"):
                 return e.PolicyAnswered(agent=agent, call=call.id, ruling=ruling)  # type: ignore[arg-type]
             if not isinstance(ruling, Forbidden):
@@ -94,7 +96,9 @@ class Parts:
         approver = self.reviewer if who == "reviewer" else self.user
         denial = e.ApprovalAnswered(agent=agent, call=call.id, approver=who, answer="deny")
         try:
-            answer = await _call(f"the {who} failed: ", lambda: approver(call) if approver else "deny")
+            answer = await _call(
+                f"the {who} failed: ", lambda: approver(deepcopy(call)) if approver else "deny"
+            )
             if not (isinstance(answer, str) and answer in get_args(Answer)):
                 raise _wrong(f"the {who}", answer, '"approve", "deny", "cancel" or "pass"')
         except PartError as error:
@@ -108,7 +112,7 @@ class Parts:
 
     async def run_tool(self, agent: str | None, call: Call) -> e.ToolReturned:
         try:
-            result = _checked_result(call, await _call("", lambda: self.tools.run(call)))
+            result = _checked_result(call, await _call("", lambda: self.tools.run(deepcopy(call))))
         except PartError as error:
             return e.ToolReturned(agent=agent, call=call.id, output=str(error), is_error=True)
         return e.ToolReturned(
@@ -124,7 +128,7 @@ class Parts:
     async def _routed(self, work: AskModel, call: Call) -> Call:
         if inexact_part(call.args):
             return evolve(call, args=_as_text(call.args), route="inexact")
-        if await _call("tools.knows failed: ", lambda: self.tools.knows(call)):
+        if await _call("tools.knows failed: ", lambda: self.tools.knows(deepcopy(call))):
             return evolve(call, route="tool")
         return evolve(call, route="subagents" if call.name in work.own_tools else "unknown")
 
@@ -134,12 +138,19 @@ async def _call(prefix: str, part: Callable[[], Any]) -> Any:
     try:
         value = part()
         return await value if inspect.isawaitable(value) else value
-    except (Exception, asyncio.CancelledError) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
         # A part may let the cancellation of one of its own tasks escape, which is not our cancelling it.
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
-        raise PartError(f"{prefix}{type(error).__name__}: {error}"[:_LONGEST_ERROR]) from error
+        raise PartError(f"{prefix}{type(error).__name__}: {_message_of(error)}"[:_LONGEST_ERROR]) from error
+
+
+def _message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "its message cannot be printed"
 
 
 def _checked_reply(reply: Any) -> Reply:
@@ -180,8 +191,12 @@ def _checked_result(call: Call, result: Any) -> ToolResult:
 def _check_fields(part: str, holder: object, **kinds: tuple[type, ...]) -> None:
     for name, allowed in kinds.items():
         value = getattr(holder, name)
-        is_number = isinstance(value, int) and bool not in allowed
-        if not isinstance(value, allowed) or (is_number and (isinstance(value, bool) or inexact_part(value))):
+        is_no_count = (
+            isinstance(value, int)
+            and bool not in allowed
+            and (isinstance(value, bool) or abs(value) >= 2**40)
+        )
+        if is_no_count or not isinstance(value, allowed):
             wanted = " or ".join("None" if kind is NoneType else kind.__name__ for kind in allowed)
             raise _wrong(part, value, f"{wanted} as the {name} of a {type(holder).__name__}")
 

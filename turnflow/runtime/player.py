@@ -105,9 +105,7 @@ class Player:
         self._session_options = session_options
         self._head_start_ends = 0.0
         self._model = ScriptedModel(
-            lambda: [agent for agent in self.session.state.agents if agent],
-            self._give_head_start,
-            self._workspace,
+            lambda: [agent for agent in self.session.state.agents if agent], self._give_head_start
         )
         self._answers: deque[Answer] = deque()
         self._between_turns: asyncio.Future[Any] | None = None
@@ -248,7 +246,7 @@ class Player:
     def _new_tools(self, toolbox: Toolbox) -> ScriptedTools:
         toolbox.env = self._workspace.env or toolbox.env
         self._tools = ScriptedTools(
-            self._model, toolbox, self._scenario.settings.approval_policy, self._execute
+            self._model, toolbox, self._scenario.settings.approval_policy, self._execute, self._workspace
         )
         return self._tools
 

@@ -34,7 +34,7 @@ class HookRunner:
     def __init__(self, hooks: HookSet, cwd: Path, env: Mapping[str, str] | None = None) -> None:
         """`env` stands in for the process's environment. Close `servers` when no hook is left to run."""
         self.servers = McpServers(hooks.mcp_servers, str(cwd), env)
-        self._started_as = hooks.started_as
+        self._hooks = hooks
         self._env = env
         self._cwd = str(cwd)
 
@@ -50,6 +50,8 @@ class HookRunner:
         self, handler: Handler, stdin: Mapping[str, Any], *, run: int = 0, agent: str | None = None
     ) -> HookExited | HookErrored:
         await wait_for_descriptors()
+        if self._hooks.stdin_for:
+            stdin = self._hooks.stdin_for(handler, stdin)
         began = time.monotonic()
         result: _Exit | _Failure
         if (changed := changed_pin(handler)) or handler.modified:
@@ -57,7 +59,7 @@ class HookRunner:
         elif handler.mcp:
             result = await self._call_tool(handler.mcp, handler.timeout, stdin)
         else:
-            result = await self._run_command(self._started_as.get(handler.id, handler), stdin)
+            result = await self._run_command(self._hooks.started_as.get(handler.id, handler), stdin)
         took = round((time.monotonic() - began) * 1000)
         if isinstance(result, _Failure):
             return HookErrored(

@@ -6,9 +6,11 @@ from functools import partial
 from itertools import chain, count, repeat
 from typing import Any, Literal
 
+from attrs import evolve
+
 from turnflow.hooks.values import map_texts
 from turnflow.hosts import CODEX
-from turnflow.hosts.codex.tools import is_mcp, with_paths
+from turnflow.hosts.codex.tools import is_mcp
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Usage
 from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
 from turnflow.runtime.scenario import ScenarioStep, ScriptedCall, ScriptedReply, ScriptedResult
@@ -22,15 +24,12 @@ NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
 class ScriptedModel:
     name = "scripted"
 
-    def __init__(
-        self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]], workspace: Workspace
-    ) -> None:
+    def __init__(self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]]) -> None:
         """`spawned` gives the subagents' ids, in the order of their spawning. Each reply awaits `delay`."""
         self.results: dict[str, ScriptedResult] = {}
         """The scripted results, by call id."""
         self._spawned = spawned
         self._delay = delay
-        self._workspace = workspace
         self._call_numbers = {"call": count(1), "subcall": count(1)}
         self._responses = count(1)
 
@@ -73,8 +72,6 @@ class ScriptedModel:
         if scripted.result:
             self.results[call_id] = scripted.result
         args: Any = scripted.args
-        if self._workspace.root:
-            args = with_paths(scripted.call, args, self._workspace.relocated)
         if self._spawned():
             args = map_texts(args, partial(_SUBAGENT.sub, self._subagent_id))
         return Call(id=call_id, name=scripted.call, args=args)
@@ -94,12 +91,18 @@ class ScriptedTools:
     """Executes a call only if that was asked for, and then only if it has no scripted result."""
 
     def __init__(
-        self, model: ScriptedModel, toolbox: Toolbox, approval_policy: ApprovalPolicy, execute: bool
+        self,
+        model: ScriptedModel,
+        toolbox: Toolbox,
+        approval_policy: ApprovalPolicy,
+        execute: bool,
+        workspace: Workspace,
     ) -> None:
         self._model = model
         self._toolbox = toolbox
         self._approval_policy = approval_policy
         self._execute = execute
+        self._workspace = workspace
 
     async def knows(self, call: Call) -> bool:
         if self._scripted(call):
@@ -113,7 +116,7 @@ class ScriptedTools:
     async def run(self, call: Call) -> ToolResult:
         scripted = self._scripted(call)
         if self._execute and scripted is None:
-            return await self._toolbox.run(call)
+            return await self._toolbox.run(self._in_workspace(call))
         result = scripted or ScriptedResult()
         if is_mcp(call.name):
             return ToolResult(result.output, is_error=bool(result.exit_code), executed=False)
@@ -122,10 +125,17 @@ class ScriptedTools:
 
     def policy(self, call: Call) -> Literal["allowed", "needs_approval"] | Forbidden:
         """Codex's, with no sandbox."""
-        if self._execute and self._scripted(call) is None and (misfit := self._toolbox.misfit(call)):
+        if (
+            self._execute
+            and self._scripted(call) is None
+            and (misfit := self._toolbox.misfit(self._in_workspace(call)))
+        ):
             return Forbidden(misfit)
         ruling, reason = CODEX.tools.ruling(call, self._approval_policy, self._toolbox.is_preapproved(call))
         return Forbidden(reason or "") if ruling == "forbidden" else ruling
+
+    def _in_workspace(self, call: Call) -> Call:
+        return evolve(call, args=map_texts(call.args, self._workspace.relocated))
 
     def _scripted(self, call: Call) -> ScriptedResult | None:
         # The id of a patch in a shell call starts with that call's.

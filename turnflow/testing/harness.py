@@ -117,7 +117,9 @@ class Harness:
                 self._root / scenario if isinstance(scenario, str | os.PathLike) else scenario,
                 hooks=loaded,
                 cwd=cwd,
-                workspace=evolve(workspace, env={**(workspace.env or {}), **(env or {})}),
+                workspace=evolve(
+                    workspace, env={**(workspace.env or {}), **workspace.with_project_moved(env or {})}
+                ),
                 log=folder / "log.jsonl",
                 state_folder=folder,
                 durable=False,

@@ -4,6 +4,7 @@ import asyncio
 import heapq
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AsyncExitStack, closing
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -144,19 +145,19 @@ class Judge:
             ]:
                 relocation = Relocation(setting.workspace, point.opening.cwd)
                 stdin = setting.transcripts.named_in(CODEX.stdin(point), point)
-                runs = await self._run_all(setting.runner, handlers, relocation.stdin(stdin))
+                runs = await self._run_all(setting.runner, handlers, partial(relocation.stdin, stdin=stdin))
                 runs = [evolve(run, verdict=relocation.verdict(run.verdict)) for run in runs]
             if change := compare(source.name, seen, runs):
                 self._changes[source].append(change)
 
     async def _run_all(
-        self, runner: HookRunner, handlers: list[Handler], stdin: dict[str, Any]
+        self, runner: HookRunner, handlers: list[Handler], stdin_for: Callable[[Handler], dict[str, Any]]
     ) -> list[RunVerdict]:
         """Together, as in Codex. Async hooks are awaited too, so that their failures show."""
         order = count()
 
         async def run(handler: Handler) -> RunVerdict:
-            ended = await runner.run(handler, stdin)
+            ended = await runner.run(handler, stdin_for(handler))
             verdict = CODEX.verdict_of(handler, ended)
             self._result.hooks[handler.id].add(verdict, ended.duration_ms)
             return RunVerdict(handler.id, verdict, next(order), handler.is_async)

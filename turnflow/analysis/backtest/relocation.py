@@ -1,10 +1,13 @@
 """Moves the paths of a recorded session into the scratch copy, and back for the report."""
 
 import os
+import re
+from functools import partial
 from typing import Any
 
 from attrs import evolve, frozen
 
+from turnflow.hooks.handler import Handler
 from turnflow.hooks.values import map_texts
 from turnflow.hooks.verdict import Verdict
 from turnflow.hosts.codex.tools import with_paths
@@ -17,19 +20,24 @@ class Relocation:
     workspace: Workspace
     recorded_cwd: str
 
-    def stdin(self, stdin: dict[str, Any]) -> dict[str, Any]:
+    def stdin(self, handler: Handler, stdin: dict[str, Any]) -> dict[str, Any]:
         """No path that a hook would follow leads into the project in which the session was recorded."""
-        if not self.workspace.root:
+        workspace, recorded = self.workspace, self.recorded_cwd.rstrip("/")
+        if not workspace.root:
             return stdin
         moved = dict(stdin)
         for name in ("cwd", "workspace_cwd") & stdin.keys():
             path = self._in_project(stdin[name])
-            moved[name] = path if path and os.path.isdir(path) else str(self.workspace.cwd)
+            moved[name] = path if os.path.isdir(path) and path != stdin[name] else str(workspace.cwd)
         if "tool_input" in stdin:
             # After a tool, hooks act on its files. Before it they judge paths, and /etc must look like /etc.
-            move = self._anywhere if "tool_response" in stdin else self._if_the_users
-            tool = {"Bash": "exec_command"}.get(stdin["tool_name"], stdin["tool_name"])
-            moved["tool_input"] = with_paths(tool, stdin["tool_input"], move)
+            move = self._anywhere if "tool_response" in stdin else self._in_project
+            moved["tool_input"] = with_paths(stdin["tool_name"], stdin["tool_input"], move)
+            if recorded and workspace.project in workspace.known_folders.get(handler.id, ()):
+                in_text = re.compile(rf"(?<![\w./~-]){re.escape(recorded)}(?![\w.-])")
+                moved["tool_input"] = map_texts(
+                    moved["tool_input"], partial(in_text.sub, lambda _: str(workspace.cwd))
+                )
         return moved
 
     def verdict(self, verdict: Verdict) -> Verdict:
@@ -45,16 +53,14 @@ class Relocation:
             rewrite=map_texts(verdict.rewrite, self._as_recorded),
         )
 
-    def _in_project(self, path: str) -> str | None:
+    def _in_project(self, path: str) -> str:
         recorded = self.recorded_cwd.rstrip("/")
         is_inside = recorded and is_within(path, recorded) and "/../" not in f"{path}/"
-        return f"{self.workspace.cwd}{path.removeprefix(recorded)}" if is_inside else None
-
-    def _if_the_users(self, path: str) -> str:
-        return self._in_project(path) or self.workspace.relocated(path)
+        return f"{self.workspace.cwd}{path.removeprefix(recorded)}" if is_inside else path
 
     def _anywhere(self, path: str) -> str:
-        return self._in_project(path) or self.workspace.root + os.path.normpath(path)
+        moved = self._in_project(path)
+        return self.workspace.root + os.path.normpath(path) if moved == path else moved
 
     def _as_recorded(self, text: str) -> str:
         return self.workspace.restored(text.replace(str(self.workspace.cwd), self.recorded_cwd))

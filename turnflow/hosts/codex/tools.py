@@ -91,11 +91,11 @@ def working_folder(args: Any, cwd: str) -> str:
 def with_paths(tool: str, args: Any, change: Callable[[str], str]) -> Any:
     """A call's arguments, with `change` applied to each absolute path that a hook might open.
 
-    A shell command stays as it is, since guards judge its text.
+    Of a shell command, only a patch within it changes. `tool` and `args` may be those that hooks see.
     """
 
     def changed(text: str) -> str:
-        if tool == "apply_patch" or hook_names(tool) == ("Bash",):
+        if hook_names(tool)[0] in ("Bash", "apply_patch"):
             return _PATH_IN_PATCH.sub(lambda found: found[1] + change(found[2]), text)
         return change(text) if text.startswith("/") and "\n" not in text else text
 

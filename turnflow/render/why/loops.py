@@ -104,7 +104,7 @@ def _subject_rows(loop: Loop, explanation: Explanation, outer: Loop | None) -> R
         call = excerpt(loop.text or "a call") + (" (among others)" if len(loop.texts) > 1 else "")
         return [("blocked", call), *hook, (said, excerpt(loop.subject or "(none given)", 160))]
     if loop.fault:
-        return [*hook, (said, f"it {excerpt(describe_fault('Stop', loop.fault), 160)}")]
+        return [*hook, (said, f"it {excerpt(describe_fault(stop_event(loop), loop.fault), 160)}")]
     first = next(iter(loop.texts), "(none given)")
     if len(loop.texts) <= 1:
         return [*hook, (said, excerpt(first, 160))]

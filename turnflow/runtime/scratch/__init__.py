@@ -4,7 +4,6 @@ It is no sandbox: a script that spells out a real path still reaches it.
 """
 
 import os
-import re
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,12 +11,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from itertools import count
 from pathlib import Path
 
+from attrs import evolve
+
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
-from turnflow.runtime.scratch.kinds import is_within
+from turnflow.runtime.scratch.kinds import is_virtual_environment
 from turnflow.runtime.scratch.layout import Layout, Places
+from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
 from turnflow.runtime.scratch.mirror import Mirror, remove
-from turnflow.runtime.scratch.needs import FOLDER_VARIABLES, Needs
+from turnflow.runtime.scratch.needs import Needs
 from turnflow.runtime.scratch.repository import LOCATING_VARIABLES
 from turnflow.runtime.scratch.workspace import Workspace
 
@@ -67,7 +69,7 @@ class Scratch:
         except OSError as error:
             raise InputError(f"cannot make the scratch copy of {self._cwd}: {error}") from None
         try:
-            yield _workspace(mirror.root, layout.places, self._never_copied)
+            yield _workspace(mirror.root, layout, self._never_copied)
         finally:
             self._idle.append(mirror)
 
@@ -93,39 +95,33 @@ class Venue:
             self._scratch.close()
 
 
-def _workspace(root: str, places: Places, never_copied: Iterable[Path]) -> Workspace:
-    moved = _paths_pattern(
-        [places.spelled_home, places.home, places.project, *map(places.env.get, FOLDER_VARIABLES)],
+def _workspace(root: str, layout: Layout, never_copied: Iterable[Path]) -> Workspace:
+    places = layout.places
+    folders = (places.spelled_home, places.home, places.project, *map(places.env.get, FOLDER_VARIABLES))
+    workspace = Workspace(
+        cwd=Path(root + places.cwd),
+        root=root,
+        moved=tuple(filter(None, folders)),
         # A test tells its hooks where to leave things for it, and that may lie in the home.
-        staying=[places.temporary, *map(str, never_copied)],
+        staying=(places.temporary, *map(str, never_copied)),
+        project=places.project,
+        known_folders=layout.known_folders,
     )
-    in_project = _paths_pattern([places.project], staying=map(str, never_copied))
-    env = {
-        name: in_project.sub(lambda _: root, value)
-        for name, value in places.env.items()
-        if not LOCATING_VARIABLES.fullmatch(name)
-    }
+    env = workspace.with_project_moved(
+        {name: value for name, value in places.env.items() if not LOCATING_VARIABLES.fullmatch(name)}
+    )
     env |= {name: root + os.path.abspath(path) for name in FOLDER_VARIABLES if (path := places.env.get(name))}
+    env |= {name: workspace.relocated(path) for name, path in layout.moved_variables.items()}
     env |= {"HOME": root + places.spelled_home, "PWD": root + places.cwd, "TMPDIR": root + places.temporary}
+    env["PATH"] = os.pathsep.join(
+        [*(root + folder for folder in layout.program_folders), env.get("PATH", os.defpath)]
+    )
     # git must not find a repository above the copy, and mise trusts a project's config by its path.
     env |= {"GIT_CEILING_DIRECTORIES": root, "MISE_TRUSTED_CONFIG_PATHS": root}
-    return Workspace(cwd=Path(root + places.cwd), env=env, root=root, moved=moved)
-
-
-def _paths_pattern(folders: Iterable[str | None], staying: Iterable[str]) -> re.Pattern[str]:
-    """Matches just before a path in one of `folders`, unless a `staying` folder holds it more closely."""
-    kept, alternatives = list(staying), ["(?!)"]
-    for folder in {os.path.abspath(folder) for folder in folders if folder} - {"/"}:
-        exceptions = "".join(
-            f"(?!{_whole(inner)})" for inner in kept if is_within(inner, folder) and inner != folder
-        )
-        alternatives.append(f"{exceptions}(?={_whole(folder)})")
-    return re.compile(rf"(?:(?<![\w./~}}-])|(?<=:-))(?:{'|'.join(alternatives)})")
-
-
-def _whole(path: str) -> str:
-    """A space in it may be escaped for the shell."""
-    return re.escape(path).replace(r"\ ", r"\\?\ ") + r"(?![\w.-])"
+    if any(places.is_in_project(linked) and is_virtual_environment(linked) for linked in layout.linked):
+        # uv would install the copy into the real environment, which then breaks when the copy goes.
+        env["UV_NO_SYNC"] = "1"
+    return evolve(workspace, env=env)
 
 
 def _discard(folder: str, owner: int) -> None:

@@ -29,12 +29,17 @@ CACHES = frozenset({"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache"
 LOGINS = frozenset(
     {".ssh", ".aws", ".gnupg", ".kube", ".netrc", ".git-credentials", ".credentials.json", ".claude.json"}
 )
-"""These are left out wherever they are."""
+"""These are left out wherever they are, unless git tracks them."""
 PRIVATE_OUTSIDE_A_PROJECT = re.compile(
-    r"(?i)(.*[._-])?(auth|oauth|credentials?|tokens?|secrets?)(\.(json|toml|ya?ml|txt|db))?"
-    r"|\.env(\..*)?|.*\.(pem|key|p12)|id_(rsa|ecdsa|ed25519).*|\.(npmrc|pypirc|pgpass|docker|azure)"
+    r"(?i)(.*[._-])?((auth|oauth|tokens?|secrets?)\.(json|toml|ya?ml|db)|credentials(\.\w+)?|token)"
+    r"|\.env(rc|\..*)?|.*\.(pem|key|p12)|id_(rsa|ecdsa|ed25519).*|\.(npmrc|pypirc|pgpass|docker|azure|my\.cnf)"
     r"|\.claude\.json.*|hosts\.yml|.*[._]history|history\.jsonl|rollout-.*\.jsonl.*"
 )
+AGENT_FOLDERS = (".codex", ".claude")
+PRIVATE_IN_AN_AGENT_FOLDER = frozenset(
+    {"auth.json", "sessions", "archived_sessions", "projects", "history.jsonl"}
+)
+"""These are left out of a project's own such folder too."""
 PRIVATE_IN_AN_AGENTS_HOME = re.compile(
     r"(archived_)?sessions|projects|logs?|shell.snapshots|file-history|session-env|todos|debug|memories"
     r"|backups|config\.toml|settings(\.local)?\.json|.*\.(jsonl|sqlite.*)"

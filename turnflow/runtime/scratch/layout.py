@@ -36,7 +36,7 @@ class Places:
         agents = (
             places.codex_home(),
             places.claude_home(),
-            *(Path(self.home, n) for n in (".codex", ".claude")),
+            *(Path(self.home, n) for n in kinds.AGENT_FOLDERS),
         )
         self.agent_homes = {os.path.realpath(path) for path in agents}
         ours = (places.state_folder(), places.cache_folder(), *never_copied)
@@ -87,6 +87,12 @@ class Layout:
     """The real folders and programs that the copy links to, so that writes there are real."""
     left_out: list[str] = Factory(list)
     """What hooks may miss in the copy."""
+    program_folders: dict[str, None] = Factory(dict)
+    """The folders on PATH whose copies must come first."""
+    moved_variables: dict[str, str] = Factory(dict)
+    """The variables that hooks read, and that hold a path in the home."""
+    known_folders: dict[str, list[str]] = Factory(dict)
+    """By hook, which of the project and the home it knows the place of."""
     _added: set[str] = Factory(set)
     _files: int = 0
     _bytes: int = 0
@@ -108,9 +114,10 @@ class Layout:
         if self._put(path, Symlink(path)):
             self.linked.append(path)
 
-    def add_file(self, path: str) -> None:
+    def add_file(self, path: str, *, is_script: bool = False) -> None:
         """`path` is a real one."""
-        if self.places.is_private(path) or not self.places.is_small(path):
+        looks_private = not is_script and kinds.PRIVATE_OUTSIDE_A_PROJECT.fullmatch(os.path.basename(path))
+        if looks_private or self.places.is_private(path) or not self.places.is_small(path):
             self.leave_out(path)
         elif os.path.isfile(path):
             self._put(path, file_entry(path, os.stat(path)))
@@ -162,15 +169,18 @@ class Layout:
         in_project = places.is_in_project(folder)
         is_checkout = in_project and any(entry.name == ".git" for entry in entries)
         repository = places.repository(folder) if is_checkout else repository
+        needs_care = not in_project or folder in places.agent_homes
         ignored = repository.ignored if repository else ()
         for entry in entries:
             name = entry.name
             path = f"{folder}/{name}"
-            if name in _NEVER_COPIED or path in places.never_walked:
+            if name in _NEVER_COPIED:
                 continue
-            if not in_project and kinds.PRIVATE_OUTSIDE_A_PROJECT.fullmatch(name):
-                self.leave_out(path)
-            elif not entry.is_file() and _is_dependency(path, repository):
+            if (needs_care or name in _MAY_BE_PRIVATE or path in places.never_walked) and self._stays_out(
+                path, repository
+            ):
+                continue
+            if not entry.is_file(follow_symlinks=False) and _is_dependency(path, repository):
                 tree[name] = Symlink(path)
                 self.linked.append(path)
             elif entry.is_symlink():
@@ -191,6 +201,20 @@ class Layout:
             tree[".git"] = repository.git_folder(own_links)
         return tree
 
+    def _stays_out(self, path: str, repository: Repository | None) -> bool:
+        """Whether it is a login, a session file or turnflow's own. What git tracks is the project's."""
+        places, (folder, name) = self.places, os.path.split(path)
+        is_agents = os.path.basename(folder) in kinds.AGENT_FOLDERS or folder in places.agent_homes
+        if name in kinds.LOGINS or path in places.never_walked or folder in places.agent_homes:
+            return not (repository and repository.tracks_any_of(path))
+        if is_agents and name in kinds.PRIVATE_IN_AN_AGENT_FOLDER:
+            return True
+        is_code = os.path.isfile(path) and os.access(path, os.X_OK)
+        if not (places.is_in_project(folder) or is_code) and kinds.PRIVATE_OUTSIDE_A_PROJECT.fullmatch(name):
+            self.leave_out(path)
+            return True
+        return False
+
     def _link(self, path: str) -> Symlink:
         """A link in the copy leads to a copy of its target, unless that belongs to the system."""
         text = os.readlink(path)
@@ -199,8 +223,16 @@ class Layout:
         is_users = self.places.is_in_project(real) or is_within(real, self.places.home)
         if real.startswith(_SYSTEM_FOLDERS) and not is_users:
             return Symlink(real if not os.path.isabs(text) or not text.startswith(_SYSTEM_FOLDERS) else text)
+        if not os.path.exists(path):
+            return Symlink(target, into_mirror=True) if os.path.isabs(text) or ".." in text else Symlink(text)
         self.resolve(target)
-        if os.path.isdir(real):
+        if (
+            is_users
+            and not self.places.is_in_project(real)
+            and "/.config/" in real.removeprefix(self.places.home)
+        ):
+            self.leave_out(real)  # It is another program's, and may hold its login.
+        elif os.path.isdir(real):
             self.add_folder(real)
         elif not self.places.is_in_project(real):
             self.add_file(real)
@@ -218,7 +250,8 @@ class Layout:
             )
 
 
-_NEVER_COPIED = frozenset({".git", *kinds.CACHES, *kinds.LOGINS})
+_NEVER_COPIED = frozenset({".git", *kinds.CACHES})
+_MAY_BE_PRIVATE = kinds.LOGINS | kinds.PRIVATE_IN_AN_AGENT_FOLDER
 
 
 def _is_dependency(path: str, repository: Repository | None) -> bool:

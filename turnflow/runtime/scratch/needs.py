@@ -10,20 +10,13 @@ from pathlib import Path
 from turnflow.config.hookset import HookSet
 from turnflow.config.scripts import SCRIPT_SUFFIXES, named_by
 from turnflow.hooks.handler import Handler
-from turnflow.runtime.scratch import kinds
+from turnflow.runtime.scratch import kinds, mentions
 from turnflow.runtime.scratch.kinds import is_within
 from turnflow.runtime.scratch.layout import Layout
+from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
 
-FOLDER_VARIABLES = (
-    *("CODEX_HOME", "CLAUDE_CONFIG_DIR"),
-    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"),
-)
 _READ_BYTES = 2**18
-_MENTION = re.compile(
-    rf"""(?:~|\$\{{?(?P<variable>HOME|{"|".join(FOLDER_VARIABLES)})\b\}}?"?)(?P<rest>/[^\s"'`:;|&<>(){{}}$*]+)"""
-)
-_WORD = re.compile(r"[\w.-]+")
-_PACKAGE_MARKS = ("package.json", "pyproject.toml", ".git")
+_PACKAGE_MARKS = ("package.json", "pyproject.toml")
 
 
 class Needs:
@@ -31,6 +24,8 @@ class Needs:
         self._layout = layout
         self._places = layout.places
         self._seen: set[tuple[str, bool]] = set()
+        self._texts: list[str] = []
+        """The command that is being added, and each script that it leads to."""
 
     def add_tools(self) -> None:
         layout, places = self._layout, self._places
@@ -48,6 +43,7 @@ class Needs:
                 if os.path.isdir(folder):
                     self._layout.add_folder(self._layout.resolve(folder))
             self._add_command(handler)
+            self._layout.known_folders[handler.id] = self._folders_known_to(handler)
         for server in hooks.mcp_servers.values():
             if server.command:
                 command = shlex.join([server.command, *server.args])
@@ -56,30 +52,51 @@ class Needs:
 
     def _add_command(self, handler: Handler) -> None:
         places = self._places
+        self._seen, self._texts = set(), []
         for named in named_by(handler, Path(places.cwd), places.env):
             if named.kind == "program":
-                # It is found on PATH where it is, and may in turn name something under the home.
-                path = shutil.which(named.path, path=named.search_path)
-                if path and is_within(path, places.spelled_home):
-                    self._add_mentions(_text_of(path) or "")
+                self._add_program(shutil.which(named.path, path=named.search_path))
             elif named.kind != "argument" and (named.relative or self._is_moved(named.path)):
                 self._add(named.path, is_script=named.kind == "script")
             elif named.kind == "script":
-                self._add_mentions(_text_of(named.path) or "")
-        line = handler.shell_line
-        self._add_mentions(re.sub(rf"(?<![\w./-]){re.escape(places.spelled_home)}(?=/)", "~", line))
+                self._read(_text_of(named.path) or "")
+        self._read(re.sub(rf"(?<![\w./-]){re.escape(places.spelled_home)}(?=/)", "~", handler.shell_line))
+
+    def _add_program(self, path: str | None) -> None:
+        """A script of the user's that is found on PATH is found in the copy first."""
+        home, layout = self._places.spelled_home, self._layout
+        if path and is_within(path, home) and not any(is_within(path, linked) for linked in layout.linked):
+            self._add(path, is_script=True)
+            layout.program_folders[os.path.dirname(path)] = None
+
+    def _folders_known_to(self, handler: Handler) -> list[str]:
+        """A hook that asks where the home or the project is gets the copy's, and compares paths with that."""
+        places, text = self._places, "\n".join(self._texts)
+        asked = {
+            places.spelled_home: mentions.ASKS_FOR_HOME,
+            places.project or places.cwd: mentions.ASKS_FOR_PROJECT,
+        }
+        return [
+            folder
+            for folder, asks in asked.items()
+            if asks.search(text) or f"{folder}/" in handler.shell_line
+        ]
 
     def _is_moved(self, path: str) -> bool:
         places = self._places
         roots = (places.spelled_home, places.home, places.project, *map(places.env.get, FOLDER_VARIABLES))
         return any(root and is_within(path, root) for root in roots) or self._layout.holds(path)
 
-    def _add_mentions(self, text: str) -> None:
-        for found in _MENTION.finditer(text):
-            if folder := self._places.env.get(found["variable"] or "HOME"):
-                path = os.path.normpath(folder + found["rest"])
-                is_program = os.path.isfile(path) and os.access(path, os.X_OK)
-                self._add(path, is_script=is_program or path.endswith(SCRIPT_SUFFIXES))
+    def _read(self, text: str) -> None:
+        """Add what a command or a script names under the home."""
+        self._texts.append(text)
+        env, home = self._places.env, self._places.spelled_home
+        variables = (mentions.words_in(text) & env.keys()) - {"HOME", "PATH", "PWD", *FOLDER_VARIABLES}
+        named = {name: env[name] for name in variables if is_within(env[name], home) and ":" not in env[name]}
+        self._layout.moved_variables.update(named)
+        for path in (*mentions.paths_in(text, env), *named.values()):
+            is_program = os.path.isfile(path) and os.access(path, os.X_OK)
+            self._add(path, is_script=is_program or path.endswith(SCRIPT_SUFFIXES))
 
     def _add(self, spelled: str, *, is_script: bool) -> None:
         """Of anything but a script only the folder is made, as a guard names the very logins it guards."""
@@ -94,11 +111,12 @@ class Needs:
         path = layout.resolve(spelled)
         if is_script and os.path.isfile(path):
             self._add_script(path)
+        elif own := next((up for up in (Path(spelled), *Path(spelled).parents) if _holds_hooks(up)), None):
+            layout.add_folder(layout.resolve(str(own)))
         elif not layout.holds(path):
             if os.path.exists(path) and not self._places.is_private(path):
                 layout.leave_out(path)
-            if os.path.isdir(folder := path if os.path.isdir(path) else os.path.dirname(path)):
-                layout.add_empty_folder(folder)
+            layout.add_empty_folder(next(filter(os.path.isdir, (path, *map(str, Path(path).parents)))))
 
     def _add_script(self, path: str) -> None:
         layout, places, text = self._layout, self._places, _text_of(path)
@@ -107,29 +125,29 @@ class Needs:
                 layout.add_link(path)  # A compiled program finds its libraries beside its real path.
             return
         if not layout.holds(path) or not places.is_in_project(path):
-            layout.add_file(path)
+            layout.add_file(path, is_script=True)
             own = os.path.dirname(path)
             folders = [str(folder) for folder in Path(path).parents if not places.is_crowded(str(folder))]
             packages = (f for f in folders if any(os.path.exists(f"{f}/{mark}") for mark in _PACKAGE_MARKS))
             whole = next((f for f in (*packages, own) if f in folders and places.is_small(f)), None)
             if whole and not places.is_in_project(whole):
                 layout.add_folder(whole)
-            else:
-                self._add_neighbours(own, text)
-            if whole == own and "../" in text:
+            if whole == own and mentions.LOOKS_UPWARDS.search(text):
                 self._add_neighbours(os.path.dirname(own), text)
-        self._add_mentions(text)
+        self._add_neighbours(os.path.dirname(path), text)
+        self._read(text)
 
     def _add_neighbours(self, folder: str, text: str) -> None:
-        """Of a folder that cannot be copied whole, take what the script names, as a file or a module."""
-        layout, words = self._layout, set(_WORD.findall(text))
-        words |= {word.partition(".")[0] for word in words}
+        """Take what a script names in a folder, as a file or a module, and follow the scripts among that."""
+        layout, words = self._layout, mentions.words_in(text)
         for entry in os.scandir(folder):
             stem, suffix = os.path.splitext(entry.name)
             is_script = suffix in SCRIPT_SUFFIXES
             if entry.name == "node_modules" or (is_script and stem in words):
                 self._add(entry.path, is_script=True)
-            elif entry.name in words and not self._may_hold_logins(entry.name, folder):
+            elif entry.name in words and not (
+                layout.holds(entry.path) or self._may_hold_logins(entry.name, folder)
+            ):
                 (layout.add_folder if entry.is_dir() else layout.add_file)(layout.resolve(entry.path))
 
     def _may_hold_logins(self, name: str, folder: str) -> bool:
@@ -137,6 +155,10 @@ class Needs:
         is_hidden = "/." in f"{folder}/{name}".removeprefix(self._places.home)
         is_shared = self._places.is_crowded(folder) and folder not in self._places.agent_homes
         return (is_hidden and is_shared) or kinds.PRIVATE_OUTSIDE_A_PROJECT.fullmatch(name) is not None
+
+
+def _holds_hooks(folder: Path) -> bool:
+    return folder.name in ("hooks", ".hooks") and folder.is_dir()
 
 
 def _dependencies_above(path: str) -> Iterator[str]:

@@ -30,6 +30,7 @@ _OWN_SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
+_MORE_STATE = ("sharedindex.*", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "ORIG_HEAD")
 _STAND_IN_AUTHOR = {"user.name": "turnflow", "user.email": "turnflow@example.invalid"}
 
 
@@ -64,7 +65,7 @@ class Repository:
         tree: Tree = {**self._history(), "info": info}
         copied = [(tree, self._own / "index"), (tree, self._common / "shallow")]
         copied += [(info, self._own / "info/sparse-checkout"), (info, self._common / "info/attributes")]
-        copied += [(tree, path) for path in self._own.glob("sharedindex.*")]
+        copied += [(tree, path) for pattern in _MORE_STATE for path in self._own.glob(pattern)]
         for folder, path in copied:
             with suppress(FileNotFoundError):
                 folder[path.name] = file_entry(str(path), path.stat())
@@ -97,11 +98,18 @@ class Repository:
 
     def _config(self) -> str:
         kept = {key: value for key, value in self._settings.items() if _KEPT_SETTINGS.fullmatch(key)}
+        for key, remote in self._settings.items():
+            # A branch follows the copy's own tracking branch, so that `@{u}` works without a remote.
+            branch = key.removesuffix(".remote")
+            if key.startswith("branch.") and (merge := self._settings.get(f"{branch}.merge")):
+                tracked = merge.replace("refs/heads/", f"refs/remotes/{remote}/", 1)
+                kept |= {key: ".", f"{branch}.merge": merge if remote == "." else tracked}
         lines = []
         for key, value in (_STAND_IN_AUTHOR | kept | _OWN_SETTINGS).items():
             section, _, name = key.rpartition(".")
-            quoted = re.sub(r'["\\]', r"\\\g<0>", value).replace("\n", r"\n")
-            lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
+            section, _, subsection = section.partition(".")
+            heading = f"{section} {_quoted(subsection)}" if subsection else section
+            lines.append(f"[{heading}]\n\t{name} = {_quoted(value)}\n")
         return "".join(lines)
 
     @cached_property
@@ -121,3 +129,7 @@ class Repository:
         except FileNotFoundError:
             return ""
         return "" if done.returncode else os.fsdecode(done.stdout)
+
+
+def _quoted(text: str) -> str:
+    return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", r"\n"))

@@ -1,14 +1,20 @@
 """Where one session's hooks run: the real folders, or their places in a scratch copy."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from turnflow.config.hookset import HookSet
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler
+from turnflow.hooks.values import map_texts
+from turnflow.hosts.codex.tools import with_paths
+from turnflow.runtime.scratch.kinds import is_within
 
 
 @frozen(kw_only=True)
@@ -18,12 +24,40 @@ class Workspace:
     """None is the process's own."""
     root: str = ""
     """What stands before a real path to name its copy. It is empty for the real folders."""
-    moved: re.Pattern[str] | None = None
-    """Matches just before each real path that has a place in the copy."""
+    moved: tuple[str, ...] = ()
+    """The real folders that have a place in the copy."""
+    staying: tuple[str, ...] = ()
+    """Real folders within those that have none."""
+    project: str | None = None
+    known_folders: Mapping[str, Sequence[str]] = field(factory=dict)
+    """By hook, which of the project and the home it knows the place of."""
 
-    def relocated(self, text: str) -> str:
-        """`text` with each path in the project or the home turned into that of its copy."""
-        return self.moved.sub(lambda _: self.root, text) if self.moved else text
+    def relocated(self, text: str, folders: Iterable[str] | None = None) -> str:
+        """`text` with each path in these folders, by default all that moved, turned into that of its copy."""
+        pattern = _paths_pattern(self.moved if folders is None else tuple(folders), self.staying)
+        return pattern.sub(lambda _: self.root, text)
+
+    def with_project_moved(self, env: Mapping[str, str]) -> dict[str, str]:
+        project = self.project
+        return {
+            name: self.relocated(value, [project]) if project and project in value else value
+            for name, value in env.items()
+        }
+
+    def stdin_for(self, handler: Handler, stdin: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A call's paths as this hook must see them, to act on the copy and still judge the call rightly.
+
+        Every hook gets the copy of a file that it might open. A guard that compares paths with the project or
+        the home gets those moved too. For any other guard a command stays as it was written.
+        """
+        if "tool_input" not in stdin:
+            return stdin
+        known = self.known_folders.get(handler.id, ())
+        opened = self.moved if "tool_response" in stdin else [self.project] if self.project else []
+        tool_input = with_paths(
+            stdin["tool_name"], stdin["tool_input"], partial(self.relocated, folders=opened)
+        )
+        return {**stdin, "tool_input": map_texts(tool_input, partial(self.relocated, folders=known))}
 
     def restored(self, text: str) -> str:
         """`text` with the user's real paths in place of their copies."""
@@ -36,6 +70,7 @@ class Workspace:
         return evolve(
             hooks,
             started_as={handler.id: self._handler(handler) for handler in hooks.handlers},
+            stdin_for=self.stdin_for,
             mcp_servers={name: self._server(server) for name, server in hooks.mcp_servers.items()},
         )
 
@@ -54,3 +89,18 @@ class Workspace:
             args=tuple(map(self.relocated, server.args)),
             cwd=server.cwd and self.relocated(server.cwd),
         )
+
+
+@lru_cache(maxsize=64)
+def _paths_pattern(folders: tuple[str, ...], staying: tuple[str, ...]) -> re.Pattern[str]:
+    """Matches just before a path in one of `folders`, unless a `staying` folder holds it more closely."""
+    alternatives = ["(?!)"]
+    for folder in {os.path.abspath(folder) for folder in folders} - {"/"}:
+        inner = (path for path in staying if is_within(path, folder) and path != folder)
+        alternatives.append("".join(f"(?!{_whole(path)})" for path in inner) + f"(?={_whole(folder)})")
+    return re.compile(rf"(?:(?<![\w./~}}-])|(?<=:-))(?:{'|'.join(alternatives)})")
+
+
+def _whole(path: str) -> str:
+    """A space in it may be escaped for the shell."""
+    return re.escape(path).replace(r"\ ", r"\\?\ ") + r"(?![\w.-])"

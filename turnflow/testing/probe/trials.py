@@ -16,7 +16,6 @@ from attrs import evolve, frozen
 from turnflow.config.hookset import HookSet
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
-from turnflow.hooks.values import map_texts
 from turnflow.hosts import CODEX, MOMENT_OF
 from turnflow.hosts.codex.events import payload
 from turnflow.lifecycle import events as e
@@ -159,7 +158,7 @@ class TrialRunner:
             runner = HookRunner(
                 workspace.prepared(HookSet(handlers=(handler,))), workspace.cwd, workspace.env
             )
-            facts = map_texts(dict(facts), workspace.relocated)
+            facts = {**facts, "cwd": str(workspace.cwd)}
             stdin = payload(handler.event, {**session, "permission_mode": "default", **facts})
             async with asyncio.timeout(min(self.max_hook_wait, self.deadline - time.monotonic())):
                 ended = await runner.run(handler, stdin)
