@@ -108,7 +108,16 @@ def test_every_short_cut_is_made(tmp_path):
             for middle in middles:
                 made |= moves_in(save(tmp_path, x.opening(), lead, gap, *middle))
     made |= moves_in(save(tmp_path, x.header(), x.started(), b"x\n", x.complete(answer=None)))
-    made |= moves_in(save(tmp_path, c.user(), c.reply(1), c.system("turn_duration"), b"x\n", c.user()))
+    made |= moves_in(
+        save(
+            tmp_path,
+            c.user(),
+            c.reply(1, stop_reason="end_turn"),
+            c.system("turn_duration"),
+            b"x\n",
+            c.user(),
+        )
+    )
     made |= moves_in(
         save(tmp_path, c.user(), c.call(1), c.system("stop_hook_summary"), b"x\n", c.call(1, "b"))
     )

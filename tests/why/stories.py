@@ -57,9 +57,10 @@ class Rollout:
         self._message("assistant", text)
         return self._usage()
 
-    def call(self, cmd=None, *, name="exec_command", args=None, output="ok", times=1):
+    def call(self, cmd=None, *, name="exec_command", args=None, output=None, times=1):
         ids = [f"call-{len(self.lines)}-{index}" for index in range(times)]
         arguments = json.dumps(args or {"cmd": cmd})
+        output = f"ran {arguments}" if output is None else output
         for call_id in ids:
             self._add("response_item", type="function_call", name=name, arguments=arguments, call_id=call_id)
         for call_id in ids:

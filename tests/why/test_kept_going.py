@@ -16,12 +16,12 @@ def test_a_stop_loop_folds_into_one_finding():
     assert lines[:6] == [
         "The turn continued 500 times because one Stop hook kept blocking it with the same reason.",
         "",
-        "  hook    Stop hook 0 in /home/user/.codex/hooks.json",
+        "  hook    Stop hook in /home/user/.codex/hooks.json (id stop:0)",
         "  reason  Tests are failing. Fix them before stopping.",
         "  where   500 times, lines 14 to 3008; no tool ran in between",
         "  cost    13,086,500 tokens, over 99% of the turn's tokens",
     ]
-    assert lines[-1] == "The hook should exit 0 when stop_hook_active is true."
+    assert lines[-4] == "The hook should exit 0 when stop_hook_active is true."
     assert len(lines) < 20
 
 
@@ -91,13 +91,13 @@ def test_a_deadlock_names_both_hooks(tmp_path):
     replies = [{"say": "done"}, {"call": "exec_command", "args": {"cmd": "git commit"}}] * 10
     text = told(play(tmp_path, hooks, replies, max_stop_continuations=7))
     assert "to a call that another hook kept blocking" in text.splitlines()[0]
-    for fact in ("PreToolUse hook 0 in", "Stop hook 1 in", "No commits", "Commit first", "git commit"):
+    for fact in ("(id pre-tool-use:0)", "(id stop:1)", "No commits", "Commit first", "git commit"):
         assert fact in text
 
 
 def test_a_deadlock_in_a_rollout_gives_both_reasons():
     text = told(recorded("stop-demands-denied-tool"))
-    for fact in ("Stop hook 2", "Commit your changes", "PreToolUse", "Commits are not allowed"):
+    for fact in ("(id stop:2)", "Commit your changes", "PreToolUse", "Commits are not allowed"):
         assert fact in text
 
 
@@ -116,7 +116,7 @@ def test_the_config_at_hand_gives_the_commands(tmp_path):
     path = rollout.end().save(tmp_path / "s.jsonl")
     text = told(path)
     assert "./committed (as the config is now; it may have changed since)" in text
-    assert f"PreToolUse hook 0 in {config}: ./guard" in text
+    assert f"PreToolUse hook in {config} (id pre-tool-use:0): ./guard" in text
     assert "./lint" not in text
 
     config.write_text("{ no longer JSON")
@@ -158,7 +158,7 @@ def test_a_stop_loop_is_not_lost_in_a_sound_chain(tmp_path):
 
 def test_compactions_are_shown_with_what_lay_between():
     text = told(recorded("compaction-loop"))
-    assert "history was compacted 6 times, with no progress in between" in text
+    assert "history was compacted 6 times, and 5 of them freed almost nothing" in text
     assert "cat big.log" in text
 
 
@@ -219,7 +219,7 @@ def test_the_first_sentence_holds_the_answer(name, turn, words):
 def test_a_plain_last_turn_points_to_an_earlier_loop():
     lines = told(recorded("stop-loop")).splitlines()
     assert lines[0] == "The last turn did not continue, but turn 1 looped: a Stop hook blocked 3 times."
-    assert lines[-1].endswith("--turn 1")
+    assert lines[-4].endswith("--turn 1")
 
 
 def test_a_subagents_loop_is_its_own(tmp_path):

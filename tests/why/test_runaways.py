@@ -29,7 +29,7 @@ def test_one_block_that_set_off_much_work_shows_its_cost(tmp_path):
     for number in range(8):
         rollout.call(f"work {number}")
     text = told(rollout.say().end().save(tmp_path / "s.jsonl"))
-    assert "9,090 tokens, 90% of the turn's tokens" in text
+    assert "9,090 tokens with the tool calls that it set off, 90% of the turn's tokens" in text
     assert "no runaway" in text
 
 
@@ -142,7 +142,7 @@ def test_a_continuation_counts_only_if_a_step_follows():
 def test_a_young_loop_that_had_to_be_cut_off_gets_the_remedy(tmp_path):
     path = Rollout().turn().stop_loop(3).save(tmp_path / "s.jsonl")
     assert why(path).runaways == []
-    assert told(path).endswith("The hook should exit 0 when stop_hook_active is true.")
+    assert told(path, 1).endswith("The hook should exit 0 when stop_hook_active is true.")
 
 
 def test_different_calls_of_one_tool_are_not_the_same_call(runaways):

@@ -1,12 +1,16 @@
-"""Rank sessions by the tokens spent on steps that no person or tool asked for, and flag the runaways.
+"""Rank sessions by the cost of their findings and flag the runaways, or add up the bill.
 It runs nothing, and changes none of your files."""
 
 import argparse
 import sys
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn, warn_of_damage
+
+if TYPE_CHECKING:
+    from turnflow.analysis.scan import ScanResult
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +28,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="only sessions active on or after this date, such as 2026-06-01",
     )
     parser.add_argument(
+        "--until", type=_last_date, metavar="DATE", help="only sessions begun by the end of this date"
+    )
+    parser.add_argument(
+        "--by",
+        default=(),
+        metavar="KEYS",
+        help="show tokens and list prices by any of project, day, model, cause and hook, such as day,model",
+    )
+    parser.add_argument("--fail-on", choices=["runaway"], help="exit 1 if a session has such a finding")
+    parser.add_argument(
         "--top", type=positive, default=10, metavar="N", help="sessions to show (default: 10)"
     )
     parser.add_argument("--jobs", type=positive, metavar="N", help="processes to use (default: one per core)")
@@ -40,6 +54,8 @@ def execute(args: argparse.Namespace) -> int:
         result = scan(
             args.paths,
             since=args.since,
+            until=args.until,
+            by=args.by,
             jobs=args.jobs,
             cache=not args.no_cache,
             progress=progress if sys.stderr.isatty() else None,
@@ -59,7 +75,28 @@ def execute(args: argparse.Namespace) -> int:
         from turnflow.render.scan import render_scan
 
         print_lines(render_scan(result, args.top))
-    return 2 if unusable else 0
+    return 2 if unusable else _verdict(result) if args.fail_on else 0
+
+
+def _verdict(result: "ScanResult") -> int:
+    """A check that read nothing, or not all that it was given, does not pass."""
+    if runaways := result.totals.counts["runaways"]:
+        warn(f"{runaways:,} of the sessions ran away")
+        return 1
+    unread = sum(file.code == "unreadable" for file in result.skipped)
+    if unread or not (result.sessions or any(file.code in ("older", "newer") for file in result.skipped)):
+        cause = f"{unread:,} of the files could not be read" if unread else "no session was read"
+        warn(f"{cause}, so a runaway cannot be ruled out")
+        return 2
+    return 0
+
+
+def _last_date(text: str) -> date:
+    """A date without a time stands for its whole day."""
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return _date(text)
 
 
 def _date(text: str) -> datetime:

@@ -33,8 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="one session's file (default: the newest in the folders of Codex, Claude Code and turnflow)",
     )
     which = parser.add_mutually_exclusive_group()
-    which.add_argument("--turn", type=positive, metavar="N", help="explain turn N (default: the last)")
+    which.add_argument(
+        "--turn", type=positive, metavar="N", help="explain turn N (default: the last with a model step)"
+    )
     which.add_argument("--all", action="store_true", help="explain every turn")
+    which.add_argument(
+        "--session",
+        action="store_true",
+        help="explain the whole session and its subagents: costs and findings",
+    )
     which.add_argument(
         "--follow", action="store_true", help="watch the session grow, and warn of a runaway; Ctrl-C ends it"
     )
@@ -45,11 +52,13 @@ def execute(args: argparse.Namespace) -> int:
 
     from turnflow.analysis.why.listeners import Choice, JsonChoice
     from turnflow.render.why import choose_turn, render_why
+    from turnflow.render.why.session import render_session
 
     refuse_folder(args.file)
     if not args.json:
         explanation = _read(args, Choice(args.turn, every=args.all))
-        print_lines([*([""] if args.follow else []), *render_why(explanation, args.turn, args.all)])
+        lines = render_session(explanation) if args.session else render_why(explanation, args.turn, args.all)
+        print_lines([*([""] if args.follow else []), *lines])
         return 0
     with closing(JsonChoice(args.turn, every=args.all)) as choice:
         explanation = _read(args, choice)
@@ -57,14 +66,20 @@ def execute(args: argparse.Namespace) -> int:
             choose_turn(explanation, args.turn)
         if explanation.found_as_newest:
             warn(f"the newest session is {explanation.path}")
-        print_json({"turns": choice.turns(), **explanation.summary_json()})
+        session = {"session": explanation.session.to_json()} if args.session else {}
+        print_json({"turns": choice.turns(), **explanation.summary_json(), **session})
     return 0
 
 
 def _read(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     from turnflow.analysis.why import why
 
-    explanation = _follow(args, choice) if args.follow else why(args.file, listener=choice)
+    if args.follow:
+        explanation = _follow(args, choice)
+    else:
+        explanation = why(args.file, listener=choice, subagents=args.session)
+    for file, reason in explanation.session.unread:
+        warn(f"{file}: {reason}")
     warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
     return explanation
 

@@ -12,7 +12,18 @@ from attrs import define, field, frozen
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hooks.verdict import RunErrorCode, Verdict
-from turnflow.lifecycle.values import Answer, Block, Call, Cause, Route, Ruling, Settings, StartedBy, Usage
+from turnflow.lifecycle.values import (
+    Answer,
+    Block,
+    Call,
+    Cause,
+    Route,
+    Ruling,
+    Settings,
+    StartedBy,
+    Usage,
+    UsagePart,
+)
 
 
 @frozen(kw_only=True)
@@ -272,6 +283,10 @@ class ModelResponded(TurnEvent):
     response_id: str | None = None
     model: str | None = None
     """The model that answered, where a file names it for each step."""
+    parts: tuple[UsagePart, ...] = ()
+    """If the step took several requests, how `usage` divides among them."""
+    is_commentary: bool = False
+    """The model marked `text` as a note on its progress, not as its answer."""
 
 
 @frozen(kw_only=True)
@@ -329,7 +344,8 @@ class TurnReopened(TurnEvent):
     """Input arrived as the turn was ending. It starts over under the same id."""
 
 
-InterruptedBy = Literal["user", "approval", "compaction_hook", "parent", "close"]
+InterruptedBy = Literal["user", "approval", "compaction_hook", "parent", "close", "new_task", "unknown"]
+"""`unknown` is an abort that lacks the marks of a user's interrupt. A compaction hook's stop looks so."""
 
 
 @frozen(kw_only=True)
@@ -354,6 +370,7 @@ CompletionReason = Literal[
     "prompt_rejected",
     "start_stopped",  # by SessionStart or SubagentStart
     "tool_hook_stopped",  # in Claude Code, by a hook after a tool
+    "turn_limit",  # the host's limit on model steps, such as Claude Code's `--max-turns`
 ]
 
 

@@ -77,7 +77,7 @@ class History:
                 return (Message("context", event.text),)
             case e.MailDelivered():
                 return (Message("subagent", event.text),)
-            case e.TurnInterrupted() if event.by != "compaction_hook":
+            case e.TurnInterrupted() if event.by not in ("compaction_hook", "new_task", "unknown"):
                 return (Message("interrupted"),)
         return ()
 

@@ -1,8 +1,9 @@
 """The values that events carry."""
 
+from operator import add, sub
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import astuple, field, frozen
 
 ApprovalPolicy = Literal["never", "on-request", "untrusted"]
 Ruling = Literal["allowed", "needs_approval", "forbidden"]
@@ -11,7 +12,7 @@ Answer = Literal["approve", "deny", "cancel", "pass"]
 Route = Literal["tool", "subagents", "unknown", "inexact"]
 """Who answers a call: the agent's tools, the lifecycle itself, or nobody, as the tool is unknown or the
 arguments cannot be passed on exactly. The arguments are then kept as text."""
-StartedBy = Literal["user", "goal", "command", "task_notification", "parent"]
+StartedBy = Literal["user", "goal", "command", "task_notification", "parent", "schedule", "teammate", "hook"]
 CauseKind = Literal[
     "tool_result",
     "stop_hook",
@@ -22,6 +23,7 @@ CauseKind = Literal[
     "async_hook",
     "subagent",
     "model_not_done",
+    "nudge",  # the host asked again with a note of its own, as after a reply with no visible output
     "unknown",
 ]
 
@@ -47,6 +49,22 @@ class Usage:
     cached: int = 0
     output: int = 0
     cache_written: int = 0
+    cache_written_1h: int = 0
+    """The part of `cache_written` that is kept for an hour, which costs more."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*map(sub, astuple(self), astuple(other)))
+
+
+@frozen
+class UsagePart:
+    """One of several requests that made up a step, such as that to an advisor."""
+
+    model: str | None
+    usage: Usage
 
 
 @frozen(kw_only=True)

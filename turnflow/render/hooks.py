@@ -31,18 +31,24 @@ _OUTPUT_FAULTS = {
 
 
 def hook_name(hook: str | None) -> str:
-    """`Stop hook 0 in /home/user/.codex/hooks.json` for an id; a command stays as it is. Not yet `safe`."""
-    if hook is None:
+    """A command stays as it is. An id is put in words. Not yet `safe`."""
+    if not hook:
         return "a hook that the file does not name"
     parts = split_hook_id(hook)
-    return hook if parts is None else f"{parts[0]} hook {parts[1]} in {parts[2]}"
+    if parts is None:
+        return hook
+    # The number in an id counts the hooks of all events and files, so it is no rank among Stop hooks.
+    event, _, path = parts
+    return f"{event} hook in {path} (id {hook.removesuffix(f':{path}')})"
 
 
 def describe_fault(event: HookEvent, fault: Fault) -> str:
     """What the hook did, as a phrase that follows its name. Not yet `safe`."""
     if fault.code != "exit_code":
         return (_RUN_FAULTS | _OUTPUT_FAULTS)[fault.code].format(subject=fault.subject, event=event)
-    code = fault.exit_code or 0
+    if fault.exit_code is None:
+        return f"failed: {fault.subject}" if fault.subject else "failed"
+    code = fault.exit_code
     how = (
         f"was killed by a signal ({signal.strsignal(-code)})" if -signal.NSIG < code < 0 else f"exited {code}"
     )

@@ -104,6 +104,7 @@ def _details(hook: ListedHook) -> Iterator[tuple[str, str]]:
         yield "runs", safe(handler.shell_line)
     options = [f"timeout {handler.timeout} s", *["async"] * handler.is_async]
     yield "with", ", ".join(options + ["blocks on failure"] * handler.fails_closed)
+    yield "id", safe(handler.id)
     yield "key", safe(hook.key)
 
 

@@ -3,13 +3,13 @@
 from collections import Counter
 
 from turnflow.analysis.scan import ScanResult, SessionSummary, Skipped
-from turnflow.analysis.scan.summary import UNNAMED_HOOK
-from turnflow.analysis.why.turn import UNASKED
+from turnflow.analysis.why.hook_records import UNNAMED_HOOK
+from turnflow.render.bill import render_bill
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural, safe
+from turnflow.render.why.findings import statement
 from turnflow.render.why.loops import in_brief
 from turnflow.render.why.words import (
-    CAUSE_NAMES,
     cost_table,
     paragraphs,
     ranked,
@@ -26,6 +26,7 @@ _FILES_SHOWN = 3
 _LEFT_OUT = {
     "scripted": ("scripted run (name it to count it)", "scripted runs (name them to count them)"),
     "older": ("older session", "older sessions"),
+    "newer": ("newer session", "newer sessions"),
     "copy": ("copy of another file's turns", "copies of other files' turns"),
     "other": ("file of another kind", "files of other kinds"),
 }
@@ -34,6 +35,8 @@ _LEFT_OUT = {
 def render_scan(result: ScanResult, top: int = 10) -> list[str]:
     if not result.sessions:
         return paragraphs([["No session was found to scan."], _left_out(result)])
+    if result.bill:
+        return paragraphs([*render_bill(result.bill), _runaways(result), _left_out(result)])
     return paragraphs(
         [
             [paint(_answer(result), "strong")],
@@ -59,11 +62,21 @@ def _answer(result: ScanResult) -> str:
     return f"{found}; {part} of the {whole:,} tokens went to steps that no person or tool asked for."
 
 
+def _runaways(result: ScanResult) -> list[str]:
+    ran_away = [session for session in result.sessions if session.runaway]
+    if not ran_away:
+        return []
+    return [
+        paint(f"{plural(len(ran_away), 'session')} ran away. To explain the worst:", "warn"),
+        _explain(ran_away[0]),
+    ]
+
+
 def _ranking(result: ScanResult, top: int) -> list[str]:
     shown = result.sessions[:top]
     rows = [
         [
-            f"{session.unasked_tokens:,}",
+            f"{session.finding_tokens:,}",
             f"{session.costs.tokens:,}",
             f"{session.turns:,}",
             clip((session.ended or "")[:10]),
@@ -71,7 +84,7 @@ def _ranking(result: ScanResult, top: int) -> list[str]:
         ]
         for session in shown
     ]
-    header, *lines = table(["unasked", "tokens", "turns", "date", "finding"], rows, ">>><<")
+    header, *lines = table(["findings", "tokens", "turns", "date", "main finding"], rows, ">>><<")
     ranking = [header]
     for session, line in zip(shown, lines, strict=True):
         ranking += [
@@ -91,14 +104,7 @@ def _finding(session: SessionSummary) -> str:
         place = "a subagent" if worst.agent else span("turn", worst.first_turn, worst.last_turn)
         more = f", and {session.runaway_count - 1:,} more" if session.runaway_count > 1 else ""
         return f"RUNAWAY: {in_brief(worst)} ({place}{more})"
-    findings = [
-        f"{CAUSE_NAMES[kind]} ×{cost.steps:,}"
-        for kind, cost in ranked(session.costs.by_cause)
-        if kind in UNASKED and cost.steps
-    ]
-    if polled := sum(cost.tokens for cost in session.costs.polling.values()):
-        findings.append(f"{share(polled, session.costs.tokens)} on polling")
-    return ", ".join(findings) or "-"
+    return statement(session.findings[0]) if session.findings else "-"
 
 
 def _hooks(result: ScanResult) -> list[str]:
@@ -136,6 +142,8 @@ def _left_out(result: ScanResult) -> list[str]:
 
 
 def _explain(session: SessionSummary) -> str:
+    if not session.runaway:
+        return f"  {why_command(session.path)} --session"
     has_several = session.turns + session.copied_turns > 1
     return f"  {why_command(session.path, session.worst_turn if has_several else None)}"
 
@@ -146,5 +154,5 @@ def _next_step(result: ScanResult) -> list[str]:
     runaway = next((session for session in result.sessions if session.runaway), first)
     if runaway is not first:
         lines += ["To explain the worst runaway:", _explain(runaway)]
-    what = "worst" if first.unasked_tokens or first.runaway else "largest"
+    what = "worst" if first.finding_tokens or first.runaway else "largest"
     return [*lines, f"To explain the {what} session:", _explain(first)]

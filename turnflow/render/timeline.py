@@ -26,6 +26,7 @@ _CAUSES = {
     "async_hook": "an async hook's context",
     "subagent": "a subagent's message",
     "model_not_done": "a model that was not done",
+    "nudge": "the host's own note to the model",
     "unknown": "an unknown cause",
 }
 _COMPLETIONS = {
@@ -36,6 +37,7 @@ _COMPLETIONS = {
     "prompt_rejected": "blocked: a hook rejected the input",
     "start_stopped": "blocked: {hooks} said continue: false",
     "tool_hook_stopped": "blocked: a hook ended it after a tool",
+    "turn_limit": "ended at the limit on model steps",
 }
 _INTERRUPTERS = {
     "user": "the user",
@@ -43,6 +45,8 @@ _INTERRUPTERS = {
     "compaction_hook": "a compaction hook",
     "parent": "its parent",
     "close": "the closing session",
+    "new_task": "a new task",
+    "unknown": "a hook or the host: the marks of a user's interrupt are missing",
 }
 _REFUSALS = {
     "unknown_tool": "no such tool, so no hook fired (a scenario can give it a result)",
@@ -175,7 +179,7 @@ class Timeline:
                 hooks = " and ".join(map(self._label, event.hooks)) or "a hook"
                 text = _COMPLETIONS[event.reason].format(hooks=hooks)
                 if event.cap is not None:
-                    text = text.replace("cap on", f"cap of {event.cap}", 1)
+                    text = text.replace(" on ", f" of {event.cap} ", 1)
                 return text, "good" if text == "completed" else "warn"
             case e.TurnFailed():
                 return f"failed: {clip(event.error or '')}".removesuffix(": "), "bad"
@@ -242,7 +246,7 @@ class Timeline:
         return None
 
     def _label(self, hook: str) -> str:
-        return clip(self._labels.get(hook) or hook_name(hook), 60)
+        return clip(self._labels.get(hook) or hook_name(hook or None), 60)
 
 
 def describe_run(run: e.HookCompleted, *, is_async: bool = False) -> tuple[str, Tone | None]:

@@ -10,7 +10,7 @@ from attrs import Factory, define, evolve
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
-from turnflow.lifecycle.values import Block, Cause, CauseKind, StartedBy, Usage
+from turnflow.lifecycle.values import Block, Cause, CauseKind, StartedBy, Usage, UsagePart
 from turnflow.sources.rows import Row
 
 LOOK_AHEAD = 2000
@@ -40,7 +40,11 @@ class OpenResponse:
     usage: Usage | None = None
     response_id: str | None = None
     model: str | None = None
+    parts: tuple[UsagePart, ...] = ()
+    is_commentary: bool = False
     has_calls: bool = False
+    record: Record | None = None
+    """It is set once the step has been told."""
 
 
 @define
@@ -63,7 +67,7 @@ class EventEmitter:
         self.ready: list[Record] = []
         """The reader takes these away whenever `unsettled` is empty."""
         self.unsettled: list[Record] = []
-        """The openings among them that may still be amended."""
+        """Those among them that may still be amended."""
         self.in_session = False
         self.turn: SeenTurn | None = None
         self.step: OpenResponse | None = None
@@ -182,9 +186,15 @@ class EventEmitter:
             self.tell_continuation(step)
             line, time = step.place
             response = e.ModelResponded(
-                text=step.text, usage=step.usage, response_id=step.response_id, model=step.model
+                text=step.text,
+                usage=step.usage,
+                response_id=step.response_id,
+                model=step.model,
+                parts=step.parts,
+                is_commentary=step.is_commentary,
             )
-            self.ready.append(Record(line, line, time, response))
+            step.record = Record(line, line, time, response)
+            self.ready.append(step.record)
             self._release()
             self.unsettled.clear()
 

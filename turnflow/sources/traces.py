@@ -86,10 +86,19 @@ class CallTrace:
         return is_refusal or any(call.was_turned_away for call in self.inner)
 
     @property
-    def result_size(self) -> int:
-        """The characters of the text that the model got back."""
-        said = getattr(self.ending, "feedback", None) or getattr(self.ending, "reason", None)
-        return len(said or (self.result.output if self.result else ""))
+    def has_failed(self) -> bool:
+        """Whether the tool reported an error or a non-zero exit, or all the calls within it did."""
+        if self.result and (self.result.is_error or self.result.exit_code):
+            return True
+        if self.inner:
+            return all(call.has_failed for call in self.inner)
+        return isinstance(self.ending, e.ToolRefused)
+
+    @property
+    def result_text(self) -> str:
+        """What the model got back."""
+        said: str | None = getattr(self.ending, "feedback", None) or getattr(self.ending, "reason", None)
+        return said or (self.result.output if self.result else "")
 
 
 @define

@@ -9,7 +9,7 @@ from turnflow.analysis.report.builder import Describe
 from turnflow.analysis.report.marks import Section
 from turnflow.analysis.report.tracer import Tracer
 from turnflow.analysis.why import Explanation, explain
-from turnflow.analysis.why.turn import Costs
+from turnflow.analysis.why.costs import Costs
 from turnflow.sources import open_session
 
 __all__ = ["Budget", "Outline", "outline"]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from attrs import define, field
 
 from turnflow.analysis.why import ExplainedTurn
-from turnflow.analysis.why.turn import Costs
+from turnflow.analysis.why.costs import Costs
 from turnflow.lifecycle.values import Usage
 
 Kind = Literal[
@@ -118,4 +118,5 @@ class Section:
 
     @property
     def costs(self) -> Costs:
-        return self.last.chain.costs if self.last.chain else self.last.costs
+        chain = self.last.chain
+        return chain.costs if chain and chain.loop.kind == "goal" else self.last.costs

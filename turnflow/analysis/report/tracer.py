@@ -9,7 +9,7 @@ from turnflow.analysis.report.builder import Describe, Scope, TimelineBuilder, f
 from turnflow.analysis.report.hooks import HookMarks
 from turnflow.analysis.report.marks import Link, Status
 from turnflow.analysis.why import Continuation, ExplainedTurn, Listener, Loop, calls
-from turnflow.analysis.why.turn import PROMPT, Costs
+from turnflow.analysis.why.costs import PROMPT, UNPROMPTED, Costs
 from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
@@ -113,7 +113,7 @@ class Tracer(Listener):
         turn = self._turns[event.agent]
         if event.agent is None:
             section = self._limiter.section
-            if section is None or turn.chain is None or turn.chain is not section.last.chain:
+            if section is None or turn.started_by != "goal" or turn.chain is not section.last.chain:
                 section = self._limiter.open_section(turn)
             section.last = turn
             section.spared |= turn.number == self._chosen
@@ -185,7 +185,7 @@ class Tracer(Listener):
             links.sort(key=lambda link: link.kind == "tool_result")
             mark.causes, mark.charged_to = tuple(links[:_KEPT_CAUSES]), continuation.charged_to
         else:
-            mark.charged_to = "goal" if turn.chain else PROMPT
+            mark.charged_to = UNPROMPTED.get(turn.started_by, PROMPT)
             mark.causes = (Link(scope.step.id if scope.step else None, turn.line, PROMPT),)
         scope.start, scope.request, scope.step, scope.latest = None, None, mark, mark
         if event.text:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from os import PathLike
 from pathlib import Path
@@ -13,7 +13,7 @@ from turnflow.analysis.scan.reading import Reading
 from turnflow.analysis.scan.result import ScanResult
 from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped
 from turnflow.analysis.scan.workers import Progress
-from turnflow.analysis.why.turn import moment
+from turnflow.analysis.why.times import moment
 from turnflow.errors import InputError
 from turnflow.places import path_text
 from turnflow.sources.folders import all_files, default_folders, starts_like_session
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ScanResult", "SessionSummary", "Skipped", "scan"]
 
+GROUP_KEYS = ("project", "day", "model", "cause", "hook")
 _CLOCK_SLACK_SECONDS = 24 * 3600
 
 
@@ -30,6 +31,8 @@ def scan(
     paths: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     *,
     since: date | None = None,
+    until: date | None = None,
+    by: str | Sequence[str] = (),
     jobs: int | None = None,
     executor: "Executor | None" = None,
     cache: bool = True,
@@ -37,15 +40,23 @@ def scan(
 ) -> ScanResult:
     """Read the named files and folders, by default those of Codex, Claude Code and turnflow.
 
-    `since` keeps the sessions that were active then or later; without a time zone it is local time. The
+    `since` and `until` keep the sessions that were active in between, both included; without a time zone
+    they are local time. `by` names the keys of `groups`, in which each step counts on its own day. The
     files are read by `executor`, whose workers must see the same paths, or else by up to `jobs` processes.
     """
+    keys = group_keys(by)
     named = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
     for path in named:
         if not os.path.lexists(path):
             raise InputError(f"{path}: no such file or folder")
     if since is not None and not isinstance(since, datetime):
         since = datetime.combine(since, time())
+    if until is not None and not isinstance(until, datetime):
+        until = datetime.combine(until, time.max)
+    if since and until and since.timestamp() > until.timestamp():
+        raise InputError(
+            f"the period ends ({until:%Y-%m-%d %H:%M}) before it begins ({since:%Y-%m-%d %H:%M})"
+        )
     stats, skipped = _survey(named or default_folders(), since)
     reading = Reading(stats, None, jobs, executor, progress)
     if cache:
@@ -60,6 +71,8 @@ def scan(
                 skipped.append(result)
             elif since and _last_active(result, stats[result.path]) < since.timestamp():
                 skipped.append(_older(result.path, since))
+            elif until and _first_active(result, stats[result.path]) > until.timestamp():
+                skipped.append(Skipped(result.path, "newer", f"it began after {until:%Y-%m-%d %H:%M}"))
             else:
                 sessions[result.path] = result
 
@@ -75,9 +88,27 @@ def scan(
     if reading.cache:
         reading.cache.prune()
     ranked = sorted(
-        sessions.values(), key=lambda s: (-s.unasked_tokens, not s.runaway, -s.costs.tokens, s.path)
+        sessions.values(), key=lambda s: (-s.finding_tokens, not s.runaway, -s.costs.tokens, s.path)
     )
-    return ScanResult(ranked, sorted(skipped, key=lambda file: file.path))
+    result = ScanResult(ranked, sorted(skipped, key=lambda file: file.path))
+    if keys:
+        from turnflow.analysis.scan.groups import group
+
+        result.bill = group(ranked, keys, _local_day(since), _local_day(until))
+    return result
+
+
+def group_keys(by: str | Sequence[str]) -> list[str]:
+    """A string holds them with commas in between."""
+    keys = [key.strip() for key in (by.split(",") if isinstance(by, str) else by)]
+    for key in keys:
+        if key not in GROUP_KEYS:
+            raise InputError(f"cannot group by {key!r:.40}: the keys are {', '.join(GROUP_KEYS)}")
+    return list(dict.fromkeys(keys))
+
+
+def _local_day(when: datetime | None) -> date | None:
+    return when and (when.astimezone() if when.tzinfo else when).date()
 
 
 def _survey(paths: list[Path], since: datetime | None) -> tuple[dict[Path, os.stat_result], list[Skipped]]:
@@ -109,6 +140,11 @@ def _last_active(session: SessionSummary, file: os.stat_result) -> float:
     """The oldest rollouts give their records no times."""
     ended = moment(session.ended)
     return ended.timestamp() if ended else file.st_mtime
+
+
+def _first_active(session: SessionSummary, file: os.stat_result) -> float:
+    started = moment(session.started)
+    return started.timestamp() if started else _last_active(session, file)
 
 
 def _older(path: Path, since: datetime) -> Skipped:

@@ -77,6 +77,8 @@ class Cache:
             stat.st_mtime_ns,
             stat.st_ctime_ns,
             sorted(job.left_out),
+            # A step's day depends on the time zone.
+            (time.tzname, time.timezone, time.altzone),
         )
         return hashlib.sha256(ascii(facts).encode() + body).hexdigest().encode()
 

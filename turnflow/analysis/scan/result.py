@@ -1,14 +1,17 @@
 """What a scan found."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import define, field
 
 from turnflow.analysis.scan.summary import SessionSummary, Skipped
-from turnflow.analysis.why.turn import Cost, Costs, Tokens, add_costs, tokens_json
+from turnflow.analysis.why.costs import Cost, Costs, Tokens, add_costs, tokens_json
 
-_COUNTS = ("turns", "model_steps", "tool_calls", "blocked_tools", "unasked_tokens")
+if TYPE_CHECKING:
+    from turnflow.analysis.scan.groups import Group, Grouping
+
+_COUNTS = ("turns", "model_steps", "tool_calls", "blocked_tools", "unasked_tokens", "finding_tokens")
 
 
 @define
@@ -31,6 +34,12 @@ class ScanResult:
     sessions: list[SessionSummary]
     """The worst first."""
     skipped: list[Skipped]
+    bill: "Grouping | None" = None
+    """It is there if the scan was asked to group."""
+
+    @property
+    def groups(self) -> "list[Group]":
+        return self.bill.groups if self.bill else []
 
     @cached_property
     def totals(self) -> Totals:
@@ -52,6 +61,7 @@ class ScanResult:
             "sessions": [session.to_json() for session in self.sessions],
             "totals": self.totals.to_json(),
             "skipped": [file.to_json() for file in self.skipped],
+            **({"groups": [group.to_json() for group in self.groups]} if self.bill else {}),
         }
 
     def __repr__(self) -> str:

@@ -4,21 +4,25 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
+from turnflow.analysis.why.bill import BillLine
+from turnflow.analysis.why.costs import Cost, Costs, Tokens, cost_of, tokens_json
 from turnflow.analysis.why.explanation import explain_file
+from turnflow.analysis.why.findings import Finding
+from turnflow.analysis.why.hook_records import UNNAMED_HOOK
+from turnflow.analysis.why.listener import Listener
 from turnflow.analysis.why.loops import Loop
-from turnflow.analysis.why.tracker import Listener
-from turnflow.analysis.why.turn import Cost, Costs, ExplainedTurn, Tokens, cost_of, tokens_json
+from turnflow.analysis.why.turn import ExplainedTurn
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import Program, SessionOpened
 from turnflow.places import path_text
 from turnflow.sources import open_session
 from turnflow.sources.session import Advance
 
-SkipCode = Literal["unreadable", "scripted", "older", "copy", "other"]
-UNNAMED_HOOK = "unnamed"
+SkipCode = Literal["unreadable", "scripted", "older", "newer", "copy", "other"]
 _KEPT_RUNAWAYS = 10
+_KEPT_FINDINGS = 3
 
 
 @frozen
@@ -59,6 +63,11 @@ class SessionSummary:
     runaways: list[Loop] = field(factory=list)
     """The costliest few."""
     runaway_count: int = 0
+    findings: list[Finding] = field(factory=list)
+    """The costliest few."""
+    finding_tokens: int = 0
+    """The cost of all its findings."""
+    bill: list[BillLine] = field(factory=list, repr=False)
     worst_turn: int | None = None
     """The one to look at first."""
     problems: list[tuple[int, str]] = field(factory=list)
@@ -80,6 +89,7 @@ class SessionSummary:
             **self._plain_fields(),
             "tokens": tokens_json(self.tokens),
             "runaways": [loop.to_json() for loop in self.runaways],
+            "findings": [finding.to_json() for finding in self.findings],
             **self.costs.to_json(),
             "by_hook": {hook: cost.to_json() for hook, cost in self.by_hook.items()},
             "problems": [{"line": line, "message": message} for line, message in self.problems],
@@ -89,7 +99,7 @@ class SessionSummary:
         names = (
             *("program", "cwd", "parent", "forked_from", "started", "ended", "turns", "copied_turns"),
             *("model_steps", "tool_calls", "blocked_tools", "unasked_tokens", "runaway", "runaway_count"),
-            *("worst_turn", "problem_count"),
+            *("finding_tokens", "worst_turn", "problem_count"),
         )
         return {"file": path_text(self.path), "session_id": self.id, **{n: getattr(self, n) for n in names}}
 
@@ -106,22 +116,16 @@ class _Adder(Listener):
         session = self._session
         session.started = session.started or turn.time
         session.steps_by_turn[turn.id] = turn.model_steps
-        session.model_steps += turn.model_steps
-        session.tool_calls += turn.tool_calls
         session.blocked_tools += turn.blocked_tools
-        session.costs.add(turn.costs)
-        if turn.tokens:
-            session.tokens.add(turn.tokens)
         for loop in turn.loops:
             if loop.kind == "stop_hook":
                 cost = cost_of(session.by_hook, loop.hook or UNNAMED_HOOK, loop.first_line)
                 cost.times += loop.count
                 cost.steps += loop.spent.steps
                 cost.tokens += loop.tokens
-        if turn.agent is None:
-            session.turns += 1
-            if (weight := (turn.costs.unasked_tokens, turn.costs.tokens)) >= self._worst:
-                self._worst, session.worst_turn = weight, turn.number
+        weight = turn.costs.unasked_tokens, turn.costs.tokens
+        if turn.agent is None and weight >= self._worst:
+            self._worst, session.worst_turn = weight, turn.number
         return False
 
 
@@ -160,6 +164,14 @@ def _summarize(job: Job, advance: Advance | None) -> SessionSummary | Skipped:
     session.ended, session.copied_turns = found.last_time, found.copied_turns
     session.problems, session.problem_count = found.problems, found.problem_count
     session.runaways, session.runaway_count = found.runaways[:_KEPT_RUNAWAYS], len(found.runaways)
+    whole = found.session
+    session.turns, session.tokens, session.costs = whole.main.turns, whole.family_tokens, whole.costs
+    for agent in whole.agents:
+        session.model_steps += agent.model_steps
+        session.tool_calls += agent.tool_calls
+        session.bill += agent.bill
+    session.findings = [evolve(finding, path=None) for finding in whole.findings[:_KEPT_FINDINGS]]
+    session.finding_tokens = whole.finding_tokens
     session.unasked_tokens = session.costs.unasked_tokens + sum(r.spent.asked_tokens for r in found.runaways)
     if found.runaways:
         worst = found.runaways[0]

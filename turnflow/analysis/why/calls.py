@@ -12,7 +12,20 @@ from turnflow.sources.codex.javascript import tool_calls
 _WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
 # These may come with a namespace in front.
 _WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
-_TELLING_ARGUMENTS = ("cmd", "command", "file_path", "pattern", "query", "url", "patch", "input")
+_EDITING_TOOLS = frozenset({"apply_patch", "Edit", "MultiEdit", "NotebookEdit", "Write"})
+_READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "WebFetch", "WebSearch", "read_file", "view_image"})
+_TELLING_ARGUMENTS = (
+    "cmd",
+    "command",
+    "file_path",
+    "pattern",
+    "query",
+    "url",
+    "patch",
+    "input",
+    "skill",
+    "description",
+)
 _SLEEP = re.compile(r"\s*sleep +[\d.]+[smh]?\s*(?:$|;|&&)")
 _GLUED_NAMESPACE = re.compile(r"(^| > )(collaboration|codex_app|image_gen|web(?=run$))(?=[a-z])")
 _LONGEST_LABEL = 200
@@ -38,15 +51,27 @@ def _calls_in(tool: str, args: Any) -> list[tuple[str, Any]]:
     return tool_calls(args) if tool == "exec" and isinstance(args, str) else []
 
 
-def fingerprint(tool: str, args: Any) -> int:
-    """Equal for calls that do the same. A shell call's description and timeout change nothing."""
+def subject_of(args: Any) -> str:
+    """Equal for calls of one tool that do the same. A shell call's description and timeout change nothing."""
     subject = (args.get("cmd") or args.get("command") or args) if isinstance(args, dict) else args
     if isinstance(subject, str):
-        return hash((tool, subject))
+        return subject
     try:
-        return hash((tool, orjson.dumps(subject, option=orjson.OPT_SORT_KEYS)))
+        return orjson.dumps(subject, option=orjson.OPT_SORT_KEYS).decode()
     except orjson.JSONEncodeError:
-        return hash(tool)
+        return ""
+
+
+def fingerprint(tool: str, args: Any) -> int:
+    return hash((tool, subject_of(args)))
+
+
+def is_edit(tool: str, subject: str) -> bool:
+    return tool in _EDITING_TOOLS or "*** Begin Patch" in subject
+
+
+def only_reads(tool: str) -> bool:
+    return tool in _READING_TOOLS
 
 
 def shown_name(tool: str) -> str:

@@ -1,5 +1,6 @@
 """Reads a session once, and gathers what its agents' trackers found."""
 
+from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any
 
 from attrs import define, field
 
-from turnflow.analysis.why.loops import Loop, outermost
-from turnflow.analysis.why.tracker import WITHIN_A_TURN, Listener, Tracker
+from turnflow.analysis.why.listener import Listener
+from turnflow.analysis.why.loops import Loop
+from turnflow.analysis.why.overview import SessionOverview
+from turnflow.analysis.why.tracker import WITHIN_A_TURN, Tracker
 from turnflow.analysis.why.turn import ExplainedTurn
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
@@ -35,6 +38,8 @@ class Explanation:
     """The Stop hook or goal that sent the main agent back most often, runaway or not."""
     tokens: int = 0
     """Input and output of the whole session, summary requests included."""
+    session: SessionOverview = field(factory=SessionOverview)
+    """The whole file's costs and findings."""
     last_time: str | None = None
     problems: list[tuple[int, str]] = field(factory=list)
     """The first damaged lines, each with its number."""
@@ -44,6 +49,10 @@ class Explanation:
     @property
     def turn_count(self) -> int:
         return self.turns[-1].number if self.turns else 0
+
+    @property
+    def cwd(self) -> str:
+        return self.opening.cwd if self.opening else ""
 
     def note_problems(self, file: SessionFile) -> None:
         """Once the file has been read."""
@@ -81,14 +90,20 @@ def why(
     *,
     listener: Listener | None = None,
     follow: Callable[[], bool] | None = None,
+    subagents: bool = False,
 ) -> Explanation:
     """Explain a session file, by default the newest that there is.
 
     At the end of the file `follow` is called, and reading goes on for as long as it returns True.
+    With `subagents`, the explanation's `session` also covers the subagents that have files of their own.
     """
     with open_session(newest() if path is None else path, follow=follow) as file:
         explanation = explain_file(file, listener)
     explanation.found_as_newest = path is None
+    if subagents:
+        from turnflow.analysis.why.family import add_subagents
+
+        add_subagents(explanation)
     return explanation
 
 
@@ -123,19 +138,22 @@ def explain(
             explanation.opening = explanation.opening or event
         if listener.wants_records:
             listener.took(record, trace, assembler)
-    for tracker in trackers.values():
-        tracker.close()
+    spent = [tracker.close() for tracker in trackers.values()]
+    for each in spent:
+        each.path = explanation.path
+    explanation.session = SessionOverview(spent)
     explanation.turns = main.kept
-    if main.last is not None and main.kept[-1:] != [main.last]:
-        explanation.turns.append(main.last)
+    for turn in (main.last_answered, main.last):
+        if turn is not None and not any(kept is turn for kept in reversed(main.kept)):
+            insort(explanation.turns, turn, key=lambda kept: kept.number)
     explanation.subagent_turns = [
         turn for each in trackers.values() if each is not main for turn in each.kept
     ]
     explanation.copied_turns = main.copied_turns
     explanation.longest_loop = main.longest_loop
-    explanation.tokens = sum(tracker.tokens for tracker in trackers.values())
+    explanation.tokens = sum(each.costs.tokens for each in spent)
     explanation.last_time = (record.time if record else None) or (main.last.time if main.last else None)
-    runaways = outermost(loop for tracker in trackers.values() for loop in tracker.runaways)
+    runaways = (loop for each in spent for loop in each.runaways)
     explanation.runaways = sorted(runaways, key=lambda loop: -loop.tokens)
     return explanation
 

@@ -13,7 +13,25 @@ _FAILURES = (
     r"Can't open perl script ",
     r"make: \*\*\* No (?:rule to make target \S+  Stop|targets specified)",
 )
+_MISSING_DEPENDENCIES = (
+    r"Traceback \(most recent call last\):\n(?: .*\n)+(?:ModuleNotFound|Import)Error: .*\s*\Z",
+    r"\S*python[\w.]*: No module named ",
+    r"(?:node:)?internal/modules/\S+\n(?:.*\n){1,6}?Error.*: Cannot find (?:module|package) ",
+    r"\S+: (?:line )?\d+: \S+: (?:command )?not found\s*\Z",
+    r"Can't locate \S+ in @INC",
+)
+_QUOTED_COMMAND = r"(?:\[[^\n]*?\]: )?"
+_LONGEST_ERROR = 10_000
 
 
 def is_launch_failure(reason: str) -> bool:
-    return any(re.match(rf"(?:\[[^\n]*?\]: )?{failure}", reason) for failure in _FAILURES)
+    return _starts_with_any(_FAILURES, reason)
+
+
+def looks_broken(reason: str) -> bool:
+    """A missing module counts too, though a hook could pass on that error from the code that it checks."""
+    return is_launch_failure(reason) or _starts_with_any(_MISSING_DEPENDENCIES, reason)
+
+
+def _starts_with_any(patterns: tuple[str, ...], text: str) -> bool:
+    return re.match(f"{_QUOTED_COMMAND}(?:{'|'.join(patterns)})", text[:_LONGEST_ERROR]) is not None

@@ -18,11 +18,16 @@ def subagent_file(parent: Path, child: str) -> Path | None:
     if not child.replace("-", "").replace("_", "").isalnum():
         return None
     name = f"*{child}.jsonl*"
-    places = ["", f"{glob.escape(parent.stem)}/*/"]
+    places = ["", f"{glob.escape(parent.name.partition('.')[0])}/*/"]
     if parent.parent.name.isdecimal():
         places += ["../[0-9]*/", "../../[0-9]*/01/"]
     found = (file for place in places for file in glob.iglob(place + name, root_dir=parent.parent))
     return next((parent.parent / file for file in found), None)
+
+
+def subagent_folder_files(parent: Path) -> list[Path]:
+    """Claude Code keeps a session's subagents in a folder that is named after it."""
+    return sorted((parent.parent / parent.name.partition(".")[0] / "subagents").rglob("agent-*.jsonl*"))
 
 
 def command_on_disk(hook: str, cwd: str) -> str | None:

@@ -6,14 +6,14 @@ from typing import Any
 
 import orjson
 
-from turnflow.analysis.why.tracker import Listener
+from turnflow.analysis.why.listener import Listener
 from turnflow.analysis.why.turn import Continuation, ExplainedTurn
 
 _HELD_IN_MEMORY = 2**20
 
 
 class Choice(Listener):
-    """Keeps what the text needs for one turn (the last, if `number` is None) or for `every` turn."""
+    """Keeps what the text needs for one turn (by default the last with a model step) or for `every` turn."""
 
     wants_continuations = False
 
@@ -34,26 +34,30 @@ class JsonChoice(Choice):
         from tempfile import SpooledTemporaryFile
 
         super().__init__(number, every=every)
+        self._held: ExplainedTurn | None = None
         # Each holds one JSON value a line.
         self._turns = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
         self._continuations = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
-
-    def started(self, turn: ExplainedTurn) -> None:
-        if self._is_chosen(turn) and not self.every:
-            for spool in (self._turns, self._continuations):
-                spool.seek(0)
-                spool.truncate()
 
     def continued(self, turn: ExplainedTurn, continuation: Continuation) -> None:
         if turn.agent is not None:
             super().continued(turn, continuation)
         elif self._is_chosen(turn):
+            self._make_room(turn)
             self._continuations.write(orjson.dumps(continuation.to_json(), option=orjson.OPT_APPEND_NEWLINE))
 
     def ended(self, turn: ExplainedTurn) -> bool:
         if self._is_chosen(turn):
+            self._make_room(turn)
             self._turns.write(orjson.dumps(turn.summary_json(), option=orjson.OPT_APPEND_NEWLINE))
         return turn.agent is not None or turn.number == self.number
+
+    def _make_room(self, turn: ExplainedTurn) -> None:
+        if not self.every and turn is not self._held:
+            self._held = turn
+            for spool in (self._turns, self._continuations):
+                spool.seek(0)
+                spool.truncate()
 
     def turns(self) -> Iterator[dict[str, Any]]:
         """Use up each turn's `continuations` before asking for the next turn."""
@@ -68,4 +72,8 @@ class JsonChoice(Choice):
         self._continuations.close()
 
     def _is_chosen(self, turn: ExplainedTurn) -> bool:
-        return turn.agent is None and (self.every or self.number in (None, turn.number))
+        if turn.agent is not None:
+            return False
+        if self.every or self.number is not None:
+            return self.every or turn.number == self.number
+        return turn.model_steps > 0 or not (self._held and self._held.model_steps)

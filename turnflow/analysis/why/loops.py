@@ -1,8 +1,8 @@
 """Things that happen again and again, and the rule for when that is a runaway.
 
-A loop's trigger sends the model back to work: a Stop hook's block, an unmet goal, a compaction or a blocked
-call. A round lasts from one trigger to the next. It makes progress if it runs a call that is new since the
-user last spoke and is no mere wait; otherwise it has stalled.
+A loop's trigger sends the model back to work: a Stop hook's block, an unmet goal, a turn that no person
+started, a compaction, a blocked call or a repeated one. A round lasts from one trigger to the next. It makes
+progress if it runs a call that is new since the user last spoke and is no mere wait. If not, it has stalled.
 """
 
 from collections import Counter
@@ -11,16 +11,34 @@ from typing import Any, Literal
 
 from attrs import define, field, resolve_types
 
-from turnflow.analysis.why.launchers import is_launch_failure
+from turnflow.analysis.why.costs import Cost, add_costs
+from turnflow.analysis.why.launchers import looks_broken
+from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
 
-LoopKind = Literal["stop_hook", "goal", "compaction", "blocked_call"]
-SENDING_BACK = ("stop_hook", "goal")
-"""The triggers that start work. The others only come with it."""
+LoopKind = Literal[
+    "stop_hook", "goal", "compaction", "blocked_call", "call_loop",
+    "schedule", "teammate", "hook", "task_notification",
+]  # fmt: skip
+WAKING = ("schedule", "teammate", "hook", "task_notification")
+"""These triggers start a turn each, and are named after what started it."""
+SENDING_BACK = ("stop_hook", "goal", "hook")
+"""The triggers that start work which nobody wanted but they. All their rounds are their cost."""
 
-STALLED_ROUNDS: Mapping[LoopKind, int] = {"stop_hook": 5, "goal": 5, "compaction": 3, "blocked_call": 5}
+STALLED_ROUNDS: Mapping[LoopKind, int] = {
+    "stop_hook": 5,
+    "goal": 5,
+    "hook": 5,
+    "compaction": 3,
+    "blocked_call": 5,
+    "schedule": 10,
+    "teammate": 10,
+    "task_notification": 10,
+}
 """This many stalled rounds in a row are a runaway. Sound hooks often allow three tries."""
-SAME_TEXT: Mapping[LoopKind, int] = {"stop_hook": 25, "blocked_call": 10}
+REPEATED_STEPS, REPEATED_POLLS, SAME_OUTCOMES = 10, 20, 3
+"""So are this many steps in a row with no news from their calls, once one of those has repeated so often."""
+SAME_TEXT: Mapping[LoopKind, int] = {"stop_hook": 25, "hook": 25, "blocked_call": 10}
 """So are this many blocks with the very same reason, or of the very same call, however busy the model is."""
 _KEPT_TEXTS = 32
 _KEPT_INSIDE = 8
@@ -36,6 +54,11 @@ class Round:
     tokens: int = 0
     asked_tokens: int = 0
     """The part of `tokens` that went to steps which a person or a tool asked for."""
+    accounts: dict[str, Cost] = field(factory=dict)
+    has_news: bool = False
+    """A message or a result was new, though the calls may not have been."""
+    is_futile: bool = False
+    """Its compaction freed almost nothing."""
 
 
 @define(kw_only=True, eq=False)
@@ -48,7 +71,9 @@ class Loop:
     command: str | None = None
     """The hook's command, if the file itself holds it."""
     subject: str | None = None
-    """A goal's objective, or why a call was blocked."""
+    """A goal's objective, why a call was blocked, or a repeated call's result."""
+    event: HookEvent | None = None
+    """The event of the hook that sent the model back."""
     shortfall: str | None = None
     """What a goal still lacked when it was last judged."""
     fault: Fault | None = None
@@ -63,8 +88,16 @@ class Loop:
     """The hook's reasons, the replies that left a goal unmet, or the blocked calls. Only the first few."""
     last_text: str | None = None
     spent: Round = field(factory=Round)
-    """In all its rounds. For compactions and blocked calls, which start no work, in the stalled ones."""
+    """In all its rounds. For a trigger that is not `SENDING_BACK`, only in the stalled ones."""
     stalled_rounds: int = 0
+    failed_rounds: int = 0
+    """In a loop of calls, the steps whose calls all failed."""
+    polls: int = 0
+    """In a loop of calls, the steps that only waited."""
+    most_repeats: int = 0
+    futile_rounds: int = 0
+    context_sizes: tuple[int, int] | None = None
+    """The input before and after the last compaction that freed almost nothing."""
     repeated_calls: Counter[str] = field(factory=Counter)
     inside: list["Loop"] = field(factory=list)
     """The blocked calls and compactions within its rounds."""
@@ -85,12 +118,17 @@ class Loop:
     @property
     def is_broken(self) -> bool:
         """The hook did not mean to block: it failed."""
-        reasons = {"stop_hook": self.text, "blocked_call": self.subject}
-        return self.fault is not None or is_launch_failure(reasons.get(self.kind) or "")
+        reasons = {"stop_hook": self.text, "hook": self.text, "blocked_call": self.subject}
+        return self.fault is not None or looks_broken(reasons.get(self.kind) or "")
 
     @property
     def tokens(self) -> int:
         return self.spent.tokens
+
+    @property
+    def weight(self) -> int:
+        """Calls that repeat within another loop are that loop's symptom, unless they cost far more."""
+        return self.tokens // 2 if self.kind == "call_loop" else self.tokens
 
     def trigger(self, line: int, turn: int, text: str | None) -> None:
         self.end_round()
@@ -99,7 +137,7 @@ class Loop:
         self.last_line, self.last_turn = line, turn
         if text:
             self.last_text = abridged(text)
-            _count(self.texts, self.last_text)
+            count_text(self.texts, self.last_text)
 
     def end_round(self, *, cut_short: bool = False) -> None:
         ended, self.round = self.round, None
@@ -107,7 +145,8 @@ class Loop:
             return
         # A context that is full again after one step leaves no room for progress.
         cramped = self.kind == "compaction" and ended.steps <= 1 and not cut_short
-        stalled = cramped or not ended.new_calls
+        has_progress = ended.new_calls > 0 or ended.has_news
+        stalled = cramped or ended.is_futile or self.kind == "call_loop" or not has_progress
         self.stalled_rounds += stalled
         self._stalled_in_a_row = self._stalled_in_a_row + 1 if stalled else 0
         if stalled or self.kind in SENDING_BACK:
@@ -116,25 +155,33 @@ class Loop:
             self.spent.new_calls += ended.new_calls
             self.spent.tokens += ended.tokens
             self.spent.asked_tokens += ended.asked_tokens
+            add_costs(self.spent.accounts, ended.accounts)
 
     def has_just_run_away(self) -> bool:
         """Ask this after each trigger. It is true once at most."""
         if self.is_runaway:
             return False
-        same = self.kind in SAME_TEXT and self.texts[self.last_text or ""] >= SAME_TEXT[self.kind]
-        if same or self._stalled_in_a_row >= STALLED_ROUNDS[self.kind]:
+        if self.kind == "call_loop":
+            is_long = self.count - self.polls >= REPEATED_STEPS or self.count >= REPEATED_POLLS
+            has_run_away = is_long and self.most_repeats >= SAME_OUTCOMES
+        else:
+            same = self.kind in SAME_TEXT and self.texts[self.last_text or ""] >= SAME_TEXT[self.kind]
+            stalled = self._stalled_in_a_row + bool(self.round and self.round.is_futile)
+            has_run_away = same or stalled >= STALLED_ROUNDS[self.kind]
+        if has_run_away:
             self.runaway_line = self.last_line
-        return self.is_runaway
+        return has_run_away
 
     def note_repeat(self, call: str) -> None:
-        _count(self.repeated_calls, call)
+        count_text(self.repeated_calls, call)
 
     def enclose(self, inner: "Loop") -> None:
         keep_few(self.inside, inner, _KEPT_INSIDE)
 
     def to_json(self) -> dict[str, Any]:
-        texts = {"stop_hook": "reason", "goal": "reply", "blocked_call": "call"}
-        subjects = {"goal": "objective", "blocked_call": "reason"}
+        texts = {"stop_hook": "reason", "goal": "reply", "blocked_call": "call", "call_loop": "call"}
+        texts |= dict.fromkeys(WAKING, "message") | {"hook": "reason"}
+        subjects = {"goal": "objective", "blocked_call": "reason", "call_loop": "result"}
         return {
             "kind": self.kind,
             "runaway": self.is_runaway,
@@ -175,7 +222,7 @@ def outermost(loops: Iterable[Loop]) -> list[Loop]:
     for loop in sorted(loops, key=lambda loop: (loop.agent or "", loop.first_line)):
         if not kept or kept[-1].agent != loop.agent or kept[-1].last_line < loop.first_line:
             kept.append(loop)
-        elif loop.tokens > kept[-1].tokens:
+        elif loop.weight > kept[-1].weight:
             kept[-1] = loop
     return kept
 
@@ -186,8 +233,8 @@ def abridged(text: str) -> str:
     return text if len(text) <= 2 * keep else f"{text[:keep]}…{text[-keep:]}"
 
 
-def _count(counter: Counter[str], text: str) -> None:
+def count_text(counter: Counter[str], text: str, times: int = 1) -> None:
     """In a full counter, a new text takes the last place."""
     if text not in counter and len(counter) == _KEPT_TEXTS:
         counter.popitem()
-    counter[text] += 1
+    counter[text] += times

@@ -1,82 +1,61 @@
 """Folds one agent's events into turns, as they stream by."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
-from turnflow.analysis.why import calls
-from turnflow.analysis.why.loops import SENDING_BACK, Loop, abridged
-from turnflow.analysis.why.turn import (
-    CHARGE_ORDER,
-    PROMPT,
-    UNASKED,
-    Chain,
-    Continuation,
-    ExplainedTurn,
-    HookTrouble,
-    Mail,
-    Subagent,
-    Tokens,
-    cost_of,
-)
+from turnflow.analysis.why import accounts
+from turnflow.analysis.why.call_watch import CallWatch
+from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNASKED, UNPROMPTED, Tokens, cost_of
+from turnflow.analysis.why.hook_records import UNNAMED_HOOK, HookRecord
+from turnflow.analysis.why.hook_watch import HookWatch
+from turnflow.analysis.why.ledger import AgentCosts, Ledger
+from turnflow.analysis.why.listener import Listener
+from turnflow.analysis.why.loops import SENDING_BACK, Loop, LoopKind, abridged, outermost
+from turnflow.analysis.why.turn import Chain, Continuation, ExplainedTurn, LastReply, Mail, Subagent
 from turnflow.analysis.why.watch import LoopWatch
-from turnflow.hooks.verdict import Fault
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources import traces
-from turnflow.sources.assembler import Assembler, Trace
-from turnflow.sources.traces import CallTrace, HookIdentity, Step, StepCause
+from turnflow.sources.assembler import Assembler
+from turnflow.sources.traces import CallTrace, HookIdentity, RunTrace, Step, StepCause
 
+_OWN_AGENDA = ("schedule", "teammate")
+"""Their whole turns are a finding. A goal or a background task only resumes work that a person asked for."""
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
-_KEPT_TROUBLES = 100
-
-
-class Listener:
-    """Hears of a session as it is read, and chooses what its explanation keeps. This one keeps it all."""
-
-    wants_continuations = True
-    wants_records = False
-    left_out: Container[str] = ()
-    """The ids of turns to pass over, like those that a fork inherited."""
-
-    def took(self, record: Record, trace: Trace | None, assembler: Assembler) -> None:
-        """With `wants_records`, each record comes here once it has been explained."""
-
-    def started(self, turn: ExplainedTurn) -> None:
-        pass
-
-    def continued(self, turn: ExplainedTurn, continuation: Continuation) -> None:
-        turn.continuations.append(continuation)
-
-    def ran_away(self, turn: ExplainedTurn, loop: Loop) -> None:
-        pass
-
-    def ended(self, turn: ExplainedTurn) -> bool:
-        """Whether to keep the turn. The main agent's last one is kept in any case."""
-        return True
+_SMALLEST_FULL_CONTEXT = 10_000
+_LEFT_BY_A_FUTILE_COMPACTION = 0.8
 
 
 class Tracker:
     def __init__(self, agent: str | None, listener: Listener, assembler: Assembler) -> None:
         self.kept: list[ExplainedTurn] = []
         self.last: ExplainedTurn | None = None
+        self.last_answered: ExplainedTurn | None = None
+        """The last turn that had a model step."""
         self.turn: ExplainedTurn | None = None
         self.copied_turns = 0
-        self.runaways: list[Loop] = []
         self.longest_loop: Loop | None = None
-        self.tokens = 0
         self._agent = agent
         self._listener = listener
         self._assembler = assembler
+        self._runaways: list[Loop] = []
         self._watch = LoopWatch(self._ran_away)
+        self._hooks = HookWatch(assembler)
+        self._ledger = Ledger(agent)
+        self._calls = CallWatch(self._watch, self._hooks, self._ledger, assembler)
         self._chain: Chain | None = None
         self._reply: str | None = None
-        self._failed_closed: dict[str, Fault] = {}
         self._traced: traces.Turn | None = None
-        self._judged_calls = 0
-        """How many of the last step's calls the loops have heard of."""
         self._mail: Record | None = None
+        self._is_unprompted = False
+        """No person started the turn, and none has typed since."""
+        self._senders: list[HookRecord] = []
+        """The hooks whose blocks set off the work in hand."""
+
+    # Turns
 
     def start_turn(self, traced: traces.Turn) -> None:
         self._finish_turn()
@@ -93,67 +72,125 @@ class Tracker:
             started_by=event.started_by,
         )
         self._listener.started(turn)
-        if event.started_by == "goal":
-            loop = self._pursue_goal(turn, record.line, event.objective)
-            turn.chain = self._chain = self._chain or Chain(loop, turn)
-            turn.chain.last = turn
-            turn.chain.turns += 1
-        else:
+        self._is_unprompted, self._senders = event.started_by in UNPROMPTED, []
+        if self._chain and self._chain.loop.kind != event.started_by:
+            self._chain = None
             self._watch.close()
-            self._chain = self._reply = None
+        if not self._is_unprompted:
+            self._watch.close()
+            self._reply = None
+        elif event.started_by == "goal":
+            self._join_chain(turn, self._pursue_goal(turn, record.line, event.objective))
+
+    def _join_chain(self, turn: ExplainedTurn, loop: Loop) -> None:
+        turn.chain = self._chain = self._chain or Chain(loop, turn)
+        turn.chain.last = turn
+        turn.chain.turns += 1
+
+    def _wake(self, turn: ExplainedTurn) -> None:
+        """By its first step, all is known of what started the turn."""
+        mail = self._mail.event if self._mail else None
+        message = mail.text if isinstance(mail, e.MailDelivered) else turn.prompt or ""
+        hook = self._senders[-1] if self._senders else None
+        if hook:
+            message = turn.prompt = hook.reason or message
+        kind = cast(LoopKind, turn.started_by)
+        loop = self._watch.trigger(turn, kind, None, turn.line, message)
+        if hook:
+            loop.hook, loop.event, loop.inferred = hook.hook, hook.event, True
+        elif loop.round and kind != "hook":
+            loop.round.has_news = self._watch.is_new_message(message) and loop.count > 1
+        self._join_chain(turn, loop)
+        self._watch.judge(turn, loop)
 
     def end_turn(self, turn: ExplainedTurn, record: Record, event: e.TurnEnded, trace: Any) -> None:
         turn.end, turn.end_line, turn.end_time = event, record.line, record.time
         turn.end_inferred = record.inferred
         self._finish_turn()
 
-    def close(self) -> None:
+    def close(self) -> AgentCosts:
         self._finish_turn()
         self._watch.close()
+        return self._ledger.close(outermost(self._runaways))
 
     def _finish_turn(self) -> None:
         turn, self.turn = self.turn, None
-        if turn is None:
+        if turn is None or self._traced is None:
             return
-        self._settle_calls(turn, self._traced.calls if self._traced else [], turn.line, None)
-        self._watch.close_stop_hooks()
-        self._mail = None
-        self.tokens += turn.costs.tokens
+        self._calls.settle(turn, self._traced.calls, turn.line, None)
+        self._watch.close_turn()
+        self._mail, self._calls.guards = None, []
+        if step := self._traced.step:
+            turn.last_reply, self.last_answered = _kind_of_reply(step), turn
         for loop in turn.loops:
             if loop.kind in SENDING_BACK and loop.count >= (self.longest_loop or loop).count:
                 self.longest_loop = loop
+            if loop.kind == "stop_hook" and not loop.spent.calls:
+                for hook in turn.hooks.values():
+                    hook.idle_turns |= hook.blocks > 0 and (hook.event, hook.hook) == (loop.event, loop.hook)
         if turn.chain:
             turn.chain.costs.add(turn.costs)
+        self._ledger.add_turn(turn)
         if self._listener.ended(turn):
             self.kept.append(turn)
 
     def _ran_away(self, turn: ExplainedTurn, loop: Loop) -> None:
-        self.runaways.append(loop)
+        self._runaways.append(loop)
         self._listener.ran_away(turn, loop)
 
     # Steps and their causes
 
     def take_step(self, turn: ExplainedTurn, record: Record, event: e.ModelResponded, step: Step) -> None:
-        usage, tokens = event.usage, 0
+        usage, tokens, line = event.usage, 0, record.line
         if usage is not None:
             tokens = usage.input + usage.output
             turn.tokens = turn.tokens or Tokens()
             turn.tokens.add(usage)
         turn.model_steps += 1
-        if turn.model_steps == 1:
-            charged = "goal" if turn.chain else PROMPT
-            cost_of(turn.costs.by_cause, charged, turn.line).times += 1
-        else:
-            charged = self._continue(turn, step, tokens)
+        charged, counted_in = (
+            self._begin(turn) if turn.model_steps == 1 else self._continue(turn, step, tokens)
+        )
         cost = turn.costs.by_cause[charged]
         cost.steps += 1
         cost.tokens += tokens
+        hooks = self._senders
+        if self._calls.guards:
+            has_other_calls = any(not call.was_turned_away for call in step.answered)
+            hooks, self._calls.guards = hooks if has_other_calls else [*hooks, *self._calls.guards], []
+        is_asked = not self._is_unprompted and charged not in UNASKED
+        if hooks or not is_asked:
+            counted_in += self._unasked_accounts(turn, charged, hooks)
+            turn.costs.unasked_tokens += 0 if is_asked else tokens
+        if counted_in:
+            counted_in.append(accounts.ANY)
+            for account in counted_in:
+                cost_of(turn.costs.accounts, account, line).charge(line, tokens)
+        if usage is not None:
+            self._check_compaction(turn, usage.input)
+            hook = " + ".join(dict.fromkeys(each.hook or UNNAMED_HOOK for each in hooks)) if hooks else None
+            self._ledger.take_step(turn, step, usage, charged, hook, is_counted=bool(counted_in))
         if self._watch.loops:
-            self._watch.spend(tokens, steps=1, asked=charged not in UNASKED)
+            self._watch.spend(line, tokens, counted_in, steps=1, asked=is_asked)
         self._reply = event.text
 
-    def _continue(self, turn: ExplainedTurn, step: Step, tokens: int) -> str:
-        """Returns the kind of cause that the step is charged to."""
+    def _unasked_accounts(self, turn: ExplainedTurn, charged: str, hooks: list[HookRecord]) -> list[str]:
+        names = list(dict.fromkeys(hook.account for hook in hooks))
+        if self._is_unprompted and turn.started_by in _OWN_AGENDA:
+            names.append(accounts.UNPROMPTED_TURNS + turn.started_by)
+            cost_of(turn.costs.accounts, names[-1], turn.line).times = 1
+        elif not hooks and (charged in UNASKED or turn.model_steps == 1):
+            names.append(accounts.UNASKED_STEPS + charged)
+        return names
+
+    def _begin(self, turn: ExplainedTurn) -> tuple[str, list[str]]:
+        if self._is_unprompted and turn.started_by != "goal":
+            self._wake(turn)
+        charged = UNPROMPTED.get(turn.started_by, PROMPT)
+        cost_of(turn.costs.by_cause, charged, turn.line).times += 1
+        return charged, []
+
+    def _continue(self, turn: ExplainedTurn, step: Step, tokens: int) -> tuple[str, list[str]]:
+        """Returns the cause that the step is charged to, and the accounts that its calls put it in."""
         causes = step.causes
         first = causes[0]
         kinds = {first.kind: first} if len(causes) == 1 else {cause.kind: cause for cause in reversed(causes)}
@@ -162,45 +199,55 @@ class Tracker:
             cost = cost_of(turn.costs.by_cause, kind, cause.line)
             cost.times += 1
             cost.inferred |= cause.inferred
-        polling = self._settle_calls(
-            turn, step.answered, first.line, tokens if charged == "tool_result" else None
-        )
+        is_for_calls = charged == "tool_result"
+        batch = self._calls.settle(turn, step.answered, first.line, tokens if is_for_calls else None)
         if self._listener.wants_continuations:
-            continuation = Continuation(step.number, step.record.line, causes, charged, polling, step.usage)
-            self._listener.continued(turn, continuation)
+            line = step.record.line
+            self._listener.continued(
+                turn, Continuation(step.number, line, causes, charged, batch.is_polling, step.usage)
+            )
+        if batch.has_news:
+            self._watch.close_call_loop()
+        elif batch.calls:
+            self._watch.repeat_calls(turn, batch)
+        if len(kinds) > 1 or not is_for_calls:
+            self._follow_causes(turn, causes, kinds, charged)
+        return charged, self._calls.accounts_for(batch, tokens) if is_for_calls else []
+
+    def _follow_causes(
+        self, turn: ExplainedTurn, causes: tuple[StepCause, ...], kinds: Mapping[Any, StepCause], charged: str
+    ) -> None:
         if "user_input" in kinds:
             self._watch.pause()
+            self._is_unprompted, self._senders = False, []
         if "stop_hook" in kinds:
             self._block_stop(turn, [cause for cause in causes if cause.kind == "stop_hook"])
         if "goal" in kinds:
             goal = kinds["goal"]
             self._pursue_goal(turn, goal.line, None).shortfall = goal.text and abridged(goal.text)
+        turn.nudge = turn.nudge or kinds.get("nudge")
         if charged == "subagent" and turn.late_mail is None:
             mail = self._mail.event if self._mail else None
             if isinstance(mail, e.MailDelivered):
                 turn.late_mail = Mail(kinds["subagent"].line, mail.sender, abridged(mail.text))
-        return charged
 
     def _block_stop(self, turn: ExplainedTurn, causes: list[StepCause]) -> None:
         self._watch.pause_stop_hooks()
+        self._senders = []
+        is_subagent = self._agent is not None or self._assembler.opening.parent is not None
+        moment = Moment.BEFORE_SUBAGENT_STOP if is_subagent else Moment.BEFORE_STOP
         alike: Counter[HookIdentity | None] = Counter()
         for cause in causes:
+            self._senders.append(self._hooks.note_block(turn, moment, cause.hook, cause.line, cause.text))
+            self._ledger.context.enter("hook", cause.line, cause.text or "")
             # Hooks that the file does not name are told apart by their order.
             alike[cause.hook] += 1
-            loop = self._watch.trigger(
-                turn, "stop_hook", (cause.hook, alike[cause.hook]), cause.line, cause.text
-            )
+            identity = cause.hook, alike[cause.hook]
+            loop = self._watch.trigger(turn, "stop_hook", identity, cause.line, cause.text)
             loop.inferred |= cause.inferred
-            self._blame(turn, loop, cause.hook)
-
-    def _blame(self, turn: ExplainedTurn, loop: Loop, hook: HookIdentity | None) -> None:
-        if hook is not None:
-            loop.hook, loop.command, loop.fault = (
-                str(hook),
-                hook.id and hook.command,
-                self._failed_closed.get(str(hook)),
-            )
-        self._watch.judge(turn, loop)
+            loop.event = self._senders[-1].event
+            self._hooks.blame(loop, cause.hook)
+            self._watch.judge(turn, loop)
 
     def _pursue_goal(self, turn: ExplainedTurn, line: int, objective: str | None) -> Loop:
         loop = self._watch.trigger(turn, "goal", None, line, self._reply)
@@ -209,73 +256,62 @@ class Tracker:
         self._watch.judge(turn, loop)
         return loop
 
+    # Compaction
+
     def pay_for_summary(
         self, turn: ExplainedTurn, record: Record, event: e.SummaryReceived, trace: Any
     ) -> None:
         if event.usage:
             tokens = event.usage.input + event.usage.output
             cost_of(turn.costs.by_cause, "compaction", record.line).tokens += tokens
-            self._watch.spend(tokens, steps=0, asked=True)
+            turn.costs.unasked_tokens += tokens * self._is_unprompted
+            self._watch.spend(record.line, tokens, (), steps=0, asked=not self._is_unprompted)
+            self._ledger.take_summary(record, event.usage, self._assembler.opening.model)
 
     def compact(self, turn: ExplainedTurn, record: Record, event: e.HistoryCompacted, trace: Any) -> None:
+        self._calls.judge(self._traced.calls if self._traced else [])
+        self._ledger.compact()
+        self._watch.memory.note_change()
         if turn.started_by != "command":
-            self._judge_calls(self._traced.calls if self._traced else [])
             self._watch.judge(turn, self._watch.trigger(turn, "compaction", None, record.line, None))
+
+    def _check_compaction(self, turn: ExplainedTurn, size: int) -> None:
+        context = self._ledger.context
+        was_full = context.is_compacted and context.size >= _SMALLEST_FULL_CONTEXT
+        if was_full and size >= context.size * _LEFT_BY_A_FUTILE_COMPACTION:
+            self._watch.note_futile_compaction(turn, context.size, size)
 
     # Tool calls
 
     def call_tool(self, turn: ExplainedTurn, record: Record, event: e.ToolCalled, call: CallTrace) -> None:
         turn.tool_calls += event.parent is None
 
-    def block_tool(
-        self, turn: ExplainedTurn, record: Record, event: e.ToolBlocked | e.ToolDenied, call: CallTrace | None
+    def end_call(
+        self, turn: ExplainedTurn, record: Record, event: e.ToolEnded, call: CallTrace | None
     ) -> None:
-        if isinstance(event, e.ToolBlocked):
-            turn.blocked_tools += 1
-        elif event.by != "hook":
-            return
-        # Of a blocked inner call, a file may keep nothing but the script that made it.
-        shown = call and (call if call.made.args else call.outer or call).made
-        label = calls.label(shown.name, shown.args) if shown else "a call"
-        loop = self._watch.block_call(turn, record.line, label, event.hook, event.reason or "")
-        self._blame(turn, loop, self._assembler.identify(event.hook))
+        if isinstance(event, e.ToolFinished):
+            self._calls.finish(turn, record, event, call)
+        elif isinstance(event, e.ToolBlocked | e.ToolDenied):
+            self._calls.turn_away(turn, record, event, call)
 
-    def _judge_calls(self, made: list[CallTrace]) -> None:
-        if self._watch.loops:
-            self._watch.ran([call.made for call in made[self._judged_calls :] if not call.was_turned_away])
-        self._judged_calls = len(made)
-
-    def _settle_calls(
-        self, turn: ExplainedTurn, made: list[CallTrace], line: int, tokens: int | None
-    ) -> bool:
-        """Count a reply's calls, and charge them with the step that they caused, if any.
-
-        Returns whether they did nothing but wait.
-        """
-        self._judge_calls(made)
-        self._judged_calls = 0
-        worked = waited = None
-        for call in made:
-            name = f"{call.made.name} > {call.inner[0].made.name}" if call.inner else call.made.name
-            if calls.is_poll(call.made.name, call.made.args):
-                cost = waited = cost_of(turn.costs.polling, name, line)
-            else:
-                cost = cost_of(turn.costs.by_tool, name, line)
-                worked = worked or cost
-            cost.times += 1
-        if tokens is not None and (payer := worked or waited):
-            payer.steps += 1
-            payer.tokens += tokens
-        return waited is not None and worked is None
-
-    # The rest
+    # Input and hooks
 
     def accept_prompt(self, turn: ExplainedTurn, record: Record, event: e.PromptAccepted, trace: Any) -> None:
+        self._ledger.context.enter("prompt", record.line, event.text)
         if turn.prompt is None and not turn.model_steps:
             turn.prompt = event.text[:_LONGEST_PROMPT]
 
+    def reject_prompt(self, turn: ExplainedTurn, record: Record, event: e.PromptRejected, trace: Any) -> None:
+        self._hooks.reject_prompt(turn, record, event)
+
+    def add_context(self, turn: ExplainedTurn, record: Record, event: e.ContextAdded, trace: Any) -> None:
+        self._ledger.context.enter("hook", record.line, event.text)
+
     def deliver_mail(self, turn: ExplainedTurn, record: Record, event: e.MailDelivered, trace: Any) -> None:
         self._mail = record
+        self._ledger.context.enter("message", record.line, event.text)
+        if self._is_unprompted and turn.prompt is None and not turn.model_steps:
+            turn.prompt, turn.sender = event.text[:_LONGEST_PROMPT], event.sender
 
     def spawn(self, turn: ExplainedTurn, record: Record, event: e.SubagentSpawned, trace: Any) -> None:
         if len(turn.subagents) < _KEPT_SUBAGENTS:
@@ -283,43 +319,45 @@ class Tracker:
                 Subagent(event.child, event.agent_type, event.task[:_LONGEST_PROMPT], record.line),
             )
 
-    def complete_hook(self, turn: ExplainedTurn, record: Record, event: e.HookCompleted, trace: Any) -> None:
-        fault = event.verdict.fault
-        if fault is None:
-            self._failed_closed.pop(event.hook, None)
-        elif event.verdict.status == "failed":
-            self._note_trouble(turn, HookTrouble(event.hook, event.event, fault, record.line))
-        else:
-            self._failed_closed[event.hook] = fault
+    def complete_hook(
+        self, turn: ExplainedTurn, record: Record, event: e.HookCompleted, run: RunTrace | None
+    ) -> None:
+        if run is None:
+            return
+        hook = self._hooks.complete(turn, event, run)
+        if turn.started_by == "hook" and not turn.model_steps and event.verdict.status == "blocked":
+            self._senders.append(hook)
 
     def skip_hook(self, turn: ExplainedTurn, record: Record, event: e.HookSkipped, trace: Any) -> None:
-        self._note_trouble(turn, HookTrouble(event.hook, event.event, None, record.line))
-
-    def _note_trouble(self, turn: ExplainedTurn, trouble: HookTrouble) -> None:
-        known = next(
-            (known for known in turn.troubles if known.hook == trouble.hook and known.event == trouble.event),
-            None,
-        )
-        if known is None and len(turn.troubles) < _KEPT_TROUBLES:
-            turn.troubles += (trouble,)
-        (known or trouble).count += 1
+        self._hooks.skip(turn, record, event)
 
     def note_gap(self, turn: ExplainedTurn, record: Record, event: e.Gap, trace: Any) -> None:
         turn.gap_line = turn.gap_line or record.line
 
 
-WITHIN_A_TURN: Mapping[type[e.Event], Callable[[Tracker, ExplainedTurn, Record, Any, Any], None]] = {
-    e.ModelResponded: Tracker.take_step,
-    e.SummaryReceived: Tracker.pay_for_summary,
-    e.HistoryCompacted: Tracker.compact,
-    e.ToolCalled: Tracker.call_tool,
-    e.ToolBlocked: Tracker.block_tool,
-    e.ToolDenied: Tracker.block_tool,
-    e.PromptAccepted: Tracker.accept_prompt,
-    e.MailDelivered: Tracker.deliver_mail,
-    e.SubagentSpawned: Tracker.spawn,
-    e.HookCompleted: Tracker.complete_hook,
-    e.HookSkipped: Tracker.skip_hook,
-    e.Gap: Tracker.note_gap,
-    **dict.fromkeys((e.TurnCompleted, e.TurnFailed, e.TurnInterrupted, e.TurnAbandoned), Tracker.end_turn),
-}
+def _kind_of_reply(step: Step) -> LastReply:
+    if step.calls:
+        return "calls"
+    if not (step.reply.text or "").strip():
+        return "empty"
+    return "commentary" if step.reply.is_commentary else "answer"
+
+
+WITHIN_A_TURN: Mapping[type[e.Event], Callable[[Tracker, ExplainedTurn, Record, Any, Any], None]] = e.by_type(
+    {
+        e.ModelResponded: Tracker.take_step,
+        e.SummaryReceived: Tracker.pay_for_summary,
+        e.HistoryCompacted: Tracker.compact,
+        e.ToolCalled: Tracker.call_tool,
+        e.ToolEnded: Tracker.end_call,
+        e.PromptAccepted: Tracker.accept_prompt,
+        e.PromptRejected: Tracker.reject_prompt,
+        e.ContextAdded: Tracker.add_context,
+        e.MailDelivered: Tracker.deliver_mail,
+        e.SubagentSpawned: Tracker.spawn,
+        e.HookCompleted: Tracker.complete_hook,
+        e.HookSkipped: Tracker.skip_hook,
+        e.Gap: Tracker.note_gap,
+        e.TurnEnded: Tracker.end_turn,
+    }
+)

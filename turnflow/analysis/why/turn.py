@@ -1,118 +1,23 @@
 """What is known of one turn."""
 
-from collections.abc import Mapping
-from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from attrs import asdict, define, field
+from attrs import define, field
 
+from turnflow.analysis.why.costs import Costs, Tokens, tokens_json
+from turnflow.analysis.why.hook_records import HookRecord, HookRecords
 from turnflow.analysis.why.loops import Loop
-from turnflow.hooks.event_rules import HookEvent
-from turnflow.hooks.verdict import Fault
+from turnflow.analysis.why.times import moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import StartedBy, Usage
 from turnflow.sources.traces import StepCause
 
 Status = Literal["completed", "interrupted", "failed", "unfinished", "blocked"]
 
-PROMPT = "prompt"
-"""Stands in for the cause of a turn's first step."""
-CHARGE_ORDER = (
-    "user_input",
-    "tool_result",
-    "stop_hook",
-    "goal",
-    "subagent",
-    "async_hook",
-    "max_tokens",
-    "model_not_done",
-    "compaction",
-    "unknown",
-)
-"""A step with several causes is charged to the first of these, so that costs add up."""
-UNASKED = frozenset({"stop_hook", "goal", "subagent", "async_hook", "max_tokens", "model_not_done"})
-"""The causes of steps that no person or tool asked for. A compaction only comes along with another cause."""
+LastReply = Literal["answer", "commentary", "calls", "empty"]
+
 _TOLD_OF_A_CHAIN = 5
 _BLOCKING_REASONS = frozenset({"prompt_rejected", "start_stopped", "tool_hook_stopped"})
-
-
-@define
-class Cost:
-    """The model steps that are charged to one cause or one tool."""
-
-    line: int
-    """Where the first came about."""
-    steps: int = 0
-    tokens: int = 0
-    """Input and output. A compaction's include its summary requests."""
-    times: int = 0
-    """How often the cause applied, or the tool was called."""
-    inferred: bool = False
-
-    def to_json(self) -> dict[str, Any]:
-        return {"steps": self.steps, "tokens": self.tokens, "times": self.times, "line": self.line}
-
-
-@define
-class Costs:
-    by_cause: dict[str, Cost] = field(factory=dict)
-    by_tool: dict[str, Cost] = field(factory=dict)
-    """The steps that tool results caused, apart from `polling`."""
-    polling: dict[str, Cost] = field(factory=dict)
-    """By tool, the steps that followed nothing but waiting."""
-
-    @property
-    def tokens(self) -> int:
-        return sum(cost.tokens for cost in self.by_cause.values())
-
-    @property
-    def unasked_tokens(self) -> int:
-        return sum(cost.tokens for kind, cost in self.by_cause.items() if kind in UNASKED)
-
-    def add(self, other: "Costs") -> None:
-        add_costs(self.by_cause, other.by_cause)
-        add_costs(self.by_tool, other.by_tool)
-        add_costs(self.polling, other.polling)
-
-    def to_json(self) -> dict[str, Any]:
-        tables = {"by_cause": self.by_cause, "by_tool": self.by_tool, "polling": self.polling}
-        return {name: {key: cost.to_json() for key, cost in table.items()} for name, table in tables.items()}
-
-
-def add_costs(totals: dict[str, Cost], more: Mapping[str, Cost]) -> None:
-    for key, cost in more.items():
-        total = cost_of(totals, key, cost.line)
-        total.steps += cost.steps
-        total.tokens += cost.tokens
-        total.times += cost.times
-        total.inferred |= cost.inferred
-
-
-def cost_of(costs: dict[str, Cost], key: str, line: int) -> Cost:
-    return costs.get(key) or costs.setdefault(key, Cost(line))
-
-
-@define
-class Tokens:
-    input: int = 0
-    """Includes `cached`."""
-    cached: int = 0
-    output: int = 0
-
-    @property
-    def total(self) -> int:
-        return self.input + self.output
-
-    def add(self, usage: "Usage | Tokens") -> None:
-        self.input += usage.input
-        self.cached += usage.cached
-        self.output += usage.output
-
-
-def tokens_json(tokens: Usage | Tokens | None) -> dict[str, int] | None:
-    return (
-        None if tokens is None else {"input": tokens.input, "cached": tokens.cached, "output": tokens.output}
-    )
 
 
 @define
@@ -149,12 +54,17 @@ def _cause_json(cause: StepCause) -> dict[str, Any]:
 
 @define(eq=False)
 class Chain:
-    """Turns in a row that a goal started."""
+    """Turns in a row that a goal started, or a schedule, teammates, a hook or background tasks."""
 
     loop: Loop
     last: "ExplainedTurn"
     turns: int = 0
     costs: Costs = field(factory=Costs)
+
+    @property
+    def is_one_story(self) -> bool:
+        """A goal's turns pursue one thing. Other turns have little in common, unless they ran away."""
+        return self.loop.kind == "goal" or self.loop.is_runaway
 
 
 class Subagent(NamedTuple):
@@ -170,27 +80,6 @@ class Mail(NamedTuple):
     line: int
     sender: str | None
     text: str
-
-
-@define
-class HookTrouble:
-    """Runs of one hook that failed open, or, with no fault, that were skipped."""
-
-    hook: str
-    event: HookEvent
-    fault: Fault | None
-    line: int
-    count: int = 0
-
-    def to_json(self) -> dict[str, Any]:
-        fault = self.fault and asdict(self.fault)
-        return {
-            "hook": self.hook,
-            "event": self.event,
-            "fault": fault,
-            "line": self.line,
-            "count": self.count,
-        }
 
 
 @define(kw_only=True, eq=False)
@@ -215,7 +104,12 @@ class ExplainedTurn:
     chain: Chain | None = None
     subagents: tuple[Subagent, ...] = ()
     late_mail: Mail | None = None
-    troubles: tuple[HookTrouble, ...] = ()
+    nudge: StepCause | None = None
+    """The first note with which the host asked the model again."""
+    hooks: HookRecords = field(factory=dict)
+    last_reply: LastReply | None = None
+    sender: str | None = None
+    """The teammate or the agent whose message started the turn."""
     gap_line: int | None = None
     """The first place where evidence is missing or damaged."""
     end: e.TurnEnded | None = None
@@ -232,16 +126,29 @@ class ExplainedTurn:
         return "interrupted" if isinstance(self.end, e.TurnInterrupted) else "unfinished"
 
     @property
+    def reason(self) -> str | None:
+        """Why a turn that completed did. It is `no_answer` if the model stopped without giving one."""
+        if not isinstance(self.end, e.TurnCompleted):
+            return None
+        lacks_answer = self.last_reply not in ("answer", None) and not self.gap_line
+        return "no_answer" if self.end.reason == "answered" and lacks_answer else self.end.reason
+
+    @property
+    def troubles(self) -> list[HookRecord]:
+        """The hooks that failed open or were skipped."""
+        return [hook for hook in self.hooks.values() if hook.failures or hook.skips]
+
+    @property
     def own_runaway(self) -> Loop | None:
         """The worst of the runaways that lie within this turn."""
         own = [loop for loop in self.loops if loop.is_runaway and loop.first_turn == loop.last_turn]
         # A blocked call within a Stop loop is part of that loop's story.
-        return max(own, key=lambda loop: (loop.kind != "blocked_call", loop.tokens, loop.count), default=None)
+        return max(own, key=lambda loop: (loop.kind != "blocked_call", loop.weight, loop.count), default=None)
 
     @property
     def stands_out(self) -> bool:
         """Of a long chain, only the first turns and those with a runaway of their own are told one by one."""
-        if self.chain is None:
+        if self.chain is None or not self.chain.is_one_story:
             return True
         return self.number - self.chain.loop.first_turn < _TOLD_OF_A_CHAIN or self.own_runaway is not None
 
@@ -266,9 +173,8 @@ class ExplainedTurn:
     def summary_json(self) -> dict[str, Any]:
         """All but the continuations."""
         end = self.end
-        ending = {
-            name: getattr(end, name, None) for name in ("reason", "hooks", "text", "cap", "error", "by")
-        }
+        ending = {name: getattr(end, name, None) for name in ("hooks", "text", "cap", "error", "by")}
+        ending["reason"] = self.reason
         return {
             **self._plain_fields(),
             "inherited": False,
@@ -280,7 +186,8 @@ class ExplainedTurn:
             },
             "cost": self.costs.to_json(),
             "stop_hooks": [_hook_json(loop) for loop in self.loops if loop.kind == "stop_hook"],
-            "hook_troubles": [trouble.to_json() for trouble in self.troubles],
+            "hook_troubles": [hook.trouble_json() for hook in self.troubles],
+            "hooks": [hook.to_json() for hook in self.hooks.values()],
             "subagents": [{"id": child.id, "line": child.line} for child in self.subagents],
         }
 
@@ -298,14 +205,6 @@ class ExplainedTurn:
             "tool_calls": self.tool_calls,
             "blocked_tools": self.blocked_tools,
         }
-
-
-def moment(time: str | None) -> datetime | None:
-    """A record's time, if it has a usable one."""
-    try:
-        return datetime.fromisoformat(time or "").astimezone()
-    except (ValueError, OverflowError, OSError):
-        return None
 
 
 def _hook_json(loop: Loop) -> dict[str, Any]:

@@ -4,13 +4,16 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 
 from turnflow.analysis.why import calls
-from turnflow.analysis.why.loops import SENDING_BACK, Loop, LoopKind, abridged, keep_few
+from turnflow.analysis.why.batches import CallBatch
+from turnflow.analysis.why.costs import cost_of
+from turnflow.analysis.why.loops import SENDING_BACK, WAKING, Loop, LoopKind, abridged, keep_few
+from turnflow.analysis.why.repeats import CallMemory, Sighting
 from turnflow.analysis.why.turn import ExplainedTurn
-from turnflow.lifecycle.events import ToolCalled
+from turnflow.sources.recent import Recent
+from turnflow.sources.traces import CallTrace
 
 _OPEN_LOOPS = 32
 _KEPT_IN_A_TURN = 32
-_REMEMBERED_CALLS = 20_000
 _DIGITS = re.compile(r"\d+")
 
 
@@ -19,7 +22,8 @@ class LoopWatch:
         self.loops: dict[tuple[LoopKind, Hashable], Loop] = {}
         """By kind and identity, the most recently triggered last."""
         self._on_runaway = on_runaway
-        self._seen: set[int] = set()
+        self.memory = CallMemory()
+        self._messages = Recent()
 
     def trigger(
         self, turn: ExplainedTurn, kind: LoopKind, identity: Hashable, line: int, text: str | None
@@ -31,12 +35,13 @@ class LoopWatch:
             if len(self.loops) == _OPEN_LOOPS:
                 self._close(min(self.loops, key=self._worth))
         loop.trigger(line, turn.number, text)
-        if kind not in SENDING_BACK:
+        if kind in ("compaction", "blocked_call"):
             for outer in self.loops.values():
                 if outer.round and outer.kind in SENDING_BACK:
                     outer.enclose(loop)
         self.loops[kind, identity] = loop
-        keep_few(turn.loops, loop, _KEPT_IN_A_TURN)
+        if kind != "call_loop":
+            keep_few(turn.loops, loop, _KEPT_IN_A_TURN)
         return loop
 
     def block_call(self, turn: ExplainedTurn, line: int, call: str, hook: str | None, reason: str) -> Loop:
@@ -53,29 +58,57 @@ class LoopWatch:
 
     def judge(self, turn: ExplainedTurn, loop: Loop) -> None:
         if loop.has_just_run_away():
+            keep_few(turn.loops, loop, _KEPT_IN_A_TURN)
             self._on_runaway(turn, loop)
 
-    def spend(self, tokens: int, *, steps: int, asked: bool) -> None:
+    def spend(self, line: int, tokens: int, accounts: Sequence[str], *, steps: int, asked: bool) -> None:
         for loop in self.loops.values():
             if now := loop.round:
                 now.steps += steps
                 now.tokens += tokens
                 now.asked_tokens += tokens * asked
+                for account in accounts:
+                    cost_of(now.accounts, account, line).charge(line, tokens)
 
-    def ran(self, called: Sequence[ToolCalled]) -> None:
-        if len(self._seen) > _REMEMBERED_CALLS:
-            self._seen.clear()
-        for call in called:
-            mark = calls.fingerprint(call.name, call.args)
-            is_new = mark not in self._seen and not calls.is_poll(call.name, call.args)
-            self._seen.add(mark)
-            repeat = None if is_new else calls.label(call.name, call.args)
+    def ran(self, call: CallTrace, *, is_poll: bool) -> Sighting:
+        seen = self.memory.see(call)
+        if self.loops:
+            is_new = seen.is_new and not is_poll
+            repeat = None if is_new else calls.label(call.made.name, call.made.args)
             for loop in self.loops.values():
                 if now := loop.round:
                     now.calls += 1
                     now.new_calls += is_new
+                    # To watch something is a schedule's job, so a result that has changed is progress.
+                    now.has_news |= loop.kind == "schedule" and not seen.repeats
                     if repeat:
                         loop.note_repeat(repeat)
+        return seen
+
+    def repeat_calls(self, turn: ExplainedTurn, batch: CallBatch) -> None:
+        """The next step gets no news from its calls."""
+        first = batch.calls[0]
+        label = calls.label(first.made.name, first.made.args)
+        loop = self.trigger(turn, "call_loop", None, first.record.line, label)
+        loop.subject = abridged(first.result_text) if label == loop.text else loop.subject
+        loop.failed_rounds += batch.has_failed
+        loop.polls += batch.is_polling
+        loop.most_repeats = max(loop.most_repeats, batch.most_repeats)
+        self.judge(turn, loop)
+
+    def close_call_loop(self) -> None:
+        if ("call_loop", None) in self.loops:
+            self._close(("call_loop", None))
+
+    def note_futile_compaction(self, turn: ExplainedTurn, before: int, after: int) -> None:
+        if (loop := self.loops.get(("compaction", None))) and loop.round:
+            loop.round.is_futile, loop.context_sizes = True, (before, after)
+            loop.futile_rounds += 1
+            self.judge(turn, loop)
+
+    def is_new_message(self, text: str) -> bool:
+        """Messages that differ only in their numbers, such as their times, are alike."""
+        return not self._messages.repeats(_DIGITS.sub("", abridged(text)))
 
     def pause_stop_hooks(self) -> None:
         """The model has tried to stop, so the work that earlier blocks set off is over."""
@@ -87,18 +120,20 @@ class LoopWatch:
         """The user has spoken, so what follows is no loop's doing until it is triggered again."""
         for loop in self.loops.values():
             loop.end_round(cut_short=True)
-        self._seen.clear()
+        self.close_call_loop()
+        self.memory.forget()
 
-    def close_stop_hooks(self) -> None:
-        for key in [key for key in self.loops if key[0] == "stop_hook"]:
+    def close_turn(self) -> None:
+        for key in [key for key in self.loops if key[0] in ("stop_hook", "call_loop")]:
             self._close(key)
 
     def close(self) -> None:
         self.pause()
         self.loops.clear()
+        self._messages = Recent()
 
     def _worth(self, key: tuple[LoopKind, Hashable]) -> tuple[bool, bool, int]:
-        return key[0] == "goal", key[0] != "blocked_call", self.loops[key].count
+        return key[0] in ("goal", *WAKING), key[0] != "blocked_call", self.loops[key].count
 
     def _close(self, key: tuple[LoopKind, Hashable]) -> None:
         self.loops.pop(key).end_round(cut_short=True)

@@ -7,7 +7,7 @@ from turnflow.analysis.report.builder import STORY
 from turnflow.analysis.report.folds import REPEAT, Fold, find_folds
 from turnflow.analysis.report.marks import Mark, Section, Tally
 from turnflow.analysis.why.links import subagent_file
-from turnflow.analysis.why.turn import moment
+from turnflow.analysis.why.times import moment
 from turnflow.lifecycle import events as e
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import plural, safe

@@ -11,7 +11,7 @@ import orjson
 
 from turnflow.analysis.report import Outline
 from turnflow.analysis.report.marks import Section
-from turnflow.analysis.why.turn import Cost, Costs
+from turnflow.analysis.why.costs import Cost, Costs
 from turnflow.render.report.answer import answer_for
 from turnflow.render.report.data import section_json, section_title
 from turnflow.render.text import clip, plural, safe

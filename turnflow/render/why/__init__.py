@@ -4,24 +4,27 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from turnflow.analysis.why import ExplainedTurn, Explanation, Loop
+from turnflow.analysis.why.costs import Costs
+from turnflow.analysis.why.findings import LARGE_RESULT_TOKENS, account_findings
 from turnflow.analysis.why.links import subagent_file
-from turnflow.analysis.why.loops import SENDING_BACK
-from turnflow.analysis.why.turn import Costs
+from turnflow.analysis.why.loops import SENDING_BACK, WAKING
+from turnflow.analysis.why.turn import Chain
 from turnflow.errors import InputError
-from turnflow.render.hooks import after_failure, describe_fault
 from turnflow.render.text import clip, labelled, paint, plural, safe
-from turnflow.render.why import loops
+from turnflow.render.why import findings, loops
 from turnflow.render.why.answer import answer, chain_of, leading_loop, looped, own_answer, plain_after
-from turnflow.render.why.ending import ending_advice, ending_rows, reason_of
+from turnflow.render.why.ending import ending_advice, ending_rows, how_it_ended
+from turnflow.render.why.hooks import broken_outside_loops, hook_rows
+from turnflow.render.why.session import session_lines
 from turnflow.render.why.words import (
+    STARTERS,
     Rows,
+    call_excerpt,
     cost_table,
     excerpt,
-    named_hook,
     paragraphs,
     share_in_words,
     span,
-    times,
     why_command,
 )
 
@@ -29,16 +32,13 @@ _LOOPS_SHOWN = 4
 _SUBAGENTS_SHOWN = 5
 _OTHER_RUNAWAYS_SHOWN = 3
 _MANY_POLLS = 10
-_STARTERS = {
-    "goal": ", started by a goal",
-    "command": ", started by a command",
-    "task_notification": ", started by a background task",
-    "parent": ", started by its parent",
-}
+_QUIET = {"compaction", *WAKING} - {"hook"}
+"""The kinds of loop that are shown only once they have run away."""
+_FINDING_LABELS = {"failed_calls": "failures", "repeated_calls": "repeats", "cache_misses": "cache"}
 
 
 def render_why(explanation: Explanation, turn: int | None = None, every: bool = False) -> list[str]:
-    """The lines that explain turn number `turn`, by default the last, or `every` turn."""
+    """The lines that explain turn number `turn`, by default the last with a model step, or `every` turn."""
     if not explanation.turns and turn is None:
         return [_no_turns(explanation), *labelled(_file_rows(explanation))]
     if every:
@@ -46,19 +46,34 @@ def render_why(explanation: Explanation, turn: int | None = None, every: bool = 
     chosen = choose_turn(explanation, turn)
     earlier = _loops_elsewhere(explanation, chosen)
     pointers = _pointers(explanation, earlier)
-    if turn is None and earlier and (headline := plain_after(chosen, earlier[0])):
+    if turn is not None:
+        return paragraphs([*_one_turn(explanation, chosen), pointers])
+    if headline := plain_after(chosen, earlier[0]) if earlier else None:
         # The pointer only repeats the headline, but for its command.
         pointers[0] = "To see that loop:"
-        return paragraphs([*_one_turn(explanation, chosen, headline=headline), pointers])
-    return paragraphs([*_one_turn(explanation, chosen), pointers])
+    blocks = _one_turn(explanation, chosen, headline=headline)
+    return paragraphs([*blocks, _last_turn(explanation, chosen), pointers, session_lines(explanation)])
 
 
 def choose_turn(explanation: Explanation, number: int | None) -> ExplainedTurn:
-    for turn in reversed(explanation.turns):
-        if number in (None, turn.number):
-            return turn
-    has = plural(explanation.turn_count, "turn")
-    raise InputError(f"{explanation.path or 'the session'} has {has}, so there is no turn {number}")
+    wanted = [turn for turn in explanation.turns if number in (None, turn.number)]
+    if not wanted:
+        has = plural(explanation.turn_count, "turn")
+        raise InputError(f"{explanation.path or 'the session'} has {has}, so there is no turn {number}")
+    return next((turn for turn in reversed(wanted) if turn.model_steps), wanted[-1])
+
+
+def _last_turn(explanation: Explanation, chosen: ExplainedTurn) -> list[str]:
+    """A later turn that never reached the model is news, unless it was a command such as /exit."""
+    last = explanation.turns[-1]
+    if last is chosen or last.started_by == "command":
+        return []
+    said = getattr(last.end, "text", None) or getattr(last.end, "error", None)
+    news = f"Turn {last.number}, the last, had no model step: {how_it_ended(last)}"
+    return [
+        paint(f"{news} ({excerpt(said, 120)})." if said else f"{news}.", "warn"),
+        f"  {why_command(explanation.path, last.number)}",
+    ]
 
 
 def _no_turns(explanation: Explanation) -> str:
@@ -69,12 +84,12 @@ def _no_turns(explanation: Explanation) -> str:
 
 def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
     yield labelled(_file_rows(explanation), indent="")
-    for _, group in groupby(explanation.turns, key=lambda turn: turn.chain or turn):
+    for story, group in groupby(explanation.turns, key=_story_of):
         turns = list(group)
-        last = turns[0].chain.last if turns[0].chain else turns[0]
-        # The turns of a goal chain have one answer between them, which comes first.
+        last = story.last if isinstance(story, Chain) else story
+        # The turns of a chain have one answer between them, which comes first.
         if chain := chain_of(last):
-            yield from _one_turn(explanation, last, span("ExplainedTurn", chain.loop.first_turn, last.number))
+            yield from _one_turn(explanation, last, span("Turn", chain.loop.first_turn, last.number))
         told = [turn for turn in turns if turn is not last and turn.stands_out]
         yield [f"{paint(f'Turn {t.number}', 'faint')}: {own_answer(t)}" for t in told if chain_of(t)]
         for turn in (*told, last):
@@ -82,6 +97,10 @@ def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
                 yield from _one_turn(explanation, turn, f"Turn {turn.number}")
     for turn in explanation.subagent_turns:
         yield from _one_turn(explanation, turn, f"Subagent {clip(turn.agent or '')}, turn {turn.number}")
+
+
+def _story_of(turn: ExplainedTurn) -> Chain | ExplainedTurn:
+    return turn.chain if turn.chain and turn.chain.is_one_story else turn
 
 
 def _one_turn(
@@ -99,7 +118,12 @@ def _one_turn(
         is_costed = loop.kind in SENDING_BACK or loop is leading_loop(turn)
         if loop.tokens and is_costed and not loops.is_one_off(loop):
             part = f", {share_in_words(loop.tokens, whole)} of {whose} tokens" if loop.tokens <= whole else ""
-            block.append(("cost", f"{loop.tokens:,} tokens{part}"))
+            with_calls = " with the tool calls that it set off" * (
+                loop.kind in SENDING_BACK and loop.spent.calls > 0
+            )
+            block.append(("cost", f"{loop.tokens:,} tokens{with_calls}{part}"))
+    if turn.nudge and not chain:
+        blocks.append([("note", f"{excerpt(turn.nudge.text or '', 160)} (line {turn.nudge.line})")])
     if (mail := turn.late_mail) and not chain:
         sender = f", from {clip(mail.sender, 60)}" if mail.sender else ""
         blocks.append([("message", excerpt(mail.text)), ("where", f"line {mail.line}{sender}")])
@@ -124,7 +148,7 @@ def _loops_to_show(turn: ExplainedTurn) -> list[Loop]:
         turn.loops, key=lambda loop: (not loop.is_runaway, loop.kind == "blocked_call", -loop.count)
     )
     worth = (
-        loop for loop in (lead, blocked, *others) if loop and (loop.kind != "compaction" or loop.is_runaway)
+        loop for loop in (lead, blocked, *others) if loop and (loop.is_runaway or loop.kind not in _QUIET)
     )
     return list(dict.fromkeys(worth))[:_LOOPS_SHOWN]
 
@@ -145,7 +169,10 @@ def _fact_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
     rows = []
     start = f"{turn.number} of {explanation.turn_count}, " if turn.agent is None else ""
     start += f"from line {turn.line}"
-    start += _STARTERS.get(turn.started_by, "")
+    if turn.started_by in STARTERS:
+        start += f", started by {STARTERS[turn.started_by]}" + (
+            f" ({clip(turn.sender, 40)})" if turn.sender else ""
+        )
     rows.append(("turn", f"{start}: {excerpt(turn.prompt, 70)}" if turn.prompt else start))
     if chain_of(turn):
         rows.append(("", own_answer(turn)))
@@ -154,22 +181,38 @@ def _fact_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
     elif turn.model_steps:
         rows.append(("tokens", "none were reported"))
     rows += _subagent_rows(explanation, turn)
-    for trouble in turn.troubles:
-        hook, place = (
-            named_hook(trouble.event, trouble.hook),
-            f"({times(trouble.count)}, from line {trouble.line})",
-        )
-        if trouble.fault is None:
-            rows.append(("skipped", safe(f"{hook} is untrusted or disabled, and did not run {place}")))
-        else:
-            so = f", so {then}" if (then := after_failure(trouble.event)) else ""
-            what = excerpt(describe_fault(trouble.event, trouble.fault), 160)
-            rows.append(("failed", safe(f"{hook} {what}{so} {place}")))
+    rows += _finding_rows(explanation, turn)
+    rows += hook_rows(turn)
     if turn.gap_line:
         rows.append(
             ("gap", f"evidence is missing or damaged at line {turn.gap_line}, so counts may be short")
         )
     return rows + ending_rows(turn, is_last=turn.number == explanation.turn_count)
+
+
+def _finding_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
+    """The turn's share of the session's findings. Those that the causes or a runaway show are left out."""
+    rows = []
+    for finding in sorted(account_findings(turn.costs.accounts), key=lambda finding: -finding.tokens):
+        is_told = turn.own_runaway is not None and finding.code != "cache_misses"
+        if finding.code in _FINDING_LABELS and not is_told:
+            cost = f"{finding.tokens:,} tokens, " if finding.tokens else ""
+            said = f"{findings.statement(finding)} ({cost}{span('line', finding.line, finding.last_line)})"
+            rows.append((_FINDING_LABELS[finding.code], said))
+    spent = next((each for each in explanation.session.agents if each.agent == turn.agent), None)
+    for item in spent.context.carried if spent else ():
+        if (
+            item.turn == turn.number
+            and item.kind == "result"
+            and item.size >= LARGE_RESULT_TOKENS
+            and item.steps > 1
+        ):
+            cost = f"{item.size:,} tokens, sent with {plural(item.steps, 'step')} of the session"
+            return [
+                *rows,
+                ("context", f"{call_excerpt(item.label, explanation.cwd, 70)} ({cost}; line {item.line})"),
+            ]
+    return rows
 
 
 def _subagent_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
@@ -191,7 +234,7 @@ def _advice(explanation: Explanation, turn: ExplainedTurn, shown: list[Loop], co
     lead = leading_loop(turn)
     explained = lead and loops.blocked_inside(lead)
     # A young loop is no runaway yet, but if something else had to end it, the same remedy holds.
-    cut_off = reason_of(turn) == "cap" or turn.status in ("interrupted", "unfinished")
+    cut_off = turn.reason == "cap" or turn.status in ("interrupted", "unfinished")
     stuck = [
         loop
         for loop in shown
@@ -204,9 +247,11 @@ def _advice(explanation: Explanation, turn: ExplainedTurn, shown: list[Loop], co
     ]
     for loop in faulty:
         yield from loops.remedy(loop)
+    for hook in broken_outside_loops(turn):
+        yield from loops.repair(hook.reason or "")
     yield from ending_advice(turn, explanation.opening)
     sent_back = any(loop.kind == "stop_hook" and not loops.is_one_off(loop) for loop in shown)
-    if sent_back and reason_of(turn) == "answered" and not (faulty or turn.troubles):
+    if sent_back and turn.reason == "answered" and not (faulty or turn.troubles):
         yield "This is no runaway: the hook sent the model back, and then let the turn end."
     if turn.late_mail:
         yield "To get one answer only, have the model wait for its subagents before it answers."

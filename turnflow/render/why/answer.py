@@ -1,11 +1,12 @@
 """The one sentence that an explanation leads with."""
 
 from turnflow.analysis.why import ExplainedTurn, Loop
-from turnflow.analysis.why.turn import PROMPT, Chain
+from turnflow.analysis.why.costs import PROMPT, UNPROMPTED
+from turnflow.analysis.why.turn import Chain
 from turnflow.render.text import plural
 from turnflow.render.why import loops
-from turnflow.render.why.ending import how_it_ended, reason_of
-from turnflow.render.why.words import listing, span, times
+from turnflow.render.why.ending import how_it_ended
+from turnflow.render.why.words import STARTERS, listing, span, times
 
 _BECAUSE = {
     "user_input": "because the user typed while it ran",
@@ -15,6 +16,7 @@ _BECAUSE = {
     "async_hook": "because an async hook's context arrived",
     "subagent": "because a subagent's message arrived",
     "model_not_done": "because the model said that it had not finished",
+    "nudge": "because the host asked the model again",
     "unknown": "for an unknown reason (the file holds no evidence)",
 }
 
@@ -22,7 +24,9 @@ _BECAUSE = {
 def chain_of(turn: ExplainedTurn) -> Chain | None:
     """The chain that answers for the turn. One turn makes no chain, and a sound chain hides no runaway."""
     chain = turn.chain
-    return chain if chain and chain.turns > 1 and (chain.loop.is_runaway or not turn.own_runaway) else None
+    if chain is None or chain.turns == 1 or not chain.is_one_story:
+        return None
+    return chain if chain.loop.is_runaway or not turn.own_runaway else None
 
 
 def leading_loop(turn: ExplainedTurn) -> Loop | None:
@@ -38,7 +42,7 @@ def answer(turn: ExplainedTurn) -> str:
 
 def plain_after(turn: ExplainedTurn, earlier: Loop) -> str | None:
     """The answer for a last turn in which nothing happened, when something did before."""
-    if turn.model_steps != 1 or turn.chain or reason_of(turn) != "answered":
+    if turn.model_steps != 1 or chain_of(turn) or turn.reason != "answered":
         return None
     return f"The last turn did not continue, but {looped(earlier)}."
 
@@ -57,24 +61,28 @@ def own_answer(turn: ExplainedTurn) -> str:
     if not turn.model_steps:
         return f"The turn had no model step: {ending}."
     if turn.model_steps == 1:
-        if reason_of(turn) == "answered":
+        if turn.reason == "answered":
             return "The turn did not continue: the model answered in one step."
         return f"The turn did not continue: after one model step, {ending}."
-    if reason_of(turn) == "answered":
+    if turn.reason == "answered":
         return f"{_continued(turn)}."
     return f"{_continued(turn)}; {ending if turn.status == 'unfinished' else f'then {ending}'}."
 
 
 def _chain_answer(chain: Chain) -> str:
     loop = chain.loop
-    started = f"A goal started {chain.turns:,} turns in a row"
+    if loop.kind == "hook":
+        clause = loops.in_brief(loop)
+        return clause[0].upper() + clause[1:]
+    started = f"{STARTERS[loop.kind].capitalize()} started {chain.turns:,} turns in a row"
     blocked = loops.blocked_inside(loop)
     if blocked and (loop.is_runaway or blocked.is_runaway):
         return f"{started}, while a hook blocked the same call {times(blocked.count)}"
     if not loop.is_runaway:
         return f"{started}, as it was not yet met"
     same = loop.texts[loop.text or ""]
-    reply = ", most with the same reply" if same * 2 > chain.turns else ""
+    text = "reply" if loop.kind == "goal" else "message"
+    reply = f", most with the same {text}" if same * 2 > chain.turns else ""
     stalled = "none" if loop.stalled_rounds >= loop.count else f"{loop.stalled_rounds:,} of them"
     return f"{started}{reply}, and {stalled} made {'any' if stalled == 'none' else 'no'} progress"
 
@@ -88,7 +96,7 @@ def _continued(turn: ExplainedTurn) -> str:
     if lead:
         part = "" if lead.spent.steps >= count else f", {max(lead.spent.steps, 1):,} of them"
         return f"{start}{part} because {loops.because(lead)}"
-    first = "goal" if turn.chain else PROMPT
+    first = UNPROMPTED.get(turn.started_by, PROMPT)
     charged = {kind: cost.steps - (kind == first) for kind, cost in turn.costs.by_cause.items()}
     kinds = sorted((kind for kind in charged if charged[kind]), key=lambda kind: -charged[kind])
     if len(kinds) == 1:

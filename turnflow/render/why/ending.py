@@ -21,11 +21,14 @@ _INTERRUPTIONS = {
     "compaction_hook": "a hook stopped its compaction",
     "parent": "its parent closed the subagent",
     "close": "the session was closed",
+    "new_task": "a new task replaced it",
+    "unknown": "it was aborted, perhaps by a compaction hook",
 }
-
-
-def reason_of(turn: ExplainedTurn) -> str | None:
-    return turn.end.reason if isinstance(turn.end, e.TurnCompleted) else None
+_WITHOUT_ANSWER = {
+    "empty": "the model stopped without an answer: its last reply had no text",
+    "commentary": "the model stopped without an answer: its last message was only commentary",
+    "calls": "it ended after a tool call, without an answer",
+}
 
 
 def how_it_ended(turn: ExplainedTurn) -> str:
@@ -34,9 +37,13 @@ def how_it_ended(turn: ExplainedTurn) -> str:
         if end.reason == "cap":
             cap = "the cap on" if end.cap is None else f"the cap of {end.cap}"
             return f"{cap} Stop continuations overruled the hook"
+        if end.reason == "turn_limit":
+            return f"it reached the limit {f'of {end.cap}' if end.cap else 'on'} model steps (max turns)"
+        if turn.reason == "no_answer":
+            return _WITHOUT_ANSWER[turn.last_reply or "empty"]
         if end.reason == "answered" and not turn.model_steps:
             return "it needed no answer from the model"
-        if end.reason == "prompt_rejected" and turn.prompt:
+        if end.reason == "prompt_rejected" and turn.model_steps:
             return "a hook refused input that came later"
         return _COMPLETIONS[end.reason]
     if isinstance(end, e.TurnFailed):
@@ -70,5 +77,15 @@ def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
 
 
 def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[str]:
-    advice = KINDS[opening.program].raising_the_cap if opening and reason_of(turn) == "cap" else None
+    end = turn.end
+    if turn.reason == "turn_limit":
+        return ["The work was cut off. Raise --max-turns, or resume the session."]
+    if turn.reason == "no_answer" and turn.last_reply != "calls":
+        return ["The work may be unfinished. Ask the model to go on."]
+    if isinstance(end, e.TurnInterrupted) and end.by == "unknown":
+        return [
+            "The file lacks the message that a user's interrupt leaves. A compaction hook that prints",
+            "continue: false ends a turn in this way. `turnflow hooks list` shows whether you have one.",
+        ]
+    advice = KINDS[opening.program].raising_the_cap if opening and turn.reason == "cap" else None
     return [advice] if advice else []

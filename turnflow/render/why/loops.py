@@ -1,17 +1,25 @@
 """Words for a loop: what it is, the evidence, and the remedy."""
 
 from turnflow.analysis.why import Explanation, Loop
+from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.analysis.why.links import command_on_disk, guards_on_disk
-from turnflow.analysis.why.loops import SENDING_BACK
+from turnflow.analysis.why.loops import SENDING_BACK, WAKING
 from turnflow.hooks.moments import Moment
-from turnflow.hosts.codex.events import EVENT_AT, split_hook_id
+from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.render.hooks import describe_fault, hook_name
 from turnflow.render.text import clip, plural
-from turnflow.render.why.words import Rows, excerpt, span, times
+from turnflow.render.why.words import STARTERS, Rows, excerpt, span, times
 
 _REPEATS_SHOWN = 2
+_CALLS_SHOWN = 3
 _SUSPECTS = 3
 _FEW_STEPS = 3
+_WAKING_REMEDIES = {
+    "hook": "Each exit 2 of this hook starts a turn, whose end runs it again. Have it exit 0 on a repeat.",
+    "schedule": "Each run sends the whole context for nothing. Pause the schedule, or run it less often.",
+    "teammate": "Each message sends the whole context again. Shut down the teammates that have no work left.",
+    "task_notification": "Each notice sends the whole context. Stop the task, or have it report less often.",
+}
 
 
 def blocked_inside(loop: Loop) -> Loop | None:
@@ -24,6 +32,16 @@ def blocked_inside(loop: Loop) -> Loop | None:
 def in_brief(loop: Loop) -> str:
     """A clause that can stand alone."""
     count = times(loop.count)
+    if loop.kind == "compaction" and loop.futile_rounds * 2 >= loop.stalled_rounds > 0:
+        return f"history was compacted {count}, and {loop.futile_rounds:,} of them freed almost nothing"
+    if loop.kind == "call_loop":
+        return f"the model repeated {_repeated(loop)} {count}, {_with_outcome(loop)}"
+    if loop.kind == "hook":
+        hook = f"{'broken ' if loop.is_broken else ''}{loop.event or 'background'} hook"
+        same = " with the same reason" if loop.count > 1 and _has_one_text(loop) else ""
+        return f"a {hook} woke the model {count}{same}"
+    if loop.kind in WAKING:
+        return f"{STARTERS[loop.kind]} started {plural(loop.stalled_rounds, 'turn')} that made no progress"
     if loop.kind == "compaction":
         part = "" if loop.stalled_rounds + 1 >= loop.count else f" {loop.stalled_rounds:,} of them"
         progress = "no progress" if loop.spent.new_calls <= 1 else "no room for progress"
@@ -41,15 +59,27 @@ def in_brief(loop: Loop) -> str:
     return clause
 
 
+def _repeated(loop: Loop) -> str:
+    call = f"`{excerpt(loop.text or 'a call', 60)}`"
+    return call if _has_one_text(loop) else f"{call} and other calls"
+
+
+def _with_outcome(loop: Loop) -> str:
+    if loop.failed_rounds == loop.count:
+        return "failing each time"
+    return "mostly failing" if loop.failed_rounds * 2 > loop.count else "with the same results"
+
+
 def stop_event(loop: Loop) -> str:
-    parts = split_hook_id(loop.hook or "")
-    return parts[0] if parts else EVENT_AT[Moment.BEFORE_STOP]
+    return loop.event or EVENT_AT[Moment.BEFORE_STOP]
 
 
 def because(loop: Loop) -> str:
     """Why a runaway kept its turn going, as a clause that follows "because"."""
     if loop.kind == "blocked_call":
         return f"the model kept retrying a call that a {'broken ' if loop.is_broken else ''}hook blocked"
+    if loop.kind == "call_loop":
+        return f"the model kept repeating {_repeated(loop)}, {_with_outcome(loop)}"
     if loop.kind == "goal":
         unmet = "a goal stayed unmet"
         return f"{unmet} while a hook kept blocking the same call" if blocked_inside(loop) else unmet
@@ -76,10 +106,10 @@ def evidence(loop: Loop, explanation: Explanation, outer: Loop | None) -> Rows:
     where = f"{times(loop.count)}, {span('line', loop.first_line, loop.last_line)}"
     if loop.inferred:
         where += " (inferred)"
-    if loop.kind in SENDING_BACK:
+    if loop.kind in SENDING_BACK or loop.kind in WAKING:
         where += f"; {_between(loop)}"
     rows.append(("where", where))
-    if loop.is_runaway:
+    if loop.is_runaway and loop.kind != "call_loop":
         repeats = loop.repeated_calls.most_common(_REPEATS_SHOWN)
         rows += [("repeats", f"{excerpt(call, 80)} ({times(count)})") for call, count in repeats]
     return rows
@@ -88,7 +118,20 @@ def evidence(loop: Loop, explanation: Explanation, outer: Loop | None) -> Rows:
 def _subject_rows(loop: Loop, explanation: Explanation, outer: Loop | None) -> Rows:
     if loop.kind == "compaction":
         steps, calls = (round(n / max(1, loop.stalled_rounds)) for n in (loop.spent.steps, loop.spent.calls))
-        return [("between", f"about {plural(steps, 'step')} and {plural(calls, 'tool call')} each time")]
+        rows = [("between", f"about {plural(steps, 'step')} and {plural(calls, 'tool call')} each time")]
+        if loop.context_sizes:
+            rows.append(("context", "{:,} tokens before and {:,} after".format(*loop.context_sizes)))
+        return rows
+    if loop.kind == "call_loop":
+        made = [
+            ("repeats", f"{excerpt(call)} ({times(n)})") for call, n in loop.texts.most_common(_CALLS_SHOWN)
+        ]
+        return [
+            *made,
+            ("error" if loop.failed_rounds else "result", excerpt(loop.subject or "(no output)", 160)),
+        ]
+    if loop.kind in WAKING and loop.kind != "hook":
+        return [("message", excerpt(loop.text or "(none on record)", 160))]
     if loop.kind == "goal":
         rows = [
             (name, excerpt(text))
@@ -98,7 +141,7 @@ def _subject_rows(loop: Loop, explanation: Explanation, outer: Loop | None) -> R
         if loop.text and (same := loop.texts[loop.text]) > 1:
             rows.append(("reply", f"{excerpt(loop.text, 80)} ({times(same)})"))
         return rows
-    hook = _hook_rows(loop, explanation.opening.cwd if explanation.opening else "", outer)
+    hook = _hook_rows(loop, explanation.cwd, outer)
     said = "error" if loop.is_broken else "reason"
     if loop.kind == "blocked_call":
         call = excerpt(loop.text or "a call") + (" (among others)" if len(loop.texts) > 1 else "")
@@ -116,7 +159,7 @@ def _subject_rows(loop: Loop, explanation: Explanation, outer: Loop | None) -> R
 
 def _hook_rows(loop: Loop, cwd: str, outer: Loop | None) -> Rows:
     if loop.hook is None:
-        event = EVENT_AT[Moment.BEFORE_TOOL if loop.kind == "blocked_call" else Moment.BEFORE_STOP]
+        event = EVENT_AT[Moment.BEFORE_TOOL] if loop.kind == "blocked_call" else loop.event or "background"
         suspects = guards_on_disk(outer.hook, cwd) if outer and outer.hook else []
         return [
             ("hook", f"a {event} hook; the file does not say which"),
@@ -127,7 +170,7 @@ def _hook_rows(loop: Loop, cwd: str, outer: Loop | None) -> Rows:
         ]
     name = clip(hook_name(loop.hook), 300)
     if loop.command and is_one_off(loop):
-        return [("hook", f"{excerpt(loop.command, 160)} ({name})")]
+        return [("hook", f"{excerpt(loop.command, 160)}, a {name}")]
     rows = [("hook", name)]
     if loop.command:
         rows.append(("command", excerpt(loop.command, 160)))
@@ -150,15 +193,39 @@ def _has_one_text(loop: Loop) -> bool:
     return len(loop.texts) == 1
 
 
+def repair(error: str) -> list[str]:
+    """What to do about a hook whose blocks are its own errors."""
+    if is_launch_failure(error):
+        return [
+            "No policy spoke here: the hook's command failed with exit 2, which counts as a block.",
+            "Repair the command, or remove the hook. `turnflow hooks doctor` checks its script.",
+        ]
+    return [
+        "The hook is probably broken: its whole reason is an error about something that is not installed.",
+        "Repair it by installing that where the hook runs, or remove the hook.",
+    ]
+
+
+def _call_loop_remedy(loop: Loop) -> str:
+    if loop.polls * 2 > loop.count:
+        return "What the model waits for does not change. Check that it still runs, and ask for longer waits."
+    if loop.failed_rounds * 2 > loop.count:
+        return (
+            "The model cannot get past this failure. Mend its cause, or tell the model to stop and report it."
+        )
+    return "The model learns nothing from these calls. Interrupt it, and tell it what the result means."
+
+
 def remedy(loop: Loop) -> list[str]:
     """What to do about a runaway, or about a broken hook."""
     if loop.fault:
         return ['The hook failed, and its onFailure: "block" made a block of that. Repair the hook.']
     if loop.is_broken:
-        return [
-            "No policy spoke here: the hook's command failed with exit 2, which counts as a block.",
-            "Repair the command, or remove the hook. `turnflow hooks doctor` checks its script.",
-        ]
+        return repair((loop.subject if loop.kind == "blocked_call" else loop.text) or "")
+    if loop.kind == "call_loop":
+        return [_call_loop_remedy(loop)]
+    if loop.kind in _WAKING_REMEDIES:
+        return [_WAKING_REMEDIES[loop.kind]]
     blocked = blocked_inside(loop)
     if blocked and blocked.is_broken:
         return remedy(blocked)

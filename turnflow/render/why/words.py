@@ -1,14 +1,19 @@
 """Words and numbers that `why` and `scan` share."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
+from typing import TYPE_CHECKING
 
 from turnflow.analysis.why.calls import shown_name
-from turnflow.analysis.why.turn import Cost, Costs
+from turnflow.analysis.why.costs import Cost, Costs
 from turnflow.hosts.codex.events import split_hook_id
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural, safe
+
+if TYPE_CHECKING:
+    from turnflow.analysis.prices import Price
 
 Rows = list[tuple[str, str]]
 
@@ -23,9 +28,23 @@ CAUSE_NAMES = {
     "async_hook": "async hook",
     "subagent": "subagent message",
     "model_not_done": "model not done",
+    "nudge": "host's note",
+    "schedule": "schedule",
+    "teammate": "teammate message",
+    "task_notification": "background task",
     "unknown": "unknown",
 }
+STARTERS = {
+    "goal": "a goal",
+    "command": "a command",
+    "task_notification": "a background task",
+    "parent": "its parent",
+    "schedule": "a schedule",
+    "teammate": "a teammate",
+    "hook": "a hook",
+}
 _TOOLS_SHOWN = 5
+_ERROR_TAG = re.compile("</?tool_use_error>")
 
 
 def times(count: int) -> str:
@@ -57,9 +76,20 @@ def excerpt(text: str, width: int = 100) -> str:
     return clip(" ".join(text[: width * 5].split()), width)
 
 
+def call_excerpt(label: str, cwd: str, width: int) -> str:
+    """A call or its error, without the project's folder in front of each path."""
+    short = label.replace(f"{cwd.rstrip('/')}/", "") if len(cwd) > 1 else label
+    return excerpt(_ERROR_TAG.sub("", short), width)
+
+
+def short_id(agent: str) -> str:
+    """Codex's ids begin with their time, so it takes this much to tell siblings apart."""
+    return safe(agent[:18])
+
+
 def named_hook(event: str, hook: str | None) -> str:
     """`hook` is an id, which names its event, or a command, which does not."""
-    if hook is None:
+    if not hook:
         return f"{event} hook"
     return clip(hook_name(hook), 200) if split_hook_id(hook) else f"{event} hook `{excerpt(hook, 60)}`"
 
@@ -74,7 +104,19 @@ def paragraphs(blocks: Iterable[Sequence[str]]) -> list[str]:
     return [line for block in blocks if block for line in ("", *block)][1:]
 
 
+def dollars(price: "Price") -> str:
+    """A sum that leaves a model out is a lower bound."""
+    amount = "<$0.01" if 0 < price.known_usd < 0.005 else f"${price.known_usd:,.2f}"
+    if not price.unpriced_models:
+        return amount
+    return f"over {amount}" if price.known_usd >= 0.005 else "no price"
+
+
 def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    if seconds < 600:
+        return "{} min {} s".format(*divmod(round(seconds), 60)).removesuffix(" 0 s")
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours:,} h {minutes} min" if hours else f"{minutes} min"
 
@@ -101,6 +143,8 @@ def cost_table(costs: Costs, *, cite: bool) -> list[str]:
 
     rows = []
     for kind, cost in ranked(costs.by_cause):
+        if not (cost.steps or cost.tokens):
+            continue
         shared = cost.times - cost.steps
         note = f"{times(shared)}{' more' if cost.steps else ''} along with another cause" if shared else ""
         parts = _by_tool(costs) if kind == "tool_result" else []

@@ -2,10 +2,10 @@
 
 from collections import deque
 
+from turnflow.sources.claude.origins import origin_of
 from turnflow.sources.emitter import Place
 from turnflow.sources.rows import Row, text_of
 
-NOTICES = ("<task-notification>", "<bash-notification>", "<agent-notification>")
 _MAX_QUEUED = 100
 
 
@@ -26,5 +26,9 @@ class Queue:
                 self._waiting.remove(text)
             elif self._waiting and not text:
                 text = self._waiting.popleft()
-            if operation == "remove" and text and not text.startswith((*NOTICES, '{"task_id"')):
+            if operation == "remove" and text and _is_typed(text):
                 self.taken.append((text, place))
+
+
+def _is_typed(text: str) -> bool:
+    return origin_of({}, text) == "user" and not text.startswith('{"task_id"')

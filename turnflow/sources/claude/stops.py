@@ -4,8 +4,10 @@ import re
 
 from attrs import Factory, define
 
+from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block
+from turnflow.sources.claude.hook_runs import FAILED, failure, run_events
 from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter, Place
 from turnflow.sources.rows import Row, objects, string
 
@@ -36,8 +38,14 @@ class _Demand:
 @define
 class Stops:
     _demands: list[_Demand] = Factory(list)
+    _held_runs: list[tuple[e.Event, Place]] = Factory(list)
+    """Runs whose rows came after a demand. They wait with it, so that events keep the file's order."""
     ending: e.TurnCompleted | None = None
     """Set when a hook or the cap has ended the turn."""
+    told: list[tuple[str, bool]] = Factory(list)
+    """The hooks whose runs had rows of their own since the last summary, and whether each failed."""
+    untimed: list[str] = Factory(list)
+    """The hooks of the last summary that it gives no time for: those that blocked or are async."""
 
     def add_feedback(self, text: str, place: Place, *, is_goal: bool) -> None:
         text = text.removeprefix(FEEDBACK).removeprefix("\n")
@@ -63,16 +71,60 @@ class Stops:
                 return
         self._add(_Demand(place, "", condition, string(status.get("reason")), is_goal=True))
 
-    def take_summary(self, summary: Row) -> None:
-        commands = [string(info.get("command")) for info in objects(summary.get("hookInfos"))]
-        for demand in self._demands:
-            quoted = [command for command in commands if demand.text.startswith(f"[{command}]: ")]
-            if quoted or (len(commands) == 1 and commands[0] and demand.hook is None):
-                demand.attribute((quoted or commands)[0])
+    @property
+    def has_demands(self) -> bool:
+        return bool(self._demands)
+
+    def hold_runs(self, events: list[e.Event], place: Place) -> None:
+        if len(self._held_runs) < LOOK_AHEAD:
+            self._held_runs += [(event, place) for event in events]
+
+    def release_runs(self, emitter: EventEmitter) -> None:
+        for event, place in self._held_runs:
+            emitter.emit(event, at=place)
+        self._held_runs.clear()
+
+    def take_summary(self, summary: Row, line: int) -> list[e.Event]:
+        """Returns the runs that only the summary tells of."""
+        infos = objects(summary.get("hookInfos"))
+        commands = [string(info.get("command")) for info in infos]
+        self.untimed = [string(info.get("command")) for info in infos if "durationMs" not in info]
+        self._name_blockers(commands)
         if summary.get("preventedContinuation"):
             hooks = tuple(commands) if len(commands) == 1 else ()
             text = string(summary.get("stopReason")) or None
             self.ending = e.TurnCompleted(reason="hook_stopped", hooks=hooks, text=text)
+        runs, self.told = self._untold_runs(summary, infos, line), []
+        return runs
+
+    def _name_blockers(self, commands: list[str]) -> None:
+        for demand in self._demands:
+            if quoted := [command for command in commands if demand.text.startswith(f"[{command}]: ")]:
+                demand.attribute(quoted[0])
+        unnamed = [demand for demand in self._demands if demand.hook is None]
+        named = {demand.hook for demand in self._demands}
+        suspects = commands if len(commands) == 1 else [each for each in self.untimed if each not in named]
+        if len(suspects) == 1 and suspects[0] and (len(unnamed) == 1 or len(commands) == 1):
+            for demand in unnamed:
+                demand.attribute(suspects[0])
+
+    def _untold_runs(self, summary: Row, infos: list[Row], line: int) -> list[e.Event]:
+        errors = summary.get("hookErrors")
+        crashes = [each for each in errors if string(each).startswith(FAILED)] if type(errors) is list else []
+        crashes = crashes[sum(has_failed for _, has_failed in self.told) :]
+        told = {command for command, _ in self.told}
+        runs = []
+        for info in infos:
+            command = string(info.get("command"))
+            if command in told:
+                continue
+            if crashes and len(infos) == 1:
+                runs += run_events(line, "Stop", command, failure(crashes.pop()), {})
+            elif "durationMs" in info:
+                runs += run_events(line, "Stop", command, Verdict(status="completed"), info)
+        for crash in crashes:
+            runs += run_events(line, "Stop", "", failure(crash), {})
+        return runs
 
     def overrule(self, notice: str) -> None:
         blocks = _CAP.search(notice)
@@ -92,4 +144,5 @@ class Stops:
             for goal in (demand for demand in self._demands if demand.is_goal):
                 emitter.add_cause("goal", goal.place[0], goal.reason)
             self._demands.clear()
+            self.release_runs(emitter)
         self.ending = None

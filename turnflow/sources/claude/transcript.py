@@ -1,22 +1,23 @@
 """Reads a Claude Code transcript, in the order of the file: its parent links branch and restart."""
 
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.values import Usage
+from turnflow.sources.claude.attachments import TranscriptAttachments
 from turnflow.sources.claude.calls import INTERRUPTED, TranscriptCalls
-from turnflow.sources.claude.failures import failed_run
-from turnflow.sources.claude.queue import NOTICES, Queue
+from turnflow.sources.claude.origins import origin_of
+from turnflow.sources.claude.queue import Queue
+from turnflow.sources.claude.responses import ResponseTokens
 from turnflow.sources.claude.stops import FEEDBACK
 from turnflow.sources.claude.turns import TranscriptTurns
 from turnflow.sources.emitter import OpenResponse, SeenTurn
 from turnflow.sources.problems import Problems
 from turnflow.sources.reader import Reader
 from turnflow.sources.recent import Recent
-from turnflow.sources.rows import Row, count, mapping, objects, required, string, text_of, texts
+from turnflow.sources.rows import Row, mapping, objects, required, string, text_of, texts
 
 _PASSED_OVER = {
     *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "cost-state"),
@@ -31,7 +32,6 @@ _PROMPT_STOPPED = "Operation stopped by hook:"
 _PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>")
 _COMMAND_TOOLS = ("Skill", "SlashCommand")
-_INTERLEAVED_RESPONSES = 4
 
 
 class TranscriptReader(Reader):
@@ -42,7 +42,10 @@ class TranscriptReader(Reader):
         self._queue = Queue()
         self._rows = Recent()
         self._responses = Recent()
-        self._latest_responses: deque[str] = deque(maxlen=_INTERLEAVED_RESPONSES)
+        self._tokens = ResponseTokens(self.emitter)
+        self._attachments = TranscriptAttachments(self.emitter, self._turns, self._queue)
+        self._may_go_on = False
+        """The last row of the open response did not say that it was the last."""
         self._has_main_rows = False
         self._has_prompt_ids = False
         self._cut_off_line: int | None = None
@@ -50,7 +53,7 @@ class TranscriptReader(Reader):
         self._handlers: dict[Any, Callable[[Row], None]] = {
             "user": self._user,
             "assistant": self._assistant,
-            "attachment": self._attachment,
+            "attachment": self._attachments.take,
             "system": self._system,
             "queue-operation": self._queue_operation,
         }
@@ -77,35 +80,42 @@ class TranscriptReader(Reader):
         if message.get("model") == "<synthetic>":
             self._synthetic(row, text_of(message.get("content")))
             return
-        step = self._step_of(row, string(message.get("id") or row.get("requestId")) or None)
         content = _content_of(message)
+        calls = [block for block in objects(content) if block.get("type") == "tool_use"]
+        response = string(message.get("id") or row.get("requestId")) or None
+        key = f"{row.get('sessionId')} {response}"
+        step = self._step_of(row, response, key, has_calls=bool(calls))
+        if counts := mapping(message.get("usage")):
+            self._tokens.take(key, counts)
         if step:
-            if counts := mapping(message.get("usage")):
-                step.usage = _usage(counts)
             if text := text_of(content):
                 step.text = text
-            if message.get("stop_reason") == "max_tokens":
+            stop_reason = message.get("stop_reason")
+            self._may_go_on = stop_reason is None
+            if stop_reason == "max_tokens":
                 self._cut_off_line = emitter.line
-        if emitter.turn and emitter.turn.steps:
-            for block in objects(content):
-                if block.get("type") == "tool_use":
-                    self._calls.open(emitter.turn, block)
+        if calls and emitter.turn:
+            self._turns.put_off_end = None
+            for block in calls:
+                self._calls.open(emitter.turn, block)
 
-    def _step_of(self, row: Row, response: str | None) -> OpenResponse | None:
-        """None for a late row of an earlier response, which can only add its calls."""
+    def _step_of(self, row: Row, response: str | None, key: str, *, has_calls: bool) -> OpenResponse | None:
+        """None for a late row of an earlier response, which can only add its calls and its tokens."""
         step, turn = self.emitter.step, self.emitter.turn
-        if response is None:  # some proxies give no ids
+        if response is None:  # Some proxies give no ids.
             is_answered = turn and any(call.id not in turn.open_calls for call in turn.last_calls)
-            return step if step and not step.response_id and not is_answered else self._begin_step(row, None)
+            if step and not step.response_id and not is_answered and key in self._tokens:
+                return step
+            self._tokens.forget(key)
+            return self._begin_step(row, None, key)
+        if key not in self._tokens:
+            return self._begin_step(row, response, key, is_copy=self._responses.repeats(key))
         if step and step.response_id == response:
             return step
-        key = f"{row.get('sessionId')} {response}"
-        if key in self._latest_responses:
-            return None
-        self._latest_responses.append(key)
-        return self._begin_step(row, response, is_copy=self._responses.repeats(key))
+        # A call needs a step, and its own belongs to a turn that is over.
+        return self._begin_step(row, response, key) if has_calls and not (turn and turn.steps) else None
 
-    def _begin_step(self, row: Row, response: str | None, *, is_copy: bool = False) -> OpenResponse:
+    def _begin_step(self, row: Row, response: str | None, key: str, *, is_copy: bool = False) -> OpenResponse:
         emitter, turns = self.emitter, self._turns
         turn = turns.current(row)
         if not turn.steps:
@@ -117,9 +127,16 @@ class TranscriptReader(Reader):
             if not self._has_prompt_ids and turn.steps:
                 emitter.accept_prompt(text, inferred=True, at=place)
         turns.stops.confirm(emitter)
-        turns.error = self._cut_off_line = None
+        if turns.nudge and not (turn.causes or turn.last_calls):
+            emitter.add_cause("nudge", *turns.nudge)
+        turns.error = turns.nudge = self._cut_off_line = None
+        earlier = emitter.step
+        is_interleaved = self._may_go_on and (bool(turn.open_calls) or not turn.last_calls)
         step = emitter.begin_step(turn)
+        if earlier and earlier.record and is_interleaved:
+            emitter.unsettled.append(earlier.record)
         step.response_id, step.model = response, string(row["message"].get("model")) or None
+        self._tokens.begin(key, step)
         emitter.tell_continuation(step)
         return step
 
@@ -146,12 +163,14 @@ class TranscriptReader(Reader):
             self._user_text(row, "\n".join(parts))
 
     def _user_text(self, row: Row, text: str) -> None:
-        emitter, turns, turn = self.emitter, self._turns, self.emitter.turn
+        emitter, turns = self.emitter, self._turns
+        turns.confirm_end()
+        turn = emitter.turn
         if row.get("isCompactSummary"):
             if not self._awaits_summary:
                 self._compact(text)
             self._awaits_summary = False
-        elif row.get("isMeta"):
+        elif row.get("isMeta") or _is_reminder(row, text):
             self._meta(row, text)
         elif _is_interrupt_marker(row, text):
             emitter.end_turn(e.TurnInterrupted())
@@ -159,10 +178,8 @@ class TranscriptReader(Reader):
             if not _is_fresh(turn):
                 turns.start(row, "user")
             turns.reject_prompt(text.removeprefix(_PROMPT_STOPPED).strip())
-        elif text.startswith(NOTICES) or row.get("turnOrigin") == "task_notification":
-            if not (turn and _is_fresh(turn) and turn.started_by == "task_notification"):
-                turns.start(row, "task_notification")
-            emitter.emit(e.MailDelivered(text=text))
+        elif (origin := origin_of(row, text)) != "user":
+            turns.wake(row, origin, text)
         elif (command := slash_command(text)) is not None:
             if turn and any(call.name in _COMMAND_TOOLS for call in turn.last_calls):
                 return  # the model ran it
@@ -194,18 +211,23 @@ class TranscriptReader(Reader):
         if self.emitter.turn:
             self.emitter.compact(summary)
         else:
-            self._turns.put_off(e.HistoryCompacted(summary=summary))
+            self._turns.put_off([e.HistoryCompacted(summary=summary)])
 
     # Claude Code's own rows
 
     def _system(self, row: Row) -> None:
+        self._turns.confirm_end()
         turns, turn, text = self._turns, self.emitter.turn, string(row.get("content"))
         match row.get("subtype"):
             case "stop_hook_summary":
                 self.emitter.finish_step()
-                turns.stops.take_summary(row)
+                self._attachments.tell_of_hook(turns.stops.take_summary(row, self.emitter.line))
+            case "turn_duration" if self._may_go_on and self.emitter.step:
+                turns.put_off_end = self.emitter.place
             case "turn_duration":
                 turns.end(stated=True)
+            case "scheduled_task_fire":
+                turns.is_schedule_due = True
             case "compact_boundary":
                 is_manual = mapping(row.get("compactMetadata")).get("trigger") == "manual"
                 if is_manual and not (turn and turns.command == "/compact" and not turn.compacted):
@@ -220,65 +242,6 @@ class TranscriptReader(Reader):
                 )
             case _ if "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP" in text and row.get("subtype") == "informational":
                 turns.stops.overrule(text)
-
-    def _attachment(self, row: Row) -> None:
-        attachment, emitter, stops = required(row, "attachment", dict), self.emitter, self._turns.stops
-        is_stop = string(attachment.get("hookEvent")) in ("Stop", "SubagentStop")
-        match required(attachment, "type", str):
-            case "queued_command":
-                self._queued(attachment)
-            case "hook_additional_context":
-                content = attachment.get("content")
-                for text in map(string, content if type(content) is list else [content]):
-                    if is_stop:
-                        stops.add_context(text, emitter.place)
-                    else:
-                        self._add_context(attachment, text)
-            case "hook_blocking_error" if is_stop:
-                stops.name_hook(mapping(attachment.get("blockingError")))
-            case "hook_blocking_error":
-                error = mapping(attachment.get("blockingError"))
-                self._add_context(
-                    attachment, string(error.get("blockingError")), string(error.get("command"))
-                )
-            case "hook_non_blocking_error" | "hook_cancelled":
-                for event in failed_run(attachment, emitter.line):
-                    self._tell_of_hook(attachment, event)
-            case "hook_stopped_continuation":
-                text = string(attachment.get("message"))
-                stops.ending = e.TurnCompleted(
-                    reason="hook_stopped" if is_stop else "tool_hook_stopped", text=text
-                )
-            case "goal_status" if attachment.get("met") is False and not attachment.get("sentinel"):
-                stops.note_unmet_goal(attachment, emitter.place)
-            case "async_hook_response":
-                said = mapping(mapping(attachment.get("response")).get("hookSpecificOutput"))
-                if emitter.turn and (text := string(said.get("additionalContext"))):
-                    emitter.add_cause("async_hook", emitter.line, text)
-                    emitter.emit(e.ContextAdded(text=text))
-
-    def _add_context(self, attachment: Row, text: str, hook: str = "") -> None:
-        call = string(attachment.get("toolUseID")) if "ToolUse" in string(attachment.get("hookEvent")) else ""
-        self._tell_of_hook(attachment, e.ContextAdded(text=text, hook=hook or None, call=call or None))
-
-    def _tell_of_hook(self, attachment: Row, event: e.Event) -> None:
-        turn, is_start = self.emitter.turn, attachment.get("hookEvent") == "SessionStart"
-        if turn is None or (is_start and turn.steps and not turn.last_calls):
-            self._turns.put_off(event)
-        else:
-            self.emitter.emit(event)
-
-    def _queued(self, attachment: Row) -> None:
-        emitter, text = self.emitter, text_of(attachment.get("prompt"))
-        self._queue.taken.clear()
-        if emitter.turn is None:
-            return
-        if attachment.get("commandMode") == "task-notification" or text.startswith(NOTICES):
-            if not emitter.turn.last_calls:
-                emitter.add_cause("subagent", emitter.line, text)
-            emitter.emit(e.MailDelivered(text=text))
-        else:
-            emitter.accept_prompt(text)
 
 
 def slash_command(text: str) -> str | None:
@@ -301,8 +264,8 @@ def _is_fresh(turn: SeenTurn | None) -> bool:
     return turn is not None and not turn.steps
 
 
-def _usage(counts: Row) -> Usage:
-    """Claude Code's `input_tokens` leaves out what was read from the cache or written to it."""
-    cached = count(counts.get("cache_read_input_tokens"))
-    written, fresh = count(counts.get("cache_creation_input_tokens")), count(counts.get("input_tokens"))
-    return Usage(fresh + written + cached, cached, count(counts.get("output_tokens")), written)
+def _is_reminder(row: Row, text: str) -> bool:
+    """Whether the row holds nothing but context from Claude Code."""
+    if not text.startswith("<system-reminder>") or "turnOrigin" in row:
+        return False
+    return not text.partition("</system-reminder>")[2].strip()

@@ -2,8 +2,11 @@
 
 from collections import deque
 
+from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Settings, StartedBy
+from turnflow.sources.claude.hook_runs import run_events
+from turnflow.sources.claude.origins import hook_demand, origin_of, teammate_in
 from turnflow.sources.claude.stops import Stops
 from turnflow.sources.emitter import EventEmitter, Place, SeenTurn
 from turnflow.sources.rows import Row, mapping, string
@@ -21,18 +24,26 @@ class TranscriptTurns:
         """When the file's own first prompt left the queue. A fork's copied rows are older."""
         self.command: str | None = None
         """The slash command that opened the turn."""
+        self.is_schedule_due = False
+        """A row has announced a scheduled prompt."""
+        self.nudge: tuple[int, str] | None = None
+        """The line and text of Claude Code's own note to a model that had finished."""
+        self.put_off_end: Place | None = None
+        """Where the file ended the turn, while more rows of its last response could still come."""
         self._emitter = emitter
         self._session_id: str | None = None
         self._prompt_id: object = None
         self._wake_up: tuple[Row, str, Place] | None = None
-        self._early: deque[e.Event] = deque(maxlen=_MAX_EARLY_EVENTS)
+        self._early: deque[list[e.Event]] = deque(maxlen=_MAX_EARLY_EVENTS)
 
     def start(self, row: Row, started_by: StartedBy, at: Place | None = None) -> SeenTurn:
         emitter = self._emitter
         self.end(at=at)
         self._prompt_id, self._wake_up = row.get("promptId"), None
         self._enter_session(row)
-        self.stops, self.error, self.command = Stops(), None, None
+        if self.is_schedule_due and started_by in ("user", "task_notification"):
+            started_by = "schedule"
+        self.stops, self.error, self.command, self.is_schedule_due = Stops(), None, None, False
         is_older = bool(self.opened_at and "" < string(row.get("timestamp")) < self.opened_at)
         start = e.TurnStarted(
             turn_id=string(row.get("uuid")) or f"{self._session_id}:{emitter.line}",
@@ -41,31 +52,48 @@ class TranscriptTurns:
         )
         turn = emitter.start_turn(start, "turnPosition" not in row, at)
         while self._early:
-            emitter.emit(self._early.popleft(), at=at)
+            for event in self._early.popleft():
+                emitter.emit(event, at=at)
         return turn
 
     def current(self, row: Row) -> SeenTurn:
         """The turn that a new step belongs to, even if its start is not in the file."""
         if self._wake_up:
             meta, text, place = self._wake_up
-            self.start(meta, "task_notification", place)
-            self._emitter.emit(e.MailDelivered(text=text), at=place)
+            origin = origin_of(meta, text)
+            self.wake(meta, "task_notification" if origin == "user" else origin, text, place)
+        self.confirm_end()
         if self._emitter.turn:
             return self._emitter.turn
         turn = self.start(row, "user")
         self._emitter.gap("missing_start")
         return turn
 
-    def note_meta(self, row: Row, text: str) -> None:
-        """A scheduled prompt is such a row, under a new prompt id. It starts a turn if a step follows."""
-        turn = self._emitter.turn
-        is_new = row.get("promptId", self._prompt_id) != self._prompt_id
-        if turn is None or (is_new and turn.steps and not turn.last_calls):
-            self._wake_up = self._wake_up or (row, text, self._emitter.place)
+    def wake(self, row: Row, origin: StartedBy, text: str, at: Place | None = None) -> None:
+        """Something other than a person sets the model to work. Several messages in a row open one turn."""
+        emitter, turn, suspects = self._emitter, self._emitter.turn, self.stops.untimed
+        if turn is None or turn.steps or turn.started_by != origin:
+            self.start(row, origin, at)
+        if origin == "hook" and (demand := hook_demand(text)):
+            hook = suspects[0] if demand.event == "Stop" and len(suspects) == 1 else ""
+            verdict = Verdict(status="blocked", reason=demand.reason)
+            for event in run_events((at or emitter.place)[0], demand.event, hook, verdict, {}):
+                emitter.emit(event, inferred=True, at=at)
+        emitter.emit(e.MailDelivered(sender=teammate_in(text), text=text), at=at)
 
-    def put_off(self, event: e.Event) -> None:
-        """It comes between turns, and so belongs to the next."""
-        self._early.append(event)
+    def note_meta(self, row: Row, text: str) -> None:
+        """If a step follows, the row has started a turn, as a scheduled prompt does, or continued one."""
+        turn, place = self._emitter.turn, self._emitter.place
+        is_new = row.get("promptId", self._prompt_id) != self._prompt_id or "turnOrigin" in row
+        is_idle = turn is not None and turn.steps > 0 and not turn.last_calls
+        if turn is None or (is_idle and (is_new or self.is_schedule_due)):
+            self._wake_up = self._wake_up or (row, text, place)
+        elif is_idle:
+            self.nudge = place[0], text
+
+    def put_off(self, events: list[e.Event]) -> None:
+        """They come between turns, and so belong to the next."""
+        self._early.append(events)
 
     def note_first_step(self, row: Row, *, is_copy: bool) -> None:
         """Its row is the first to name the model, and to say who asked for it."""
@@ -81,10 +109,18 @@ class TranscriptTurns:
             emitter.amend(e.SessionOpened, source="fork", forked_from=asker)
         emitter.settle()
 
+    def confirm_end(self) -> None:
+        """A row has come that is no part of the last response."""
+        if self.put_off_end:
+            self.end()
+
     def end(self, *, stated: bool = False, at: Place | None = None) -> None:
         turn = self._emitter.turn
         if turn is None:
             return
+        if self.put_off_end:
+            stated, at = True, self.put_off_end
+        self.put_off_end = self.nudge = None
         ending: e.TurnEnded
         if self.error is not None:
             ending, stated = e.TurnFailed(error=self.error), True
@@ -96,6 +132,7 @@ class TranscriptTurns:
             ending = e.TurnCompleted()
         else:
             ending = e.TurnAbandoned()
+        self.stops.release_runs(self._emitter)
         self._emitter.end_turn(ending, not stated, at)
 
     def reject_prompt(self, reason: str) -> None:

@@ -20,12 +20,18 @@ _GOAL = (
     "Continue working toward the active thread goal",
 )
 _OBJECTIVE = re.compile(r"<(?:untrusted_)?objective>([^<]*)</")
+_FROM_AUTOMATION = re.compile(r"<heartbeat>\s*<automation_id>|Automation: [^\n]*\nAutomation ID: ")
 _NOTIFICATION = "<subagent_notification>"
 
 
 def is_v2_task(text: str) -> bool:
     """Whether this is the mail that sets a v2 subagent to work, which is no prompt to its hooks."""
     return text.startswith("Message Type: NEW_TASK")
+
+
+def is_from_automation(text: str) -> bool:
+    """Whether this is the prompt that the desktop app sends on a schedule."""
+    return _FROM_AUTOMATION.match(text) is not None
 
 
 def _unescape(text: str) -> str:
@@ -67,6 +73,10 @@ class RoleMessage:
         if len(found) < len(self.parts):
             return []
         return [Block(hook=_unescape(tag[1]), reason=_unescape(tag[2])) for tag in found]
+
+    @property
+    def marks_interrupt(self) -> bool:
+        return self.text.startswith("<turn_aborted>")
 
     @property
     def is_goal(self) -> bool:

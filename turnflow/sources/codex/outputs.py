@@ -73,7 +73,10 @@ def unwrapped(call: str, output: str) -> e.ToolReturned | None:
     """The tool's own output, without what Codex wraps it in. None if it has no such wrapping."""
     if header := _HEADER.match(output, 0, _HEADER_LENGTH):
         exit_code = int(header[1]) if header[1] else None
-        return e.ToolReturned(call=call, output=output[header.end() :], exit_code=exit_code)
+        has_failed = output.startswith("Script failed")
+        return e.ToolReturned(
+            call=call, output=output[header.end() :], exit_code=exit_code, is_error=has_failed
+        )
     wrapped = json_object(output) if output.startswith('{"output":') else {}
     exit_code = mapping(wrapped.get("metadata")).get("exit_code")
     if type(exit_code) is int and type(wrapped.get("output")) is str:

@@ -163,10 +163,13 @@ class RolloutReader(Reader):
         if role == "assistant":
             step = self._model_item(item)
             step.text = text_of(item.get("content")) or step.text
-            self._turns.steps.answered = item.get("phase") != "commentary"
+            step.is_commentary = item.get("phase") == "commentary" and not self._turns.steps.answered
+            self._turns.steps.answered = not step.is_commentary
+            return
+        message = RoleMessage.from_item(item, self.emitter.place)
+        if not self._turns.has_begun and (role != "user" or message.is_injected):
             return
         self._resolve()
-        message = RoleMessage.from_item(item, self.emitter.place)
         if role == "user":
             self._unclaimed, self._input_event_lost = message, False
         else:
@@ -179,7 +182,7 @@ class RolloutReader(Reader):
         self._unclaimed = None
         self._turns.prompt(text)
 
-    def _resolve(self) -> None:
+    def _resolve(self, *, is_answered: bool = False) -> None:
         """No input event followed the message. The oldest files have none, nor has a subagent's copy."""
         message, self._unclaimed = self._unclaimed, None
         if message is None:
@@ -189,7 +192,8 @@ class RolloutReader(Reader):
             turns.take_injected(message)
             return
         awaits_prompt = bool(turn and not turn.prompted and not turn.steps)
-        is_bare = not turns.marked and not self._has_input_events
+        # Before the first turn, only a reply tells a prompt from context.
+        is_bare = not turns.marked and not self._has_input_events and (is_answered or turns.has_begun)
         if is_bare or awaits_prompt or self._input_event_lost or "user.text" in message.labels:
             turns.prompt(message.text, inferred=True, at=message.place)
 
@@ -212,6 +216,8 @@ class RolloutReader(Reader):
             self._calls.note_activity(item)
         elif kind == "Plan":
             self._turns.planned = True
+            if step := self.emitter.step:
+                step.text, step.is_commentary = step.text or string(item.get("text")) or None, False
         elif kind == "EnteredReviewMode":
             self._turns.started_by("command")
 
@@ -230,7 +236,7 @@ class RolloutReader(Reader):
 
     def _model_item(self, item: Row) -> OpenResponse:
         if self._unclaimed:
-            self._resolve()
+            self._resolve(is_answered=True)
         turns, step = self._turns, self.emitter.step
         turns.error = None
         if step is None or turns.steps.sealed:
@@ -261,7 +267,7 @@ class RolloutReader(Reader):
 
     def _usage_record(self, record: Row) -> None:
         if self._unclaimed:
-            self._resolve()
+            self._resolve(is_answered=True)
         if turn := self.emitter.turn:
             self._turns.steps.take_record(turn, record)
 
@@ -271,6 +277,6 @@ class RolloutReader(Reader):
         if usage is None:
             return
         if self._unclaimed:
-            self._resolve()
+            self._resolve(is_answered=True)
         if turn := self.emitter.turn:
             turns.steps.take_count(turn, usage, marks_turns=turns.marked)

@@ -12,6 +12,7 @@ from turnflow.sources.rows import Row, count, mapping, string
 _UUID_V7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _VERSION = re.compile(r"(\d{1,9})\.(\d{1,9})")
 _UNTAGGED_STOP_VERSIONS = ((0, 114), (0, 117))
+_FIRST_WITH_HOOKS = (0, 114)
 _FIRST_TO_STATE_ERRORS = (0, 155)
 
 
@@ -87,6 +88,11 @@ class RolloutThread:
         """Only the version tells such a hook's demand from a later version's hook context."""
         first, last = _UNTAGGED_STOP_VERSIONS
         return first <= self._version <= last
+
+    @property
+    def marks_interrupts(self) -> bool:
+        """Whether a user's interrupt leaves a message, and something else could have aborted a turn."""
+        return self._version >= _FIRST_WITH_HOOKS
 
     @property
     def states_errors(self) -> bool:

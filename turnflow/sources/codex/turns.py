@@ -3,7 +3,7 @@
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block, StartedBy
 from turnflow.sources.codex.calls import RolloutCalls
-from turnflow.sources.codex.messages import RoleMessage, is_v2_task
+from turnflow.sources.codex.messages import RoleMessage, is_from_automation, is_v2_task
 from turnflow.sources.codex.steps import RolloutSteps
 from turnflow.sources.codex.threads import RolloutThread
 from turnflow.sources.emitter import EventEmitter, Place, SeenTurn
@@ -31,6 +31,14 @@ class RolloutTurns:
         self._attributed = False
         self._attributes = False
         """Any turn so far was attributed."""
+        self._is_interrupt_marked = False
+        self._aborted_at: Place | None = None
+        """In the oldest files, the items of a step come after the abort that ended it."""
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the thread has had a turn."""
+        return self.marked or self._emitter.turn is not None
 
     def start(self, event: Row) -> None:
         turn_id = string(event.get("turn_id")) or self.thread.derive_turn_id("")
@@ -42,8 +50,11 @@ class RolloutTurns:
         self._open(turn_id, stated=True)
         self._attributed = bool(attribution)
         self._attributes |= self._attributed
-        if attribution.get("turn_trigger") == "goal":
+        trigger = string(attribution.get("turn_trigger"))
+        if trigger == "goal":
             self.started_by("goal")
+        elif trigger.startswith("automation_") and not trigger.endswith("_run_now"):
+            self.started_by("schedule")
 
     def current(self) -> SeenTurn:
         """The open turn, even if its start is not in the file."""
@@ -66,7 +77,8 @@ class RolloutTurns:
         if stated and not copied:
             thread.ancestor = None
         self._id = turn_id if stated else None
-        self.error, self.planned, self._attributed = None, False, False
+        self.error, self._aborted_at = None, None
+        self.planned = self._attributed = self._is_interrupt_marked = False
         start = e.TurnStarted(
             turn_id=turn_id,
             started_by="parent" if thread.is_subagent and not copied else "user",
@@ -81,7 +93,12 @@ class RolloutTurns:
         if not self.marked:
             self.leave(at)
             self._open(self.thread.derive_turn_id(text), stated=False, at=at)
-        self.current()
+        turn = self.current()
+        if not (turn.steps or turn.prompted):
+            if not self._attributed and is_from_automation(text):
+                self.started_by("schedule")
+            elif turn.started_by == "task_notification":
+                self.started_by("user")  # The mail had only waited for this turn.
         self._emitter.accept_prompt(text, inferred, at)
         if self.marked:
             self._emitter.settle()
@@ -94,6 +111,8 @@ class RolloutTurns:
         if is_first and is_v2_task(text):
             emitter.accept_prompt(text, at=at)
             return
+        if is_first and turn.started_by == "user":
+            self.started_by("task_notification")
         emitter.finish_step()
         # A v1 notice that comes with tool results repeats what `wait_agent` returned.
         if not (is_notice and turn.last_calls):
@@ -105,6 +124,7 @@ class RolloutTurns:
         emitter, turn = self._emitter, self._emitter.turn
         if turn is None:
             return
+        self._is_interrupt_marked |= message.marks_interrupt
         if blocks := message.blocks:
             emitter.block_stop(blocks, message.place)
         elif message.is_goal:
@@ -118,6 +138,7 @@ class RolloutTurns:
         emitter, turn = self._emitter, self._emitter.turn
         if turn is None:
             return
+        self._is_interrupt_marked |= message.marks_interrupt
         if message.is_goal:
             self._pursue_goal(turn, message)
             return
@@ -154,6 +175,8 @@ class RolloutTurns:
         if error := event.get("error"):
             self._end(e.TurnFailed(error=string(mapping(error).get("message") or error) or None))
         elif event.get("last_agent_message") or self.planned:
+            if (step := self._emitter.step) and not step.has_calls:
+                step.text = step.text or string(event.get("last_agent_message")) or None
             self._end(e.TurnCompleted())
         else:
             self._end(self._silent_ending(turn), inferred=True)
@@ -174,12 +197,21 @@ class RolloutTurns:
         elif turn.started_by == "command":
             return e.TurnCompleted(reason="compacted" if turn.compacted else "answered")
         if not turn.steps:
+            if turn.started_by == "task_notification":
+                self.started_by("user")  # The mail had only waited for the prompt that was refused.
             self._emitter.emit(e.PromptRejected(), inferred=True)
         return e.TurnCompleted(reason="prompt_rejected")
 
     def abort(self, event: Row) -> None:
-        if self._ending(event):
-            self._end(e.TurnInterrupted())
+        if not self._ending(event):
+            return
+        if not self.marked:
+            self._aborted_at = self._emitter.place
+        elif event.get("reason") == "replaced":
+            self._end(e.TurnInterrupted(by="new_task"))
+        else:
+            is_users = self._is_interrupt_marked or not self.thread.marks_interrupts
+            self._end(e.TurnInterrupted(by="user" if is_users else "unknown"))
 
     def leave(self, at: Place | None = None) -> None:
         """Something else begins, or the file ends, and the open turn has no end on record."""
@@ -187,6 +219,9 @@ class RolloutTurns:
         if turn is None:
             return
         self.steps.cut_off()
+        if self._aborted_at:
+            self._end(e.TurnInterrupted(), at=self._aborted_at)
+            return
         ending: e.TurnEnded = e.TurnAbandoned()
         if self.error:
             ending = e.TurnFailed(error=self.error)

@@ -1,0 +1,73 @@
+"""Tokens by day, model, cause and hook, in a form that can be priced later and kept until then."""
+
+from bisect import bisect_left
+
+from attrs import define
+
+from turnflow.analysis.why.times import moment
+from turnflow.lifecycle.values import Usage
+
+TIER_STARTS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
+"""A request with more input than one of these may have higher rates, so a line spans none of them."""
+_MINUTE = len("2026-06-01T12:00")
+
+
+@define
+class BillLine:
+    """Requests that have the same rates."""
+
+    day: str | None
+    """In the local zone."""
+    model: str | None
+    cause: str
+    hook: str | None
+    is_summary: bool
+    """They are compactions' summary requests, which are no steps."""
+    requests: int = 0
+    steps: int = 0
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    cache_written: int = 0
+    cache_written_1h: int = 0
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input, self.cached, self.output, self.cache_written, self.cache_written_1h)
+
+
+class Bill:
+    def __init__(self) -> None:
+        self._lines: dict[tuple[object, ...], BillLine] = {}
+        self._minute = ""
+        self._day: str | None = None
+
+    @property
+    def lines(self) -> list[BillLine]:
+        return list(self._lines.values())
+
+    def add(
+        self,
+        time: str | None,
+        model: str | None,
+        usage: Usage,
+        cause: str,
+        hook: str | None,
+        *,
+        is_summary: bool = False,
+        is_step: bool = True,
+    ) -> None:
+        """A request with no usable time counts on the day of the one before."""
+        if time and time[:_MINUTE] != self._minute and (when := moment(time)):
+            self._minute, self._day = time[:_MINUTE], when.date().isoformat()
+        key = self._day, model, cause, hook, is_summary, bisect_left(TIER_STARTS, usage.input)
+        line = self._lines.get(key)
+        if line is None:
+            line = self._lines[key] = BillLine(self._day, model or None, cause, hook, is_summary)
+        line.requests += 1
+        line.steps += is_step and not is_summary
+        line.input += usage.input
+        line.cached += usage.cached
+        line.output += usage.output
+        line.cache_written += usage.cache_written
+        line.cache_written_1h += usage.cache_written_1h
