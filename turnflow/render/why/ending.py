@@ -25,9 +25,9 @@ _INTERRUPTIONS = {
     "unknown": "it was aborted, perhaps by a compaction hook",
 }
 _WITHOUT_ANSWER = {
-    "empty": "the model stopped without an answer: its last reply had no text",
+    "empty": "it ended with no answer on record: the last reply has no text",
     "commentary": "the model stopped without an answer: its last message was only commentary",
-    "calls": "it ended after a tool call, without an answer",
+    "calls": "it ended after a tool call, with no answer on record",
 }
 
 

@@ -222,7 +222,7 @@ class TranscriptReader(Reader):
             case "stop_hook_summary":
                 self.emitter.finish_step()
                 self._attachments.tell_of_hook(turns.stops.take_summary(row, self.emitter.line))
-            case "turn_duration" if self._may_go_on and self.emitter.step:
+            case "turn_duration" if turn and (turn.last_calls or (self._may_go_on and self.emitter.step)):
                 turns.put_off_end = self.emitter.place
             case "turn_duration":
                 turns.end(stated=True)

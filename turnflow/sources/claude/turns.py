@@ -29,7 +29,7 @@ class TranscriptTurns:
         self.nudge: tuple[int, str] | None = None
         """The line and text of Claude Code's own note to a model that had finished."""
         self.put_off_end: Place | None = None
-        """Where the file ended the turn, while more rows of its last response could still come."""
+        """Where the file ended the turn, while rows of its last response could still come."""
         self._emitter = emitter
         self._session_id: str | None = None
         self._prompt_id: object = None
@@ -62,7 +62,10 @@ class TranscriptTurns:
             meta, text, place = self._wake_up
             origin = origin_of(meta, text)
             self.wake(meta, "task_notification" if origin == "user" else origin, text, place)
-        self.confirm_end()
+        if self.put_off_end and (turn := self._emitter.turn) and turn.last_calls:
+            self.put_off_end = self._emitter.place  # The end was written before the last response.
+        else:
+            self.confirm_end()
         if self._emitter.turn:
             return self._emitter.turn
         turn = self.start(row, "user")
