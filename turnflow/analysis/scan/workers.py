@@ -68,9 +68,21 @@ def _run_in_pool(workers: int, batches: list[Batch], meter: Meter) -> Iterator[t
 
 
 def _start_worker(bytes_read: Any) -> None:
+    from threading import Thread
+
     global _bytes_read
     _bytes_read = bytes_read
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends the workers at once and in silence.
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A scan that is killed cannot tell its workers, which would wait for their next batch for ever."""
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _work(batch: Batch) -> Results:
