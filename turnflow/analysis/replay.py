@@ -27,6 +27,7 @@ class Replay:
     ) -> None:
         """`detail` keeps tool output and each agent's history, which a verdict alone does not need."""
         self.path = Path(path)
+        self._name = path
         self.until = until
         self.state = new_state()
         self.histories = Histories(HOSTS)
@@ -76,8 +77,8 @@ class Replay:
         if self.events:
             raise InputError(f"{self.path}: this replay has run already")
         try:
-            with open_session(self.path, detail=self._detail) as session:
-                self.program, self.kind = session.program, session.kind
+            with open_session(self._name, detail=self._detail) as session:
+                self.path, self.program, self.kind = session.path, session.program, session.kind
                 try:
                     yield from self._follow(session)
                 finally:

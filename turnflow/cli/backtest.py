@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths",
         nargs="+",
         metavar="SESSION_OR_FOLDER",
-        help="turnflow logs, Codex rollouts, Claude Code transcripts, or folders of them",
+        help="session files of any kind, folders of them, session ids, or - for stdin",
     )
     parser.add_argument(
         "--hooks",

@@ -19,7 +19,7 @@ from turnflow.errors import InputError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="a turnflow log, a Codex rollout or a Claude Code transcript"
+        "files", nargs="+", metavar="FILE", help="a session file of any kind, a session id, or - for stdin"
     )
     parser.add_argument(
         "--until",
@@ -67,7 +67,7 @@ def _replay(path: str, args: argparse.Namespace) -> dict[str, Any]:
     else:
         print_lines(Timeline().lines(replay))
         print()
-    warn_of_damage(path, replay.problems, replay.problem_count)
+    warn_of_damage(replay.path, replay.problems, replay.problem_count)
     shows_state = args.until is not None and not replay.failure
     if shows_state:
         extra["state"] = render.state_json(replay)

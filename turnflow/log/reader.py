@@ -12,7 +12,7 @@ from attrs import frozen
 
 from turnflow.errors import InputError, LogDamagedError
 from turnflow.lifecycle.events import Record
-from turnflow.log.blocks import TOO_LONG, read_blocks
+from turnflow.log.blocks import TOO_LONG, Unreadable, read_blocks
 from turnflow.log.codec import UnknownNameError, from_fields
 from turnflow.log.line import (
     BATCH_LIMIT,
@@ -71,6 +71,8 @@ class LogReader:
             except orjson.JSONDecodeError as error:
                 if line is TOO_LONG:
                     raise InputError(f"{self.path}:{number}: the log is too large: {LINE_LIMIT}") from None
+                if isinstance(line, Unreadable):
+                    raise self._damage(number, line.decode()) from None
                 if not line.removeprefix(BOM_UTF8).strip():
                     self.resaved_line = self.resaved_line or number
                     continue

@@ -11,9 +11,11 @@ from pathlib import Path
 
 from turnflow.errors import InputError, LogWriteError
 from turnflow.lifecycle.events import Event, Record
-from turnflow.log.blocks import MAX_LINE_BYTES, is_compressed
+from turnflow.log.arrays import starts_array
+from turnflow.log.blocks import MAX_LINE_BYTES
 from turnflow.log.codec import to_fields
 from turnflow.log.line import BATCH_LIMIT, FIRST_CHECKSUM, LINE_LIMIT, encode_body, is_too_large, seal
+from turnflow.log.packing import is_compressed
 from turnflow.log.reader import LogReader, read_log
 from turnflow.places import open_private
 
@@ -52,8 +54,12 @@ class LogWriter:
             file = _lock(path, FileIO(path, "r+"))
         try:
             with _writing(path), read_log(path) as reader:
-                if is_compressed(file.read(8)):
+                if is_compressed(start := file.read(64)):
                     raise InputError(f"{path}: the log is compressed. Unpack it to go on with it.")
+                if starts_array(start):
+                    raise InputError(
+                        f"{path}: it is a JSON array. Split it with `jq -c .[]` to go on with it."
+                    )
                 restore(reader)
                 writer = cls(path, file, reader.seq, reader.checksum)
                 writer._cut_after(reader.size)

@@ -1,5 +1,6 @@
 """Finds session files."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -8,11 +9,14 @@ from pathlib import Path
 
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import SessionOpened, TurnStarted
-from turnflow.log.blocks import ZSTD_MAGIC
+from turnflow.log.packing import is_compressed, unpacked
+from turnflow.sources.names import as_path, changed_at
 from turnflow.sources.session import open_session
 
-_SUFFIXES = (".jsonl", ".jsonl.zst")
-_FIRST_KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{ ?"(?:(?:timestamp|parentUuid|type|id)":|seq": ?1,)')
+_SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.gz")
+_FIRST_KEY = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*(?:\{ ?"id":|(?:\[\s*\{\s*|\{ ?)"(?:(?:timestamp|parentUuid|type)":|seq": ?1,))'
+)
 _FIRST_BYTES = 64
 
 
@@ -40,7 +44,7 @@ def all_files(paths: Iterable[str | PathLike[str]]) -> Iterator[tuple[Path, bool
 
     Links are followed. A folder that cannot be listed is yielded itself, so that opening it says why.
     """
-    for path in map(Path, paths):
+    for path in map(as_path, paths):
         if not path.is_dir():
             yield path, True
             continue
@@ -61,17 +65,20 @@ def starts_like_session(path: Path) -> bool:
     try:
         if not path.is_file():
             return False
-        with path.open("rb", buffering=0) as file:
+        with io.FileIO(path) as file:
             start = file.read(_FIRST_BYTES)
-    except OSError:
+            if is_compressed(start):
+                file.seek(0)
+                start = unpacked(io.BufferedReader(file)).read(_FIRST_BYTES)
+    except (OSError, EOFError):
         return False
-    return start.startswith(ZSTD_MAGIC) or _FIRST_KEY.match(start) is not None
+    return _FIRST_KEY.match(start) is not None
 
 
 def newest_session() -> Path | None:
     """The main session in the default folders that changed last. Failing that, the newest other one."""
     other = None
-    for path in sorted(session_files(default_folders()), key=_changed, reverse=True):
+    for path in sorted(session_files(default_folders()), key=changed_at, reverse=True):
         try:
             if _is_main(path):
                 return path
@@ -79,13 +86,6 @@ def newest_session() -> Path | None:
             continue
         other = other or path
     return other
-
-
-def _changed(path: Path) -> int:
-    try:
-        return path.stat().st_mtime_ns
-    except OSError:
-        return 0
 
 
 def _is_main(path: Path) -> bool:

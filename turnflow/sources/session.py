@@ -1,13 +1,15 @@
 """Opens a session file of any program."""
 
 import io
+import os
+import stat
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self
 
 import attrs
 
@@ -19,7 +21,9 @@ from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OBSERVED
 from turnflow.lifecycle.points import HookPoint
 from turnflow.log.blocks import Follow, read_blocks
+from turnflow.sources.following import FileRewrittenError, FollowedFile, FollowedPipe
 from turnflow.sources.kinds import KINDS
+from turnflow.sources.names import STDIN, file_named, is_stdin, open_stdin
 from turnflow.sources.problems import Problem, Problems
 from turnflow.sources.recognise import Head, recognise
 from turnflow.sources.rows import string
@@ -37,7 +41,7 @@ class SessionFile:
     def __init__(
         self,
         path: Path,
-        file: io.BufferedReader,
+        file: io.FileIO,
         *,
         detail: bool,
         follow: Follow | None,
@@ -48,9 +52,9 @@ class SessionFile:
         self.origin: str | None = None
         """What made the file, if it is one of our logs."""
         self.log: LogReader | None = None
-        self._file = file
+        self._follow = follow
         self._problems = Problems()
-        blocks = read_blocks(file, follow)
+        blocks = self._blocks_of(file, follow)
         head, blocks = _look_ahead(path, _metered(blocks, file, advance) if advance else blocks)
         self.program: Program = head.program
         self.kind = KINDS[head.program]
@@ -114,6 +118,15 @@ class SessionFile:
     def close(self) -> None:
         self._file.close()
 
+    def _blocks_of(self, file: io.FileIO, follow: Follow | None) -> Iterator[list[bytes]]:
+        raw: io.RawIOBase = file
+        if follow and (file.name == STDIN or not stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
+            raw, follow = FollowedPipe(file, follow), None
+        elif follow:
+            raw = FollowedFile(self.path, file)
+        self._file: io.BufferedReader = io.BufferedReader(raw)
+        return read_blocks(self._file, follow, or_array=True)
+
     def _within_limits(self, record: Record) -> Record:
         """Views that show a call write its values out again, which cannot be done at any depth."""
         for name in ("args", "response"):
@@ -123,13 +136,43 @@ class SessionFile:
         return record
 
     def _read_log(self, log: "LogReader") -> Iterator[Record]:
-        for record in log:
+        for record in self._across_rewrites(log):
             try:
                 evolve(self.state, record.event)
             except IllegalMoveError as error:
                 raise LogDamagedError(self.path, record.line, str(error)) from None
             yield record
-        self._note_oddities(log)
+        self._note_oddities(self.log or log)
+
+    def _across_rewrites(self, log: "LogReader") -> Iterator[Record]:
+        """Resuming a log cuts off its unfinished batch, of which a follower has already read the start."""
+        batches = log.batches()
+        while True:
+            try:
+                yield from chain.from_iterable(batches)
+                return
+            except FileRewrittenError as rewritten:
+                log, batches = self._reopen_log(log, rewritten)
+
+    def _reopen_log(
+        self, old: "LogReader", rewritten: FileRewrittenError
+    ) -> tuple["LogReader", Iterator[list[Record]]]:
+        """The log as it is now, and its batches after those that `old` gave, if it still holds them."""
+        from turnflow.log.reader import LogReader
+
+        def follow() -> bool:
+            return log.seq >= old.seq and self._follow is not None and self._follow()
+
+        self._file.close()
+        log = LogReader(self.path, chain.from_iterable(self._blocks_of(_open(self.path), follow)))
+        batches = log.batches()
+        with suppress(LogDamagedError):
+            while log.seq < old.seq and next(batches, None):
+                pass
+        if (log.seq, log.checksum) != (old.seq, old.checksum):
+            raise rewritten
+        self.log = log
+        return log, batches
 
     def _note_oddities(self, log: "LogReader") -> None:
         if log.resaved_line:
@@ -145,32 +188,37 @@ def open_session(
     follow: Follow | None = None,
     advance: Advance | None = None,
 ) -> SessionFile:
-    """Opens a turnflow log, a Codex rollout or a Claude Code transcript, whatever its name.
+    """Opens a session file of any kind, whatever its name. `path` may also be a session id, or `-`.
 
     `detail` keeps even the longest texts whole, and leaves out values too deep to print. `follow` is called
     at the end of the file: it waits, and returns whether to read on. `advance` is told how many more of the
     file's bytes have been read. Raises InputError, or its subclass NotASessionError.
     """
+    found = file_named(path)
     with ExitStack() as cleanup:
-        try:
-            file: io.BufferedReader = io.BufferedReader(io.FileIO(path))
-        except FileNotFoundError:
-            raise InputError(f"{path}: no such file") from None
-        except OSError as error:
-            cause = "it is a folder" if Path(path).is_dir() else error.strerror
-            raise InputError(f"{path}: cannot be read: {cause}") from None
-        session = SessionFile(
-            Path(path), cleanup.enter_context(file), detail=detail, follow=follow, advance=advance
-        )
+        file = cleanup.enter_context(_open(path if os.path.lexists(path) else found))
+        session = SessionFile(found, file, detail=detail, follow=follow, advance=advance)
         cleanup.pop_all()
         return session
 
 
-def _metered(blocks: Iterator[list[bytes]], file: IO[bytes], advance: Advance) -> Iterator[list[bytes]]:
+def _open(path: str | PathLike[str]) -> io.FileIO:
+    try:
+        return open_stdin() if is_stdin(path) else io.FileIO(path)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except OSError as error:
+        cause = "it is a folder" if os.path.isdir(path) else error.strerror
+        raise InputError(f"{path}: cannot be read: {cause}") from None
+
+
+def _metered(blocks: Iterator[list[bytes]], file: io.FileIO, advance: Advance) -> Iterator[list[bytes]]:
     told = 0
     for block in blocks:
-        advance(file.tell() - told)
-        told = file.tell()
+        # A pipe has no position, and a followed file may have been opened again.
+        reached = file.tell() if not file.closed and file.seekable() else told + sum(map(len, block))
+        advance(reached - told)
+        told = reached
         yield block
 
 

@@ -18,7 +18,8 @@ from turnflow.hosts.codex.events import EVENTS
 from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.player import PathLike
 from turnflow.runtime.scratch import Venue
-from turnflow.sources.folders import session_files
+from turnflow.sources.folders import all_files, starts_like_session
+from turnflow.sources.names import paths_named
 
 
 def backtest(
@@ -94,14 +95,11 @@ def _events(hooks: HookSet, named: list[str]) -> tuple[HookEvent, ...]:
 
 
 def _files(paths: list[PathLike]) -> list[Path]:
-    for path in paths:
-        if not os.path.exists(path):
-            raise InputError(f"{path}: no such file or folder")
     files: dict[str, Path] = {}
-    for file in session_files(paths):
-        files.setdefault(os.path.realpath(file), file)
+    for file, is_likely in all_files([path for name in paths for path in paths_named(name)]):
+        if is_likely or starts_like_session(file):
+            files.setdefault(os.path.realpath(file), file)
     if not files:
-        raise InputError(
-            f"no .jsonl or .jsonl.zst file was found in {', '.join(map(str, paths)) or 'no folder'}"
-        )
+        where = ", ".join(map(str, paths)) or "no folder"
+        raise InputError(f"no .jsonl file, compressed or not, and no other session file was found in {where}")
     return list(files.values())

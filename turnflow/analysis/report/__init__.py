@@ -32,7 +32,7 @@ def outline(
     limiter = SizeLimiter(budget)
     with open_session(path, detail=True) as session:
         tracer = Tracer(limiter, session.state, describe, turn)
-        explanation = explain(session, path, listener=tracer)
+        explanation = explain(session, session.path, listener=tracer)
     explanation.note_problems(session)
     sections = limiter.finish()
     turns = {*explanation.turns, *(section.last for section in sections)}

@@ -14,9 +14,9 @@ from turnflow.analysis.scan.result import ScanResult
 from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped
 from turnflow.analysis.scan.workers import Progress
 from turnflow.analysis.why.turn import moment
-from turnflow.errors import InputError
 from turnflow.places import path_text
 from turnflow.sources.folders import all_files, default_folders, starts_like_session
+from turnflow.sources.names import paths_named
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -40,10 +40,8 @@ def scan(
     `since` keeps the sessions that were active then or later; without a time zone it is local time. The
     files are read by `executor`, whose workers must see the same paths, or else by up to `jobs` processes.
     """
-    named = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
-    for path in named:
-        if not os.path.lexists(path):
-            raise InputError(f"{path}: no such file or folder")
+    names = [paths] if isinstance(paths, str | PathLike) else paths
+    named = [path for name in names for path in paths_named(name)]
     if since is not None and not isinstance(since, datetime):
         since = datetime.combine(since, time())
     stats, skipped = _survey(named or default_folders(), since)
