@@ -65,7 +65,10 @@ def test_rewrite_shows_beside_the_scripts_command():
 
 def test_parents_and_subagents_name_each_other():
     links = 0
-    for folder in {path.parent for path in RECORDED.rglob("expected.json")}:
+    # A stream has no files of subagents beside it.
+    for folder in {
+        path.parent for path in RECORDED.rglob("expected.json") if "-stream-" not in path.parts[-3]
+    }:
         paths = files_of(folder)
         openings = [events(path, e.SessionOpened)[0] for path in paths]
         spawned = {

@@ -39,7 +39,7 @@ class Record:
 # The session
 
 HostName = Literal["codex"]
-Program = Literal["turnflow", "codex", "claude-code"]
+Program = Literal["turnflow", "codex", "claude-code", "codex-stream", "claude-code-stream"]
 
 
 @frozen(kw_only=True)
@@ -344,6 +344,9 @@ class TurnEnding(TurnEvent):
 @frozen(kw_only=True)
 class TurnEnded(TurnEvent):
     """The base of the four endings."""
+
+    usage: Usage | None = None
+    """Tokens that a stream gives only for the whole turn. They are in none of its steps."""
 
 
 CompletionReason = Literal[

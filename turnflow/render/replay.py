@@ -33,6 +33,8 @@ def verdict_lines(replay: Replay) -> Iterator[str]:
         size = f"{plural(replay.events, 'event')} in {plural(replay.turns, 'turn')}"
         yield f"{path}: {size}. {_checked(replay)}{_held(replay)}"
     yield from _invariants(replay)
+    if replay.kind.limits:
+        yield replay.kind.limits
     if replay.unfinished:
         yield "The log is unfinished: its session is still running, or it crashed."
     if replay.unknown_types:

@@ -1,4 +1,4 @@
-"""Reads our logs, Codex's rollouts and Claude Code's transcripts as one kind of event stream."""
+"""Reads our logs, and the files and streams of Codex and Claude Code, as one kind of event stream."""
 
 from turnflow.sources.problems import NotASessionError, Problem
 from turnflow.sources.session import SessionFile, open_session

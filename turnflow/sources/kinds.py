@@ -18,7 +18,17 @@ class SourceKind:
     """A turn that was copied into another file keeps its time there, under another session's id."""
     raising_the_cap: str | None = None
     """What to tell someone whose Stop loop was cut off and who wanted it."""
+    limits: str | None = None
+    """What to tell a reader who might take it for a full record."""
+    holds_prompts: bool = True
+    """If not, a turn without a prompt may still have had one."""
+    holds_stop_blocks: bool = True
+    """If not, a step whose cause is unknown may follow a Stop hook's block."""
+    digested_tools: tuple[str, ...] = ()
+    """Their calls have a digest in place of their arguments, so two that look alike may differ."""
 
+
+_RAISING_CLAUDES_CAP = "If the loop is wanted, raise CLAUDE_CODE_STOP_HOOK_BLOCK_CAP."
 
 KINDS: Mapping[Program, SourceKind] = {
     "turnflow": SourceKind(
@@ -34,6 +44,34 @@ KINDS: Mapping[Program, SourceKind] = {
         author="Claude Code",
         title="Claude Code transcript",
         copies_keep_times=True,
-        raising_the_cap="If the loop is wanted, raise CLAUDE_CODE_STOP_HOOK_BLOCK_CAP.",
+        raising_the_cap=_RAISING_CLAUDES_CAP,
+    ),
+    "codex-stream": SourceKind(
+        author="Codex",
+        title="Codex stream",
+        limits=(
+            "A Codex stream has tokens only for a whole turn, and its steps are inferred. It shows no "
+            "prompt, hook, blocked call or compaction. The session's rollout has more."
+        ),
+        holds_prompts=False,
+        holds_stop_blocks=False,
+        digested_tools=(
+            "apply_patch",
+            "update_plan",
+            "spawn_agent",
+            "send_input",
+            "wait_agent",
+            "close_agent",
+        ),
+    ),
+    "claude-code-stream": SourceKind(
+        author="Claude Code",
+        title="Claude Code stream",
+        raising_the_cap=_RAISING_CLAUDES_CAP,
+        limits=(
+            "A Claude Code stream has output tokens by step only with --include-partial-messages, and "
+            "prompts only with --replay-user-messages. The session's transcript has more."
+        ),
+        holds_prompts=False,
     ),
 }

@@ -30,6 +30,8 @@ class Reader(ABC):
         self.emitter = EventEmitter()
         self.damaged = False
         """A line has been lost."""
+        self.is_following = False
+        """Someone waits for each record, so none should be held back longer than it must."""
         self._unknown_types = unknown_types
 
     @abstractmethod
@@ -43,6 +45,10 @@ class Reader(ABC):
     def lose_line(self) -> None:
         self.damaged = True
 
+    def release(self, records: list[Record]) -> list[Record]:
+        """The records that can be passed on, now that these have been emitted."""
+        return records
+
     def count_unknown(self, kind: Any) -> None:
         name = str(kind)[:_MAX_TYPE_LENGTH]
         is_listed = name in self._unknown_types or len(self._unknown_types) < _MAX_UNKNOWN_TYPES
@@ -54,9 +60,9 @@ class Reader(ABC):
         Each stage goes through a whole block, which is faster than taking each line through them all.
         """
         for lines in blocks:
-            yield self._applied(self._take_all(lines, self._parse_all(lines)), state)
+            yield self._applied(self.release(self._take_all(lines, self._parse_all(lines))), state)
         self.finish()
-        yield self._applied(self.emitter.ready, state)
+        yield self._applied(self.release(self.emitter.ready), state)
 
     def _parse_all(self, lines: list[bytes]) -> list[Any]:
         if not self._keeps_whole_texts:

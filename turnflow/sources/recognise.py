@@ -19,6 +19,12 @@ _LONE_CARRIAGE_RETURN = re.compile(rb"\}\s*\r\s*\{")
 _PRETTY_START = re.compile(rb'\{(?:\Z|\r\s*")')
 _WIDE_ENCODINGS = ("UTF-32LE", "UTF-32BE", "UTF-16LE", "UTF-16BE")
 _CODEX_ENVELOPES = {"session_meta", "response_item", "event_msg", "turn_context", "compacted"}
+_CODEX_STREAM_KEYS = {
+    "thread.started": "thread_id",
+    "turn.started": "type",
+    "item.started": "item",
+    "item.completed": "item",
+}
 # The key that marks each type of row as Claude Code's.
 _CLAUDE_CODE_KEYS = {
     "attachment": "isSidechain",
@@ -73,12 +79,17 @@ def _refuse_other_text(path: str | PathLike[str], number: int, first: bytes) -> 
 
 
 def _what_it_holds(first: bytes) -> str:
+    if any(row.get("type") == "result" and "session_id" in row for row in salvage(thinned(first))[0]):
+        return (
+            "it holds only the result of a run of Claude Code, without its steps. "
+            "Run that with `--output-format stream-json --verbose`, or give the session's id."
+        )
     if _PRETTY_START.match(first):
         return (
             "its JSON is pretty-printed over several lines, and a session has one record on each line. "
             "If it is a session, convert it with `jq -c .`."
         )
-    return "it holds no turnflow log, Codex rollout or Claude Code transcript"
+    return "it holds no turnflow log, and no session or stream of Codex or Claude Code"
 
 
 def is_bare_header(row: Row) -> bool:
@@ -94,6 +105,12 @@ def _program_of(row: Row) -> Program | None:
         return "codex"
     if is_bare_header(row) or row.get("record_type") == "state":
         return "codex"
+    if _CODEX_STREAM_KEYS.get(kind) in row:
+        return "codex-stream"
     if kind in ("user", "assistant") and "content" in mapping(row.get("message")):
-        return "claude-code" if "sessionId" in row or "parentUuid" in row else None
+        if "sessionId" in row or "parentUuid" in row:
+            return "claude-code"
+        return "claude-code-stream" if "session_id" in row else None
+    if kind == "system" and row.get("subtype") == "init" and "session_id" in row:
+        return "claude-code-stream"
     return "claude-code" if _CLAUDE_CODE_KEYS.get(kind) in row else None

@@ -68,6 +68,7 @@ class SessionFile:
         else:
             self.state = new_state(OBSERVED)
             foreign = _reader_of(self.program)(self._problems, self.unknown_types, keeps_whole_texts=detail)
+            foreign.is_following = follow is not None
             stretches = foreign.read(blocks, self.state)
             if detail:
                 stretches = (map(self._within_limits, stretch) for stretch in stretches)
@@ -239,6 +240,14 @@ def _reader_of(program: Program) -> "type[Reader]":
         from turnflow.sources.codex.rollout import RolloutReader
 
         return RolloutReader
+    if program == "codex-stream":
+        from turnflow.sources.streams.codex import CodexStreamReader
+
+        return CodexStreamReader
+    if program == "claude-code-stream":
+        from turnflow.sources.streams.claude import ClaudeStreamReader
+
+        return ClaudeStreamReader
     from turnflow.sources.claude.transcript import TranscriptReader
 
     return TranscriptReader

@@ -105,6 +105,10 @@ class Tracker:
     def end_turn(self, turn: ExplainedTurn, record: Record, event: e.TurnEnded, trace: Any) -> None:
         turn.end, turn.end_line, turn.end_time = event, record.line, record.time
         turn.end_inferred = record.inferred
+        if usage := event.usage:
+            turn.tokens = turn.tokens or Tokens()
+            turn.tokens.add(usage)
+            cost_of(turn.costs.by_cause, "whole_turn", record.line).tokens += usage.input + usage.output
         self._finish_turn()
 
     def close(self) -> None:

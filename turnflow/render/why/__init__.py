@@ -24,6 +24,7 @@ from turnflow.render.why.words import (
     times,
     why_command,
 )
+from turnflow.sources.kinds import KINDS
 
 _LOOPS_SHOWN = 4
 _SUBAGENTS_SHOWN = 5
@@ -138,6 +139,8 @@ def _file_rows(explanation: Explanation) -> Rows:
         rows.append(("parent", f"{clip(opening.parent)} (this is its subagent)"))
     elif opening and opening.forked_from:
         rows.append(("fork of", f"{clip(opening.forked_from)} (its turns are not counted here)"))
+    if opening and (limits := KINDS[opening.program].limits):
+        rows.append(("note", limits))
     return rows
 
 

@@ -24,6 +24,7 @@ CAUSE_NAMES = {
     "subagent": "subagent message",
     "model_not_done": "model not done",
     "unknown": "unknown",
+    "whole_turn": "not given by step",
 }
 _TOOLS_SHOWN = 5
 

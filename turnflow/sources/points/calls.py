@@ -20,10 +20,16 @@ from turnflow.sources.traces import CallTrace
 _UNHOOKED_TOOLS = ("exec", "wait", "write_stdin", "tool_search")
 
 
+def is_claudes(session: SessionFile) -> bool:
+    return session.program in ("claude-code", "claude-code-stream")
+
+
 class CallPoints:
     def __init__(self, session: SessionFile, add: Callable[..., SeenPoint]) -> None:
         self._state = session.state
         self._is_recording = session.origin == "recording"
+        self._is_claude = is_claudes(session)
+        self._digested_tools = session.kind.digested_tools
         self._add = add
         self._hooked: WeakKeyDictionary[CallTrace, str | None] = WeakKeyDictionary()
         """The calls that hooks saw, each with what the file lacks of it."""
@@ -35,7 +41,9 @@ class CallPoints:
         if not isinstance(event, e.ToolCalled):
             return record
         self._lacks = None
-        if self._state.opening.program == "claude-code" and event.args is not None:
+        if event.name in self._digested_tools:
+            self._lacks = "the stream does not hold the call's arguments"
+        elif self._is_claude and event.args is not None:
             if equal := codex_call(event.name, event.args):
                 return evolve(record, event=evolve(event, name=equal[0], args=equal[1]))
             self._lacks = f"Codex has no tool like {event.name}"

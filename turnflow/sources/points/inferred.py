@@ -11,10 +11,10 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.points import HookPoint, start_moment, stop_moment
 from turnflow.lifecycle.values import Block
-from turnflow.sources.assembler import Assembler
+from turnflow.sources.assembler import Assembler, Trace
 from turnflow.sources.claude.transcript import slash_command
 from turnflow.sources.codex.messages import is_v2_task
-from turnflow.sources.points.calls import CallPoints
+from turnflow.sources.points.calls import CallPoints, is_claudes
 from turnflow.sources.points.seen import SeenPoint
 from turnflow.sources.session import SessionFile
 from turnflow.sources.traces import CallTrace, RunTrace
@@ -28,6 +28,7 @@ _AFTER_START = (
     e.ModelResponded,
     e.TurnCompleted,
 )
+_SHOW_THE_PROMPT_IS_OVER = (e.PromptAccepted, e.PromptRejected, e.ModelResponded, e.TurnEnded)
 _AFTER_STOP = ("answered", "hook_stopped", "cap")
 # In a recording, the runs of these follow the record that shows their point. All others precede it.
 _RUNS_FOLLOW = (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_COMPACTION, Moment.AFTER_REQUEST)
@@ -59,7 +60,9 @@ class InferredPoints:
         self._runs: dict[tuple[Moment, str | None], list[RunTrace]] = {}
         self._start_sources: list[str] = []
         self._is_own_turn = False
-        self._stop_hook_active = False
+        self._stop_hook_active: bool | None = False
+        """None once the turn has gone on in a way that may have been a block."""
+        self._awaits_prompt = False
         self._answer: Record | None = None
         """The last step, unless it made a call."""
         self._last_end: Record | None = None
@@ -74,6 +77,9 @@ class InferredPoints:
 
     def _take(self, record: Record) -> None:
         event, trace = record.event, self._assembler.take(record)
+        if event.agent is not None:
+            self._take_subagents(record, trace)
+            return
         if self._start_sources and self._is_own_turn and isinstance(event, _AFTER_START):
             self._announce(record)
         if isinstance(trace, CallTrace) and isinstance(event, e.CallEvent):
@@ -88,6 +94,20 @@ class InferredPoints:
         self._found.append(record)
         self._after(record)
 
+    def _take_subagents(self, record: Record, trace: Trace | None) -> None:
+        """A stream mixes in its subagents' calls, but not what their own hooks did."""
+        event, lacks = record.event, "the stream holds only part of a subagent's turn"
+        if isinstance(trace, CallTrace) and isinstance(event, e.CallEvent):
+            self._calls.before(record, trace)
+            self._found.append(record)
+            self._calls.after(record, trace)
+            return
+        self._found.append(record)
+        if isinstance(event, e.TurnStarted):
+            self._add(start_moment(True), record, lacks=lacks)
+        elif isinstance(event, e.TurnCompleted):
+            self._add(stop_moment(True), record, lacks=lacks)
+
     def _add(
         self,
         moment: Moment,
@@ -97,8 +117,11 @@ class InferredPoints:
         **facts: Any,
     ) -> SeenPoint:
         opening = self._state.opening
-        point = HookPoint(moment, opening, self._state.main.turn.id, **facts)
-        if opening.parent:
+        agent = self._state.agents.get(record.event.agent, self._state.main)
+        point = HookPoint(moment, opening, agent.turn.id, **facts)
+        if agent.id:
+            point.agent, point.parent_agent, point.agent_type = agent.id, agent.parent, agent.type
+        elif opening.parent:
             point.agent, point.parent_agent = opening.session_id, opening.parent
             point.agent_type = self._family.agent_types.get(opening.session_id, "default")
             point.opening = evolve(opening, session_id=self._family.root_of(opening.session_id))
@@ -119,6 +142,10 @@ class InferredPoints:
 
     def _before(self, record: Record) -> None:
         """The hooks that ran before the record was written."""
+        if self._awaits_prompt and isinstance(record.event, _SHOW_THE_PROMPT_IS_OVER):
+            self._awaits_prompt = False
+            if not isinstance(record.event, e.PromptAccepted | e.PromptRejected):
+                self._add(Moment.PROMPT, record, lacks="the stream does not hold the prompt")
         match event := record.event:
             case e.PromptAccepted():
                 self._prompt(record, event.text)
@@ -140,6 +167,9 @@ class InferredPoints:
                 cause.kind == "tool_result" and cause.inferred for cause in event.causes
             ):
                 self._add(Moment.BEFORE_TOOL, record, lacks="a step's call is missing from the file")
+            case e.TurnContinued() if self._answer and not self._session.kind.holds_stop_blocks:
+                self._stop_hook_active = None
+                self._stop(record, ())
             case e.TurnContinued() if self._answer and self._is_claude:
                 # Its goals are no hook of the user's. Codex would have run Stop, and begun a new turn.
                 if any(cause.kind == "goal" for cause in event.causes):
@@ -153,6 +183,7 @@ class InferredPoints:
             case e.TurnStarted():
                 self._is_own_turn = not event.inherited and event.started_by != "command"
                 self._stop_hook_active, self._answer, self._last_end = False, None, None
+                self._awaits_prompt = event.started_by == "user" and not self._session.kind.holds_prompts
             case e.ModelResponded() | e.SummaryReceived():
                 self._answer = record if isinstance(event, e.ModelResponded) else None
                 self._add(Moment.AFTER_REQUEST, record, request_outcome=event, **_request_facts(record))
@@ -173,7 +204,7 @@ class InferredPoints:
 
     @property
     def _is_claude(self) -> bool:
-        return self._state.opening.program == "claude-code"
+        return is_claudes(self._session)
 
     @property
     def _is_internal(self) -> bool:
@@ -199,12 +230,15 @@ class InferredPoints:
 
     def _stop(self, record: Record, blocks: Iterable[Block]) -> None:
         answer, self._answer = self._answer, None
+        lacks = None if answer else "the file does not hold the answer that the hooks saw"
+        if self._stop_hook_active is None:
+            lacks = "the stream does not say whether a Stop hook had sent the model back"
         if not self._is_internal:
             seen = self._add(
                 stop_moment(self._is_subagent),
                 evolve(record, line=(answer or record).line),
-                lacks=None if answer else "the file does not hold the answer that the hooks saw",
-                stop_hook_active=self._stop_hook_active,
+                lacks=lacks,
+                stop_hook_active=bool(self._stop_hook_active),
                 last_message=self._state.main.turn.last_message,
             )
             seen.blocks = tuple(blocks)
