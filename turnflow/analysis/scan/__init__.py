@@ -17,6 +17,7 @@ from turnflow.analysis.why.times import moment
 from turnflow.errors import InputError
 from turnflow.places import path_text
 from turnflow.sources.folders import all_files, default_folders, starts_like_session
+from turnflow.sources.names import paths_named
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -45,10 +46,8 @@ def scan(
     files are read by `executor`, whose workers must see the same paths, or else by up to `jobs` processes.
     """
     keys = group_keys(by)
-    named = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
-    for path in named:
-        if not os.path.lexists(path):
-            raise InputError(f"{path}: no such file or folder")
+    names = [paths] if isinstance(paths, str | PathLike) else paths
+    named = [path for name in names for path in paths_named(name)]
     if since is not None and not isinstance(since, datetime):
         since = datetime.combine(since, time())
     if until is not None and not isinstance(until, datetime):

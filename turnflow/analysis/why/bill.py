@@ -56,15 +56,16 @@ class Bill:
         *,
         is_summary: bool = False,
         is_step: bool = True,
+        requests: int = 1,
     ) -> None:
         """A request with no usable time counts on the day of the one before."""
         if time and time[:_MINUTE] != self._minute and (when := moment(time)):
             self._minute, self._day = time[:_MINUTE], when.date().isoformat()
-        key = self._day, model, cause, hook, is_summary, bisect_left(TIER_STARTS, usage.input)
+        key = self._day, model, cause, hook, is_summary, bisect_left(TIER_STARTS, usage.input / requests)
         line = self._lines.get(key)
         if line is None:
             line = self._lines[key] = BillLine(self._day, model or None, cause, hook, is_summary)
-        line.requests += 1
+        line.requests += requests
         line.steps += is_step and not is_summary
         line.input += usage.input
         line.cached += usage.cached

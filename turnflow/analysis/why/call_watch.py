@@ -12,6 +12,7 @@ from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.assembler import Assembler
+from turnflow.sources.kinds import KINDS
 from turnflow.sources.traces import CallTrace
 
 
@@ -61,7 +62,9 @@ class CallWatch:
         for call in made[self._judged_calls :]:
             if not _was_stopped_by_a_hook(call):
                 is_poll = calls.is_poll(call.made.name, call.made.args)
-                self._batch.add(call, self._watch.ran(call, is_poll=is_poll), is_poll=is_poll)
+                is_digest = call.made.name in KINDS[self._assembler.opening.program].digested_tools
+                seen = self._watch.ran(call, is_poll=is_poll, is_comparable=not is_digest)
+                self._batch.add(call, seen, is_poll=is_poll)
         self._judged_calls = len(made)
 
     def settle(self, turn: ExplainedTurn, made: list[CallTrace], line: int, tokens: int | None) -> CallBatch:

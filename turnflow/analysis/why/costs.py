@@ -9,6 +9,8 @@ from turnflow.lifecycle.values import StartedBy, Usage
 
 PROMPT = "prompt"
 """Stands in for the cause of a turn's first step."""
+WHOLE_TURN = "whole_turn"
+"""Stands in for the cause of tokens that a stream gives only for a whole turn."""
 CHARGE_ORDER = (
     "user_input",
     "tool_result",

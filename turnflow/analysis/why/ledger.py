@@ -8,7 +8,7 @@ from turnflow.analysis.why import accounts, calls
 from turnflow.analysis.why.bill import Bill, BillLine
 from turnflow.analysis.why.cache_misses import CacheWatch
 from turnflow.analysis.why.context import ContextLedger, ContextUse
-from turnflow.analysis.why.costs import Cost, Costs, Tokens, cost_of
+from turnflow.analysis.why.costs import WHOLE_TURN, Cost, Costs, Tokens, cost_of
 from turnflow.analysis.why.hook_records import HookRecords, add_records
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.turn import ExplainedTurn
@@ -83,6 +83,11 @@ class Ledger:
     def take_summary(self, record: Record, usage: Usage, first_model: str) -> None:
         self.totals.summary_tokens.add(usage)
         self._bill.add(record.time, self._model or first_model, usage, "compaction", None, is_summary=True)
+
+    def take_whole_turn(self, turn: ExplainedTurn, record: Record, usage: Usage, first_model: str) -> None:
+        """The requests' sizes are unknown, so they are priced as if they had been alike."""
+        model, requests = self._model or first_model, max(turn.model_steps, 1)
+        self._bill.add(record.time, model, usage, WHOLE_TURN, None, is_step=False, requests=requests)
 
     def compact(self) -> None:
         self.totals.compactions += 1

@@ -54,6 +54,11 @@ class CallMemory:
         """Something happened that gives a reason to ask again."""
         self._changes += 1
 
+    def take_as_new(self) -> Sighting:
+        """The file holds too little of a call to tell it from others."""
+        self.note_change()
+        return _NEWS
+
     def see(self, call: CallTrace) -> Sighting:
         if len(self._exact) > _REMEMBERED_CALLS:
             self.forget()

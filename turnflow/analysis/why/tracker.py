@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from turnflow.analysis.why import accounts
 from turnflow.analysis.why.call_watch import CallWatch
-from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNASKED, UNPROMPTED, Tokens, cost_of
+from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNASKED, UNPROMPTED, WHOLE_TURN, Tokens, cost_of
 from turnflow.analysis.why.hook_records import UNNAMED_HOOK, HookRecord
 from turnflow.analysis.why.hook_watch import HookWatch
 from turnflow.analysis.why.ledger import AgentCosts, Ledger
@@ -106,6 +106,12 @@ class Tracker:
     def end_turn(self, turn: ExplainedTurn, record: Record, event: e.TurnEnded, trace: Any) -> None:
         turn.end, turn.end_line, turn.end_time = event, record.line, record.time
         turn.end_inferred = record.inferred
+        if usage := event.usage:
+            turn.tokens = turn.tokens or Tokens()
+            turn.tokens.add(usage)
+            cost_of(turn.costs.by_cause, WHOLE_TURN, record.line).tokens += usage.input + usage.output
+            turn.costs.unasked_tokens += (usage.input + usage.output) * self._is_unprompted
+            self._ledger.take_whole_turn(turn, record, usage, self._assembler.opening.model)
         self._finish_turn()
 
     def close(self) -> AgentCosts:

@@ -70,8 +70,8 @@ class LoopWatch:
                 for account in accounts:
                     cost_of(now.accounts, account, line).charge(line, tokens)
 
-    def ran(self, call: CallTrace, *, is_poll: bool) -> Sighting:
-        seen = self.memory.see(call)
+    def ran(self, call: CallTrace, *, is_poll: bool, is_comparable: bool) -> Sighting:
+        seen = self.memory.see(call) if is_comparable else self.memory.take_as_new()
         if self.loops:
             is_new = seen.is_new and not is_poll
             repeat = None if is_new else calls.label(call.made.name, call.made.args)

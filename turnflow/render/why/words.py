@@ -33,6 +33,7 @@ CAUSE_NAMES = {
     "teammate": "teammate message",
     "task_notification": "background task",
     "unknown": "unknown",
+    "whole_turn": "not given by step",
 }
 STARTERS = {
     "goal": "a goal",

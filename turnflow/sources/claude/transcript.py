@@ -32,6 +32,7 @@ _PROMPT_STOPPED = "Operation stopped by hook:"
 _PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>")
 _COMMAND_TOOLS = ("Skill", "SlashCommand")
+_MAX_HELD_EVENTS = 100
 
 
 class TranscriptReader(Reader):
@@ -133,7 +134,7 @@ class TranscriptReader(Reader):
         earlier = emitter.step
         is_interleaved = self._may_go_on and (bool(turn.open_calls) or not turn.last_calls)
         step = emitter.begin_step(turn)
-        if earlier and earlier.record and is_interleaved:
+        if earlier and earlier.record and is_interleaved and len(emitter.ready) < _MAX_HELD_EVENTS:
             emitter.unsettled.append(earlier.record)
         step.response_id, step.model = response, string(row["message"].get("model")) or None
         self._tokens.begin(key, step)
