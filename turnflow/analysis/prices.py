@@ -73,4 +73,6 @@ def _usd(line: BillLine, model: ModelInfo) -> float:
     # Each mean is rounded down, so that the parts of the input never exceed it.
     means = {name: Decimal(count * _MILLION // line.requests) / _MILLION for name, count in counts.items()}
     when = datetime.fromisoformat(f"{line.day}T12:00Z") if line.day else datetime.now(UTC)
-    return float(model.get_prices(when).calc_price(Usage(**means))["total_price"]) * line.requests
+    # The two providers have each their own name for a level of service.
+    rates = model.get_prices(when, {"service_tier": line.tier, "speed": line.tier} if line.tier else None)
+    return float(rates.calc_price(Usage(**means))["total_price"]) * line.requests

@@ -283,6 +283,8 @@ class ModelResponded(TurnEvent):
     response_id: str | None = None
     model: str | None = None
     """The model that answered, where a file names it for each step."""
+    tier: str | None = None
+    """The level of service, such as `priority` or `fast`, if it was not the standard one."""
     parts: tuple[UsagePart, ...] = ()
     """If the step took several requests, how `usage` divides among them."""
     is_commentary: bool = False

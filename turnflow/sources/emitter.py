@@ -40,6 +40,7 @@ class OpenResponse:
     usage: Usage | None = None
     response_id: str | None = None
     model: str | None = None
+    tier: str | None = None
     parts: tuple[UsagePart, ...] = ()
     is_commentary: bool = False
     has_calls: bool = False
@@ -190,6 +191,7 @@ class EventEmitter:
                 usage=step.usage,
                 response_id=step.response_id,
                 model=step.model,
+                tier=step.tier,
                 parts=step.parts,
                 is_commentary=step.is_commentary,
             )

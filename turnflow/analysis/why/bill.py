@@ -1,15 +1,26 @@
 """Tokens by day, model, cause and hook, in a form that can be priced later and kept until then."""
 
 from bisect import bisect_left
+from typing import NamedTuple
 
 from attrs import define
 
 from turnflow.analysis.why.times import moment
 from turnflow.lifecycle.values import Usage
 
-TIER_STARTS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
+RATE_THRESHOLDS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
 """A request with more input than one of these may have higher rates, so a line spans none of them."""
 _MINUTE = len("2026-06-01T12:00")
+
+
+class Charge(NamedTuple):
+    """What a request is booked under."""
+
+    model: str | None
+    tier: str | None
+    cause: str
+    hook: str | None = None
+    is_summary: bool = False
 
 
 @define
@@ -19,6 +30,7 @@ class BillLine:
     day: str | None
     """In the local zone."""
     model: str | None
+    tier: str | None
     cause: str
     hook: str | None
     is_summary: bool
@@ -47,26 +59,17 @@ class Bill:
         return list(self._lines.values())
 
     def add(
-        self,
-        time: str | None,
-        model: str | None,
-        usage: Usage,
-        cause: str,
-        hook: str | None,
-        *,
-        is_summary: bool = False,
-        is_step: bool = True,
-        requests: int = 1,
+        self, time: str | None, charge: Charge, usage: Usage, *, steps: int = 1, requests: int = 1
     ) -> None:
         """A request with no usable time counts on the day of the one before."""
         if time and time[:_MINUTE] != self._minute and (when := moment(time)):
             self._minute, self._day = time[:_MINUTE], when.date().isoformat()
-        key = self._day, model, cause, hook, is_summary, bisect_left(TIER_STARTS, usage.input / requests)
+        key = self._day, charge, bisect_left(RATE_THRESHOLDS, usage.input / requests)
         line = self._lines.get(key)
         if line is None:
-            line = self._lines[key] = BillLine(self._day, model or None, cause, hook, is_summary)
+            line = self._lines[key] = BillLine(self._day, *charge)
         line.requests += requests
-        line.steps += is_step and not is_summary
+        line.steps += steps
         line.input += usage.input
         line.cached += usage.cached
         line.output += usage.output

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from turnflow.analysis.why.times import moment
+from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.values import Usage
 from turnflow.sources.traces import Step
 
@@ -46,7 +47,12 @@ class CacheWatch:
     def _cause(self, last: Step, step: Step) -> MissCause:
         if last.model != step.model:
             return "model_changed"
-        before, now = moment(last.record.time), moment(step.record.time)
-        if before and now and (now - before).total_seconds() > self._lifetime:
-            return "slow_call" if step.answered and step.number > 1 else "pause"
+        if any(self._outlasts_cache(call.record, call.end_record) for call in step.answered):
+            return "slow_call"
+        if self._outlasts_cache(last.record, step.record):
+            return "pause"
         return "unknown"
+
+    def _outlasts_cache(self, first: Record, last: Record | None) -> bool:
+        start, end = moment(first.time), moment(last.time if last else None)
+        return start is not None and end is not None and (end - start).total_seconds() > self._lifetime

@@ -38,12 +38,18 @@ def is_poll(tool: str, args: Any) -> bool:
     if isinstance(args, dict):
         if tool == "write_stdin":
             return not args.get("chars")
-        command = args.get("cmd") or args.get("command")
-        if isinstance(command, list) and command:
-            command = command[-1]
-        return isinstance(command, str) and "sleep" in command and _SLEEP.match(command) is not None
+        command = shell_command(args)
+        return "sleep" in command and _SLEEP.match(command) is not None
     called = _calls_in(tool, args)
     return bool(called) and all(is_poll(*inner) for inner in called)
+
+
+def shell_command(args: Any) -> str:
+    """Empty for a call that runs no command."""
+    command = (args.get("cmd") or args.get("command")) if isinstance(args, dict) else None
+    if isinstance(command, list) and command:
+        command = command[-1]
+    return command if isinstance(command, str) else ""
 
 
 def _calls_in(tool: str, args: Any) -> list[tuple[str, Any]]:

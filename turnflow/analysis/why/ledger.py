@@ -5,14 +5,13 @@ from pathlib import Path
 from attrs import Factory, define
 
 from turnflow.analysis.why import accounts, calls
-from turnflow.analysis.why.bill import Bill, BillLine
+from turnflow.analysis.why.bill import Bill, BillLine, Charge
 from turnflow.analysis.why.cache_misses import CacheWatch
 from turnflow.analysis.why.context import ContextLedger, ContextUse
 from turnflow.analysis.why.costs import WHOLE_TURN, Cost, Costs, Tokens, cost_of
 from turnflow.analysis.why.hook_records import HookRecords, add_records
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.turn import ExplainedTurn
-from turnflow.hosts.codex.tools import command_of
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.values import Usage
 from turnflow.sources.traces import CallTrace, Step
@@ -56,22 +55,24 @@ class Ledger:
         self.totals = AgentCosts(agent, context=self.context.use)
         self._bill = Bill()
         self._cache = CacheWatch()
-        self._model: str | None = None
+        self._charge: Charge | None = None
+        """That of the last step."""
 
     def take_step(
         self, turn: ExplainedTurn, step: Step, usage: Usage, cause: str, hook: str | None, *, is_counted: bool
     ) -> None:
         """`is_counted` says that the step is in an account already."""
         time, line, parts = step.record.time, step.record.line, step.reply.parts
-        self._model = step.model
+        charge = self._charge = Charge(step.model or None, step.reply.tier, cause, hook)
         if parts:
-            for part in parts:
-                self._bill.add(time, part.model, part.usage, cause, hook, is_step=part is parts[0])
+            self._bill.add(time, charge, parts[0].usage)
+            for part in parts[1:]:
+                self._bill.add(time, Charge(part.model, None, cause, hook), part.usage, steps=0)
             # The input of several requests together is no measure of the context.
             self._cache.reset()
             self.context.take_step(step, turn.number, self.context.size or parts[0].usage.input)
             return
-        self._bill.add(time, step.model, usage, cause, hook)
+        self._bill.add(time, charge, usage)
         if not usage.input:
             return
         self.context.take_step(step, turn.number, usage.input)
@@ -82,12 +83,18 @@ class Ledger:
 
     def take_summary(self, record: Record, usage: Usage, first_model: str) -> None:
         self.totals.summary_tokens.add(usage)
-        self._bill.add(record.time, self._model or first_model, usage, "compaction", None, is_summary=True)
+        charge = self._charge_apart("compaction", first_model)._replace(is_summary=True)
+        self._bill.add(record.time, charge, usage, steps=0)
 
     def take_whole_turn(self, turn: ExplainedTurn, record: Record, usage: Usage, first_model: str) -> None:
         """The requests' sizes are unknown, so they are priced as if they had been alike."""
-        model, requests = self._model or first_model, max(turn.model_steps, 1)
-        self._bill.add(record.time, model, usage, WHOLE_TURN, None, is_step=False, requests=requests)
+        charge = self._charge_apart(WHOLE_TURN, first_model)
+        self._bill.add(record.time, charge, usage, steps=0, requests=max(turn.model_steps, 1))
+
+    def _charge_apart(self, cause: str, first_model: str) -> Charge:
+        """Tokens that belong to no step are taken to have the rates of the last one."""
+        last = self._charge
+        return Charge(last.model, last.tier, cause) if last else Charge(first_model or None, None, cause)
 
     def compact(self) -> None:
         self.totals.compactions += 1
@@ -99,7 +106,7 @@ class Ledger:
         has_own_error = account == accounts.FAILED_CALLS and not (call.result and call.result.exit_code)
         if has_own_error and not call.inner and call.result_text:
             example = f"{calls.shown_name(call.made.name)}: {call.result_text[:_LONGEST_EXAMPLE]}"
-        elif account == accounts.POLLING and not command_of(call.made.name, call.args):
+        elif account == accounts.POLLING and not calls.shell_command(call.args):
             example = calls.shown_name((call.inner[0] if call.inner else call).made.name)
         else:
             example = calls.label(call.made.name, call.args)

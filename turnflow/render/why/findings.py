@@ -4,7 +4,7 @@ from turnflow.analysis.why.findings import Finding
 from turnflow.analysis.why.hook_records import HookRecord
 from turnflow.hooks.moments import STOPS
 from turnflow.hosts import MOMENT_OF
-from turnflow.render.hooks import after_failure, describe_fault
+from turnflow.render.hooks import describe_fault
 from turnflow.render.text import plural
 from turnflow.render.why import loops
 from turnflow.render.why.words import (
@@ -39,7 +39,7 @@ _MISSES = {
 }
 _UNASKED_TURNS = {
     "schedule": "Each run sends the whole context. Run it less often, or in a session of its own.",
-    "teammate": "Each message sends the whole context. Have teammates report once, and shut down idle ones.",
+    "teammate": "Each message sends a whole context. Use fewer teammates, and shut down idle ones.",
 }
 _UNASKED_STEPS = {
     "goal": ("an unmet goal sent the model back", "Check that the goal is still wanted, and can be met."),
@@ -48,7 +48,7 @@ _UNASKED_STEPS = {
         "Each notice sends the whole context. Have the model wait for its tasks together.",
     ),
     "subagent": (
-        "a late message made the model answer again",
+        "another agent's message caused a further step",
         "Have the model wait for its subagents before it answers.",
     ),
     "async_hook": ("an async hook sent the model back", "Have it speak only when the model must act."),
@@ -99,8 +99,7 @@ def _hook_did(finding: Finding, hook: HookRecord) -> str:
     if finding.code == "slow_hook":
         return f"took {duration(hook.milliseconds / 1000)} in {plural(hook.timed_runs, 'run')}"
     if finding.code == "failing_hook":
-        then = after_failure(hook.event)
-        return f"failed {times(hook.failures)}" + (f", and each time {then}" if then else "")
+        return f"failed {times(hook.failures)} without blocking anything"
     if finding.code == "broken_hook":
         return f"is broken, and its error reached the model {times(hook.blocks)}"
     if hook.blocked_turns == 1:

@@ -47,6 +47,7 @@ class ResponseTokens:
         usage, parts = _usage_and_parts(counts, known.step.model)
         step, before, known.usage = known.step, known.usage, usage
         if step is self._emitter.step:
+            step.tier = "fast" if counts.get("speed") == "fast" else None
             is_whole = self._taken_over == _NOTHING
             step.usage, step.parts = (usage, parts) if is_whole else (usage + self._taken_over, ())
         elif usage != before:

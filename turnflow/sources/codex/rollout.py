@@ -52,6 +52,7 @@ class RolloutReader(Reader):
             "user_message": lambda event: self._user_input(string(event.get("message"))),
             "item_completed": self._item,
             "thread_goal_updated": self._goal,
+            "thread_settings_applied": self._settings,
             "error": self._error,
             "entered_review_mode": lambda _: self._turns.started_by("command"),
             "exec_command_end": self._calls.note_command_end,
@@ -146,6 +147,10 @@ class RolloutReader(Reader):
 
     def _goal(self, event: Row) -> None:
         self._turns.objective = string(mapping(event.get("goal")).get("objective")) or None
+
+    def _settings(self, event: Row) -> None:
+        tier = string(mapping(event.get("thread_settings")).get("service_tier"))
+        self._turns.steps.tier = None if tier in ("", "default") else tier
 
     def _error(self, event: Row) -> None:
         self._turns.error = string(event.get("message")) or None

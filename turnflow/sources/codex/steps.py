@@ -25,6 +25,7 @@ class RolloutSteps:
         self._last_response: str | None = None
         self._last_step: OpenResponse | None = None
         self.model: str | None = None
+        self.tier: str | None = None
         self.has_usage_records = False
         self.lost_line = False
         """A line has been lost since the last usage."""
@@ -37,7 +38,7 @@ class RolloutSteps:
 
     def begin(self, turn: SeenTurn) -> OpenResponse:
         step = self._last_step = self._emitter.begin_step(turn)
-        step.model = self.model
+        step.model, step.tier = self.model, self.tier
         self.sealed = self.usage_came_first = self.answered = False
         return step
 

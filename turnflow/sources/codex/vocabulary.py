@@ -28,7 +28,6 @@ PASSED_OVER = frozenset(
         "patch_apply_end",
         "thread_name_updated",
         "thread_rolled_back",
-        "thread_settings_applied",
         "undo_completed",
         "view_image_tool_call",
         "web_search_end",
