@@ -25,11 +25,16 @@ def assert_agrees_with_why(path):
     marks = {mark.id: mark for mark in marks_of(found)}
     turns = [*explanation.turns, *explanation.subagent_turns]
     assert Tally().add(marks.values()).steps == sum(turn.model_steps for turn in turns), path
-    assert sum(mark.tokens for mark in marks.values()) == found.costs.tokens == explanation.tokens, path
+    stepless = sum(
+        turn.end.usage.input + turn.end.usage.output for turn in turns if turn.end and turn.end.usage
+    )
+    assert (
+        sum(mark.tokens for mark in marks.values()) + stepless == found.costs.tokens == explanation.tokens
+    ), path
     for mark in marks.values():
         for link in mark.causes:
             # These causes are no thing that happened, or one that only some files show.
-            if link.kind not in ("unknown", "max_tokens", "goal"):
+            if link.kind not in ("unknown", "max_tokens", "goal") and not link.inferred:
                 assert marks[link.mark].id < mark.id, (path, link)
     return marks
 

@@ -73,6 +73,12 @@ def test_codex_steps_are_marked_as_inferred_and_calls_keep_their_results():
     ]
 
 
+def test_a_command_that_runs_on_is_given_no_result():
+    path = stream(CODEX, "long-command")
+    assert [result.call for result in events(path, e.ToolReturned)] == ["item_1"]
+    assert [cause.inferred for cause in events(path, e.TurnContinued)[0].causes] == [True, False]
+
+
 def test_reasoning_a_plan_and_a_silent_last_reply(tmp_path):
     def item(kind, stage="completed", **fields):
         return {"type": f"item.{stage}", "item": {"id": kind, "type": kind, **fields}}
@@ -163,7 +169,7 @@ def test_a_long_turn_is_not_held_whole(tmp_path, monkeypatch):
     monkeypatch.setattr("turnflow.log.blocks.BLOCK_BYTES", 2**12)
     whole, read = rows(CLAUDE, "background-subagent"), []
     answer = whole[-3]
-    replies = [{**answer, "uuid": None, "message": {**answer["message"], "id": f"m{n}"}} for n in range(4000)]
+    replies = [{**answer, "uuid": None, "message": {**answer["message"], "id": f"m{n}"}} for n in range(6000)]
     path = save(tmp_path, whole[:-2], replies, whole[-2:])
     with open_session(path, advance=read.append) as session:
         next(r for r in session if isinstance(r.event, e.TurnEnded) and r.event.agent is None)

@@ -13,7 +13,7 @@ from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.state import State
 from turnflow.log.blocks import TOO_LONG
 from turnflow.sources.bulk import thinned
-from turnflow.sources.emitter import EventEmitter
+from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter
 from turnflow.sources.moves import force_move
 from turnflow.sources.problems import Problems
 from turnflow.sources.rows import MalformedRowError, Row, salvage
@@ -90,6 +90,8 @@ class Reader(ABC):
                     raise MalformedRowError("it is no object")
             except MalformedRowError as error:
                 self._refuse_row(error)
+            if len(ready) > LOOK_AHEAD:
+                emitter.settle()
             if ready and not unsettled:
                 records += ready
                 ready.clear()

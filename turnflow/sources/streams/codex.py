@@ -3,6 +3,8 @@
 import hashlib
 from collections import Counter
 
+from attrs import evolve
+
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.values import Settings, Usage
@@ -157,6 +159,10 @@ class CodexStreamReader(HoldingReader):
 
     def _begin_step(self, turn: SeenTurn) -> OpenResponse:
         self._has_spoken = False
+        running = {call.line for call in turn.last_calls if call.id in turn.open_calls}
         step = self.emitter.begin_step(turn)
+        if step.causes and running:
+            # The stream has no row for the result that says that a command runs on.
+            step.causes = [evolve(cause, inferred=cause.seq in running) for cause in step.causes]
         self.emitter.tell_continuation(step)
         return step
