@@ -194,3 +194,27 @@ def test_detail_gives_output_and_exit_code(tmp_path):
     assert events(path, e.ToolReturned, detail=True) == [
         e.ToolReturned(call="c1", output="no such file", exit_code=2)
     ]
+
+
+def test_what_the_user_typed_at_an_approval_is_kept(tmp_path):
+    rejection = "The user doesn't want to proceed. To tell you how to proceed, the user said:\nUse git."
+    approved, loaded = c.result("c2"), c.result("c3")
+    approved["message"]["content"].append({"type": "text", "text": "And log it."})
+    loaded["message"]["content"].append({"type": "text", "text": "Tool loaded."})
+    rejected = c.result(content=rejection, is_error=True)
+    path = save(tmp_path, c.user(), c.call(1), rejected, c.call(2, "c2"), approved, c.call(3, "c3"), loaded)
+    assert [ending.comment for ending in events(path, e.ToolEnded)] == ["Use git.", "And log it.", None]
+
+
+@pytest.mark.parametrize("before", [[], [c.system("turn_duration")]], ids=["in a turn", "between turns"])
+def test_a_compaction_has_the_summary_of_the_next_row(tmp_path, before):
+    summary = c.user("So far: a plan.", isCompactSummary=True)
+    path = save(tmp_path, c.user(), c.reply(1), before, c.system("compact_boundary"), summary, c.user())
+    assert events(path, e.HistoryCompacted) == [e.HistoryCompacted(summary="So far: a plan.")]
+
+
+def test_a_subagents_summary_of_hooks_is_of_subagent_stop(tmp_path):
+    own = {"isSidechain": True, "agentId": "a1"}
+    summary = c.system("stop_hook_summary", hookInfos=[{"command": "cite.sh", "durationMs": 5}], **own)
+    path = save(tmp_path, c.user(**own), c.reply(1, **own), summary)
+    assert [run.event for run in events(path, e.HookCompleted)] == ["SubagentStop"]

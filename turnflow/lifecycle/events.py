@@ -130,6 +130,8 @@ class SubagentSpawned(Event):
     child: str
     agent_type: str = "default"
     task: str = ""
+    call: str | None = None
+    """The call that did it, where that need not be the call of the event before."""
 
 
 @frozen(kw_only=True)
@@ -495,6 +497,8 @@ class ToolEnded(CallEvent):
 class ToolFinished(ToolEnded):
     feedback: str | None = None
     """What PostToolUse hooks put in place of the output."""
+    comment: str | None = None
+    """What the user typed in approving the call."""
 
 
 @frozen(kw_only=True)
@@ -508,6 +512,8 @@ class ToolDenied(ToolEnded):
     by: Authority
     reason: str | None = None
     hook: str | None = None
+    comment: str | None = None
+    """What the user typed in rejecting the call."""
 
 
 @frozen(kw_only=True)

@@ -152,11 +152,11 @@ class EventEmitter:
             self.add_cause("stop_hook", at[0], block.reason, block.hook, inferred)
         self.emit(e.StopBlocked(blocks=tuple(blocks)), inferred, at)
 
-    def compact(self, summary: str) -> None:
+    def compact(self, summary: str) -> Record:
         self.add_cause("compaction", self.line)
-        self.emit(e.HistoryCompacted(summary=summary))
         if self.turn:
             self.turn.compacted = True
+        return self.emit(e.HistoryCompacted(summary=summary))
 
     # Steps
 

@@ -5,7 +5,7 @@ import re
 from turnflow.lifecycle import events as e
 from turnflow.sources.claude.stops import split_command
 from turnflow.sources.emitter import EventEmitter, SeenCall, SeenTurn
-from turnflow.sources.rows import Row, mapping, required, string, text_of
+from turnflow.sources.rows import Row, mapping, required, string, text_of, texts
 
 INTERRUPTED = "[Request interrupted by user"
 _MAX_EARLY_RESULTS = 64
@@ -13,6 +13,8 @@ _BLOCKED = re.compile(
     r"PreToolUse:\S+ hook (?:blocking )?error: |\S+ operation blocked by hook:\n|(?=Hook PreToolUse:)"
 )
 _REJECTED = "The user doesn't want to "
+_USER_SAID = "the user said:\n"
+_HOSTS_NOTES = ("Tool loaded.", "<system-reminder>", INTERRUPTED)
 _FORBIDDEN = re.compile(r"Permission to use \S+ .*has been denied|Claude requested permissions to ")
 _EXIT_CODE = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
 
@@ -42,7 +44,7 @@ class TranscriptCalls:
         )
         if ending is None:
             self._tell_result(call, result, row.get("toolUseResult"))
-        self._emitter.emit(ending or e.ToolFinished(call=call_id))
+        self._emitter.emit(ending or e.ToolFinished(call=call_id, comment=_typed_beside(row)))
         return True
 
     def _tell_result(self, call: SeenCall, result: Row, response: object) -> None:
@@ -51,7 +53,9 @@ class TranscriptCalls:
             args = mapping(call.args)
             agent_type = string(args.get("subagent_type")) or "default"
             self._emitter.emit(
-                e.SubagentSpawned(child=child, agent_type=agent_type, task=string(args.get("prompt")))
+                e.SubagentSpawned(
+                    child=child, agent_type=agent_type, task=string(args.get("prompt")), call=call.id
+                )
             )
         output, failed = text_of(result.get("content")), bool(result.get("is_error"))
         if exited := failed and _EXIT_CODE.match(output):
@@ -59,6 +63,12 @@ class TranscriptCalls:
         else:
             returned = e.ToolReturned(call=call.id, output=output, is_error=failed)
         self._emitter.emit(returned)
+
+
+def _typed_beside(row: Row) -> str | None:
+    """What the user typed at an approval is a text in the row of the call's result."""
+    parts = texts(mapping(row.get("message")).get("content"))
+    return "\n".join(part for part in parts if not part.startswith(_HOSTS_NOTES)) or None
 
 
 def _early_ending(call: str, error: str, row: Row) -> e.ToolEnded | None:
@@ -73,7 +83,8 @@ def _early_ending(call: str, error: str, row: Row) -> e.ToolEnded | None:
     if ended in ("end_unknown", "stopped_during_run") or INTERRUPTED in error[-80:]:
         return e.ToolAborted(call=call, outcome_unknown=ended == "end_unknown")
     if error.startswith(_REJECTED) or (rejected and string(decision.get("source")).startswith("user")):
-        return e.ToolDenied(call=call, by="user", reason=error)
+        comment = error.partition(_USER_SAID)[2] or _typed_beside(row)
+        return e.ToolDenied(call=call, by="user", reason=error, comment=comment)
     if rejected or _FORBIDDEN.match(error):
         return e.ToolDenied(call=call, by="policy", reason=error)
     return None

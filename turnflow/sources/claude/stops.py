@@ -84,7 +84,7 @@ class Stops:
             emitter.emit(event, at=place)
         self._held_runs.clear()
 
-    def take_summary(self, summary: Row, line: int) -> list[e.Event]:
+    def take_summary(self, summary: Row, line: int, event: str) -> list[e.Event]:
         """Returns the runs that only the summary tells of."""
         infos = objects(summary.get("hookInfos"))
         commands = [string(info.get("command")) for info in infos]
@@ -94,7 +94,7 @@ class Stops:
             hooks = tuple(commands) if len(commands) == 1 else ()
             text = string(summary.get("stopReason")) or None
             self.ending = e.TurnCompleted(reason="hook_stopped", hooks=hooks, text=text)
-        runs, self.told = self._untold_runs(summary, infos, line), []
+        runs, self.told = self._untold_runs(summary, infos, line, event), []
         return runs
 
     def _name_blockers(self, commands: list[str]) -> None:
@@ -108,7 +108,7 @@ class Stops:
             for demand in unnamed:
                 demand.attribute(suspects[0])
 
-    def _untold_runs(self, summary: Row, infos: list[Row], line: int) -> list[e.Event]:
+    def _untold_runs(self, summary: Row, infos: list[Row], line: int, event: str) -> list[e.Event]:
         errors = summary.get("hookErrors")
         crashes = [each for each in errors if string(each).startswith(FAILED)] if type(errors) is list else []
         crashes = crashes[sum(has_failed for _, has_failed in self.told) :]
@@ -119,11 +119,11 @@ class Stops:
             if command in told:
                 continue
             if crashes and len(infos) == 1:
-                runs += run_events(line, "Stop", command, failure(crashes.pop()), {})
+                runs += run_events(line, event, command, failure(crashes.pop()), {})
             elif "durationMs" in info:
-                runs += run_events(line, "Stop", command, Verdict(status="completed"), info)
+                runs += run_events(line, event, command, Verdict(status="completed"), info)
         for crash in crashes:
-            runs += run_events(line, "Stop", "", failure(crash), {})
+            runs += run_events(line, event, "", failure(crash), {})
         return runs
 
     def overrule(self, notice: str) -> None:

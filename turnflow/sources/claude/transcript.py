@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
 from turnflow.sources.claude.attachments import TranscriptAttachments
 from turnflow.sources.claude.calls import INTERRUPTED, TranscriptCalls
 from turnflow.sources.claude.origins import origin_of
@@ -50,7 +51,8 @@ class TranscriptReader(Reader):
         self._has_main_rows = False
         self._has_prompt_ids = False
         self._cut_off_line: int | None = None
-        self._awaits_summary = False
+        self._awaits_summary: Record | list[e.Event] | None = None
+        """The compaction whose summary is to come in a row of its own."""
         self._handlers: dict[Any, Callable[[Row], None]] = {
             "user": self._user,
             "assistant": self._assistant,
@@ -168,9 +170,7 @@ class TranscriptReader(Reader):
         turns.confirm_end()
         turn = emitter.turn
         if row.get("isCompactSummary"):
-            if not self._awaits_summary:
-                self._compact(text)
-            self._awaits_summary = False
+            self._take_summary(text)
         elif row.get("isMeta") or _is_reminder(row, text):
             self._meta(row, text)
         elif _is_interrupt_marker(row, text):
@@ -208,11 +208,23 @@ class TranscriptReader(Reader):
         if row.get("operation") == "dequeue" and not self.emitter.in_session:
             self._turns.opened_at = self._turns.opened_at or string(row.get("timestamp"))
 
-    def _compact(self, summary: str) -> None:
+    def _compact(self) -> Record | list[e.Event]:
         if self.emitter.turn:
-            self.emitter.compact(summary)
-        else:
-            self._turns.put_off([e.HistoryCompacted(summary=summary)])
+            record = self.emitter.compact("")
+            self.emitter.unsettled.append(record)
+            return record
+        events: list[e.Event] = [e.HistoryCompacted()]
+        self._turns.put_off(events)
+        return events
+
+    def _take_summary(self, summary: str) -> None:
+        held, self._awaits_summary = self._awaits_summary or self._compact(), None
+        unsettled, compacted = self.emitter.unsettled, e.HistoryCompacted(summary=summary)
+        if isinstance(held, list):
+            held[0] = compacted
+        elif any(record is held for record in unsettled):
+            held.event = compacted
+            unsettled[:] = [record for record in unsettled if record is not held]
 
     # Claude Code's own rows
 
@@ -222,7 +234,8 @@ class TranscriptReader(Reader):
         match row.get("subtype"):
             case "stop_hook_summary":
                 self.emitter.finish_step()
-                self._attachments.tell_of_hook(turns.stops.take_summary(row, self.emitter.line))
+                event = "SubagentStop" if turns.is_subagent else "Stop"
+                self._attachments.tell_of_hook(turns.stops.take_summary(row, self.emitter.line, event))
             case "turn_duration" if turn and (turn.last_calls or (self._may_go_on and self.emitter.step)):
                 turns.put_off_end = self.emitter.place
             case "turn_duration":
@@ -234,8 +247,7 @@ class TranscriptReader(Reader):
                 if is_manual and not (turn and turns.command == "/compact" and not turn.compacted):
                     turns.start(row, "command")
                     turns.command = "/compact"
-                self._compact("")
-                self._awaits_summary = True
+                self._awaits_summary = self._compact()
             case _ if text.startswith(_PROMPT_BLOCKED):
                 turns.start(row, "user")
                 turns.reject_prompt(

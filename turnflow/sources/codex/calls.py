@@ -69,7 +69,7 @@ class RolloutCalls:
             self._emitter.emit(ending)
             return
         if call.name == "spawn_agent":
-            self.spawn(outputs.json_object(output).get("agent_id"), call.args)
+            self.spawn(outputs.json_object(output).get("agent_id"), call.args, call.id)
         self._finish(call.id, call.name, call.args, *self._outcome(call.id, output, run))
 
     def _outcome(self, call: str, output: str, run: ToolRecord | None) -> tuple[e.ToolReturned, str | None]:
@@ -88,7 +88,7 @@ class RolloutCalls:
         if item["type"] == "CollabAgentToolCall" and item.get("tool") == "spawn_agent":
             children = item.get("receiver_thread_ids")
             for child in children if type(children) is list else ():
-                self.spawn(child, {"message": item.get("prompt")})
+                self.spawn(child, {"message": item.get("prompt")}, call)
         if call.startswith("exec-"):
             self._note_inner(run_in(item))
         elif item["type"] != "CollabAgentToolCall":
@@ -124,16 +124,18 @@ class RolloutCalls:
     def note_activity(self, activity: Row) -> None:
         turn = self._emitter.turn
         if turn and activity.get("kind") == "started":
-            call = turn.open_calls.get(string(activity.get("id") or activity.get("event_id")))
-            self.spawn(activity.get("agent_thread_id"), call and call.args)
+            call_id = string(activity.get("id") or activity.get("event_id"))
+            call = turn.open_calls.get(call_id)
+            self.spawn(activity.get("agent_thread_id"), call and call.args, call_id)
 
-    def spawn(self, child: Any, args: Any) -> None:
+    def spawn(self, child: Any, args: Any, call: str) -> None:
         if string(child) and self._emitter.turn and not self._children.repeats(child):
             args = mapping(args)
             # In v2 the message is encrypted, and only the task's name can be read.
             task = string(args.get("task_name") or args.get("message"))
             agent_type = string(args.get("agent_type")) or "default"
-            self._emitter.emit(e.SubagentSpawned(child=child, agent_type=agent_type, task=task))
+            spawned = e.SubagentSpawned(child=child, agent_type=agent_type, task=task, call=call or None)
+            self._emitter.emit(spawned)
 
     def end_turn(self) -> None:
         self._runs.clear()

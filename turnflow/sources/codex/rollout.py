@@ -59,7 +59,7 @@ class RolloutReader(Reader):
             "mcp_tool_call_end": self._calls.note_mcp_end,
             "sub_agent_activity": self._calls.note_activity,
             "collab_agent_spawn_end": lambda end: self._calls.spawn(
-                end.get("new_thread_id"), {"message": end.get("prompt")}
+                end.get("new_thread_id"), {"message": end.get("prompt")}, string(end.get("call_id"))
             ),
         }
 

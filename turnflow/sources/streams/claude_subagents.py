@@ -81,7 +81,9 @@ class StreamSubagents:
         if not self._spawned.repeats(agent):
             agent_type = string(args.get("subagent_type") or row.get("subagent_type")) or "default"
             task = string(args.get("prompt"))
-            main.emitter.emit(e.SubagentSpawned(agent=parent, child=agent, agent_type=agent_type, task=task))
+            main.emitter.emit(
+                e.SubagentSpawned(agent=parent, child=agent, agent_type=agent_type, task=task, call=call)
+            )
         facts = main.facts | {"isSidechain": True, "agentId": agent}
         self._by_call[call] = _Running(agent, StreamAgent(main.problems, self._unknown_types, facts))
         return self._by_call[call]

@@ -47,7 +47,10 @@ def ending_of(item: Row, call: str) -> list[e.Event]:
             output = orjson.dumps(states).decode()
     is_error = item.get("status") == "failed" and exit_code is None
     return [
-        *(e.SubagentSpawned(child=child, task=string(item.get("prompt"))) for child in _spawned(item)),
+        *(
+            e.SubagentSpawned(child=child, task=string(item.get("prompt")), call=call)
+            for child in _spawned(item)
+        ),
         e.ToolReturned(call=call, output=output, exit_code=exit_code, is_error=is_error),
         e.ToolFinished(call=call),
     ]
