@@ -1,6 +1,7 @@
 """Adds to a session the subagents that have files of their own, and their subagents in turn."""
 
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 from turnflow.analysis.why.explanation import Explanation, why
@@ -11,7 +12,13 @@ from turnflow.analysis.why.overview import SessionOverview
 from turnflow.errors import TurnflowError
 
 
-def add_subagents(explanation: Explanation) -> None:
+def _explain_briefly(file: Path) -> Explanation:
+    return why(file, listener=Choice())
+
+
+def add_subagents(
+    explanation: Explanation, explain: Callable[[Path], Explanation] = _explain_briefly
+) -> None:
     if explanation.path is None:
         return
     family = SessionOverview(list(explanation.session.agents))
@@ -24,7 +31,7 @@ def add_subagents(explanation: Explanation) -> None:
     def add(file: Path) -> None:
         if (real := file.resolve()) not in seen:
             seen.add(real)
-            if (child := _read(file, family)) and child.agent not in known:
+            if (child := _read(file, family, explain)) and child.agent not in known:
                 known.add(child.agent)
                 family.agents.append(child)
                 parents.append(child)
@@ -44,9 +51,9 @@ def add_subagents(explanation: Explanation) -> None:
     explanation.session = family
 
 
-def _read(file: Path, family: SessionOverview) -> AgentCosts | None:
+def _read(file: Path, family: SessionOverview, explain: Callable[[Path], Explanation]) -> AgentCosts | None:
     try:
-        child = why(file, listener=Choice())
+        child = explain(file)
     except (TurnflowError, OSError) as error:
         family.unread.append((file, str(error).removeprefix(f"{file}: ")))
         return None

@@ -61,6 +61,13 @@ class Finding:
     out_of: int = 0
     """The turns that the agent answered."""
 
+    @property
+    def account(self) -> str | None:
+        """The account that its steps are counted in, if it is about steps."""
+        if self.code in _PREFIXES:
+            return f"{_PREFIXES[self.code]}{self.subject}"
+        return self.code if self.code in FEWEST_STEPS else None
+
     def to_json(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in ("code", "line", "last_line", "tokens", "count")}
         details = {

@@ -56,6 +56,11 @@ def render_why(explanation: Explanation, turn: int | None = None, every: bool = 
     return paragraphs([*blocks, _last_turn(explanation, chosen), pointers, session_lines(explanation)])
 
 
+def render_turn(explanation: Explanation, turn: ExplainedTurn) -> list[str]:
+    """The lines about one turn, with nothing about the rest of its session."""
+    return paragraphs(_one_turn(explanation, turn))
+
+
 def choose_turn(explanation: Explanation, number: int | None) -> ExplainedTurn:
     wanted = [turn for turn in explanation.turns if number in (None, turn.number)]
     if not wanted:

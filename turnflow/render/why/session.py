@@ -26,8 +26,8 @@ _FINDINGS_SHOWN = 5
 _ITEMS_SHOWN = 5
 _HOOKS_SHOWN = 4
 _KINDS_SHOWN = 4
-_SERIOUS = ("runaway", "broken_hook")
-_KINDS = {
+SERIOUS = ("runaway", "broken_hook")
+ITEM_KINDS = {
     "start": "the first request (instructions, tools and prompt)",
     "summary": "what compactions left",
     "result": "tool results",
@@ -63,8 +63,8 @@ def render_session(explanation: Explanation) -> list[str]:
         return paragraphs([head, _findings(session, cwd) if session.findings else []])
     return paragraphs(
         [
-            [paint(_headline(session), "strong")],
-            labelled(_facts(explanation)),
+            [paint(session_headline(session), "strong")],
+            labelled(session_facts(explanation)),
             _findings(session, cwd),
             _context(session, cwd),
             _hooks(session),
@@ -89,7 +89,7 @@ def session_lines(explanation: Explanation) -> list[str]:
     ]
 
 
-def _headline(session: SessionOverview) -> str:
+def session_headline(session: SessionOverview) -> str:
     whole, found = session.costs.tokens, session.findings
     if not whole:
         return f"The session reports no tokens, and has {plural(len(found), 'finding')}."
@@ -101,7 +101,7 @@ def _headline(session: SessionOverview) -> str:
     return f"{spent}; {findings_cover} {share_in_words(session.finding_tokens, whole)} of them."
 
 
-def _facts(explanation: Explanation) -> Rows:
+def session_facts(explanation: Explanation) -> Rows:
     session = explanation.session
     main, tokens = session.main, session.family_tokens
     rows = [("file", f"{safe(explanation.path)} (the newest session)")] * explanation.found_as_newest
@@ -135,7 +135,7 @@ def _subagents(session: SessionOverview) -> str:
 
 def _shown(found: list[Finding], most: int) -> list[Finding]:
     """A runaway or a broken hook is shown even if it was cheap."""
-    chosen = sorted(found, key=lambda finding: finding.code not in _SERIOUS)[:most]
+    chosen = sorted(found, key=lambda finding: finding.code not in SERIOUS)[:most]
     return [finding for finding in found if any(finding is each for each in chosen)]
 
 
@@ -148,7 +148,7 @@ def _findings(session: SessionOverview, cwd: str) -> list[str]:
     for number, finding in enumerate(shown, 1):
         cost = f"{finding.tokens:,} tokens, {share(finding.tokens, whole)}; " if finding.tokens else ""
         said = findings.statement(finding)
-        said = paint(said[0].upper() + said[1:], "bad" if finding.code in _SERIOUS else None)
+        said = paint(said[0].upper() + said[1:], "bad" if finding.code in SERIOUS else None)
         lines.append(f"  {number}. {said} ({cost}{findings.lines_of(finding)})")
         if evidence := findings.evidence(finding, cwd):
             lines.append(paint(f"     {evidence}", "faint"))
@@ -165,10 +165,18 @@ def _context(session: SessionOverview, cwd: str) -> list[str]:
     if not carried:
         return []
     kinds = [
-        f"{share(tokens, whole)} {_KINDS[kind]}" for kind, tokens in by_kind.items() if tokens * 100 >= whole
+        f"{share(tokens, whole)} {ITEM_KINDS[kind]}"
+        for kind, tokens in by_kind.items()
+        if tokens * 100 >= whole
     ]
     rows = [
-        [f"{item.tokens:,}", f"{item.size:,}", f"{item.steps:,}", str(item.line), _item(agent, item, cwd)]
+        [
+            f"{item.tokens:,}",
+            f"{item.size:,}",
+            f"{item.steps:,}",
+            str(item.line),
+            item_words(agent, item, cwd),
+        ]
         for agent, item in carried
     ]
     return [
@@ -178,7 +186,7 @@ def _context(session: SessionOverview, cwd: str) -> list[str]:
     ]
 
 
-def _item(agent: AgentCosts, item: CarriedItem, cwd: str) -> str:
+def item_words(agent: AgentCosts, item: CarriedItem, cwd: str) -> str:
     text = f"{_ITEMS.get(item.kind, '')}{call_excerpt(item.label, cwd, 70)}"
     if item.kind == "reply" and not item.label:
         text = "reply: the model's reasoning"
