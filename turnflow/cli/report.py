@@ -1,5 +1,5 @@
-"""Draw a session as one self-contained HTML page: the answer of `why`, tokens by cause, and a timeline. Reads
-turnflow's logs, Codex's rollouts and Claude Code's transcripts. The page holds prompts and tool output."""
+"""Draw a session as one self-contained HTML page: its findings, costs and context, and a timeline to
+search, subagents included. Reads any file that `why` reads. The page holds prompts and tool output."""
 
 import argparse
 import sys
@@ -18,7 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the page to write, or - for stdout; it replaces nothing but an earlier report",
     )
     parser.add_argument(
-        "--turn", type=positive, metavar="N", help="the turn to explain at the top (default: the last)"
+        "--turn", type=positive, metavar="N", help="the turn to explain at the top (default: the session)"
+    )
+    parser.add_argument(
+        "--full", action="store_true", help="cut no text and no turn, however large the page gets"
     )
 
 
@@ -27,11 +30,12 @@ def execute(args: argparse.Namespace) -> int:
 
     refuse_folder(args.file)
     to_stdout = args.output == "-"
-    page = report(args.file, None if to_stdout else args.output, turn=args.turn)
+    page = report(args.file, None if to_stdout else args.output, turn=args.turn, full=args.full)
     explanation = page.explanation
     warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
     if to_stdout:
         sys.stdout.buffer.write(page.html.encode())
     else:
-        print_lines([f"Wrote {safe(args.output)}.", *(f"  cut to keep it small: {cut}" for cut in page.cuts)])
+        cuts = [f"  cut to keep it small: {cut}" for cut in page.cuts]
+        print_lines([f"Wrote {safe(args.output)}.", *cuts, *["  --full cuts nothing."] * bool(cuts)])
     return 0

@@ -1,6 +1,6 @@
 """Where marks are begun, ended and remembered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count
 from weakref import WeakKeyDictionary
 
@@ -8,13 +8,13 @@ from attrs import define, field
 
 from turnflow.analysis.report.budget import SizeLimiter
 from turnflow.analysis.report.marks import Kind, Link, Mark, Status
+from turnflow.analysis.report.texts import Text, TextForm
 from turnflow.lifecycle.events import Event, Record
+from turnflow.sources.assembler import Assembler
 from turnflow.sources.traces import CallTrace, RunTrace
 
 Describe = Callable[[Event], str]
 """Says in a line what an event means, if anything. It is asked at once, since events are not kept."""
-STORY = "story"
-"""The name of the texts that `Describe` gave."""
 _SUBJECT_LENGTH = 60
 _REMEMBERED = 2000
 
@@ -28,21 +28,28 @@ class Scope:
     latest: Mark | None = None
     """What a hook that starts now is about, unless it names a call."""
     step: Mark | None = None
-    last_call: Mark | None = None
+    last_call: CallTrace | None = None
+    """The call of the latest event that was about one."""
     request: Mark | None = None
     compaction: Mark | None = None
-    runs: dict[str, Mark] = field(factory=dict)
+    runs: dict[str, RunTrace] = field(factory=dict)
     """Each hook's last run."""
+    effects: dict[str, Mark] = field(factory=dict)
+    """By account, the hooks that have shown only by their effect since the last step."""
+    accounted: dict[str, tuple[int, int]] = field(factory=dict)
+    """The steps and tokens in each of the turn's accounts, as of the last step."""
 
 
 class TimelineBuilder:
     def __init__(self, limiter: SizeLimiter, describe: Describe) -> None:
-        self.note = limiter.note
         self.describe = describe
-        self._add = limiter.add
-        self._ticks = count(1)
+        self.assembler = Assembler()
+        """It gives way to the session's own with the first record."""
+        self._limiter = limiter
+        # The odd ticks stay free for subagents, of which a file may tell only when they have finished.
+        self._ticks = count(2, 2)
         self.marks: WeakKeyDictionary[CallTrace | RunTrace, Mark] = WeakKeyDictionary()
-        """The mark of each call and run that the assembler still knows."""
+        """The mark of each call and run that is still known."""
         self._causes: dict[tuple[str, int], list[int]] = {}
 
     def begin(
@@ -52,7 +59,7 @@ class TimelineBuilder:
         mark.name, mark.subject = first_words(name), first_words(subject)
         if after:
             mark.causes = (Link(after.id, after.line),)
-        self._add(mark)
+        self._limiter.add(mark)
         return mark
 
     def end(self, mark: Mark, record: Record, status: Status = "ok") -> Mark:
@@ -62,12 +69,22 @@ class TimelineBuilder:
         mark.status = status
         return mark
 
-    def mark_of(self, trace: CallTrace | None) -> Mark | None:
+    def mark_of(self, trace: CallTrace | RunTrace | None) -> Mark | None:
         return self.marks.get(trace) if trace else None
+
+    def note(self, mark: Mark, name: str, text: str | None, form: TextForm = "code") -> None:
+        self.note_all(mark, [Text(name, text, form)])
+
+    def note_all(self, mark: Mark, texts: Iterable[Text]) -> None:
+        for text in texts:
+            # A hook's stdin holds ids that differ from one run to the next.
+            if text.name != "stdin":
+                mark.fingerprint = hash((mark.fingerprint, text.name, text.text))
+            self._limiter.note(mark, text)
 
     def tell(self, mark: Mark, record: Record) -> None:
         if line := self.describe(record.event):
-            self.note(mark, STORY, line)
+            self.note(mark, "", line, "story")
 
     def register_cause(self, mark: Mark, kind: str, line: int) -> None:
         """A later step may name this kind of cause at this line."""

@@ -12,7 +12,7 @@ from turnflow.analysis.report.marks import Mark, Section, Tally
 FEWEST_ROUNDS = 5
 _LONGEST_PERIOD = 4
 REPEAT = "repeat"
-"""The trigger of a fold whose rounds merely make the same calls, with the same outcome."""
+"""The trigger of a fold whose rounds merely make the very same calls, with the very same results."""
 
 
 class Fold(NamedTuple):
@@ -85,6 +85,6 @@ def _repeats(marks: Sequence[Mark], agent: str | None) -> Iterator[Fold]:
             at += 1
 
 
-def _shape(marks: Sequence[Mark]) -> list[tuple[str, str, str, str]]:
+def _shape(marks: Sequence[Mark]) -> list[tuple[str, str, int, str]]:
     """A step and what followed it, apart from the model's words."""
-    return [(m.kind, m.name, "" if m.kind == "step" else m.subject, m.status) for m in marks]
+    return [(m.kind, m.name, 0 if m.kind == "step" else m.fingerprint, m.status) for m in marks]

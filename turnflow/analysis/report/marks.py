@@ -6,14 +6,16 @@ from typing import Literal, NamedTuple
 
 from attrs import define, field
 
+from turnflow.analysis.report.texts import Text
 from turnflow.analysis.why import ExplainedTurn
 from turnflow.analysis.why.costs import Costs
+from turnflow.analysis.why.hook_records import HookRecord
 from turnflow.lifecycle.values import Usage
 
 Kind = Literal[
     "start", "input", "ending", "notice", "step", "compaction", "call", "hook", "subagent", "mail", "cut"
 ]
-Status = Literal["ok", "changed", "blocked", "failed", "cancelled", "skipped", "unknown"]
+Status = Literal["ok", "changed", "overruled", "blocked", "failed", "cancelled", "skipped", "unknown"]
 
 
 class Link(NamedTuple):
@@ -54,8 +56,22 @@ class Mark:
     causes: tuple[Link, ...] = ()
     usage: Usage | None = None
     charged_to: str | None = None
-    texts: list[tuple[str, str | None]] | None = field(factory=list)
-    """By name. A text that the file does not hold is None; so is the list, once the budget has taken it."""
+    accounts: tuple[str, ...] = ()
+    """Those that `why` counted the step in."""
+    missed_tokens: int = 0
+    """The input that a cache miss made the step pay for in full."""
+    turn: ExplainedTurn | None = None
+    """The turn that it starts or ends."""
+    hook: HookRecord | None = None
+    """Which hook ran. The record counts nothing."""
+    lost_to: "Mark | None" = None
+    """The run that overruled this one's rewrite."""
+    child: str | None = None
+    """The subagent that it is or started."""
+    texts: list[Text] | None = field(factory=list)
+    """None once the budget has taken them."""
+    fingerprint: int = 0
+    """Equal for marks whose whole texts are."""
     left_out: "Tally | None" = None
     """What a cut stands for."""
 
@@ -105,10 +121,12 @@ class Tally:
 
 @define(eq=False)
 class Section:
-    """A turn of the main agent, or the turns that one goal started, with all that began before the next."""
+    """A turn of the file's agent, or the turns that one goal started, with all that began before the next."""
 
     first: ExplainedTurn
     last: ExplainedTurn
+    file: int
+    """0 for the session's own file. The subagents' files count from 1."""
     marks: list[Mark] = field(factory=list)
     """Empty if the budget has taken them."""
     runaways: set[str] = field(factory=set)

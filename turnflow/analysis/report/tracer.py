@@ -6,44 +6,59 @@ from typing import Any
 
 from turnflow.analysis.report.budget import SizeLimiter
 from turnflow.analysis.report.builder import Describe, Scope, TimelineBuilder, first_words
+from turnflow.analysis.report.calls import CallMarks
+from turnflow.analysis.report.growth import ContextGrowth, ContextPoint
 from turnflow.analysis.report.hooks import HookMarks
-from turnflow.analysis.report.marks import Link, Status
-from turnflow.analysis.why import Continuation, ExplainedTurn, Listener, Loop, calls
-from turnflow.analysis.why.costs import PROMPT, UNPROMPTED, Costs
+from turnflow.analysis.report.marks import Link, Mark, Status
+from turnflow.analysis.why import Continuation, ExplainedTurn, Listener, Loop
+from turnflow.analysis.why.accounts import CACHE_MISS
+from turnflow.analysis.why.costs import PROMPT, UNPROMPTED, WHOLE_TURN
 from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.state import State
 from turnflow.sources.assembler import Assembler, Trace
-from turnflow.sources.traces import CallTrace
+from turnflow.sources.traces import Step, StepCause
 
 _KEPT_SUBAGENT_TURNS = 1000
 _KEPT_CAUSES = 16
+_CAUSES_WITHOUT_EVENTS = ("nudge", "goal")
 _ENDINGS: dict[str, Status] = {
     "completed": "ok",
     "blocked": "blocked",
     "interrupted": "cancelled",
     "failed": "failed",
     "unfinished": "unknown",
+    "cap": "blocked",
+    "hook_stopped": "blocked",
+    "turn_limit": "blocked",
+    "no_answer": "failed",
 }
 
 
 class Tracer(Listener):
     wants_records = True
 
-    def __init__(self, limiter: SizeLimiter, state: State, describe: Describe, chosen: int | None) -> None:
-        self.costs = Costs()
-        """The costs of the whole session."""
+    def __init__(
+        self,
+        limiter: SizeLimiter,
+        growth: ContextGrowth,
+        state: State,
+        describe: Describe,
+        chosen: int | None,
+    ) -> None:
+        """The budget is to spare turn number `chosen`, or with None the runaways."""
         self._limiter = limiter
+        self._growth = growth
         self._chosen = chosen
         self._timeline = timeline = TimelineBuilder(limiter, describe)
         self._hooks = hooks = HookMarks(timeline, state)
+        self._calls = calls = CallMarks(timeline, hooks)
         self._scopes: defaultdict[str | None, Scope] = defaultdict(Scope)
         self._turns: dict[str | None, ExplainedTurn] = {}
         self._subagent_turns = 0
         self._continuation: Continuation | None = None
         self._copying = False
-        self._line_of: Callable[[int], int] = int
         handlers: dict[Any, Callable[[Scope, Record, Any, Any], None]] = {
             e.SessionOpened: self._open_session,
             (e.Gap, e.CrashNoticed, e.ArrivedLate, e.OutputSpilled, e.TurnReopened): self._notice,
@@ -55,9 +70,9 @@ class Tracer(Listener):
             e.ModelResponded: self._take_step,
             (e.ModelFailed, e.RequestCancelled): self._lose_request,
             (e.CompactionStarted, e.SummaryReceived, e.HistoryCompacted): self._compact,
-            e.ToolCalled: self._call,
-            (e.ToolRewritten, e.ApprovalAnswered, e.ToolReturned): self._follow_call,
-            e.ToolEnded: self._end_call,
+            e.ToolCalled: calls.begin,
+            (e.ToolRewritten, e.ApprovalAnswered, e.ToolStarted, e.ToolReturned): calls.follow,
+            e.ToolEnded: calls.end,
             e.SubagentSpawned: self._spawn,
             e.MailDelivered: self._deliver,
             e.HookDue: hooks.begin,
@@ -71,7 +86,7 @@ class Tracer(Listener):
         self._handlers = e.by_type(handlers)
 
     def took(self, record: Record, trace: Trace | None, assembler: Assembler) -> None:
-        event, self._line_of = record.event, assembler.line_of
+        event, self._timeline.assembler = record.event, assembler
         if type(event) is e.TurnStarted:
             self._copying = event.inherited
         if not self._copying and (handler := self._handlers.get(type(event))):
@@ -92,7 +107,6 @@ class Tracer(Listener):
             section.spared |= self._chosen is None
 
     def ended(self, turn: ExplainedTurn) -> bool:
-        self.costs.add(turn.costs)
         if turn.agent is None:
             return turn.number == self._chosen
         self._subagent_turns += 1
@@ -119,16 +133,16 @@ class Tracer(Listener):
             section.spared |= turn.number == self._chosen
         spawner = scope.latest if scope.latest and scope.latest.kind == "subagent" else None
         mark = self._timeline.begin(record, "start", event.started_by, event.objective or "", spawner)
-        mark.number = turn.number
+        mark.number, mark.turn = turn.number, turn
         self._timeline.end(mark, record)
         self._scopes[event.agent] = Scope(start=mark, latest=mark, step=mark, runs=scope.runs)
         if event.objective:
-            self._timeline.note(mark, "goal", event.objective)
+            self._timeline.note(mark, "goal", event.objective, "prose")
 
     def _take_input(
         self, scope: Scope, record: Record, event: e.InputSteered | e.PromptAccepted, trace: Any
     ) -> None:
-        line = self._line_of(getattr(event, "input", None) or record.seq)
+        line = self._timeline.assembler.line_of(getattr(event, "input", None) or record.seq)
         if self._timeline.has_cause("user_input", line):
             return
         if scope.start and isinstance(event, e.PromptAccepted):
@@ -137,7 +151,7 @@ class Tracer(Listener):
         else:
             mark = self._timeline.end(self._timeline.begin(record, "input", subject=event.text), record)
             self._timeline.register_cause(mark, "user_input", line)
-        self._timeline.note(mark, "prompt", event.text)
+        self._timeline.note(mark, "prompt", event.text, "prose")
 
     def _reject_input(self, scope: Scope, record: Record, event: e.PromptRejected, trace: Any) -> None:
         scope.latest = self._hooks.behind(scope, record, Moment.PROMPT, event.hook, "blocked", event.reason)
@@ -149,49 +163,86 @@ class Tracer(Listener):
         for unfinished in filter(None, (scope.request, scope.compaction)):
             self._timeline.end(unfinished, record, "unknown" if turn.status == "unfinished" else "cancelled")
         scope.request = scope.compaction = None
-        name, status, cause = str(turn.status), _ENDINGS[turn.status], scope.latest
+        name = turn.reason if turn.reason and turn.reason in _ENDINGS else turn.status
+        status, cause = _ENDINGS[name], scope.latest
         if isinstance(event, e.TurnCompleted) and event.reason in ("cap", "hook_stopped"):
-            name, status = event.reason, "blocked"
             for hook in event.hooks or (None,):
-                cause = self._hooks.behind(scope, record, Moment.BEFORE_STOP, hook, "blocked", event.text)
+                cause = self._hooks.behind(
+                    scope, record, self._hooks.stop_of(event), hook, status, event.text
+                )
         elif isinstance(event, e.TurnInterrupted):
-            cause = scope.runs.get(event.hook or "")
-        elif status in ("failed", "unknown") and cause and cause.status != status:
+            cause = self._timeline.mark_of(scope.runs.get(event.hook or ""))
+        elif turn.status in ("failed", "unfinished") and cause and cause.status != status:
             cause = None
         mark = scope.latest = self._timeline.begin(record, "ending", name, after=cause)
-        self._timeline.tell(self._timeline.end(mark, record, status), record)
+        self._timeline.end(mark, record, status).turn = turn
+        if event.usage:
+            mark.usage, mark.charged_to = event.usage, WHOLE_TURN
         if isinstance(event, e.TurnFailed):
             self._timeline.note(mark, "error", event.error)
+        elif isinstance(event, e.TurnCompleted) and event.text:
+            self._timeline.note(mark, "reason", event.text)
 
     # The model
 
     def _request(self, scope: Scope, record: Record, event: e.ModelRequested, trace: Any) -> None:
         scope.request = self._timeline.begin(record, "step")
 
-    def _take_step(self, scope: Scope, record: Record, event: e.ModelResponded, trace: Any) -> None:
+    def _take_step(self, scope: Scope, record: Record, event: e.ModelResponded, step: Step) -> None:
         turn = self._turns.get(event.agent)
         if turn is None:
             return
-        mark = self._timeline.end(scope.request or self._timeline.begin(record, "step"), record)
-        mark.number, mark.usage, mark.subject = turn.model_steps, event.usage, first_words(event.text or "")
         continuation, self._continuation = self._continuation, None
         if continuation:
-            links = [
-                Link(
-                    self._timeline.take_cause(cause.kind, cause.line), cause.line, cause.kind, cause.inferred
-                )
-                for cause in continuation.causes
-            ]
+            links = [self._link_to(scope, record, step, cause) for cause in continuation.causes]
             links.sort(key=lambda link: link.kind == "tool_result")
-            mark.causes, mark.charged_to = tuple(links[:_KEPT_CAUSES]), continuation.charged_to
+            charged_to = continuation.charged_to
         else:
-            mark.charged_to = UNPROMPTED.get(turn.started_by, PROMPT)
-            mark.causes = (Link(scope.step.id if scope.step else None, turn.line, PROMPT),)
-        scope.start, scope.request, scope.step, scope.latest = None, None, mark, mark
+            charged_to = UNPROMPTED.get(turn.started_by, PROMPT)
+            links = [Link(scope.step.id if scope.step else None, turn.line, charged_to)]
+        mark = self._timeline.end(scope.request or self._timeline.begin(record, "step"), record)
+        mark.number, mark.usage, mark.subject = turn.model_steps, event.usage, first_words(event.text or "")
+        mark.causes, mark.charged_to = tuple(links[:_KEPT_CAUSES]), charged_to
+        scope.start, scope.request, scope.step, scope.latest, scope.effects = None, None, mark, mark, {}
+        self._note_accounts(scope, mark, turn)
+        own = event.parts[0].usage if event.parts else event.usage
+        if event.agent is None and own and own.input:
+            point = ContextPoint(mark.line, turn.number, mark.number, own.input, own.cached)
+            point.miss_line = mark.line if mark.missed_tokens else None
+            self._growth.add(point)
+        if step.model:
+            self._timeline.note(mark, "model", step.model, "fact")
         if event.text:
-            self._timeline.note(mark, "reply", event.text)
+            self._timeline.note(mark, "reply", event.text, "prose")
         if not event.done:
             self._timeline.register_cause(mark, "model_not_done", record.line)
+
+    def _link_to(self, scope: Scope, record: Record, step: Step, cause: StepCause) -> Link:
+        timeline = self._timeline
+        mark = timeline.take_cause(cause.kind, cause.line)
+        if mark is None and cause.kind == "async_hook":
+            # A hook's demand may wait in the queue like a message.
+            mark = timeline.take_cause("subagent", cause.line)
+        if mark is None and cause.kind == "tool_result":
+            # The model may be asked again while a call still has no result.
+            calls = (call for call in step.answered if call.record.line == cause.line)
+            mark = next((timeline.marks[call].id for call in calls), None)
+        if mark is None and cause.text and cause.kind in _CAUSES_WITHOUT_EVENTS and scope.request is None:
+            place = Record(cause.line, cause.line, None, record.event)
+            note = timeline.end(timeline.begin(place, "notice", cause.kind, cause.text, scope.step), place)
+            timeline.note(note, "note", cause.text, "prose")
+            mark = note.id
+        return Link(mark, cause.line, cause.kind, cause.inferred)
+
+    def _note_accounts(self, scope: Scope, mark: Mark, turn: ExplainedTurn) -> None:
+        """The step is in each of its turn's accounts that has grown since the step before."""
+        for account, cost in turn.costs.accounts.items():
+            steps, tokens = scope.accounted.get(account, (0, 0))
+            if cost.steps > steps:
+                scope.accounted[account] = cost.steps, cost.tokens
+                mark.accounts += (account,)
+                if account.startswith(CACHE_MISS):
+                    mark.missed_tokens = cost.tokens - tokens
 
     def _lose_request(
         self, scope: Scope, record: Record, event: e.ModelFailed | e.RequestCancelled, trace: Any
@@ -200,6 +251,8 @@ class Tracer(Listener):
         if mark is not scope.compaction:
             self._timeline.end(mark, record, "failed" if isinstance(event, e.ModelFailed) else "cancelled")
         self._timeline.tell(mark, record)
+        if isinstance(event, e.ModelFailed):
+            self._timeline.note(mark, "error", event.error)
         scope.request, scope.latest = None, mark
 
     def _compact(self, scope: Scope, record: Record, event: e.TurnEvent, trace: Any) -> None:
@@ -212,75 +265,32 @@ class Tracer(Listener):
         elif isinstance(event, e.SummaryReceived):
             mark.usage = event.usage
         elif isinstance(event, e.HistoryCompacted):
-            self._timeline.note(self._timeline.end(mark, record), "summary", event.summary or None)
+            self._timeline.end(mark, record)
+            if event.summary:
+                self._timeline.note(mark, "summary", event.summary, "prose")
+            if event.agent is None:
+                self._growth.note_compaction(mark.line)
             self._timeline.register_cause(mark, "compaction", record.line)
             scope.compaction = None
 
-    # Tools and subagents
-
-    def _call(self, scope: Scope, record: Record, event: e.ToolCalled, call: CallTrace) -> None:
-        subject = calls.label(event.name, event.args).removeprefix(event.name + ": ")
-        caller = self._timeline.mark_of(call.outer) or scope.step
-        mark = self._timeline.begin(
-            record, "call", event.name, "" if subject == event.name else subject, caller
-        )
-        mark.mode = "sync" if event.parent is None else "inner"
-        self._timeline.marks[call] = scope.last_call = mark
-        if mark.name != event.name:
-            self._timeline.note(mark, "tool", event.name)
-        self._timeline.note(mark, "arguments", event.args)
-
-    def _follow_call(self, scope: Scope, record: Record, event: e.CallEvent, call: CallTrace) -> None:
-        mark = self._timeline.marks[call]
-        if isinstance(event, e.ToolReturned):
-            if event.is_error:
-                mark.status = "failed"
-            if event.exit_code is not None:
-                self._timeline.note(mark, "exit code", str(event.exit_code))
-            self._timeline.note(mark, "output" if event.executed else "scripted output", event.output)
-            return
-        if isinstance(event, e.ToolRewritten):
-            mark.status = "changed"
-            self._hooks.behind(scope, record, Moment.BEFORE_TOOL, event.hook, "changed", None, mark)
-        self._timeline.tell(mark, record)
-
-    def _end_call(self, scope: Scope, record: Record, event: e.ToolEnded, call: CallTrace) -> None:
-        mark = self._timeline.marks[call]
-        status: Status = "ok" if mark.status == "unknown" else mark.status
-        match event:
-            case e.ToolFinished(feedback=str(feedback)):
-                status = "changed"
-                self._hooks.behind(scope, record, Moment.AFTER_TOOL, None, "blocked", feedback, mark)
-            case e.ToolBlocked():
-                status = "blocked"
-                self._hooks.behind(scope, record, Moment.BEFORE_TOOL, event.hook, status, event.reason, mark)
-            case e.ToolDenied():
-                status = "blocked"
-                if event.by == "hook":
-                    self._hooks.behind(scope, record, Moment.APPROVAL, event.hook, status, event.reason, mark)
-            case e.ToolRefused():
-                status = "failed"
-            case e.ToolAborted():
-                status = "unknown" if event.outcome_unknown else "cancelled"
-        self._timeline.end(mark, record, status)
-        if status != "ok":
-            self._timeline.tell(mark, record)
-        if mark.mode != "inner":
-            self._timeline.register_cause(mark, "tool_result", record.line)
+    # Subagents and messages
 
     def _spawn(self, scope: Scope, record: Record, event: e.SubagentSpawned, trace: Any) -> None:
-        caller = scope.last_call if scope.last_call and scope.last_call.end is None else scope.step
-        mark = self._timeline.begin(record, "subagent", event.agent_type, event.task, caller)
-        self._timeline.note(self._timeline.end(mark, record), "subagent", event.child)
-        self._timeline.note(mark, "task", event.task or None)
-        self._scopes[event.child].latest = mark
+        self._scopes[event.child].latest = self._calls.spawn(scope, record, event)
 
     def _deliver(self, scope: Scope, record: Record, event: e.MailDelivered, trace: Any) -> None:
-        sender = self._scopes.get(event.sender) if event.sender else None
-        ending = sender.latest if sender else None
-        mark = self._timeline.end(
-            self._timeline.begin(record, "mail", subject=event.text, after=ending), record
-        )
-        self._timeline.note(mark, "from", event.sender)
-        self._timeline.note(mark, "message", event.text)
-        self._timeline.register_cause(mark, "subagent", self._line_of(event.input or record.seq))
+        timeline = self._timeline
+        if scope.start and scope.start.name in UNPROMPTED and not scope.start.subject:
+            mark = scope.start
+            mark.subject = first_words(event.text)
+        else:
+            sender = self._scopes.get(event.sender) if event.sender else None
+            mark = timeline.begin(record, "mail", subject=event.text, after=sender.latest if sender else None)
+            timeline.register_cause(
+                timeline.end(mark, record),
+                "subagent",
+                self._timeline.assembler.line_of(event.input or record.seq),
+            )
+        if event.sender:
+            timeline.note(mark, "from", event.sender, "fact")
+        timeline.note(mark, "message", event.text, "prose")

@@ -11,8 +11,9 @@ from turnflow.analysis.report import Budget, outline
 from turnflow.analysis.why import Explanation
 from turnflow.config.writing import replace_file
 from turnflow.errors import InputError
-from turnflow.render.report.data import Storyteller
-from turnflow.render.report.page import SIGNATURE, cuts, render_page
+from turnflow.render.report.cuts import cuts
+from turnflow.render.report.page import SIGNATURE, render_page
+from turnflow.render.report.words import Storyteller
 
 __all__ = ["Budget", "Report", "report"]
 
@@ -43,13 +44,18 @@ def report(
     output: str | PathLike[str] | None = None,
     *,
     turn: int | None = None,
+    full: bool = False,
     budget: Budget | None = None,
 ) -> Report:
-    """Draw a session file, and save the page as `output` if given. It leads with `turn`, or the last."""
+    """Draw a session file, and save the page as `output` if given.
+
+    It leads with `turn`, or else with the whole session. With `full` it cuts nothing, however large it gets.
+    """
     if output is not None:
         _is_earlier_report(Path(output))  # to refuse before a long read
-    found = outline(path, Storyteller().describe, budget or Budget(), turn)
-    result = Report(render_page(found, turn), found.explanation, cuts(found))
+    found = outline(path, Storyteller, Budget.unlimited() if full else budget or Budget(), turn)
+    left_out = cuts(found)
+    result = Report(render_page(found, turn, left_out), found.explanation, left_out)
     if output is not None:
         result.save(output)
     return result

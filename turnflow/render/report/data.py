@@ -1,136 +1,124 @@
-"""The timeline as the JSON that the page's script draws. All words for it are chosen here."""
+"""The timeline as the JSON that the page's script draws."""
 
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from turnflow.analysis.report.builder import STORY
+from turnflow.analysis.report import Outline
 from turnflow.analysis.report.folds import REPEAT, Fold, find_folds
-from turnflow.analysis.report.marks import Mark, Section, Tally
-from turnflow.analysis.why.links import subagent_file
-from turnflow.analysis.why.times import moment
-from turnflow.lifecycle import events as e
-from turnflow.render.hooks import hook_name
-from turnflow.render.text import plural, safe
-from turnflow.render.timeline import Timeline, describe_run
-from turnflow.render.why.words import CAUSE_NAMES, duration, span
+from turnflow.analysis.report.marks import Mark, Section
+from turnflow.analysis.report.traced import TracedFile
+from turnflow.render.report import words
+from turnflow.render.report.addresses import Addresses
+from turnflow.render.text import plural
+from turnflow.render.why.answer import own_answer
+from turnflow.render.why.ending import how_it_ended
+from turnflow.render.why.findings import hook_title
+from turnflow.render.why.words import CAUSE_NAMES, ranked
 
 Json = dict[str, Any]
 
-_TITLES = {"input": "user input", "compaction": "compaction", "subagent": "spawned", "mail": "message"}
-_NAMES = {
-    "user": "prompt",
-    "parent": "task",
-    "task_notification": "background task",
-    "cap": "ended at the cap",
-    "hook_stopped": "ended by a hook",
-    "Gap": "gap",
-    "CrashNoticed": "crash",
-    "ArrivedLate": "late result",
-    "OutputSpilled": "spill",
-    "TurnReopened": "reopened",
-}
-_ROUNDS = {"stop_hook": "Stop loop", "goal": "goal loop", "compaction": "compaction loop", REPEAT: "repeats"}
-_SUBAGENT_FILES_SOUGHT = 20
+_ROUNDS = {"goal": "goal loop", "compaction": "compaction loop", REPEAT: "the same calls and results"}
 
 
-class Storyteller:
-    """Tells of an event in the words of `replay`."""
+class TimelineData:
+    def __init__(self, outline: Outline, addresses: Addresses, lists: Mapping[Mark, Sequence[str]]) -> None:
+        """`lists` gives the keys of the lists that a mark is in."""
+        self._addresses = addresses
+        self._lists = lists
+        session = outline.explanation.session
+        self._agents = {agent.agent: agent for agent in session.agents}
+        self._missing = set(session.missing_subagents)
 
-    def __init__(self) -> None:
-        self._timeline = Timeline()
-        self._async_runs: set[int] = set()
+    def of_section(self, file: TracedFile, section: Section) -> Json:
+        agents = {name: n for n, name in enumerate(dict.fromkeys([None, *(m.agent for m in section.marks)]))}
+        folds = find_folds(section)
+        return {
+            "marks": [self._mark(file, section, mark, agents[mark.agent]) for mark in section.marks],
+            "folds": [_fold(file, fold, agents[fold.agent]) for fold in folds],
+        }
 
-    def describe(self, event: e.Event) -> str:
-        row = self._timeline.row(event)
-        text = row.text.lstrip(": ") if row else ""
-        # The page shows a hook's name apart from what it did.
-        match event:
-            case e.HookDue(mode="async"):
-                self._async_runs.add(event.run)
-                text = "waits for a free slot" if isinstance(event, e.HookQueued) else ""
-            case e.HookCompleted():
-                text, _ = describe_run(event, is_async=event.run in self._async_runs)
-                self._async_runs.discard(event.run)
-            case e.HookCancelled():
-                self._async_runs.discard(event.run)
-                text = ""
-            case e.HookSkipped():
-                return text
-            case e.ApprovalAnswered():
-                text = f"the {event.approver} answers {event.answer}"
-        return text[:1].upper() + text[1:]
+    def _mark(self, file: TracedFile, section: Section, mark: Mark, agent: int) -> Json:
+        """Empty fields are left out."""
+        usage = mark.usage
+        texts = [[text.name, text.text, text.form] for text in mark.texts or () if text.form != "story"]
+        facts = [[name, fact, "fact"] for name, fact in self._facts(file, section, mark)]
+        if mark.hook:
+            # The label holds the command, unless that is long.
+            title = hook_title(mark.hook)
+            texts = [text for text in texts if not (text[0] == "command" and f"`{text[1]}`" in title)]
+        fields = {
+            "id": mark.id,
+            "end": mark.end,
+            "kind": mark.kind,
+            "agent": agent,
+            "title": words.mark_title(mark),
+            "subject": words.gist(mark.subject) if mark.kind in ("start", "mail") else mark.subject,
+            "status": mark.status != "ok" and mark.status,
+            "mode": mark.mode != "sync" and mark.mode,
+            "inferred": mark.inferred,
+            "lines": [mark.line, mark.end_line] if mark.end_line > mark.line else [mark.line],
+            "nth": self._addresses.place_on_line(mark),
+            "turn": mark.kind == "start" and not agent and mark.number,
+            "time": mark.time and mark.time[:32],
+            "took": _took(mark),
+            "cause": mark.charged_to,
+            "causes": [list(link) if link.kind else [link.mark, link.line] for link in mark.causes],
+            "usage": usage and [usage.input, usage.cached, usage.output],
+            "story": list(self._story(mark)),
+            "texts": [*facts, *texts],
+            "textsCut": mark.texts is None,
+            "child": self._addresses.of_subagent(mark.child),
+            "lists": self._lists.get(mark),
+        }
+        return {name: value for name, value in fields.items() if value}
 
+    def _story(self, mark: Mark) -> Iterator[str]:
+        if mark.left_out:
+            yield from words.tally_lines(mark.left_out)
+        elif winner := mark.lost_to:
+            rival = hook_title(winner.hook) if winner.hook else "another hook"
+            did = (
+                "blocked the call"
+                if winner.status == "blocked"
+                else "finished later, and the last rewrite wins"
+            )
+            yield f"Its rewrite was not used: {rival} {did}."
+        elif mark.kind == "ending" and mark.turn:
+            yield f"{words.capitalised(how_it_ended(mark.turn))}."
+        elif mark.kind == "subagent" and mark.child in self._missing:
+            yield "Its own file was not found, so its steps and tokens are not on this page."
+        else:
+            yield from (text.text for text in mark.texts or () if text.form == "story" and text.text)
 
-def section_json(section: Section, path: Path | None) -> Json:
-    agents = {agent: n for n, agent in enumerate(dict.fromkeys([None, *(m.agent for m in section.marks)]))}
-    marks = [_mark_json(mark, agents[mark.agent]) for mark in section.marks]
-    spawns = [mark for mark in marks if mark["kind"] == "subagent" and mark.get("texts")]
-    for spawn in spawns[:_SUBAGENT_FILES_SOUGHT]:
-        child = dict(spawn["texts"])["subagent"]
-        if path and child not in agents and (file := subagent_file(path, child)):
-            spawn["texts"].append(("its file", safe(file)))
-    return {"marks": marks, "folds": [_fold_json(fold, agents[fold.agent]) for fold in find_folds(section)]}
-
-
-def _mark_json(mark: Mark, agent: int) -> Json:
-    """Empty fields are left out."""
-    texts = mark.texts or ()
-    usage = mark.usage
-    fields = {
-        "id": mark.id,
-        "end": mark.end,
-        "kind": mark.kind,
-        "agent": agent,
-        "title": _title(mark),
-        "subject": mark.subject,
-        "status": mark.status != "ok" and mark.status,
-        "mode": mark.mode != "sync" and mark.mode,
-        "inferred": mark.inferred,
-        "lines": [mark.line, mark.end_line] if mark.end_line > mark.line else [mark.line],
-        "time": mark.time and mark.time[:32],
-        "took": _took(mark),
-        "cause": mark.charged_to,
-        "causes": [list(link) if link.kind else [link.mark, link.line] for link in mark.causes],
-        "usage": usage and [usage.input, usage.cached, usage.output],
-        "story": _tally(mark.left_out) if mark.left_out else [text for name, text in texts if name == STORY],
-        "texts": [(n, hook_name(t) if t and n == "hook" else t) for n, t in texts if n != STORY],
-        "textsCut": mark.texts is None,
-    }
-    return {name: value for name, value in fields.items() if value}
-
-
-def _title(mark: Mark) -> str:
-    if mark.left_out:
-        return f"{plural(mark.left_out.steps, 'step')} cut"
-    if mark.kind == "step":
-        return f"step {mark.number}" if mark.number else "request"
-    if mark.kind == "hook":
-        return mark.name or "added context"
-    if mark.kind == "call":
-        return mark.name or "tool"
-    if mark.kind == "start" and mark.name == "goal":
-        return f"goal, turn {mark.number}"
-    return _TITLES.get(mark.kind) or _NAMES.get(mark.name, mark.name)
+    def _facts(self, file: TracedFile, section: Section, mark: Mark) -> Iterator[tuple[str, str]]:
+        if mark.hook:
+            yield "hook", hook_title(mark.hook)
+        if mark.missed_tokens:
+            yield "cache miss", f"{plural(mark.missed_tokens, 'token')} were paid for in full again"
+        if mark.kind == "subagent" and mark.child and (spent := self._agents.get(mark.child)):
+            yield "work", f"{plural(spent.model_steps, 'step')}, {plural(spent.costs.tokens, 'token')}"
+        if mark.kind != "start" or (turn := mark.turn) is None:
+            return
+        if starter := words.starter(turn):
+            yield "started by", starter
+        # These turns share their section, and so have no table of their own.
+        if turn.agent is not None or section.first is not section.last:
+            yield "answer", own_answer(turn)
+            names = words.cause_names(of_subagent=file.is_of_subagent or turn.agent is not None)
+            costs = [(cause, cost) for cause, cost in ranked(turn.costs.by_cause) if cost.tokens]
+            if costs:
+                yield "tokens", ", ".join(f"{cost.tokens:,} {names[cause]}" for cause, cost in costs)
 
 
 def _took(mark: Mark) -> str | None:
     if mark.duration_ms is not None:
-        return elapsed(mark.duration_ms / 1000)
-    return _between(mark.time, mark.end_time) if mark.end_line > mark.line else None
+        return words.elapsed(mark.duration_ms / 1000)
+    has_span = mark.end_line > mark.line or (mark.kind == "subagent" and mark.end_time != mark.time)
+    return words.time_between(mark.time, mark.end_time) if has_span else None
 
 
-def _between(first: str | None, last: str | None) -> str | None:
-    start, end = moment(first), moment(last)
-    return elapsed((end - start).total_seconds()) if start and end and start <= end else None
-
-
-def elapsed(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 120 else duration(seconds)
-
-
-def _fold_json(fold: Fold, agent: int) -> Json:
+def _fold(file: TracedFile, fold: Fold, agent: int) -> Json:
+    stop = words.stop_event(of_subagent=file.is_of_subagent or fold.agent is not None)
     return {
         "id": fold.first.id,
         "last": fold.last.id,
@@ -138,23 +126,9 @@ def _fold_json(fold: Fold, agent: int) -> Json:
         "agent": agent,
         "cause": fold.trigger if fold.trigger in CAUSE_NAMES else "tool_result",
         "title": f"{fold.rounds:,} more rounds",
-        "subject": _ROUNDS[fold.trigger],
+        "subject": _ROUNDS.get(fold.trigger, f"{stop} loop"),
         "lines": [fold.first.line, max(fold.last.line, fold.last.end_line)],
-        "took": _between(fold.first.time, fold.last.end_time),
-        "story": _tally(fold.tally),
+        "nth": "fold",
+        "took": words.time_between(fold.first.time, fold.last.end_time),
+        "story": words.tally_lines(fold.tally),
     }
-
-
-def _tally(tally: Tally) -> list[str]:
-    counts = {
-        "step": tally.steps,
-        "call": tally.calls,
-        "block": tally.blocked,
-        "failure": tally.failed,
-    }
-    happened = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
-    return [happened, plural(tally.tokens, "token")] if tally.tokens else [happened]
-
-
-def section_title(section: Section) -> str:
-    return span("Turn", section.first.number, section.last.number)

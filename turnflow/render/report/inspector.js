@@ -1,96 +1,101 @@
-// Shows the chosen item. Text from the session enters the page only as text nodes.
+// Shows the chosen item: beside the timeline, or on a narrow screen in a sheet that can be closed.
 
-const CAUSE_NAMES = JSON.parse(document.getElementById("cause-names").textContent);
 const KINDS = {
   start: "start of a turn", input: "typed during the turn", ending: "end of a turn", notice: "notice",
-  step: "model", compaction: "model", call: "tool call", hook: "hook", subagent: "subagent",
-  mail: "from a subagent", cut: "cut to keep the page small", fold: "folded",
+  step: "model", compaction: "model", call: "tool call", hook: "hook", subagent: "spawned",
+  mail: "from another agent or a task", cut: "cut to keep the page small", fold: "folded",
 };
 const HOOK_OUTCOMES = { ok: "passed", changed: "rewrote or added" };
-const SHORT_TEXTS = new Set(["tool", "hook", "command", "exit code", "from", "subagent", "its file"]);
-const TIMED = new Set(["step", "compaction", "call", "hook"]);
-// Control characters and the marks that reorder text.
-const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
-
-const thousands = (number) => number.toLocaleString("en-US");
-const tokensOf = (item) => (item.usage ? item.usage[0] + item.usage[2] : 0);
-const visible = (text) =>
-  text.replaceAll("\r\n", "\n").replace(UNSEEN, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
-
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter(Boolean).map((child) => (typeof child === "string" ? visible(child) : child)));
-  return node;
-}
-
-function button(className, action, ...children) {
-  const node = element("button", className, ...children);
-  node.type = "button";
-  node.addEventListener("click", action);
-  return node;
-}
+const MOST_RELATIVES = 100;
+const inspector = document.getElementById("inspector");
+const isNarrow = matchMedia("screen and (max-width: 1000px)");
 
 const linkClass = (cause, inferred) => `${cause ? `by-${cause}` : "plain"} ${inferred ? "inferred" : ""}`;
-const unknown = () => element("span", "absent", "not in the file");
 
 function linesOf({ lines: [first, last] }) {
   return last ? `lines ${first} to ${last}` : `line ${first}`;
 }
 
-function factsOf(item) {
+function factsOf(item, turn, pattern) {
   const facts = [];
   const status = item.status ?? "ok";
   if (item.kind === "hook") facts.push(["verdict", element("span", `tag ${status}`, HOOK_OUTCOMES[status] ?? status)]);
-  for (const [name, text] of item.texts ?? []) if (SHORT_TEXTS.has(name)) facts.push([name, text ?? unknown()]);
-  if (item.took || TIMED.has(item.kind)) facts.push(["duration", item.took ?? unknown()]);
-  if (item.cause && item.kind !== "fold") {
-    const [input, cached, output] = (item.usage ?? []).map(thousands);
-    facts.push(["tokens", item.usage ? `${input} in (${cached} cached), ${output} out` : unknown()]);
+  for (const [name, text, form] of item.texts ?? []) {
+    if (form === "fact") facts.push([name, text === null ? absent() : highlighted(text, pattern)]);
   }
-  facts.push(["where", linesOf(item)]);
+  if (item.took) facts.push(["duration", item.took]);
+  if (item.usage) {
+    const [input, cached, output] = item.usage.map(thousands);
+    facts.push(["tokens", `${input} in (${cached} cached), ${output} out`]);
+  }
+  facts.push(["where", anchor("", turn.addressOf(item), `${turn.name}, ${linesOf(item)}`)]);
   if (item.time) facts.push(["when", item.time.replace("T", " ")]);
-  return element("dl", "facts", ...facts.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+  return element("dl", "facts", ...facts.flatMap(([name, value]) => [element("dt", "", name), quoted("dd", "", value)]));
 }
 
 /** A heading and a list of `[item, note, className]`, each of which leads to its item if the page has it. */
-function relatives(heading, entries, choose) {
-  const rows = entries.map(([item, note, className]) => {
+function relatives(heading, entries, turn) {
+  const rows = entries.slice(0, MOST_RELATIVES).map(([item, note, className]) => {
     const name = item && element("b", "", item.title);
-    const parts = [name, item?.subject && element("span", "", item.subject), element("small", "", note)];
-    return item ? button(`link ${className}`, () => choose(item), ...parts) : element("p", `link ${className}`, ...parts);
+    const parts = [name, item?.subject && quoted("span", "", item.subject), element("small", "", note)];
+    const visit = () => go(turn.addressOf(item));
+    return item ? button(`link ${className}`, visit, ...parts) : element("p", `link ${className}`, ...parts);
   });
   return rows.length ? [element("h4", "", heading), ...rows] : [];
 }
 
-function inspect(panel, item, view) {
+function inspect(item, view) {
+  const { turn } = view;
+  const names = item.agent || turn.isOfSubagent ? SETTINGS.subagentCauseNames : SETTINGS.causeNames;
   const causes = (item.causes ?? []).map(([id, line, kind, inferred]) => [
-    view.byId.get(id),
-    [CAUSE_NAMES[kind], `line ${line}`, inferred && "inferred"].filter(Boolean).join(", "),
+    turn.byId.get(id),
+    [names[kind], `line ${line}`, inferred && "inferred"].filter(Boolean).join(", "),
     linkClass(kind, inferred),
   ]);
-  const effects = view.marks
+  const effects = turn.marks
     .filter((mark) => item.kind !== "fold" && mark.causes?.some(([id]) => id === item.id))
     .map((mark) => [mark, linesOf(mark), linkClass(mark.cause)]);
-  const tags = [!["cut", "hook"].includes(item.kind) && item.status, item.mode, item.inferred && "inferred"].filter(Boolean);
-  const texts = (item.texts ?? []).filter(([name]) => !SHORT_TEXTS.has(name));
+  const hasOutcome = !["cut", "hook", "ending"].includes(item.kind);
+  const tags = [hasOutcome && item.status, item.mode, item.inferred && "inferred"].filter(Boolean);
+  const ofForm = (test) => (item.texts ?? []).filter(([, , form]) => test(form));
+  const texts = ofForm((form) => form !== "fact" && form !== "said");
   texts.sort(([one], [other]) => (one === "stdin") - (other === "stdin")); // It is the longest.
-  const choose = (other) => view.reveal(other);
-  const fold = view.folds.find((each) => each.open && holds(each, item));
-  panel.replaceChildren(...[
+  const fold = turn.folds.find((each) => each.open && holds(each, item));
+  const { pattern } = found;
+  inspector.replaceChildren();
+  filled(inspector, [
+    element("div", "tools", stepper(turn, item), button("close", closeInspector, "Close")),
     element("p", "kind", item.kind === "fold" ? item.subject : KINDS[item.kind], item.agent && ` · subagent ${item.agent}`),
     element("h3", "", item.title, ...tags.map((tag) => element("span", `tag ${tag}`, tag))),
     ...(item.story ?? []).map((line) => element("p", "story", line)),
     item.inferred && element("p", "story", "The file has no record of this item. It is concluded from the lines around it."),
-    factsOf(item),
+    ...textBlocks(ofForm((form) => form === "said"), pattern),
+    factsOf(item, turn, pattern),
+    item.child && anchor("link subagent", item.child, element("b", "", "Open the subagent's timeline")),
     item.kind === "fold" && button("", () => view.setOpen(item, true), "Unfold"),
     fold && button("", () => view.setOpen(fold, false), "Fold these rounds again"),
-    ...relatives("Caused by", causes, choose),
-    ...relatives("Led to", effects, choose),
+    ...relatives("Caused by", causes, turn),
+    ...relatives("Led to", effects, turn),
     item.textsCut && element("p", "notice", "Its texts were cut to keep the page small."),
-    ...texts.flatMap(([name, text]) => text
-      ? [element("h4", "", name), element("pre", "", text)]
-      : [element("h4", "", name, text === null ? unknown() : element("span", "empty", "empty"))]),
+    ...textBlocks(texts, pattern),
   ].filter(Boolean));
-  panel.scrollTop = 0;
+  inspector.hidden = false;
+  inspector.scrollTop = 0;
+  const match = inspector.querySelector("mark");
+  const depth = match ? match.getBoundingClientRect().bottom - inspector.getBoundingClientRect().top : 0;
+  if (depth > inspector.clientHeight) inspector.scrollTop = depth - inspector.clientHeight / 2;
+}
+
+function closeInspector() {
+  const hadFocus = inspector.contains(document.activeElement);
+  inspector.hidden = true;
+  if (hadFocus) current?.focusQuietly();
+}
+
+/** The sheet lies over the page, and must not lie over what has the focus. */
+function keepInSight(node) {
+  if (!isNarrow.matches || inspector.hidden || inspector.contains(node)) return;
+  const { top, bottom } = node.getBoundingClientRect();
+  const covered = bottom + 12 - inspector.getBoundingClientRect().top;
+  if (covered > 0) scrollBy(0, Math.min(covered, top - 12));
 }

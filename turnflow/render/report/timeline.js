@@ -6,20 +6,14 @@ const SIGNS = { blocked: "⊘", failed: "✕", changed: "✎", unknown: "?" };
 const SPARK_BARS = 60;
 const FONT = getComputedStyle(document.body).fontFamily;
 const ruler = document.createElement("canvas").getContext("2d");
-const inspector = document.getElementById("inspector");
-const views = new Map();
+const PRINTED_WIDTH = 680;
 let current = null;
-
-function drawing(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
+let isPrinting = false;
 
 function captionOf(item) {
   const title = [SIGNS[item.status], item.title].filter(Boolean).join(" ");
-  const note = item.kind === "step" && item.usage ? `${thousands(tokensOf(item))} tok` : item.subject;
+  const told = item.status === "overruled" ? "rewrite not used" : item.subject;
+  const note = item.kind === "step" && item.usage ? `${thousands(tokensOf(item))} tok` : told;
   const mode = item.mode !== "inner" && item.mode;
   return [mode ? `${title} · ${mode}` : title, note || (item.kind === "ending" ? "" : (item.status ?? ""))];
 }
@@ -42,7 +36,7 @@ function labelledRows(items, room) {
   return tight.length < roomy.length && tight.length <= 2 ? tight : roomy;
 }
 
-const isTrouble = (item) => isBlock(item) || ["blocked", "failed", "unknown"].includes(item.status);
+const isTrouble = (item) => isBlock(item) || ["blocked", "failed", "overruled", "unknown"].includes(item.status);
 const mostTelling = (items) =>
   items.find((item) => item.kind === "hook" && isTrouble(item)) ?? items.find(isTrouble) ??
   items.find((item) => item.kind === "hook" && item.status) ?? items[0];
@@ -73,19 +67,19 @@ function connectors(row) {
 }
 
 class View {
-  constructor(details, data) {
-    Object.assign(this, data);
-    this.byId = new Map(this.marks.map((mark) => [mark.id, mark]));
-    this.compact = null;
-    this.root = details.appendChild(element("div", "score"));
+  constructor(turn) {
+    Object.assign(this, { turn, marks: turn.marks, folds: turn.folds, byId: turn.byId, compact: null });
+    this.root = element("div", "score");
+    turn.script.after(this.root);
     this.root.addEventListener("keydown", (event) => this.press(event));
     this.draw();
-    new ResizeObserver(() => this.root.clientWidth && this.root.clientWidth !== this.width && this.draw()).observe(this.root);
+    const hasNewWidth = () => !isPrinting && this.root.clientWidth && this.root.clientWidth !== this.width;
+    new ResizeObserver(() => hasNewWidth() && requestAnimationFrame(() => this.draw())).observe(this.root);
   }
 
   draw() {
-    const focused = this.root.contains(document.activeElement);
-    this.width = this.root.clientWidth;
+    const focused = this.root.contains(document.activeElement) && document.activeElement;
+    this.width = isPrinting ? PRINTED_WIDTH : this.root.clientWidth;
     this.items = visibleItems(this);
     this.nodes = new Map();
     const compact = this.compact ?? this.items.length > COMPACT_FROM;
@@ -102,7 +96,15 @@ class View {
     }
     if (!this.nodes.has(this.chosen)) this.chosen = mostTelling(this.items);
     this.highlight();
-    if (focused) this.nodes.get(this.chosen).focus({ preventScroll: true });
+    if (focused && focused.matches(".density")) this.root.querySelector(".density")?.focus({ preventScroll: true });
+    else if (focused) this.focusQuietly({ preventScroll: true });
+  }
+
+  /** Moves the focus to the chosen item, and opens no sheet that the reader has closed. */
+  focusQuietly(options) {
+    this.isQuiet = true;
+    this.nodes.get(this.chosen).focus(options);
+    this.isQuiet = false;
   }
 
   drawRow(row, compact) {
@@ -113,7 +115,8 @@ class View {
       node.style.height = `${lane.height}px`;
       return node;
     });
-    const field = element("div", "field", !compact && connectors(row), ...row.pieces.map((piece) => this.drawPiece(piece, compact)));
+    const pieces = row.pieces.map((piece) => this.drawPiece(piece, compact));
+    const field = element("div", "field", !compact && connectors(row), ...pieces);
     return element("div", "row", ...lanes, field);
   }
 
@@ -121,12 +124,12 @@ class View {
     const [title, note] = captionOf(item);
     const traits = [item.kind, item.cause && `by-${item.cause}`, item.status, item.mode, item.inferred && "inferred"];
     const edges = [resumed && "resumed", (goesOn || (!item.end && !isBlock(item))) && "goes-on"];
-    const node = button(["mark", ...traits, ...edges].filter(Boolean).join(" "), () => this.choose(item));
+    const node = button(["mark", ...traits, ...edges].filter(Boolean).join(" "), () => this.pick(item));
     if (isBlock(item)) {
       node.append(element("b", "", item.kind === "fold" ? `↻ ${item.title}` : item.title));
       node.append(...item.story.map((line) => element("span", "", line)));
     } else if (!compact) {
-      node.append(element("b", "", title), element("span", "", note));
+      node.append(element("b", "", title), quoted("span", "", note));
     }
     if (item.kind === "fold") {
       node.append(sparkline(this.marks.filter((mark) => mark.kind === "step" && holds(item, mark))));
@@ -138,7 +141,8 @@ class View {
     Object.assign(node.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
     if (!resumed) {
       this.nodes.set(item, node);
-      node.addEventListener("focus", () => this.choose(item));
+      // A press of the mouse gives the focus too, but nothing may move under it before its click.
+      node.addEventListener("focus", () => this.isQuiet || node.matches(":active") || this.pick(item, { replace: true }));
     }
     return node;
   }
@@ -162,22 +166,38 @@ class View {
     [current, this.chosen] = [this, item];
     before?.highlight();
     this.highlight();
-    inspect(inspector, item, this);
+    inspect(item, this);
   }
 
-  reveal(item) {
+  /** Chooses an item at the reader's wish, and gives the page its address. */
+  pick(item, { replace = false } = {}) {
+    const isOnAnItem = TARGET.exec(partsOf(shownAddress).target)?.groups.unit === "line";
+    remember(withList(this.turn.addressOf(item)), replace && isOnAnItem);
+    this.reveal(item);
+  }
+
+  reveal(item, { centred = false, preventScroll = false } = {}) {
     if (!this.nodes.has(item)) {
-      for (const fold of this.folds) fold.open ||= fold !== item && holds(fold, item);
+      for (const fold of this.folds) fold.open = fold !== item && (fold.open || holds(fold, item));
       this.draw();
     }
     this.choose(item);
-    this.nodes.get(item).focus();
+    const node = this.nodes.get(item);
+    const { top, bottom } = node.getBoundingClientRect();
+    if (centred && (top < 0 || bottom > innerHeight)) node.scrollIntoView({ block: "center" });
+    this.focusQuietly({ preventScroll });
+    keepInSight(node);
   }
 
   setOpen(fold, open) {
     fold.open = open;
     this.draw();
-    this.reveal(open ? this.byId.get(fold.id) : fold);
+    this.pick(open ? this.byId.get(fold.id) : fold);
+  }
+
+  enterDetails() {
+    this.choose(this.chosen);
+    inspector.focus();
   }
 
   /** The nearest item above or below. */
@@ -197,21 +217,22 @@ class View {
     if (event.ctrlKey || event.metaKey || event.altKey || !event.target.matches(".mark")) return;
     const { items, chosen } = this;
     const at = items.indexOf(chosen);
-    const go = (item) => item && this.reveal(item);
+    const move = (item) => item && this.pick(item, { replace: true });
     const action = {
-      ArrowRight: () => go(items[at + 1]),
-      ArrowLeft: () => go(items[at - 1]),
-      ArrowDown: () => go(this.across(1)),
-      ArrowUp: () => go(this.across(-1)),
-      Home: () => go(items[0]),
-      End: () => go(items.at(-1)),
-      c: () => go(this.byId.get(chosen.causes?.[0][0])),
-      n: () => go(items.slice(at + 1).find(isTrouble)),
-      p: () => go(items.slice(0, at).findLast(isTrouble)),
-      Enter: () => (chosen.kind === "fold" ? this.setOpen(chosen, true) : inspector.focus()),
+      ArrowRight: () => move(items[at + 1]),
+      ArrowLeft: () => move(items[at - 1]),
+      ArrowDown: () => move(this.across(1)),
+      ArrowUp: () => move(this.across(-1)),
+      Home: () => move(items[0]),
+      End: () => move(items.at(-1)),
+      c: () => move(this.byId.get(chosen.causes?.[0][0])),
+      n: () => move(items.slice(at + 1).find(isTrouble)),
+      p: () => move(items.slice(0, at).findLast(isTrouble)),
+      Enter: () => (chosen.kind === "fold" ? this.setOpen(chosen, true) : this.enterDetails()),
       Escape: () => {
         const fold = this.folds.findLast((each) => each.open && holds(each, chosen));
-        if (fold) this.setOpen(fold, false);
+        if (isNarrow.matches && !inspector.hidden) closeInspector();
+        else if (fold) this.setOpen(fold, false);
       },
     }[event.key];
     if (!action) return;
@@ -220,44 +241,67 @@ class View {
   }
 }
 
-function show(details) {
-  const data = details.querySelector("script");
-  details.open = true;
-  if (data && !views.has(details)) views.set(details, new View(details, JSON.parse(data.textContent)));
-  return views.get(details);
+/** A turn's card. Its data is parsed when it is first needed, and drawn when the card is first opened. */
+class Turn {
+  #data = null;
+
+  constructor(details, place) {
+    const { prefix, turns, lines } = details.dataset;
+    Object.assign(this, { details, place, prefix, view: null, isOfSubagent: "ofSubagent" in details.dataset });
+    [this.numbers, this.lines] = [turns, lines].map((pair) => pair.split(" ").map(Number));
+    this.script = details.querySelector(":scope > script");
+    const [agent, title] = [details.closest(".agent")?.dataset.name, details.querySelector("b").textContent];
+    this.name = agent ? `Subagent ${agent}, ${title.toLowerCase()}` : title;
+  }
+
+  get data() {
+    this.#data ??= this.script ? JSON.parse(this.script.textContent) : { marks: [], folds: [] };
+    return this.#data;
+  }
+
+  get marks() { return this.data.marks; }
+
+  get folds() { return this.data.folds; }
+
+  get byId() { return (this.data.byId ??= new Map(this.marks.map((mark) => [mark.id, mark]))); }
+
+  addressOf(item) {
+    return `${this.prefix}line-${item.lines[0]}${item.nth ? `.${item.nth}` : ""}`;
+  }
+
+  show() {
+    openAround(this.details);
+    if (this.script) this.view ??= new View(this);
+    return this.view;
+  }
 }
 
-function goTo(details) {
-  const view = show(details);
-  details.scrollIntoView();
-  view?.reveal(view.chosen);
+const TURNS = Array.from(document.querySelectorAll(".turn"), (details, place) => new Turn(details, place));
+
+function dropChoice() {
+  const before = current;
+  current = null;
+  before?.highlight();
+  inspector.hidden = true;
+}
+
+/** The lanes are placed in pixels, so they are drawn again for the paper. */
+function setPrinting(state) {
+  isPrinting = state;
+  for (const { view } of TURNS) if (view?.root.clientWidth) view.draw();
 }
 
 function startTimeline() {
-  inspector.hidden = document.getElementById("legend").hidden = false;
-  inspector.addEventListener("keydown", (event) => event.key === "Escape" && current?.reveal(current.chosen));
-  for (const details of document.querySelectorAll(".turn")) {
-    details.addEventListener("toggle", () => details.open && show(details));
-    if (details.open) show(details);
+  document.getElementById("legend").hidden = false;
+  inspector.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape") return;
+    if (isNarrow.matches) closeInspector();
+    else current?.focusQuietly();
+  });
+  for (const turn of TURNS) {
+    turn.details.addEventListener("toggle", () => turn.details.open && !turn.view && turn.show());
+    if (turn.details.open) turn.show();
   }
-  for (const link of document.querySelectorAll("a[href^='#turn-']")) {
-    link.addEventListener("click", (event) => {
-      // In a notebook's frame, following the link would load the notebook's own address.
-      event.preventDefault();
-      goTo(document.querySelector(link.getAttribute("href")));
-    });
-  }
-  const [first] = views.values();
-  first?.choose(first.chosen);
-  const linked = document.getElementById(location.hash.slice(1));
-  if (linked?.matches(".turn")) goTo(linked);
+  addEventListener("beforeprint", () => setPrinting(true));
+  addEventListener("afterprint", () => setPrinting(false));
 }
-
-const theme = document.getElementById("theme");
-theme.hidden = false;
-theme.addEventListener("click", () => {
-  const { style } = document.documentElement;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-});
-if (inspector) startTimeline();
