@@ -167,3 +167,20 @@ def test_fail_on_runaway_passes_only_what_it_has_read(tmp_path, capsys):
 def test_bad_options_are_refused(capsys, args, message):
     assert main(["scan", *args]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_loop_whose_cause_a_stream_hides_still_fails_the_check(capsys):
+    assert main(["scan", "--fail-on", "runaway", str(RECORDED / "codex-stream-0.177.4/stop-loop")]) == 1
+    assert "something sent the model back 11 times" in capsys.readouterr().out
+
+
+def test_a_stream_beside_its_sessions_own_file_is_a_copy(tmp_path):
+    stream = RECORDED / "codex-stream-0.177.4/tools/stream.jsonl"
+    (alone,) = scan(stream).sessions
+    x = Codex()
+    rollout = save(tmp_path, x.header(alone.id), x.started(), x.typed(), x.answer(7), x.complete())
+    both = scan([stream, rollout])
+    assert (both.totals.tokens.total, [(each.path, each.code) for each in both.skipped]) == (
+        7,
+        [(stream, "copy")],
+    )

@@ -39,7 +39,7 @@ def test_totals_over_the_recordings_count_copied_history_once():
     ]
     totals = scan(RECORDED, cache=False).to_json()["totals"]
     assert totals["turns"] == len(turns)
-    assert totals["runaways"] == 7
+    assert totals["runaways"] == 8
     assert totals["model_steps"] == sum(cost["steps"] for cost in totals["by_cause"].values())
 
 

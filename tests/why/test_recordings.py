@@ -15,6 +15,7 @@ FILES = {
     for name, turns in json.loads(listing.read_text(encoding="utf-8")).items()
 }
 RUNAWAYS = {
+    "codex-stream-0.177.4/stop-loop": "asked_again",
     "runaway-stop-500": "stop_hook",
     "stop-hook-script-missing": "stop_hook",
     "stop-demands-denied-tool": "stop_hook",
@@ -55,7 +56,7 @@ def test_recording(name, capsysbinary):
 
     explanation = why(path)
     assert explanation.to_json() == printed
-    expected_runaway = RUNAWAYS.get(path.parent.name)
+    expected_runaway = RUNAWAYS.get(path.parent.name) or RUNAWAYS.get("/".join(path.parts[-3:-1]))
     assert [loop.kind for loop in explanation.runaways] == ([expected_runaway] if expected_runaway else [])
     for turn in explanation.turns:
         costs = turn.costs

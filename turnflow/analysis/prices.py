@@ -12,7 +12,6 @@ from genai_prices.types import ModelInfo
 
 from turnflow.analysis.why.bill import BillLine
 
-UNNAMED_MODEL = "unnamed"
 _MILLION = 10**6
 
 
@@ -21,6 +20,7 @@ class Price:
     known_usd: float = 0.0
     """What the requests to models with a price come to."""
     unpriced_models: set[str] = Factory(set)
+    """An empty name stands for a model that the file does not name."""
 
     @property
     def usd(self) -> float | None:
@@ -46,7 +46,7 @@ def price_of(lines: Iterable[BillLine]) -> Price:
         if line.model and (model := _model(line.model)):
             price.known_usd += _usd(line, model)
         else:
-            price.unpriced_models.add(line.model or UNNAMED_MODEL)
+            price.unpriced_models.add(line.model or "")
     return price
 
 

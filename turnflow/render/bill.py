@@ -6,7 +6,7 @@ from turnflow.analysis.why.costs import sum_tokens
 from turnflow.analysis.why.hook_records import UNNAMED_HOOK
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint
-from turnflow.render.why.words import CAUSE_NAMES, dollars, listing, share, table
+from turnflow.render.why.words import CAUSE_NAMES, dollars, share, table, without_price
 
 if TYPE_CHECKING:
     from turnflow.analysis.scan.groups import Grouping
@@ -36,8 +36,8 @@ def render_bill(bill: "Grouping") -> list[list[str]]:
     notes = [
         "List prices are the providers' public rates for their APIs. A subscription is billed otherwise."
     ]
-    if price.unpriced_models:
-        notes.append(clip(f"No list price is known for {listing(sorted(price.unpriced_models))}.", 300))
+    if unpriced := without_price(price):
+        notes.append(f"{unpriced[0].upper()}{unpriced[1:]}.")
     return [
         [paint(f"{whole.total:,} tokens{cost}.", "strong")],
         table(header, rows, "<" * len(bill.by) + ">>>>>"),

@@ -20,6 +20,8 @@ class SourceKind:
     """What to tell someone whose Stop loop was cut off and who wanted it."""
     limits: str | None = None
     """What to tell a reader who might take it for a full record."""
+    is_excerpt: bool = False
+    """The program also keeps a fuller file of the same session, whose turns have other ids."""
     holds_prompts: bool = True
     """If not, a turn without a prompt may still have had one."""
     holds_stop_blocks: bool = True
@@ -53,6 +55,7 @@ KINDS: Mapping[Program, SourceKind] = {
             "A Codex stream has tokens only for a whole turn, and its steps are inferred. It shows no "
             "prompt, hook, blocked call or compaction. The session's rollout has more."
         ),
+        is_excerpt=True,
         holds_prompts=False,
         holds_stop_blocks=False,
         digested_tools=(
@@ -72,6 +75,7 @@ KINDS: Mapping[Program, SourceKind] = {
             "A Claude Code stream has output tokens by step only with --include-partial-messages, and "
             "prompts only with --replay-user-messages. The session's transcript has more."
         ),
+        is_excerpt=True,
         holds_prompts=False,
     ),
 }

@@ -13,8 +13,14 @@ def copied_turns(
 
     A turn counts where it has the most steps, since a copy may have been taken while it ran. Among equals it
     goes to the session that fell silent first, as a parent does when it is forked. Of that session's files,
-    our own log comes before a transcript or a rollout, and then the fullest.
+    our own log comes before a transcript or a rollout, and then the fullest. A stream counts only
+    if no other kind of file holds its session.
     """
+    fuller = {session.id: session for session in sessions if not KINDS[session.program].is_excerpt}
+    excerpts = [each for each in sessions if KINDS[each.program].is_excerpt and each.id and each.id in fuller]
+    for excerpt in excerpts:
+        yield excerpt, frozenset(excerpt.steps_by_turn), fuller[excerpt.id]
+    sessions = [session for session in sessions if not any(session is excerpt for excerpt in excerpts)]
     silent: dict[str, str] = {}
     for session in sessions:
         silent[session.id] = max(silent.get(session.id, ""), session.ended or "")

@@ -23,7 +23,7 @@ class CacheWatch:
     def __init__(self) -> None:
         self._last: Step | None = None
         self._is_in_use = False
-        """A provider that caches nothing cannot miss."""
+        """Most of some request has gone through the cache. Until then there is nothing to miss."""
         self._lifetime = _CACHE_SECONDS
 
     def reset(self) -> None:
@@ -39,7 +39,7 @@ class CacheWatch:
             # An input that has shrunk by half is another conversation, as after a rewind.
             if lost >= _SMALLEST_MISS and lost * 2 > expected and usage.input * 2 > last.usage.input:
                 miss = CacheMiss(lost, self._cause(last, step))
-        self._is_in_use = self._is_in_use or usage.cached + usage.cache_written > 0
+        self._is_in_use = self._is_in_use or (usage.cached + usage.cache_written) * 2 > usage.input
         if usage.cache_written:
             self._lifetime = _LONG_CACHE_SECONDS if usage.cache_written_1h else _CACHE_SECONDS
         return miss

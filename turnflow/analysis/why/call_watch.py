@@ -59,10 +59,11 @@ class CallWatch:
         self._watch.judge(turn, loop)
 
     def judge(self, made: list[CallTrace]) -> None:
+        digested = KINDS[self._assembler.opening.program].digested_tools
         for call in made[self._judged_calls :]:
             if not _was_stopped_by_a_hook(call):
                 is_poll = calls.is_poll(call.made.name, call.made.args)
-                is_digest = call.made.name in KINDS[self._assembler.opening.program].digested_tools
+                is_digest = call.made.name in digested
                 seen = self._watch.ran(call, is_poll=is_poll, is_comparable=not is_digest)
                 self._batch.add(call, seen, is_poll=is_poll)
         self._judged_calls = len(made)

@@ -1,8 +1,9 @@
 """Things that happen again and again, and the rule for when that is a runaway.
 
 A loop's trigger sends the model back to work: a Stop hook's block, an unmet goal, a turn that no person
-started, a compaction, a blocked call or a repeated one. A round lasts from one trigger to the next. It makes
-progress if it runs a call that is new since the user last spoke and is no mere wait. If not, it has stalled.
+started, a compaction, a blocked call, a repeated one, or a step that the file does not explain. A round
+lasts from one trigger to the next. It makes progress if it runs a call that is new since the user last
+spoke and is no mere wait. If not, it has stalled.
 """
 
 from collections import Counter
@@ -17,7 +18,7 @@ from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
 
 LoopKind = Literal[
-    "stop_hook", "goal", "compaction", "blocked_call", "call_loop",
+    "stop_hook", "goal", "compaction", "blocked_call", "call_loop", "asked_again",
     "schedule", "teammate", "hook", "task_notification",
 ]  # fmt: skip
 WAKING = ("schedule", "teammate", "hook", "task_notification")
@@ -26,11 +27,12 @@ SENDING_BACK = ("stop_hook", "goal", "hook")
 """The triggers that start work which nobody wanted but they. All their rounds are their cost."""
 
 STALLED_ROUNDS: Mapping[LoopKind, int] = {
+    "compaction": 3,
     "stop_hook": 5,
     "goal": 5,
     "hook": 5,
-    "compaction": 3,
     "blocked_call": 5,
+    "asked_again": 5,
     "schedule": 10,
     "teammate": 10,
     "task_notification": 10,
@@ -180,7 +182,7 @@ class Loop:
 
     def to_json(self) -> dict[str, Any]:
         texts = {"stop_hook": "reason", "goal": "reply", "blocked_call": "call", "call_loop": "call"}
-        texts |= dict.fromkeys(WAKING, "message") | {"hook": "reason"}
+        texts |= dict.fromkeys(WAKING, "message") | {"hook": "reason", "asked_again": "reply"}
         subjects = {"goal": "objective", "blocked_call": "reason", "call_loop": "result"}
         return {
             "kind": self.kind,

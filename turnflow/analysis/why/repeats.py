@@ -11,13 +11,13 @@ _UNCOMPARED_CALLS = 64
 _LONGEST_MASKED = 20_000
 _DIGITS = b"0123456789"
 # The digits in a name or a path, as in `part3` or `logs/3.txt`, tell one thing from another.
-_NUMBER = re.compile(r"(?<![\w/.])\d++(?:\.\d+)?+(?!\.[A-Za-z]|/)")
+_NUMBER = re.compile(r"\d(?<![\w/.]\d)\d*+(?:\.\d+)?+(?!\.[A-Za-z]|/)")
 _WRITES_A_FILE = re.compile(
     r"\bsed -i|\bperl -p?i|\| ?tee |\b(?:echo|printf|cat) [^\n|;&>]{0,500}>>? ?(?!/dev/)[^&>\s]"
 )
 _VOLATILE = re.compile(
-    r"(?<![\d.])\d++(?:\.\d+)?+ ?(?:[mµn]?s|m|h|sec|seconds)\b|\d\d:\d\d:\d\d[\d.]*"
-    r'|"(?:chunk_id|wall_time_seconds|session_id)": ?[^,}]{1,60}'
+    r'[\d"](?:(?<=")(?:chunk_id|wall_time_seconds|session_id)": ?[^,}]{1,60}'
+    r"|(?<!\")(?<![\d.]\d)(?:\d*+(?:\.\d+)?+ ?(?:[mµn]?s|m|h|sec|seconds)\b|\d:\d\d:\d\d[\d.]*))"
 )
 """What differs between two runs of one command: times, durations and the ids of Codex's processes."""
 
@@ -106,7 +106,7 @@ def _outcome(call: CallTrace, subject: str) -> int:
         return hash((tool, subject, "failed"))
     has_inner_results = bool(call.inner) and all(inner.result for inner in call.inner)
     result = "".join(_output_of(each) for each in (call.inner if has_inner_results else (call,)))
-    return hash((tool, subject, _masked(_VOLATILE, result)))
+    return hash((tool, subject, result if calls.only_reads(tool) else _masked(_VOLATILE, result)))
 
 
 def _output_of(call: CallTrace) -> str:

@@ -231,6 +231,9 @@ class Tracker:
         if "goal" in kinds:
             goal = kinds["goal"]
             self._pursue_goal(turn, goal.line, None).shortfall = goal.text and abridged(goal.text)
+        if charged in ("unknown", "nudge"):
+            line = kinds[charged].line
+            self._watch.judge(turn, self._watch.trigger(turn, "asked_again", None, line, self._reply))
         turn.nudge = turn.nudge or kinds.get("nudge")
         if charged == "subagent" and turn.late_mail is None:
             mail = self._mail.event if self._mail else None

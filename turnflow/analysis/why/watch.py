@@ -124,7 +124,7 @@ class LoopWatch:
         self.memory.forget()
 
     def close_turn(self) -> None:
-        for key in [key for key in self.loops if key[0] in ("stop_hook", "call_loop")]:
+        for key in [key for key in self.loops if key[0] in ("stop_hook", "call_loop", "asked_again")]:
             self._close(key)
 
     def close(self) -> None:

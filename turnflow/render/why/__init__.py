@@ -33,7 +33,7 @@ _LOOPS_SHOWN = 4
 _SUBAGENTS_SHOWN = 5
 _OTHER_RUNAWAYS_SHOWN = 3
 _MANY_POLLS = 10
-_QUIET = {"compaction", *WAKING} - {"hook"}
+_QUIET = {"compaction", "asked_again", *WAKING} - {"hook"}
 """The kinds of loop that are shown only once they have run away."""
 _FINDING_LABELS = {"failed_calls": "failures", "repeated_calls": "repeats", "cache_misses": "cache"}
 

@@ -14,7 +14,8 @@ _REPEATS_SHOWN = 2
 _CALLS_SHOWN = 3
 _SUSPECTS = 3
 _FEW_STEPS = 3
-_WAKING_REMEDIES = {
+_REMEDIES = {
+    "asked_again": "If a Stop hook is set up, suspect it first: `turnflow probe` shows whether it lets go.",
     "hook": "Each exit 2 of this hook starts a turn, whose end runs it again. Have it exit 0 on a repeat.",
     "schedule": "Each run sends the whole context for nothing. Pause the schedule, or run it less often.",
     "teammate": "Each message sends the whole context again. Shut down the teammates that have no work left.",
@@ -36,6 +37,8 @@ def in_brief(loop: Loop) -> str:
         return f"history was compacted {count}, and {loop.futile_rounds:,} of them freed almost nothing"
     if loop.kind == "call_loop":
         return f"the model repeated {_repeated(loop)} {count}, {_with_outcome(loop)}"
+    if loop.kind == "asked_again":
+        return f"something sent the model back {count}, and it made no progress"
     if loop.kind == "hook":
         hook = f"{'broken ' if loop.is_broken else ''}{loop.event or 'background'} hook"
         same = " with the same reason" if loop.count > 1 and _has_one_text(loop) else ""
@@ -80,6 +83,8 @@ def because(loop: Loop) -> str:
         return f"the model kept retrying a call that a {'broken ' if loop.is_broken else ''}hook blocked"
     if loop.kind == "call_loop":
         return f"the model kept repeating {_repeated(loop)}, {_with_outcome(loop)}"
+    if loop.kind == "asked_again":
+        return "something kept sending the model back, and the file does not show a hook"
     if loop.kind == "goal":
         unmet = "a goal stayed unmet"
         return f"{unmet} while a hook kept blocking the same call" if blocked_inside(loop) else unmet
@@ -130,6 +135,8 @@ def _subject_rows(loop: Loop, explanation: Explanation, outer: Loop | None) -> R
             *made,
             ("error" if loop.failed_rounds else "result", excerpt(loop.subject or "(no output)", 160)),
         ]
+    if loop.kind == "asked_again":
+        return [("reply", excerpt(loop.text or "(no text)", 160))]
     if loop.kind in WAKING and loop.kind != "hook":
         return [("message", excerpt(loop.text or "(none on record)", 160))]
     if loop.kind == "goal":
@@ -224,8 +231,8 @@ def remedy(loop: Loop) -> list[str]:
         return repair((loop.subject if loop.kind == "blocked_call" else loop.text) or "")
     if loop.kind == "call_loop":
         return [_call_loop_remedy(loop)]
-    if loop.kind in _WAKING_REMEDIES:
-        return [_WAKING_REMEDIES[loop.kind]]
+    if loop.kind in _REMEDIES:
+        return [_REMEDIES[loop.kind]]
     blocked = blocked_inside(loop)
     if blocked and blocked.is_broken:
         return remedy(blocked)

@@ -6,21 +6,22 @@ from turnflow.analysis.why.costs import Cost
 from turnflow.analysis.why.findings import Finding
 from turnflow.analysis.why.ledger import AgentCosts
 from turnflow.analysis.why.overview import SessionOverview
-from turnflow.render.text import clip, labelled, paint, plural, safe, wrapped
+from turnflow.render.text import labelled, paint, plural, safe, wrapped
 from turnflow.render.why import findings
 from turnflow.render.why.words import (
     Rows,
     call_excerpt,
     dollars,
     duration,
-    listing,
     paragraphs,
     share,
     share_in_words,
     short_id,
     table,
     why_command,
+    without_price,
 )
+from turnflow.sources.kinds import KINDS
 
 _FINDINGS_SHOWN = 5
 _ITEMS_SHOWN = 5
@@ -117,8 +118,10 @@ def _facts(explanation: Explanation) -> Rows:
         rows.append(("turns", ", ".join(ended)))
     if subagents := _subagents(session):
         rows.append(("subagents", subagents))
-    if unpriced := sorted(session.price.unpriced_models):
-        rows.append(("no price", clip(f"no list price is known for {listing(unpriced)}", 160)))
+    if unpriced := without_price(session.price):
+        rows.append(("price", unpriced))
+    if explanation.opening and (limits := KINDS[explanation.opening.program].limits):
+        rows.append(("note", limits))
     return rows
 
 
@@ -142,7 +145,7 @@ def _shown(found: list[Finding], most: int) -> list[Finding]:
 def _findings(session: SessionOverview, cwd: str) -> list[str]:
     found, whole = session.findings, session.costs.tokens
     if not found:
-        return ["No findings: no loops, unasked turns, hook trouble, failed calls, polling or cache misses."]
+        return ["No findings in what the file shows."]
     lines = [paint("Findings, the costliest first (a step can be part of several)", "faint")]
     shown = _shown(found, _FINDINGS_SHOWN)
     for number, finding in enumerate(shown, 1):

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from turnflow.analysis.why.calls import shown_name
-from turnflow.analysis.why.costs import Cost, Costs
+from turnflow.analysis.why.costs import WHOLE_TURN, Cost, Costs
 from turnflow.hosts.codex.events import split_hook_id
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural, safe
@@ -113,6 +113,13 @@ def dollars(price: "Price") -> str:
     return f"over {amount}" if price.known_usd >= 0.005 else "no price"
 
 
+def without_price(price: "Price") -> str:
+    """Empty if every request has one."""
+    named = sorted(filter(None, price.unpriced_models))
+    what = [*named, *["a model that the file does not name"] * ("" in price.unpriced_models)]
+    return clip(f"no list price is known for {listing(what)}", 300) if what else ""
+
+
 def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"
@@ -139,6 +146,8 @@ def cost_table(costs: Costs, *, cite: bool) -> list[str]:
 
     def row(name: str, cost: Cost, *remarks: str) -> list[str]:
         tokens = [f"{cost.tokens:,}", share(cost.tokens, whole)] if whole else []
+        if WHOLE_TURN in costs.by_cause and not cost.tokens:
+            tokens = [""] * len(tokens)
         notes = [f"line {cost.line}" if cite else "", *remarks, "inferred" if cite and cost.inferred else ""]
         return [name, f"{cost.steps:,}", *tokens, "; ".join(filter(None, notes))]
 

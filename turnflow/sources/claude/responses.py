@@ -17,6 +17,7 @@ _NOTHING = Usage()
 class _Counted:
     step: OpenResponse
     usage: Usage = _NOTHING
+    counts: Row | None = None
 
 
 class ResponseTokens:
@@ -34,21 +35,24 @@ class ResponseTokens:
         self._latest.pop(response, None)
 
     def begin(self, response: str, step: OpenResponse) -> None:
-        known = self._latest.pop(response, None)
-        counted = known.usage if known else _NOTHING
-        self._latest[response] = _Counted(step, counted)
-        # A response that is taken up again in a later turn has been charged in part.
-        self._taken_over, self._owed = self._owed - counted, _NOTHING
+        self._taken_over, self._owed = self._owed, _NOTHING
+        if known := self._latest.pop(response, None):
+            # A response that is taken up again in a later turn has been charged in part.
+            self._taken_over -= known.usage
+        self._latest[response] = _Counted(step, known.usage if known else _NOTHING)
         if len(self._latest) > _INTERLEAVED_RESPONSES:
             del self._latest[next(iter(self._latest))]
 
     def take(self, response: str, counts: Row) -> None:
         known = self._latest[response]
+        if counts == known.counts:
+            return
+        known.counts = counts
         usage, parts = _usage_and_parts(counts, known.step.model)
         step, before, known.usage = known.step, known.usage, usage
         if step is self._emitter.step:
             step.tier = "fast" if counts.get("speed") == "fast" else None
-            is_whole = self._taken_over == _NOTHING
+            is_whole = self._taken_over is _NOTHING
             step.usage, step.parts = (usage, parts) if is_whole else (usage + self._taken_over, ())
         elif usage != before:
             self._take_late(step, usage - before)

@@ -8,7 +8,8 @@ from attrs import evolve
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Usage
-from turnflow.sources.rows import Row, count, mapping, objects, string
+from turnflow.sources.claude.responses import usage_in
+from turnflow.sources.rows import Row, mapping, objects, string
 
 _RENAMED = {
     "written_at": "timestamp",
@@ -67,11 +68,8 @@ def stated_ending(result: Row, seen: e.TurnEnded) -> e.TurnEnded:
 
 
 def total_in(result: Row) -> Usage:
-    """The main agent's tokens in the turn. `input_tokens` leaves out what went through the cache."""
-    counts = mapping(result.get("usage"))
-    cached = count(counts.get("cache_read_input_tokens"))
-    written, fresh = count(counts.get("cache_creation_input_tokens")), count(counts.get("input_tokens"))
-    return Usage(fresh + written + cached, cached, count(counts.get("output_tokens")), written)
+    """The main agent's tokens in the turn."""
+    return usage_in(mapping(result.get("usage")))
 
 
 def _errors_in(result: Row) -> str:
