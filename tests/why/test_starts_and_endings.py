@@ -127,3 +127,12 @@ def test_a_reminder_before_the_first_prompt_is_no_turn(tmp_path):
     c = Claude()
     rows = [c.user("<system-reminder>Use tabs.</system-reminder>"), c.user(), c.reply(5)]
     assert turns(save(tmp_path, rows)) == ["user: 5 answered"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "words"),
+    [("budget_limited", "it had used up its budget"), ("replaced", "a new task replaced it")],
+)
+def test_an_abort_that_states_its_reason_is_told_so(tmp_path, reason, words):
+    x = Codex()
+    assert words in told(save(tmp_path, x.opening(), x.tool_step(1), x.event("turn_aborted", reason=reason)))

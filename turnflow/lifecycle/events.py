@@ -376,6 +376,7 @@ CompletionReason = Literal[
     "start_stopped",  # by SessionStart or SubagentStart
     "tool_hook_stopped",  # in Claude Code, by a hook after a tool
     "turn_limit",  # the host's limit on model steps, such as Claude Code's `--max-turns`
+    "budget",  # the host's limit on spending
 ]
 
 

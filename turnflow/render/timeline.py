@@ -37,6 +37,7 @@ _COMPLETIONS = {
     "prompt_rejected": "blocked: a hook rejected the input",
     "start_stopped": "blocked: {hooks} said continue: false",
     "tool_hook_stopped": "blocked: a hook ended it after a tool",
+    "budget": "ended as its budget was used up",
     "turn_limit": "ended at the limit on model steps",
 }
 _INTERRUPTERS = {

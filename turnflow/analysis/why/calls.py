@@ -1,6 +1,7 @@
 """What a tool call amounts to: work or waiting, new or a repeat."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -80,6 +81,7 @@ def only_reads(tool: str) -> bool:
     return tool in _READING_TOOLS
 
 
+@lru_cache(maxsize=256)
 def shown_name(tool: str) -> str:
     """Hooks, and so our events, know a tool with its namespace glued on: `collaborationspawn_agent`."""
     return _GLUED_NAMESPACE.sub(r"\1\2.", tool)

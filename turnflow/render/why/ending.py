@@ -10,6 +10,7 @@ from turnflow.sources.kinds import KINDS
 _COMPLETIONS = {
     "answered": "the model gave its answer",
     "compacted": "history was compacted",
+    "budget": "it had used up its budget",
     "hook_stopped": "a Stop hook ended it with continue: false",
     "prompt_rejected": "a hook refused the prompt",
     "start_stopped": "a hook stopped it at its start",

@@ -41,6 +41,7 @@ _KINDS = {
 _ENDINGS = {
     "no_answer": "ended without an answer",
     "turn_limit": "reached the limit on steps",
+    "budget": "used up the budget",
     "cap": "reached the cap on Stop continuations",
     "hook_stopped": "ended by a hook",
     "blocked": "blocked by a hook",

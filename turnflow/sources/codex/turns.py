@@ -207,6 +207,8 @@ class RolloutTurns:
             return
         if not self.marked:
             self._aborted_at = self._emitter.place
+        elif event.get("reason") == "budget_limited":
+            self._end(e.TurnCompleted(reason="budget"))
         elif event.get("reason") == "replaced":
             self._end(e.TurnInterrupted(by="new_task"))
         else:

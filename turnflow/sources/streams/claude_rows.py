@@ -60,6 +60,8 @@ def stated_ending(result: Row, seen: e.TurnEnded) -> e.TurnEnded:
     reason, subtype = string(result.get("terminal_reason")), string(result.get("subtype"))
     if reason in ("stop_hook_prevented", "hook_stopped"):
         return evolve(seen, reason="tool_hook_stopped" if reason == "hook_stopped" else "hook_stopped")
+    if subtype == "error_max_budget_usd":
+        return evolve(seen, reason="budget")
     if reason.startswith("aborted"):
         return e.TurnInterrupted()
     if result.get("is_error") or subtype.startswith("error"):
