@@ -162,3 +162,12 @@ def test_a_scripts_notice_is_not_its_result(tmp_path, order):
     result = x.item("custom_tool_call_output", call_id="c", output=f"Script failed\nScript error:\n{BLOCKED}")
     path = save(tmp_path, x.opening(), b"junk\n", call, [notice, result][::order], x.count(1))
     assert [len(events(path, kind)) for kind in (e.ModelResponded, e.ToolBlocked)] == [1, 1]
+
+
+@pytest.mark.parametrize(("calls", "exit_codes"), [(1, [1, None]), (2, [None])])
+def test_a_script_of_one_call_that_prints_its_result_shows_the_exit_code(tmp_path, calls, exit_codes):
+    source = 'text(JSON.stringify(await tools.exec_command({cmd: "false"})));' * calls
+    printed = '{"chunk_id":"d59b15","wall_time_seconds":0,"exit_code":1,"output":"no"}'
+    done = ended("Script completed\nWall time 0.3 seconds\nOutput:\n", printed)
+    path = save(tmp_path, x.opening(), script(source), done)
+    assert [result.exit_code for result in events(path, e.ToolReturned)] == exit_codes

@@ -149,6 +149,7 @@ class RolloutCalls:
         else:
             return
         if output.startswith("Script completed"):
+            script.take_printed(texts(content)[-1])
             self._end_script(script, completed=True)
             return
         if running := _RUNNING.match(output):

@@ -6,7 +6,7 @@ from attrs import Factory, define
 
 from turnflow.hosts.codex.tools import command_of, patch_in_shell
 from turnflow.sources.codex.javascript import tool_calls
-from turnflow.sources.codex.outputs import Refusal
+from turnflow.sources.codex.outputs import Refusal, json_object
 from turnflow.sources.codex.runs import ToolRecord
 from turnflow.sources.codex.tools import modernise, scripted_tool_name
 
@@ -47,6 +47,15 @@ class Script:
                 site.run = run
                 return True
         return False
+
+    def take_printed(self, text: str) -> None:
+        """Older versions keep no record of a command, but a script of one call often prints its result."""
+        if len(self.sites) != 1 or self.strays or not text.startswith('{"chunk_id":'):
+            return
+        site, printed = self.sites[0], json_object(text)
+        if site.run is None and type(printed.get("exit_code")) is int:
+            record = {"exit_code": printed["exit_code"], "aggregated_output": printed.get("output")}
+            site.run = ToolRecord(f"{self.call}/1", "exec_command", site.args, record)
 
     def inner_calls(self, *, completed: bool, refusal: Refusal | None = None) -> list[InnerCall]:
         """In the order of the text. A script that stopped early got only as far as there is evidence."""
