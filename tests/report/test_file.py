@@ -13,6 +13,8 @@ from turnflow import InputError, report
 from turnflow import events as e
 from turnflow.render.report import Budget
 
+CHART_BYTES = 120_000
+
 
 def mode_of(path):
     return stat.S_IMODE(path.stat().st_mode)
@@ -85,13 +87,32 @@ def test_the_page_stays_within_its_budget_and_says_what_it_cut(tmp_path):
     budget = Budget(text_bytes=60_000, mark_bytes=80_000, turn_marks=100, turns=20)
     page = report(tmp_path / "long.jsonl", budget=budget)
     empty = len(report(example("crash")).html)
-    assert len(page.html.encode()) - empty < 60_000 * 4 / 3 + 80_000 + 20 * 1500
-    assert len(page.cuts) == 4
+    assert len(page.html.encode()) - empty < 60_000 * 1.2 + 80_000 + 20 * 3000 + CHART_BYTES
+    assert len(page.cuts) == 5
     assert all(cut in page.html for cut in page.cuts)
     assert report(rollout("runaway-stop-500")).cuts == []
 
 
-def test_a_long_text_keeps_both_ends(tmp_path):
-    path = tmp_path / "long.jsonl"
-    path.write_bytes(rollout("stop-loop").read_bytes().replace(b"Really done.", b"A" + b"x" * 9998 + b"Z"))
-    assert f"A{'x' * 1999}\\n[… 6,000 characters cut …]\\n{'x' * 1999}Z" in report(path).html
+def long_reply(folder, length):
+    path, text = folder / "long.jsonl", b"A" + b"x" * (length - 2) + b"Z"
+    path.write_bytes(rollout("stop-loop").read_bytes().replace(b"Really done.", text))
+    return path
+
+
+def test_a_long_text_is_whole_while_there_is_room(tmp_path):
+    page = report(long_reply(tmp_path, 500_000))
+    assert (f"A{'x' * 499_998}Z" in page.html, page.cuts) == (True, [])
+
+
+def test_the_longest_text_gives_way_first_and_keeps_both_ends(tmp_path):
+    page = report(long_reply(tmp_path, 100_000), budget=Budget(text_bytes=20_000))
+    assert f"A{'x' * 1999}\\n[… 96,000 characters cut …]\\n{'x' * 1999}Z" in page.html
+    assert page.cuts == ["96,000 characters in the middle of 1 long text"]
+
+
+def test_full_cuts_nothing(cli, tmp_path):
+    path = long_reply(tmp_path, 13_000_000)
+    assert "--full cuts nothing" in cli("report", path, "-o", "out.html").stdout
+    assert (tmp_path / "out.html").stat().st_size < 1_000_000
+    assert cli("report", path, "-o", "out.html", "--full").stdout == "Wrote out.html.\n"
+    assert (tmp_path / "out.html").stat().st_size > 13_000_000

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.bench.inputs import write_session
-from tests.report.sessions import example, marks_of, outline_of, rollout, write_log
+from tests.report.sessions import example, marks_of, outline_of, rollout, texts_of, write_log
 from tests.sources.rows import Claude, Codex, save
 from tests.support import ROOT, hook_set, one_turn, shell
+from tests.why.transcripts import RECORDINGS
 from turnflow import events as e
 from turnflow import report, run, why
 from turnflow.analysis.report.folds import find_folds
@@ -18,6 +19,7 @@ from turnflow.lifecycle.values import Block
 from turnflow.testing import strategies
 
 SESSIONS = [path for path in (ROOT / "rollouts").rglob("*.jsonl") if path.name != "hook-stdin.jsonl"]
+SESSIONS += RECORDINGS.glob("*.jsonl")
 
 
 def assert_agrees_with_why(path):
@@ -25,12 +27,9 @@ def assert_agrees_with_why(path):
     marks = {mark.id: mark for mark in marks_of(found)}
     turns = [*explanation.turns, *explanation.subagent_turns]
     assert Tally().add(marks.values()).steps == sum(turn.model_steps for turn in turns), path
-    stepless = sum(
-        turn.end.usage.input + turn.end.usage.output for turn in turns if turn.end and turn.end.usage
-    )
-    assert (
-        sum(mark.tokens for mark in marks.values()) + stepless == found.costs.tokens == explanation.tokens
-    ), path
+    assert sum(mark.tokens for mark in marks.values()) == explanation.tokens, path
+    family = sum(mark.tokens for file in found.files for mark in file.marks)
+    assert family == why(path, subagents=True).session.costs.tokens, path
     for mark in marks.values():
         for link in mark.causes:
             # These causes are no thing that happened, or one that only some files show.
@@ -72,7 +71,7 @@ def test_a_hook_shows_the_stdin_that_it_read(tmp_path):
     hooks = hook_set(("PreToolUse", "cat > stdin.json; echo out; echo no >&2; exit 2"))
     log = run(one_turn(shell("ls"), "done"), hooks=hooks, cwd=tmp_path, log=tmp_path / "log.jsonl").log
     (hook,) = marks_of(outline_of(log), "hook")
-    texts = dict(hook.texts)
+    texts = texts_of(hook)
     assert json.loads(texts["stdin"]) == json.loads((tmp_path / "stdin.json").read_text())
     assert (hook.status, texts["exit code"], texts["stdout"], texts["stderr"]) == (
         "blocked",
@@ -84,7 +83,7 @@ def test_a_hook_shows_the_stdin_that_it_read(tmp_path):
 
 def test_a_run_that_the_file_lacks_has_unknown_stdin():
     hook = marks_of(outline_of(rollout("stop-loop")), "hook")[0]
-    assert (dict(hook.texts)["stdin"], hook.duration_ms, hook.status) == (None, None, "blocked")
+    assert (texts_of(hook)["stdin"], hook.duration_ms, hook.status) == (None, None, "blocked")
 
 
 @pytest.mark.parametrize(
@@ -121,37 +120,42 @@ def test_racing_hooks_overlap_and_end_in_the_order_of_their_exits():
     ],
 )
 def test_loops_fold(path, folds):
-    found = [fold for section in outline_of(path).sections for fold in find_folds(section)]
+    found = [fold for section in outline_of(path).main.sections for fold in find_folds(section)]
     assert [(fold.trigger, fold.rounds) for fold in found] == folds
 
 
 @pytest.mark.parametrize(
     ("commands", "rounds"),
-    [(["ls"] * 12, [10]), (["ls", "pwd"] * 6, [4]), ([f"ls {n}" for n in range(12)], [])],
+    [
+        (["ls"] * 12, [10]),
+        (["ls", "pwd"] * 6, [4]),
+        ([f"ls {n}" for n in range(12)], []),
+        ([f"ls {'x' * 300}{n}" for n in range(12)], []),
+    ],
 )
 def test_only_the_same_calls_fold_as_repeats(tmp_path, commands, rounds):
     scenario = one_turn(*map(shell, commands), "done")
-    (section,) = outline_of(run(scenario, hooks=hook_set(), log=tmp_path / "log.jsonl").log).sections
+    (section,) = outline_of(run(scenario, hooks=hook_set(), log=tmp_path / "log.jsonl").log).main.sections
     assert [fold.rounds for fold in find_folds(section)] == rounds
 
 
 def test_a_fold_counts_the_rounds_that_were_cut():
     found = outline_of(rollout("runaway-stop-500"), turn_marks=40)
-    (fold,) = find_folds(found.sections[0])
+    (fold,) = find_folds(found.main.sections[0])
     assert len(marks_of(found)) == 41
     assert (fold.rounds, fold.tally.blocked) == (498, 498)
-    assert Tally().add(marks_of(found)).tokens == found.costs.tokens
+    assert Tally().add(marks_of(found)).tokens == found.explanation.tokens
 
 
 @pytest.mark.parametrize(("turn", "spared"), [(None, 1), (2, 2)])
 def test_the_budget_spares_the_runaway_or_the_chosen_turn_and_the_last(tmp_path, turn, spared):
     path = tmp_path / "long.jsonl"
     turns = write_session("codex", path, 3, stop_blocks=30)
-    found = outline_of(path, turn, turns=6, mark_bytes=50_000, text_bytes=150_000)
-    numbers = [section.first.number for section in found.sections]
+    found = outline_of(path, turn, turns=6, mark_bytes=70_000, text_bytes=300_000)
+    numbers = [section.first.number for section in found.main.sections]
     assert numbers == [spared, *range(turns - 4, turns + 1)]
-    assert found.sections[0].marks[0].texts and found.sections[-1].marks[-2].texts
-    assert found.costs.tokens == why(path).tokens
+    assert found.main.sections[0].marks[0].texts and found.main.sections[-1].marks[-2].texts
+    assert found.explanation.tokens == why(path).tokens
 
 
 def test_a_recording_shows_a_verdict_in_place_of_output(tmp_path):
@@ -166,11 +170,10 @@ def test_a_recording_shows_a_verdict_in_place_of_output(tmp_path):
         e.StopBlocked(blocks=(Block(hook=run_of["hook"], reason="Go on."),)),
     ]
     (hook,) = marks_of(outline_of(write_log(tmp_path / "log.jsonl", events)), "hook")
-    texts = dict(hook.texts)
-    assert (hook.status, texts["reason"], texts["stdin"], texts["output"]) == (
+    texts = texts_of(hook)
+    assert (hook.status, texts["reason"], texts["stdin"]) == (
         "blocked",
         "Go on.",
-        None,
         None,
     )
 

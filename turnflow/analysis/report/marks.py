@@ -84,7 +84,7 @@ class Mark:
         """The kinds of loop of which this would begin a round."""
         if self.kind == "start":
             return {self.name}
-        return {link.kind for link in self.causes} if self.kind == "step" else set()
+        return {link.kind for link in self.causes} if self.kind == "step" and self.number > 1 else set()
 
 
 @define

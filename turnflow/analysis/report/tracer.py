@@ -32,6 +32,7 @@ _ENDINGS: dict[str, Status] = {
     "cap": "blocked",
     "hook_stopped": "blocked",
     "turn_limit": "blocked",
+    "budget": "blocked",
     "no_answer": "failed",
 }
 

@@ -76,10 +76,8 @@ function route(address) {
   showList(key);
   if (target) return visit(target);
   dropChoice();
-  if (!key && !isNarrow.matches && document.querySelector("[data-leads-with-turn]")) {
-    const view = TURNS.findLast((turn) => turn.view && !turn.prefix && turn.details.open)?.view;
-    view?.choose(view.chosen);
-  }
+  const view = TURNS.find(({ details }) => details.matches("[data-leads][open]"))?.view;
+  if (!key && !isNarrow.matches) view?.choose(view.chosen);
 }
 
 function followLink(event) {

@@ -44,19 +44,19 @@ class TurnList:
         """Otherwise the page leads with the whole session."""
         number = choose_turn(main.explanation, turn).number if main.sections else 0
         chosen = next((s for s in main.sections if s.first.number <= number <= s.last.number), None)
-        self._lead = chosen if self.leads_with_turn else None
+        self.lead = chosen if self.leads_with_turn else None
         everything = [section for file in outline.files for section in file.sections]
         by_worth = sorted(everything, key=lambda s: (s is not chosen, not s.runaways, -s.costs.tokens))
         self._explained = set(by_worth[:_EXPLAINED_TURNS])
         self.measure = "tokens" if main.explanation.session.costs.tokens else "steps"
         self.cards = self._cards(main)
         is_short = len(main.sections) <= _ALL_OPEN_UP_TO
-        self.opened = set(main.sections) if is_short else {self._lead}
+        self.opened = set(main.sections) if is_short else {self.lead}
         self.shows_subagents = is_short and len(outline.subagents) <= _SUBAGENTS_OPEN_UP_TO
         if self.shows_subagents:
             self.opened |= {file.sections[0] for file in outline.subagents if file.sections}
-        self.first = [card for card in self.cards if card.section is self._lead and not is_short]
-        self.rest = [card for card in self.cards if is_short or card.section is not self._lead]
+        self.first = [card for card in self.cards if card.section is self.lead and not is_short]
+        self.rest = [card for card in self.cards if is_short or card.section is not self.lead]
         charted = sorted(outline.subagents, key=lambda file: -file.explanation.tokens)[:_CHARTED_SUBAGENTS]
         self.subagents: defaultdict[Section | None, list[SubagentCard]] = defaultdict(list)
         """By the turn in which they were spawned, if that is known."""
@@ -73,7 +73,7 @@ class TurnList:
         first, last = section.first, section.last
         runaways = (loop for loop in file.explanation.runaways if loop.agent is None)
         is_within = any(loop.first_turn <= first.number <= loop.last_turn for loop in runaways)
-        is_told = section in self._explained and section is not self._lead
+        is_told = section in self._explained and section is not self.lead
         # The table at the top of the page is the session's, and so already that of its only turn.
         is_tabled = section.costs.by_cause != file.explanation.session.costs.by_cause or file.number > 0
         names = words.cause_names(of_subagent=file.is_of_subagent)

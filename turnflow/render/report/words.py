@@ -25,6 +25,7 @@ _NAMES = {
     "cap": "ended at the cap",
     "hook_stopped": "ended by a hook",
     "turn_limit": "ended at the limit",
+    "budget": "out of budget",
     "no_answer": "no answer",
     "nudge": CAUSE_NAMES["nudge"],
     "Gap": "gap",
