@@ -52,7 +52,7 @@ class TimelineData:
             "kind": mark.kind,
             "agent": agent,
             "title": words.mark_title(mark),
-            "subject": words.gist(mark.subject) if mark.kind in ("start", "mail") else mark.subject,
+            "subject": _subject(mark),
             "status": mark.status != "ok" and mark.status,
             "mode": mark.mode != "sync" and mark.mode,
             "inferred": mark.inferred,
@@ -108,6 +108,12 @@ class TimelineData:
             costs = [(cause, cost) for cause, cost in ranked(turn.costs.by_cause) if cost.tokens]
             if costs:
                 yield "tokens", ", ".join(f"{cost.tokens:,} {names[cause]}" for cause, cost in costs)
+
+
+def _subject(mark: Mark) -> str:
+    if mark.kind in ("start", "mail") and mark.subject.startswith("<"):
+        return words.gist(mark.turn.prompt if mark.turn else mark.subject) or mark.subject
+    return mark.subject
 
 
 def _took(mark: Mark) -> str | None:
