@@ -171,7 +171,7 @@ def test_bad_options_are_refused(capsys, args, message):
 
 def test_a_loop_whose_cause_a_stream_hides_still_fails_the_check(capsys):
     assert main(["scan", "--fail-on", "runaway", str(RECORDED / "codex-stream-0.177.4/stop-loop")]) == 1
-    assert "something sent the model back 11 times" in capsys.readouterr().out
+    assert "something that the file does not show sent the model back 11 times" in capsys.readouterr().out
 
 
 def test_a_stream_beside_its_sessions_own_file_is_a_copy(tmp_path):
@@ -184,3 +184,17 @@ def test_a_stream_beside_its_sessions_own_file_is_a_copy(tmp_path):
         7,
         [(stream, "copy")],
     )
+
+
+def test_a_subagent_that_was_not_named_is_told_of_and_fails_the_check(tmp_path, capsys):
+    parent = Transcript().prompt().call({}, tool="Task", toolUseResult={"agentId": "a1"}).say()
+    path = str(parent.save(tmp_path, "s1.jsonl"))
+    child = Transcript(isSidechain=True, agentId="a1").prompt()
+    for _ in range(12):
+        child.call("ls")
+    child.say().save(tmp_path / "s1" / "subagents", "agent-a1.jsonl")
+    assert (main(["scan", path]), main(["why", path])) == (0, 0)
+    text = capsys.readouterr().out
+    assert "Left out: 1 subagent whose file was not read." in text
+    assert "without its 1 subagent" in text
+    assert main(["scan", path, "--fail-on", "runaway"]) == 1

@@ -124,6 +124,7 @@ def test_every_short_cut_is_made(tmp_path):
     made |= moves_in(
         save(tmp_path, c.user(), c.call(1), c.system("stop_hook_summary"), b"x\n", c.call(1, "b"))
     )
+    made |= moves_in(save(tmp_path, c.user(), c.user("A skill. " * 500, isMeta=True)))
     script = x.item("custom_tool_call", call_id="c1", name="exec", input="tools.a()")
     made |= moves_in(save(tmp_path, x.opening(), script, x.output(output="Script completed")))
     for path in FILES:

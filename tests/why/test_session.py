@@ -159,3 +159,31 @@ def test_a_sessions_text_stays_text(tmp_path, capsys):
     assert "forged" in text
     assert "\x1b" not in text
     assert "\nforged" not in text
+
+
+def test_the_hosts_own_text_is_not_charged_to_a_small_result(tmp_path):
+    story = Transcript().prompt().call("git stash", grow=20_000)
+    story.attach("edited_text_file", filename="a.py", snippet="x" * 80_000).call("ls").say()
+    session = story.explained(tmp_path).session
+    assert (session.carried[0].kind, session.carried[0].label) == ("host", "edited text file a.py")
+    assert session.findings == []
+
+
+def test_every_large_result_counts(tmp_path):
+    story = Transcript().prompt()
+    for number in range(30):
+        story.call(f"cat part{number}", grow=12_000)
+    (finding,) = story.call("ls").say().explained(tmp_path).session.findings
+    assert (finding.code, finding.count) == ("large_results", 30)
+
+
+@pytest.mark.parametrize("folder", ["sessions/2026/12/31", "archived_sessions"])
+def test_a_codex_subagent_is_found_anywhere_in_its_home(tmp_path, monkeypatch, folder):
+    files = [why(path) for path in recorded("v1-late-message").parent.glob("rollout-*")]
+    for each in files:
+        place = tmp_path / ("sessions/2027/01/02" if each.opening.parent else folder)
+        place.mkdir(parents=True, exist_ok=True)
+        (place / each.path.name).write_bytes(each.path.read_bytes())
+    monkeypatch.chdir(tmp_path / folder)
+    (parent,) = [each.path.name for each in files if not each.opening.parent]
+    assert len(why(parent, subagents=True).session.agents) == len(files)

@@ -54,7 +54,8 @@ def test_a_hook_that_wakes_the_model_again_and_again_is_a_runaway():
 
 
 @pytest.mark.parametrize(
-    ("message", "runaways"), [('{{"idle_since": {}}}', ["teammate"]), ("Part {1} is done.", [])]
+    ("message", "runaways"),
+    [('{{"idle_since": "2026-06-01T12:00:{:02}Z"}}', ["teammate"]), ("Part {1} is done.", [])],
 )
 def test_a_chain_of_teammates_turns_runs_away_only_without_news(tmp_path, message, runaways):
     story = Transcript().prompt().say()
@@ -136,3 +137,28 @@ def test_a_reminder_before_the_first_prompt_is_no_turn(tmp_path):
 def test_an_abort_that_states_its_reason_is_told_so(tmp_path, reason, words):
     x = Codex()
     assert words in told(save(tmp_path, x.opening(), x.tool_step(1), x.event("turn_aborted", reason=reason)))
+
+
+def test_a_turn_of_another_unasked_kind_does_not_end_a_chain(tmp_path):
+    story = Transcript().prompt().say()
+    for number in range(12):
+        story.prompt("Check.", isMeta=True, turnOrigin="scheduled").say()
+        story.prompt(f"<task-notification>{'x' * number}</task-notification>").say()
+    path = story.save(tmp_path)
+    assert [loop.kind for loop in why(path).runaways] == ["schedule"]
+    assert told(path, every=True).count("A schedule started 12 turns") == 1
+
+
+def test_a_scheduled_command_is_the_schedules(tmp_path):
+    c = Claude()
+    rows = [c.system("scheduled_task_fire"), c.user("<command-name>/check</command-name>"), c.reply(5)]
+    assert turns(save(tmp_path, rows)) == ["schedule: 5 answered"]
+
+
+@pytest.mark.parametrize(
+    ("stop_reason", "words"),
+    [("max_tokens", "was cut off"), ("refusal", "the model refused"), ("tool_use", "no end on record")],
+)
+def test_a_reply_that_is_not_whole_is_no_answer(tmp_path, stop_reason, words):
+    c = Claude()
+    assert words in told(save(tmp_path, c.user(), c.reply(5, stop_reason=stop_reason))).splitlines()[0]

@@ -49,6 +49,12 @@ def test_a_late_row_loses_neither_its_tokens_nor_its_call(tmp_path, between):
     assert (found.session.tokens.output, found.session.main.tool_calls, found.problems) == (4010, 1, [])
 
 
+def test_many_responses_can_interleave(tmp_path):
+    rows = [c.user(), *(reply(name, output) for output in (1, 7) for name in "abcdefgh")]
+    (turn,) = why(save(tmp_path, rows)).turns
+    assert (turn.model_steps, turn.tokens.input, turn.tokens.output) == (8, 8000, 56)
+
+
 def test_a_response_that_is_written_after_the_turns_end_belongs_to_the_turn(tmp_path):
     rows = [c.user(), c.call(1), c.result(), c.system("turn_duration"), c.reply(2), c.user(), c.reply(3)]
     assert turns(save(tmp_path, rows)) == ["user: 1 <tool_result> 2 answered", "user: 3 answered"]

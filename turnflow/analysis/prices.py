@@ -61,14 +61,16 @@ def _model(name: str) -> ModelInfo | None:
 
 def _usd(line: BillLine, model: ModelInfo) -> float:
     """The size of a request chooses its rates, so the line is priced as so many requests of its mean size."""
-    cached = min(line.cached, line.input)
-    written = min(line.cache_written, line.input - cached)
+    # A damaged file can give counts that contradict each other.
+    whole = max(line.input, 0)
+    cached = _within(line.cached, whole)
+    written = _within(line.cache_written, whole - cached)
     counts = {
-        "input_tokens": line.input,
+        "input_tokens": whole,
         "cache_read_tokens": cached,
         "cache_write_tokens": written,
-        "cache_write_1h_tokens": min(line.cache_written_1h, written),
-        "output_tokens": line.output,
+        "cache_write_1h_tokens": _within(line.cache_written_1h, written),
+        "output_tokens": max(line.output, 0),
     }
     # Each mean is rounded down, so that the parts of the input never exceed it.
     means = {name: Decimal(count * _MILLION // line.requests) / _MILLION for name, count in counts.items()}
@@ -76,3 +78,7 @@ def _usd(line: BillLine, model: ModelInfo) -> float:
     # The two providers have each their own name for a level of service.
     rates = model.get_prices(when, {"service_tier": line.tier, "speed": line.tier} if line.tier else None)
     return float(rates.calc_price(Usage(**means))["total_price"]) * line.requests
+
+
+def _within(count: int, most: int) -> int:
+    return max(min(count, most), 0)

@@ -56,6 +56,7 @@ def execute(args: argparse.Namespace) -> int:
             since=args.since,
             until=args.until,
             by=args.by,
+            subagents=args.fail_on is not None,
             jobs=args.jobs,
             cache=not args.no_cache,
             progress=progress if sys.stderr.isatty() else None,
@@ -93,10 +94,8 @@ def _verdict(result: "ScanResult") -> int:
 
 def _last_date(text: str) -> date:
     """A date without a time stands for its whole day."""
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        return _date(text)
+    when = _date(text)
+    return when.date() if len(text) <= len("2026-06-01") else when
 
 
 def _date(text: str) -> datetime:

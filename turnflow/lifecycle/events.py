@@ -116,6 +116,14 @@ class Gap(Event):
 
 
 @frozen(kw_only=True)
+class HostTextAdded(Event):
+    """Another program put a long text of its own into the history, such as a skill or a changed file."""
+
+    label: str
+    characters: int
+
+
+@frozen(kw_only=True)
 class OutputSpilled(Event):
     """A hook's text is too long for the model, and is to be saved whole."""
 
@@ -270,6 +278,9 @@ class SummaryRequested(TurnEvent):
     attempt: int = 1
 
 
+NoAnswer = Literal["commentary", "cut_off", "refusal"]
+
+
 @frozen(kw_only=True)
 class ModelResponded(TurnEvent):
     """Input. One model step."""
@@ -287,8 +298,8 @@ class ModelResponded(TurnEvent):
     """The level of service, such as `priority` or `fast`, if it was not the standard one."""
     parts: tuple[UsagePart, ...] = ()
     """If the step took several requests, how `usage` divides among them."""
-    is_commentary: bool = False
-    """The model marked `text` as a note on its progress, not as its answer."""
+    no_answer: NoAnswer | None = None
+    """Why `text` is no answer, if the file says so. Commentary is the model's note on its progress."""
 
 
 @frozen(kw_only=True)
@@ -485,6 +496,8 @@ class ToolReturned(CallEvent):
     """PostToolUse's `tool_response`, where that is not `output`."""
     executed: bool = True
     """False for a scripted result."""
+    media: int = 0
+    """How many images or documents came with `output`."""
 
 
 @frozen(kw_only=True)

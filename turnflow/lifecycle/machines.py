@@ -141,6 +141,7 @@ RUN = (
 
 SEEN_SESSION = (
     *moves(S, e.Gap),
+    Move(S.OPEN, on=e.HostTextAdded, to=S.OPEN),
     Move(S.OPEN, on=e.SessionClosed, to=S.CLOSED),
 )
 

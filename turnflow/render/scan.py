@@ -109,12 +109,13 @@ def _finding(session: SessionSummary) -> str:
 
 def _hooks(result: ScanResult) -> list[str]:
     hooks, whole = ranked(result.totals.by_hook), result.totals.costs.tokens
+    commands = {hook: command for each in result.sessions for hook, command in each.hook_commands.items()}
     rows = [
         [
             f"{cost.times:,}",
             f"{cost.tokens:,}",
             share(cost.tokens, whole),
-            clip(hook_name(None if hook == UNNAMED_HOOK else hook), 200),
+            clip(commands.get(hook) or hook_name(None if hook == UNNAMED_HOOK else hook), 200),
         ]
         for hook, cost in hooks[:_HOOKS_SHOWN]
     ]
@@ -126,6 +127,11 @@ def _hooks(result: ScanResult) -> list[str]:
 def _left_out(result: ScanResult) -> list[str]:
     counts = Counter[str](file.code for file in result.skipped)
     passed = [plural(counts[code], *nouns) for code, nouns in _LEFT_OUT.items() if counts[code]]
+    read = {session.id for session in result.sessions}
+    if unread := sum(child not in read for session in result.sessions for child in session.children):
+        passed.append(
+            plural(unread, "subagent whose file was not read", "subagents whose files were not read")
+        )
     lines = [f"Left out: {', '.join(passed)}."] if passed else []
     by_reason: dict[str, list[Skipped]] = {}
     for file in result.skipped:

@@ -16,6 +16,8 @@ from turnflow.sources.rows import Row
 LOOK_AHEAD = 2000
 """The most events that are held back, and the most calls that wait for a result."""
 
+_LONG_HOST_TEXT = 2000
+
 Place = tuple[int, str | None]
 """A line and its time."""
 
@@ -42,7 +44,7 @@ class OpenResponse:
     model: str | None = None
     tier: str | None = None
     parts: tuple[UsagePart, ...] = ()
-    is_commentary: bool = False
+    no_answer: e.NoAnswer | None = None
     has_calls: bool = False
     record: Record | None = None
     """It is set once the step has been told."""
@@ -147,6 +149,10 @@ class EventEmitter:
         if self.turn:
             self.turn.prompted = True
 
+    def add_host_text(self, label: str, characters: int) -> None:
+        if self.turn and characters >= _LONG_HOST_TEXT:
+            self.emit(e.HostTextAdded(label=label, characters=characters))
+
     def block_stop(self, blocks: list[Block], at: Place, inferred: bool = False) -> None:
         for block in blocks:
             self.add_cause("stop_hook", at[0], block.reason, block.hook, inferred)
@@ -193,7 +199,7 @@ class EventEmitter:
                 model=step.model,
                 tier=step.tier,
                 parts=step.parts,
-                is_commentary=step.is_commentary,
+                no_answer=step.no_answer,
             )
             step.record = Record(line, line, time, response)
             self.ready.append(step.record)

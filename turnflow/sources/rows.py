@@ -102,3 +102,8 @@ def texts(content: Any) -> list[str]:
 
 def text_of(content: Any) -> str:
     return content if type(content) is str else "\n".join(texts(content))
+
+
+def media_in(content: Any) -> int:
+    """How many parts of an output are images or documents."""
+    return sum(part.get("type") in ("image", "input_image", "document") for part in objects(content))

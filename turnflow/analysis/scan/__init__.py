@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from os import PathLike
 from pathlib import Path
@@ -13,6 +13,7 @@ from turnflow.analysis.scan.reading import Reading
 from turnflow.analysis.scan.result import ScanResult
 from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped
 from turnflow.analysis.scan.workers import Progress
+from turnflow.analysis.why.links import SubagentFinder, subagent_folder_files
 from turnflow.analysis.why.times import moment
 from turnflow.errors import InputError
 from turnflow.places import path_text
@@ -34,6 +35,7 @@ def scan(
     since: date | None = None,
     until: date | None = None,
     by: str | Sequence[str] = (),
+    subagents: bool = False,
     jobs: int | None = None,
     executor: "Executor | None" = None,
     cache: bool = True,
@@ -42,7 +44,8 @@ def scan(
     """Read the named files and folders, by default those of Codex, Claude Code and turnflow.
 
     `since` and `until` keep the sessions that were active in between, both included; without a time zone
-    they are local time. `by` names the keys of `groups`, in which each step counts on its own day. The
+    they are local time. `by` names the keys of `groups`, in which each step counts on its own day.
+    With `subagents`, the files of the sessions' subagents are read too, wherever they are. The
     files are read by `executor`, whose workers must see the same paths, or else by up to `jobs` processes.
     """
     keys = group_keys(by)
@@ -76,6 +79,15 @@ def scan(
                 sessions[result.path] = result
 
     read([Job(path, bool(named)) for path in stats])
+    finder, searched = SubagentFinder(), set[Path]()
+    while subagents and (parents := [each for path, each in sessions.items() if path not in searched]):
+        searched.update(sessions)
+        known = {path.resolve() for path in stats}
+        more, _ = _survey(
+            [file for file in _subagent_files(parents, finder) if file.resolve() not in known], since
+        )
+        stats.update(more)
+        read([Job(path, bool(named)) for path in more])
     in_part = []
     for session, copied, owner in copied_turns(list(sessions.values())):
         del sessions[session.path]
@@ -95,6 +107,12 @@ def scan(
 
         result.bill = group(ranked, keys, _local_day(since), _local_day(until))
     return result
+
+
+def _subagent_files(parents: list[SessionSummary], finder: SubagentFinder) -> Iterator[Path]:
+    for parent in parents:
+        yield from subagent_folder_files(parent.path)
+        yield from filter(None, (finder.find(parent.path, child) for child in parent.children))
 
 
 def group_keys(by: str | Sequence[str]) -> list[str]:

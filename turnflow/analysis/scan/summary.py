@@ -60,6 +60,10 @@ class SessionSummary:
     costs: Costs = field(factory=Costs)
     by_hook: dict[str, Cost] = field(factory=dict)
     """Each Stop hook's blocks, and the work that they set off."""
+    hook_commands: dict[str, str] = field(factory=dict)
+    """By id, where the file holds them."""
+    children: list[str] = field(factory=list)
+    """The ids of the subagents that have files of their own."""
     runaways: list[Loop] = field(factory=list)
     """The costliest few."""
     runaway_count: int = 0
@@ -171,6 +175,8 @@ def _summarize(job: Job, advance: Advance | None) -> SessionSummary | Skipped:
         session.tool_calls += agent.tool_calls
         session.bill += agent.bill
     session.findings = [evolve(finding, path=None) for finding in whole.findings[:_KEPT_FINDINGS]]
+    session.hook_commands = {h.hook: h.command for h in whole.hooks.values() if h.hook and h.command}
+    session.children = sorted(set(whole.main.children) - {agent.agent for agent in whole.agents})
     session.finding_tokens = whole.finding_tokens
     session.unasked_tokens = session.costs.unasked_tokens + sum(r.spent.asked_tokens for r in found.runaways)
     if found.runaways:

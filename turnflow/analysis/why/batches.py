@@ -2,6 +2,7 @@
 
 from attrs import Factory, define
 
+from turnflow.analysis.why import calls
 from turnflow.analysis.why.repeats import Sighting
 from turnflow.lifecycle import events as e
 from turnflow.sources.traces import CallTrace
@@ -14,6 +15,10 @@ class CallBatch:
     polls: int = 0
     failures: int = 0
     repeated: int = 0
+    weak_repeats: int = 0
+    """Polls, and failures with a new error. It takes more of these to make a runaway."""
+    has_news: bool = False
+    """A change to the model's own plan is no news."""
     needless: int = 0
     most_repeats: int = 0
 
@@ -21,10 +26,13 @@ class CallBatch:
         self.calls.append(call)
         self.polls += is_poll
         self.failures += _went_wrong(call)
-        if seen.repeats:
+        self.needless += seen.is_needless
+        if repeats := seen.repeats or seen.like_failures or seen.own_failures:
             self.repeated += 1
-            self.needless += seen.is_needless
-            self.most_repeats = max(self.most_repeats, seen.repeats)
+            self.most_repeats = max(self.most_repeats, repeats)
+            self.weak_repeats += not (seen.repeats or seen.like_failures) or (is_poll and not call.has_failed)
+        elif not calls.only_plans(call.made.name):
+            self.has_news = True
 
     @property
     def is_polling(self) -> bool:
@@ -33,10 +41,6 @@ class CallBatch:
     @property
     def has_failed(self) -> bool:
         return 0 < self.failures == len(self.calls)
-
-    @property
-    def has_news(self) -> bool:
-        return self.repeated < len(self.calls)
 
     @property
     def is_needless(self) -> bool:
@@ -48,4 +52,6 @@ def _went_wrong(call: CallTrace) -> bool:
     if isinstance(call.ending, e.ToolDenied):
         return call.ending.by != "user"
     result = call.result
+    if call.inner and not (result and result.is_error):
+        return all(map(_went_wrong, call.inner))
     return call.has_failed and not (result and result.exit_code == 1 and not result.output.strip())

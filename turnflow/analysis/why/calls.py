@@ -9,11 +9,20 @@ import orjson
 from turnflow.hooks.values import MAX_NESTING, nesting
 from turnflow.hosts.codex.tools import command_of
 from turnflow.sources.codex.javascript import tool_calls
+from turnflow.sources.codex.tools import command_line
 
 _WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
 # These may come with a namespace in front.
 _WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
 _EDITING_TOOLS = frozenset({"apply_patch", "Edit", "MultiEdit", "NotebookEdit", "Write"})
+_PLANNING_TOOLS = frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "update_plan"})
+_SHELL_ARGUMENTS = frozenset(
+    {
+        *("cmd", "command", "workdir", "description", "justification", "shell", "login", "tty"),
+        *("timeout", "timeout_ms", "yield_time_ms", "max_output_tokens", "run_in_background"),
+        *("sandbox_permissions", "prefix_rule", "dangerouslyDisableSandbox"),
+    }
+)
 _READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "WebFetch", "WebSearch", "read_file", "view_image"})
 _TELLING_ARGUMENTS = (
     "cmd",
@@ -48,8 +57,8 @@ def is_poll(tool: str, args: Any) -> bool:
 def shell_command(args: Any) -> str:
     """Empty for a call that runs no command."""
     command = (args.get("cmd") or args.get("command")) if isinstance(args, dict) else None
-    if isinstance(command, list) and command:
-        command = command[-1]
+    if isinstance(command, list):
+        return command_line(command) or ""
     return command if isinstance(command, str) else ""
 
 
@@ -60,7 +69,9 @@ def _calls_in(tool: str, args: Any) -> list[tuple[str, Any]]:
 
 def subject_of(args: Any) -> str:
     """Equal for calls of one tool that do the same. A shell call's description and timeout change nothing."""
-    subject = (args.get("cmd") or args.get("command") or args) if isinstance(args, dict) else args
+    subject = args
+    if isinstance(args, dict) and args.keys() <= _SHELL_ARGUMENTS and (command := shell_command(args)):
+        return f"{command}\0{args['workdir']}" if args.get("workdir") else command
     if isinstance(subject, str):
         return subject
     try:
@@ -75,6 +86,10 @@ def fingerprint(tool: str, args: Any) -> int:
 
 def is_edit(tool: str, subject: str) -> bool:
     return tool in _EDITING_TOOLS or "*** Begin Patch" in subject
+
+
+def only_plans(tool: str) -> bool:
+    return tool in _PLANNING_TOOLS
 
 
 def only_reads(tool: str) -> bool:

@@ -13,13 +13,15 @@ from attrs import Factory, define
 from turnflow.analysis.why import calls
 from turnflow.sources.traces import CallTrace, Step
 
-ItemKind = Literal["start", "summary", "result", "reply", "prompt", "hook", "message", "unrecorded"]
+ItemKind = Literal["start", "summary", "result", "reply", "prompt", "hook", "message", "host", "unrecorded"]
 """`start` is the first step's input: instructions, tools and prompt. `summary` is that after a compaction."""
 
 KEPT_ITEMS = 20
+LARGE_RESULT_TOKENS = 10_000
 _LIVE_ITEMS = 2000
 _MAX_ENTERING = 2000
 _CHARACTERS_A_TOKEN = 4
+_CHARACTERS_OF_AN_IMAGE = 6000
 _SMALLEST_SHARE = 500
 """An item is listed by itself if it is at least this part of the context."""
 _LONGEST_LABEL = 200
@@ -37,6 +39,11 @@ class CarriedItem:
     tokens: int = 0
     """What all the steps that carried it paid for it."""
 
+    @property
+    def is_large_result(self) -> bool:
+        """Whether it was sent again, and is large enough to be a finding."""
+        return self.kind == "result" and self.size >= LARGE_RESULT_TOKENS and self.steps > 1
+
     def to_json(self) -> dict[str, Any]:
         names = ("kind", "label", "line", "turn", "size", "steps", "tokens")
         return {name: getattr(self, name) for name in names}
@@ -48,6 +55,7 @@ class ContextUse:
     """The input tokens of all steps, by the kind of item that they paid for."""
     carried: list[CarriedItem] = Factory(list)
     """The costliest first."""
+    large_results: list[CarriedItem] = Factory(list)
     peak: int = 0
 
 
@@ -67,9 +75,19 @@ class ContextLedger:
         self._unpaid: dict[str, float] = {}
         """By kind, the units times the exposure before they entered."""
 
-    def enter(self, kind: ItemKind, line: int, text: str, call: CallTrace | None = None) -> None:
+    def enter(
+        self, kind: ItemKind, line: int, text: str, call: CallTrace | None = None, *, characters: int = 0
+    ) -> None:
+        """`characters` is the item's length, if `text` only names it."""
         if len(self._entering) < _MAX_ENTERING:
-            self._entering.append((kind, line, len(text) + 1, call or text[:_LONGEST_LABEL]))
+            media = call.result.media * _CHARACTERS_OF_AN_IMAGE if call and call.result else 0
+            length = (characters or len(text)) + media + 1
+            self._entering.append((kind, line, length, call or text[:_LONGEST_LABEL]))
+
+    def carry_on(self) -> None:
+        """A step does not show the size of its context. The next one will show what has entered."""
+        self._exposure += self._scale
+        self._steps += 1
 
     def take_step(self, step: Step, turn: int, size: int) -> None:
         """`size` is the step's input."""
@@ -94,6 +112,7 @@ class ContextLedger:
         for kind, units in self._units.items():
             use.by_kind[kind] = use.by_kind.get(kind, 0) + round(units * self._exposure - self._unpaid[kind])
         self._update_costs()
+        use.large_results += [item for item, *_ in self._live if item.is_large_result]
         items = [*use.carried, *(item for item, *_ in self._live)]
         use.carried = nlargest(KEPT_ITEMS, items, key=lambda item: item.tokens)
         self._live, self._units, self._unpaid = [], {}, {}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from turnflow.analysis.why.explanation import Explanation, why
 from turnflow.analysis.why.ledger import AgentCosts
-from turnflow.analysis.why.links import subagent_file, subagent_folder_files
+from turnflow.analysis.why.links import SubagentFinder, subagent_folder_files
 from turnflow.analysis.why.listeners import Choice
 from turnflow.analysis.why.overview import SessionOverview
 from turnflow.errors import TurnflowError
@@ -19,7 +19,7 @@ def add_subagents(explanation: Explanation) -> None:
         explanation.opening and explanation.opening.session_id
     }
     seen = {explanation.path.resolve()}
-    parents = deque(family.agents)
+    parents, finder = deque(family.agents), SubagentFinder()
 
     def add(file: Path) -> None:
         if (real := file.resolve()) not in seen:
@@ -36,7 +36,7 @@ def add_subagents(explanation: Explanation) -> None:
         parent = parents.popleft()
         for child in dict.fromkeys(parent.children):
             if child not in known and parent.path:
-                if found := subagent_file(parent.path, child):
+                if found := finder.find(parent.path, child):
                     add(found)
                 else:
                     known.add(child)

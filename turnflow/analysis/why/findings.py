@@ -24,13 +24,19 @@ FindingCode = Literal[
     "failed_calls",
     "repeated_calls",
     "polling",
+    "futile_compactions",
     "cache_misses",
     "large_results",
 ]
 
-FEWEST_STEPS: dict[FindingCode, int] = {"failed_calls": 2, "repeated_calls": 2, "polling": 3}
+FEWEST_STEPS: dict[FindingCode, int] = {
+    "failed_calls": 2,
+    "repeated_calls": 2,
+    "polling": 3,
+    "futile_compactions": 2,
+}
 """These codes are the names of their accounts. Fewer steps than this are ordinary."""
-LARGE_RESULT_TOKENS = 10_000
+MANY_BLOCKS = 5
 SLOW_HOOK_MILLISECONDS = 60_000
 SLOW_RUN_MILLISECONDS = 1000
 _PREFIXES: dict[FindingCode, str] = {
@@ -152,6 +158,8 @@ def _outside_runaways(spent: AgentCosts) -> dict[str, Cost]:
                 cost.tokens -= inside.tokens
                 if account == accounts.UNPROMPTED_TURNS + loop.kind:
                     cost.times -= loop.stalled_rounds
+                    # The chain's first turn is still news, and by itself is no second finding.
+                    cost.steps *= cost.times > 1
     return costs
 
 
@@ -183,7 +191,7 @@ def _hook_findings(hook: HookRecord, cost: Cost | None, spent: AgentCosts) -> It
     tokens = cost.tokens if cost else 0
     if hook.is_broken and not is_within_runaways:
         yield finding("broken_hook", hook.trouble_line, hook.blocks, tokens)
-    elif cost and cost.steps > 0:
+    elif cost.steps > 0 if cost else hook.blocks >= MANY_BLOCKS and not spent.runaways:
         yield finding("hook_blocks", hook.block_line, hook.blocks, tokens)
     if hook.failures:
         yield finding("failing_hook", hook.trouble_line, hook.failures)
@@ -192,11 +200,7 @@ def _hook_findings(hook: HookRecord, cost: Cost | None, spent: AgentCosts) -> It
 
 
 def _large_results(spent: AgentCosts) -> Iterator[Finding]:
-    large = [
-        item
-        for item in spent.context.carried
-        if item.kind == "result" and item.size >= LARGE_RESULT_TOKENS and item.steps > 1
-    ]
+    large = sorted(spent.context.large_results, key=lambda item: -item.tokens)
     if large:
         yield Finding(
             code="large_results",

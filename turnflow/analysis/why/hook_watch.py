@@ -77,5 +77,6 @@ class HookWatch:
             self.note_block(turn, Moment.AFTER_TOOL, None, line, said)
 
     def reject_prompt(self, turn: ExplainedTurn, record: Record, event: e.PromptRejected) -> None:
-        if event.hook is None:
-            self.note_block(turn, Moment.PROMPT, None, record.line, event.reason)
+        if event.hook not in self._assembler.handlers:
+            hook = self._assembler.identify(event.hook)
+            self.note_block(turn, Moment.PROMPT, hook, record.line, event.reason)

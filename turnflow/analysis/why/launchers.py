@@ -13,12 +13,20 @@ _FAILURES = (
     r"Can't open perl script ",
     r"make: \*\*\* No (?:rule to make target \S+  Stop|targets specified)",
 )
-_MISSING_DEPENDENCIES = (
-    r"Traceback \(most recent call last\):\n(?: .*\n)+(?:ModuleNotFound|Import)Error: .*\s*\Z",
+_CRASHES = (
+    r"Traceback \(most recent call last\):\n(?: .*\n)+(?!Assert)[\w.]*Error\b.*\s*\Z",
+    r' *File ".*", line \d+\n(?: .*\n)*(?:Syntax|Indentation)Error: ',
+    r"(?:ModuleNotFound|Import)Error: .*\s*\Z",
     r"\S*python[\w.]*: No module named ",
-    r"(?:node:)?internal/modules/\S+\n(?:.*\n){1,6}?Error.*: Cannot find (?:module|package) ",
-    r"\S+: (?:line )?\d+: \S+: (?:command )?not found\s*\Z",
-    r"Can't locate \S+ in @INC",
+    r"(?:(?:node:)?internal/modules/\S+\n(?:.*\n){1,6}?)?Error[^:\n]*: Cannot find (?:module|package) ",
+    r"(?:\S*sh|\S*env): (?:(?:line )?\d+: )?\S+: "
+    r"(?:(?:command )?not found|No such file or directory|Permission denied)\s*\Z",
+    r"\S*zsh:(?:\d+:)? (?:command not found|no such file or directory|permission denied): ",
+    r"/\S+: line \d+: (?:syntax error|unexpected EOF)",
+    r"(?:\S+: line \d+: \S+: command not found\s*)+\Z",
+    r"npm (?:error|ERR!) Missing script: ",
+    r"jq: error: Could not open ",
+    r".*: cannot load such file -- |Can't locate \S+ in @INC",
 )
 _QUOTED_COMMAND = r"(?:\[[^\n]*?\]: )?"
 _LONGEST_ERROR = 10_000
@@ -29,8 +37,8 @@ def is_launch_failure(reason: str) -> bool:
 
 
 def looks_broken(reason: str) -> bool:
-    """A missing module counts too, though a hook could pass on that error from the code that it checks."""
-    return is_launch_failure(reason) or _starts_with_any(_MISSING_DEPENDENCIES, reason)
+    """A crash counts too, though a hook could pass on such an error from the code that it checks."""
+    return is_launch_failure(reason) or _starts_with_any(_CRASHES, reason)
 
 
 def _starts_with_any(patterns: tuple[str, ...], text: str) -> bool:

@@ -70,7 +70,10 @@ class Ledger:
                 self._bill.add(time, Charge(part.model, None, cause, hook), part.usage, steps=0)
             # The input of several requests together is no measure of the context.
             self._cache.reset()
-            self.context.take_step(step, turn.number, self.context.size or parts[0].usage.input)
+            if self.context.size:
+                self.context.carry_on()
+            else:
+                self.context.take_step(step, turn.number, parts[0].usage.input)
             return
         self._bill.add(time, charge, usage)
         if not usage.input:

@@ -1,7 +1,6 @@
 """Finds what a session points to: a hook's command, and a subagent's file."""
 
-import glob
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,16 +12,41 @@ from turnflow.hosts import MOMENT_OF
 from turnflow.hosts.codex.events import split_hook_id
 
 
+class SubagentFinder:
+    """A subagent's file bears its id. This lists each folder once, however many subagents there are."""
+
+    def __init__(self) -> None:
+        self._listings: dict[tuple[Path, str], dict[str, Path]] = {}
+
+    def find(self, parent: Path, child: str) -> Path | None:
+        found = (self._listing(*place).get(child) for place in _places_around(parent))
+        return next(filter(None, found), None)
+
+    def _listing(self, folder: Path, pattern: str) -> dict[str, Path]:
+        """By each ending of a name that could be an id."""
+        if (folder, pattern) not in self._listings:
+            listing = self._listings[folder, pattern] = {}
+            for file in sorted(folder.glob(f"{pattern}*.jsonl*")):
+                words = file.name.partition(".jsonl")[0].split("-")
+                for start in range(len(words)):
+                    listing.setdefault("-".join(words[start:]), file)
+        return self._listings[folder, pattern]
+
+
+def _places_around(parent: Path) -> Iterator[tuple[Path, str]]:
+    """Beside the parent, below it, and then anywhere in the Codex home that holds it."""
+    yield parent.parent, ""
+    yield parent.parent / parent.name.partition(".")[0], "**/"
+    folder = parent.absolute().parent
+    is_dated = len(folder.parts) > 3 and all(part.isdecimal() for part in folder.parts[-3:])
+    if is_dated or folder.name == "archived_sessions":
+        sessions = folder.parents[2] if is_dated else folder.parent / "sessions"
+        yield sessions, "[0-9]*/[0-9]*/[0-9]*/"
+        yield sessions.parent / "archived_sessions", ""
+
+
 def subagent_file(parent: Path, child: str) -> Path | None:
-    """A subagent's file bears its id, and lies beside its parent's, below it, or in a later day's folder."""
-    if not child.replace("-", "").replace("_", "").isalnum():
-        return None
-    name = f"*{child}.jsonl*"
-    places = ["", f"{glob.escape(parent.name.partition('.')[0])}/*/"]
-    if parent.parent.name.isdecimal():
-        places += ["../[0-9]*/", "../../[0-9]*/01/"]
-    found = (file for place in places for file in glob.iglob(place + name, root_dir=parent.parent))
-    return next((parent.parent / file for file in found), None)
+    return SubagentFinder().find(parent, child)
 
 
 def subagent_folder_files(parent: Path) -> list[Path]:

@@ -38,7 +38,7 @@ STALLED_ROUNDS: Mapping[LoopKind, int] = {
     "task_notification": 10,
 }
 """This many stalled rounds in a row are a runaway. Sound hooks often allow three tries."""
-REPEATED_STEPS, REPEATED_POLLS, SAME_OUTCOMES = 10, 20, 3
+REPEATED_STEPS, WEAKLY_REPEATED_STEPS, SAME_OUTCOMES = 10, 20, 3
 """So are this many steps in a row with no news from their calls, once one of those has repeated so often."""
 SAME_TEXT: Mapping[LoopKind, int] = {"stop_hook": 25, "hook": 25, "blocked_call": 10}
 """So are this many blocks with the very same reason, or of the very same call, however busy the model is."""
@@ -73,7 +73,7 @@ class Loop:
     command: str | None = None
     """The hook's command, if the file itself holds it."""
     subject: str | None = None
-    """A goal's objective, why a call was blocked, or a repeated call's result."""
+    """A goal's objective, why a call was blocked, a repeated call's result, or why the model was asked."""
     event: HookEvent | None = None
     """The event of the hook that sent the model back."""
     shortfall: str | None = None
@@ -96,6 +96,7 @@ class Loop:
     """In a loop of calls, the steps whose calls all failed."""
     polls: int = 0
     """In a loop of calls, the steps that only waited."""
+    weak_rounds: int = 0
     most_repeats: int = 0
     futile_rounds: int = 0
     context_sizes: tuple[int, int] | None = None
@@ -164,7 +165,7 @@ class Loop:
         if self.is_runaway:
             return False
         if self.kind == "call_loop":
-            is_long = self.count - self.polls >= REPEATED_STEPS or self.count >= REPEATED_POLLS
+            is_long = self.count - self.weak_rounds >= REPEATED_STEPS or self.count >= WEAKLY_REPEATED_STEPS
             has_run_away = is_long and self.most_repeats >= SAME_OUTCOMES
         else:
             same = self.kind in SAME_TEXT and self.texts[self.last_text or ""] >= SAME_TEXT[self.kind]
@@ -183,7 +184,12 @@ class Loop:
     def to_json(self) -> dict[str, Any]:
         texts = {"stop_hook": "reason", "goal": "reply", "blocked_call": "call", "call_loop": "call"}
         texts |= dict.fromkeys(WAKING, "message") | {"hook": "reason", "asked_again": "reply"}
-        subjects = {"goal": "objective", "blocked_call": "reason", "call_loop": "result"}
+        subjects = {
+            "goal": "objective",
+            "blocked_call": "reason",
+            "call_loop": "result",
+            "asked_again": "cause",
+        }
         return {
             "kind": self.kind,
             "runaway": self.is_runaway,

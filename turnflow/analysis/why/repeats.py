@@ -1,52 +1,47 @@
 """Tells whether a call, with its result, is news or has been seen before."""
 
-import re
 from typing import NamedTuple
 
-from turnflow.analysis.why import calls
+from turnflow.analysis.why import calls, masks
 from turnflow.sources.traces import CallTrace
 
-_REMEMBERED_CALLS = 20_000
+_REMEMBERED_OUTCOMES = 40_000
 _UNCOMPARED_CALLS = 64
-_LONGEST_MASKED = 20_000
 _DIGITS = b"0123456789"
-# The digits in a name or a path, as in `part3` or `logs/3.txt`, tell one thing from another.
-_NUMBER = re.compile(r"\d(?<![\w/.]\d)\d*+(?:\.\d+)?+(?!\.[A-Za-z]|/)")
-_WRITES_A_FILE = re.compile(
-    r"\bsed -i|\bperl -p?i|\| ?tee |\b(?:echo|printf|cat) [^\n|;&>]{0,500}>>? ?(?!/dev/)[^&>\s]"
-)
-_VOLATILE = re.compile(
-    r'[\d"](?:(?<=")(?:chunk_id|wall_time_seconds|session_id)": ?[^,}]{1,60}'
-    r"|(?<!\")(?<![\d.]\d)(?:\d*+(?:\.\d+)?+ ?(?:[mµn]?s|m|h|sec|seconds)\b|\d:\d\d:\d\d[\d.]*))"
-)
-"""What differs between two runs of one command: times, durations and the ids of Codex's processes."""
 
 
 class Sighting(NamedTuple):
-    is_new: bool
-    """Neither the very call has been made, nor one that differs in numbers and gave this result."""
     repeats: int = 0
-    """How often before it had this outcome. All its failures are alike, as are all calls with one error."""
+    """How often it gave this result before, be it with other numbers in the call."""
+    like_failures: int = 0
+    """How often another call has failed with the very same error."""
+    own_failures: int = 0
+    """How often the very call has failed before, with whatever error."""
     is_needless: bool = False
-    """It gave this result before, and nothing that could have changed the result came in between."""
+    """It is a repeat, and nothing that could have changed the result came in between."""
 
 
-_NEWS = Sighting(is_new=True)
+NEWS = Sighting()
+
+
+class _Seen(NamedTuple):
+    call: CallTrace
+    subject: str
+    result: str
+    changes: int
 
 
 class CallMemory:
-    """Comparing results is dear, so that waits until a second call looks like an earlier one."""
+    """Masking is dear, so it waits until a second call looks like an earlier one."""
 
     def __init__(self) -> None:
-        self._exact: set[int] = set()
-        self._first_of_shape: dict[int, tuple[CallTrace, str, int] | None] = {}
+        self._first_of_shape: dict[int, _Seen | None] = {}
         """The latest few. None once it has been compared."""
         self._outcomes: dict[int, tuple[int, int]] = {}
         """How often each has come, and how many changes had been made when it last did."""
         self._changes = 0
 
     def forget(self) -> None:
-        self._exact.clear()
         self._first_of_shape.clear()
         self._outcomes.clear()
 
@@ -54,65 +49,64 @@ class CallMemory:
         """Something happened that gives a reason to ask again."""
         self._changes += 1
 
-    def take_as_new(self) -> Sighting:
-        """The file holds too little of a call to tell it from others."""
-        self.note_change()
-        return _NEWS
-
-    def see(self, call: CallTrace) -> Sighting:
-        if len(self._exact) > _REMEMBERED_CALLS:
+    def see(self, call: CallTrace, *, is_comparable: bool) -> Sighting:
+        """A call is not comparable if the file holds too little of it to tell it from others."""
+        if len(self._outcomes) > _REMEMBERED_OUTCOMES:
             self.forget()
-        tool = call.made.name
-        subject = calls.subject_of(call.made.args)
-        exact = hash((tool, subject))
-        is_known = exact in self._exact
-        self._exact.add(exact)
-        is_edit = calls.is_edit(tool, subject)
-        shape = exact if is_edit else hash((tool, subject.encode(errors="ignore").translate(None, _DIGITS)))
-        changes_before = self._changes
+        tool, changes_before = call.made.name, self._changes
         self._changes += not calls.only_reads(tool)
-        repeats, changes_then = self._compare(call, subject, shape)
-        is_needless = repeats > 0 and changes_then == changes_before
-        is_new = not (is_known or repeats)
-        if call.has_failed and (error := _output_of(call).strip()):
-            repeats = max(repeats, self._count(hash(_masked(_VOLATILE, error)), self._changes)[0])
-        return _NEWS if is_new and not repeats else Sighting(is_new, repeats, is_needless)
+        if not is_comparable or (call.result and call.result.media):
+            return NEWS
+        seen = _Seen(call, *_subject_and_result(call), self._changes)
+        repeats, changes_then = max(self._count(hash((tool, *seen[1:3])), seen), self._compare(seen))
+        if call.has_failed:
+            error = masks.without_stamps(seen.result.strip())
+            like = self._count(hash(error), seen)[0] if error else 0
+            own = self._count(hash((tool, seen.subject)), seen)[0]
+            return Sighting(repeats, like, own, repeats > 0 and changes_then == changes_before)
+        return Sighting(repeats, is_needless=changes_then == changes_before) if repeats else NEWS
 
-    def _compare(self, call: CallTrace, subject: str, shape: int) -> tuple[int, int]:
-        firsts = self._first_of_shape
+    def _compare(self, seen: _Seen) -> tuple[int, int]:
+        tool, firsts = seen.call.made.name, self._first_of_shape
+        if calls.is_edit(tool, seen.subject):
+            shape = hash(seen.subject)
+        else:
+            shape = hash((tool, seen.subject.encode(errors="ignore").translate(None, _DIGITS)))
         if shape not in firsts:
-            firsts[shape] = call, subject, self._changes
+            firsts[shape] = seen
             if len(firsts) > _UNCOMPARED_CALLS:
                 del firsts[next(iter(firsts))]
             return 0, 0
         if first := firsts.pop(shape):
-            self._count(_outcome(*first[:2]), first[2])
+            self._count_masked(first)
         firsts[shape] = None
-        return self._count(_outcome(call, subject), self._changes)
+        return self._count_masked(seen)
 
-    def _count(self, outcome: int, changes: int) -> tuple[int, int]:
+    def _count_masked(self, seen: _Seen) -> tuple[int, int]:
+        """The very call may differ more in its result than one with other numbers, as in a benchmark."""
+        call, subject, result, _ = seen
+        tool = call.made.name
+        steady = loose = result
+        if not calls.only_reads(tool):
+            steady = masks.without_stamps(result)
+            loose = masks.without_digits(steady) if call.has_failed else masks.without_durations(steady)
+        before = self._count(hash(("very call", tool, subject, loose)), seen)
+        if call.result is None or calls.is_edit(tool, subject):
+            return before
+        return max(
+            before, self._count(hash(("like call", tool, masks.without_numbers(subject), steady)), seen)
+        )
+
+    def _count(self, outcome: int, seen: _Seen) -> tuple[int, int]:
         before = self._outcomes.get(outcome, (0, 0))
-        self._outcomes[outcome] = before[0] + 1, changes
+        self._outcomes[outcome] = before[0] + 1, seen.changes
         return before
 
 
-def _outcome(call: CallTrace, subject: str) -> int:
-    tool = call.made.name
-    if call.result is None and not call.inner and not call.result_text:
-        return hash((tool, subject))  # With no result on record, only the very call is a repeat.
-    if not (calls.is_edit(tool, subject) or _WRITES_A_FILE.search(subject)):
-        subject = _masked(_NUMBER, subject)
-    if call.has_failed:
-        return hash((tool, subject, "failed"))
-    has_inner_results = bool(call.inner) and all(inner.result for inner in call.inner)
-    result = "".join(_output_of(each) for each in (call.inner if has_inner_results else (call,)))
-    return hash((tool, subject, result if calls.only_reads(tool) else _masked(_VOLATILE, result)))
-
-
-def _output_of(call: CallTrace) -> str:
-    """A hook that puts one text in place of every output does not make the calls alike."""
-    return call.result.output if call.result else call.result_text
-
-
-def _masked(pattern: re.Pattern[str], text: str) -> str:
-    return pattern.sub("#", text) if len(text) <= _LONGEST_MASKED else text
+def _subject_and_result(call: CallTrace) -> tuple[str, str]:
+    """A script is what its calls do, if the file holds all that."""
+    if call.inner and all(each.result and each.made.args for each in call.inner):
+        subjects, results = zip(*map(_subject_and_result, call.inner), strict=True)
+        return "\0".join(subjects), "\0".join(results)
+    # A hook that puts one text in place of every output does not make the calls alike.
+    return calls.subject_of(call.made.args), call.result.output if call.result else call.result_text

@@ -23,6 +23,7 @@ from turnflow.sources.traces import CallTrace, HookIdentity, RunTrace, Step, Ste
 
 _OWN_AGENDA = ("schedule", "teammate")
 """Their whole turns are a finding. A goal or a background task only resumes work that a person asked for."""
+_ASKING_AGAIN = ("unknown", "nudge", "async_hook", "model_not_done", "max_tokens")
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
 _SMALLEST_FULL_CONTEXT = 10_000
@@ -46,7 +47,8 @@ class Tracker:
         self._hooks = HookWatch(assembler)
         self._ledger = Ledger(agent)
         self._calls = CallWatch(self._watch, self._hooks, self._ledger, assembler)
-        self._chain: Chain | None = None
+        self._chains: dict[str, Chain] = {}
+        """By what starts their turns. They may alternate, and only a person's turn ends them."""
         self._reply: str | None = None
         self._traced: traces.Turn | None = None
         self._mail: Record | None = None
@@ -73,17 +75,14 @@ class Tracker:
         )
         self._listener.started(turn)
         self._is_unprompted, self._senders = event.started_by in UNPROMPTED, []
-        if self._chain and self._chain.loop.kind != event.started_by:
-            self._chain = None
-            self._watch.close()
         if not self._is_unprompted:
             self._watch.close()
-            self._reply = None
+            self._reply, self._chains = None, {}
         elif event.started_by == "goal":
             self._join_chain(turn, self._pursue_goal(turn, record.line, event.objective))
 
     def _join_chain(self, turn: ExplainedTurn, loop: Loop) -> None:
-        turn.chain = self._chain = self._chain or Chain(loop, turn)
+        turn.chain = self._chains.setdefault(loop.kind, Chain(loop, turn))
         turn.chain.last = turn
         turn.chain.turns += 1
 
@@ -129,6 +128,10 @@ class Tracker:
         if step := self._traced.step:
             turn.last_reply, self.last_answered = _kind_of_reply(step), turn
         for loop in turn.loops:
+            if loop.is_runaway and not loop.tokens and (whole := turn.costs.by_cause.get(WHOLE_TURN)):
+                # The file gives no tokens by step, so the loop's steps are taken to be as dear as any.
+                loop.spent.tokens = whole.tokens * loop.spent.steps // max(turn.model_steps, 1)
+                loop.spent.asked_tokens = 0 if self._is_unprompted else loop.spent.tokens
             if loop.kind in SENDING_BACK and loop.count >= (self.longest_loop or loop).count:
                 self.longest_loop = loop
             if loop.kind == "stop_hook" and not loop.spent.calls:
@@ -167,13 +170,18 @@ class Tracker:
         if hooks or not is_asked:
             counted_in += self._unasked_accounts(turn, charged, hooks)
             turn.costs.unasked_tokens += 0 if is_asked else tokens
+        if usage is not None and self._follows_futile_compaction(turn, usage.input):
+            counted_in.append(accounts.FUTILE_COMPACTIONS)
         if counted_in:
             counted_in.append(accounts.ANY)
             for account in counted_in:
                 cost_of(turn.costs.accounts, account, line).charge(line, tokens)
         if usage is not None:
-            self._check_compaction(turn, usage.input)
-            hook = " + ".join(dict.fromkeys(each.hook or UNNAMED_HOOK for each in hooks)) if hooks else None
+            hook = (
+                " + ".join(dict.fromkeys(each.command or each.hook or UNNAMED_HOOK for each in hooks))
+                if hooks
+                else None
+            )
             self._ledger.take_step(turn, step, usage, charged, hook, is_counted=bool(counted_in))
         if self._watch.loops:
             self._watch.spend(line, tokens, counted_in, steps=1, asked=is_asked)
@@ -214,7 +222,7 @@ class Tracker:
             )
         if batch.has_news:
             self._watch.close_call_loop()
-        elif batch.calls:
+        elif batch.repeated:
             self._watch.repeat_calls(turn, batch)
         if len(kinds) > 1 or not is_for_calls:
             self._follow_causes(turn, causes, kinds, charged)
@@ -231,9 +239,12 @@ class Tracker:
         if "goal" in kinds:
             goal = kinds["goal"]
             self._pursue_goal(turn, goal.line, None).shortfall = goal.text and abridged(goal.text)
-        if charged in ("unknown", "nudge"):
-            line = kinds[charged].line
-            self._watch.judge(turn, self._watch.trigger(turn, "asked_again", None, line, self._reply))
+        if charged in _ASKING_AGAIN:
+            loop = self._watch.trigger(turn, "asked_again", None, kinds[charged].line, self._reply)
+            loop.subject = charged
+            if loop.round and charged == "max_tokens":
+                loop.round.has_news = self._watch.is_new_message(self._reply or "")
+            self._watch.judge(turn, loop)
         turn.nudge = turn.nudge or kinds.get("nudge")
         if charged == "subagent" and turn.late_mail is None:
             mail = self._mail.event if self._mail else None
@@ -284,11 +295,12 @@ class Tracker:
         if turn.started_by != "command":
             self._watch.judge(turn, self._watch.trigger(turn, "compaction", None, record.line, None))
 
-    def _check_compaction(self, turn: ExplainedTurn, size: int) -> None:
+    def _follows_futile_compaction(self, turn: ExplainedTurn, size: int) -> bool:
         context = self._ledger.context
         was_full = context.is_compacted and context.size >= _SMALLEST_FULL_CONTEXT
-        if was_full and size >= context.size * _LEFT_BY_A_FUTILE_COMPACTION:
+        if is_futile := was_full and size >= context.size * _LEFT_BY_A_FUTILE_COMPACTION:
             self._watch.note_futile_compaction(turn, context.size, size)
+        return is_futile
 
     # Tool calls
 
@@ -315,6 +327,9 @@ class Tracker:
 
     def add_context(self, turn: ExplainedTurn, record: Record, event: e.ContextAdded, trace: Any) -> None:
         self._ledger.context.enter("hook", record.line, event.text)
+
+    def add_host_text(self, turn: ExplainedTurn, record: Record, event: e.HostTextAdded, trace: Any) -> None:
+        self._ledger.context.enter("host", record.line, event.label, characters=event.characters)
 
     def deliver_mail(self, turn: ExplainedTurn, record: Record, event: e.MailDelivered, trace: Any) -> None:
         self._mail = record
@@ -347,9 +362,7 @@ class Tracker:
 def _kind_of_reply(step: Step) -> LastReply:
     if step.calls:
         return "calls"
-    if not (step.reply.text or "").strip():
-        return "empty"
-    return "commentary" if step.reply.is_commentary else "answer"
+    return step.reply.no_answer or ("answer" if (step.reply.text or "").strip() else "empty")
 
 
 WITHIN_A_TURN: Mapping[type[e.Event], Callable[[Tracker, ExplainedTurn, Record, Any, Any], None]] = e.by_type(
@@ -362,6 +375,7 @@ WITHIN_A_TURN: Mapping[type[e.Event], Callable[[Tracker, ExplainedTurn, Record, 
         e.PromptAccepted: Tracker.accept_prompt,
         e.PromptRejected: Tracker.reject_prompt,
         e.ContextAdded: Tracker.add_context,
+        e.HostTextAdded: Tracker.add_host_text,
         e.MailDelivered: Tracker.deliver_mail,
         e.SubagentSpawned: Tracker.spawn,
         e.HookCompleted: Tracker.complete_hook,

@@ -14,7 +14,7 @@ from turnflow.sources.traces import StepCause
 
 Status = Literal["completed", "interrupted", "failed", "unfinished", "blocked"]
 
-LastReply = Literal["answer", "commentary", "calls", "empty"]
+LastReply = Literal["answer", "calls", "empty", e.NoAnswer]
 
 _TOLD_OF_A_CHAIN = 5
 _BLOCKING_REASONS = frozenset({"prompt_rejected", "start_stopped", "tool_hook_stopped"})

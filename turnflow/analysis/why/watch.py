@@ -1,9 +1,8 @@
 """Keeps one agent's open loops up to date, in bounded memory."""
 
-import re
 from collections.abc import Callable, Hashable, Sequence
 
-from turnflow.analysis.why import calls
+from turnflow.analysis.why import calls, masks
 from turnflow.analysis.why.batches import CallBatch
 from turnflow.analysis.why.costs import cost_of
 from turnflow.analysis.why.loops import SENDING_BACK, WAKING, Loop, LoopKind, abridged, keep_few
@@ -14,7 +13,6 @@ from turnflow.sources.traces import CallTrace
 
 _OPEN_LOOPS = 32
 _KEPT_IN_A_TURN = 32
-_DIGITS = re.compile(r"\d+")
 
 
 class LoopWatch:
@@ -46,7 +44,7 @@ class LoopWatch:
 
     def block_call(self, turn: ExplainedTurn, line: int, call: str, hook: str | None, reason: str) -> Loop:
         reason = abridged(reason)
-        identity = hook, _DIGITS.sub("", reason)
+        identity = hook, masks.without_digits(reason)
         known = self.loops.get(("blocked_call", identity))
         if known and known.round and not known.round.steps and known.last_turn == turn.number:
             # Calls of one reply are blocked together: the model has had no chance to learn from the first.
@@ -71,15 +69,15 @@ class LoopWatch:
                     cost_of(now.accounts, account, line).charge(line, tokens)
 
     def ran(self, call: CallTrace, *, is_poll: bool, is_comparable: bool) -> Sighting:
-        seen = self.memory.see(call) if is_comparable else self.memory.take_as_new()
+        seen = self.memory.see(call, is_comparable=is_comparable)
         if self.loops:
-            is_new = seen.is_new and not is_poll
+            is_new = not (seen.repeats or is_poll)
             repeat = None if is_new else calls.label(call.made.name, call.made.args)
             for loop in self.loops.values():
                 if now := loop.round:
                     now.calls += 1
                     now.new_calls += is_new
-                    # To watch something is a schedule's job, so a result that has changed is progress.
+                    # To watch something is a schedule's job, so even a poll's new result is progress.
                     now.has_news |= loop.kind == "schedule" and not seen.repeats
                     if repeat:
                         loop.note_repeat(repeat)
@@ -93,6 +91,7 @@ class LoopWatch:
         loop.subject = abridged(first.result_text) if label == loop.text else loop.subject
         loop.failed_rounds += batch.has_failed
         loop.polls += batch.is_polling
+        loop.weak_rounds += batch.weak_repeats == batch.repeated
         loop.most_repeats = max(loop.most_repeats, batch.most_repeats)
         self.judge(turn, loop)
 
@@ -107,8 +106,7 @@ class LoopWatch:
             self.judge(turn, loop)
 
     def is_new_message(self, text: str) -> bool:
-        """Messages that differ only in their numbers, such as their times, are alike."""
-        return not self._messages.repeats(_DIGITS.sub("", abridged(text)))
+        return not self._messages.repeats(masks.without_stamps(text))
 
     def pause_stop_hooks(self) -> None:
         """The model has tried to stop, so the work that earlier blocks set off is over."""

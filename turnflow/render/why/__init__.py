@@ -5,7 +5,7 @@ from itertools import groupby
 
 from turnflow.analysis.why import ExplainedTurn, Explanation, Loop
 from turnflow.analysis.why.costs import Costs
-from turnflow.analysis.why.findings import LARGE_RESULT_TOKENS, account_findings
+from turnflow.analysis.why.findings import account_findings
 from turnflow.analysis.why.links import subagent_file
 from turnflow.analysis.why.loops import SENDING_BACK, WAKING
 from turnflow.analysis.why.turn import Chain
@@ -85,15 +85,17 @@ def _no_turns(explanation: Explanation) -> str:
 
 def _every_turn(explanation: Explanation) -> Iterator[list[str]]:
     yield labelled(_file_rows(explanation), indent="")
+    stories_told: set[Chain | ExplainedTurn] = set()
     for story, group in groupby(explanation.turns, key=_story_of):
         turns = list(group)
         last = story.last if isinstance(story, Chain) else story
         # The turns of a chain have one answer between them, which comes first.
-        if chain := chain_of(last):
+        if (chain := chain_of(last)) and story not in stories_told:
+            stories_told.add(story)
             yield from _one_turn(explanation, last, span("Turn", chain.loop.first_turn, last.number))
         told = [turn for turn in turns if turn is not last and turn.stands_out]
         yield [f"{paint(f'Turn {t.number}', 'faint')}: {own_answer(t)}" for t in told if chain_of(t)]
-        for turn in (*told, last):
+        for turn in (*told, *(turn for turn in turns if turn is last)):
             if not chain_of(turn):
                 yield from _one_turn(explanation, turn, f"Turn {turn.number}")
     for turn in explanation.subagent_turns:
@@ -204,12 +206,7 @@ def _finding_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
             rows.append((_FINDING_LABELS[finding.code], said))
     spent = next((each for each in explanation.session.agents if each.agent == turn.agent), None)
     for item in spent.context.carried if spent else ():
-        if (
-            item.turn == turn.number
-            and item.kind == "result"
-            and item.size >= LARGE_RESULT_TOKENS
-            and item.steps > 1
-        ):
+        if item.turn == turn.number and item.is_large_result:
             cost = f"{item.size:,} tokens, sent with {plural(item.steps, 'step')} of the session"
             return [
                 *rows,

@@ -28,6 +28,8 @@ _INTERRUPTIONS = {
 _WITHOUT_ANSWER = {
     "empty": "it ended with no answer on record: the last reply has no text",
     "commentary": "the model stopped without an answer: its last message was only commentary",
+    "cut_off": "it ended without an answer: the last reply was cut off",
+    "refusal": "it ended without an answer: the model refused",
     "calls": "it ended after a tool call, with no answer on record",
 }
 
@@ -44,8 +46,11 @@ def how_it_ended(turn: ExplainedTurn) -> str:
             return _WITHOUT_ANSWER[turn.last_reply or "empty"]
         if end.reason == "answered" and not turn.model_steps:
             return "it needed no answer from the model"
-        if end.reason == "prompt_rejected" and turn.model_steps:
+        if end.reason == "prompt_rejected" and turn.model_steps and not turn.end_inferred:
             return "a hook refused input that came later"
+        if end.reason in ("prompt_rejected", "start_stopped") and turn.model_steps:
+            doubt = ", perhaps because a hook stopped it" if turn.end_inferred else ": a hook stopped it"
+            return f"the model was not asked again{doubt}"
         return _COMPLETIONS[end.reason]
     if isinstance(end, e.TurnFailed):
         return "a model request failed"
@@ -81,7 +86,7 @@ def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[
     end = turn.end
     if turn.reason == "turn_limit":
         return ["The work was cut off. Raise --max-turns, or resume the session."]
-    if turn.reason == "no_answer" and turn.last_reply != "calls":
+    if turn.reason == "no_answer" and turn.last_reply not in ("calls", "refusal"):
         return ["The work may be unfinished. Ask the model to go on."]
     if isinstance(end, e.TurnInterrupted) and end.by == "unknown":
         return [

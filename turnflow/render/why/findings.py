@@ -2,7 +2,7 @@
 
 from turnflow.analysis.why.findings import Finding
 from turnflow.analysis.why.hook_records import HookRecord
-from turnflow.hooks.moments import STOPS
+from turnflow.hooks.moments import STOPS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.render.hooks import describe_fault
 from turnflow.render.text import plural
@@ -65,6 +65,10 @@ _STEPS_AFTER = {
         "followed only repeats of calls whose results the model had",
         "Tell the model to use the results that it has.",
     ),
+    "futile_compactions": (
+        "followed a compaction that freed almost nothing",
+        "What a compaction keeps nearly fills the context. Go on in a new session, with a narrower task.",
+    ),
     "polling": ("followed only polling", "Each poll sends the whole context. Ask for longer waits."),
 }
 
@@ -101,7 +105,7 @@ def _hook_did(finding: Finding, hook: HookRecord) -> str:
     if finding.code == "failing_hook":
         return f"failed {times(hook.failures)} without blocking anything"
     if finding.code == "broken_hook":
-        return f"is broken, and its error reached the model {times(hook.blocks)}"
+        return f"is broken, and its error counted as a block {times(hook.blocks)}"
     if hook.blocked_turns == 1:
         blocked = f"blocked {times(hook.blocks)}"
     else:
@@ -157,6 +161,8 @@ def _hook_advice(finding: Finding, hook: HookRecord) -> str:
         return "While it fails, it checks nothing. Repair it or remove it."
     if finding.code == "broken_hook":
         return loops.repair(hook.reason or "")[-1]
+    if MOMENT_OF[hook.event] is Moment.PROMPT:
+        return "Check that it should refuse these prompts."
     if MOMENT_OF[hook.event] not in STOPS:
         return "Put its rule in the project's instructions, so that the model does not try."
     if hook.idle_turns * 2 > hook.blocked_turns > 1:

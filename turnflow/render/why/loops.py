@@ -14,8 +14,17 @@ _REPEATS_SHOWN = 2
 _CALLS_SHOWN = 3
 _SUSPECTS = 3
 _FEW_STEPS = 3
+_ASKERS = {
+    "unknown": "something that the file does not show",
+    "nudge": "the host",
+    "async_hook": "an async hook",
+    "model_not_done": "the model's own word that it had not finished",
+    "max_tokens": "the output limit",
+}
 _REMEDIES = {
-    "asked_again": "If a Stop hook is set up, suspect it first: `turnflow probe` shows whether it lets go.",
+    "unknown": "If a Stop hook is set up, suspect it first: `turnflow probe` shows whether it lets go.",
+    "async_hook": "Each of the hook's texts causes a step that runs it again. Have it say a thing once.",
+    "asked_again": "The model is stuck. Interrupt it, and go on with a smaller task or in a new session.",
     "hook": "Each exit 2 of this hook starts a turn, whose end runs it again. Have it exit 0 on a repeat.",
     "schedule": "Each run sends the whole context for nothing. Pause the schedule, or run it less often.",
     "teammate": "Each message sends the whole context again. Shut down the teammates that have no work left.",
@@ -38,7 +47,7 @@ def in_brief(loop: Loop) -> str:
     if loop.kind == "call_loop":
         return f"the model repeated {_repeated(loop)} {count}, {_with_outcome(loop)}"
     if loop.kind == "asked_again":
-        return f"something sent the model back {count}, and it made no progress"
+        return f"{_ASKERS[loop.subject or 'unknown']} sent the model back {count}, and it made no progress"
     if loop.kind == "hook":
         hook = f"{'broken ' if loop.is_broken else ''}{loop.event or 'background'} hook"
         same = " with the same reason" if loop.count > 1 and _has_one_text(loop) else ""
@@ -84,7 +93,7 @@ def because(loop: Loop) -> str:
     if loop.kind == "call_loop":
         return f"the model kept repeating {_repeated(loop)}, {_with_outcome(loop)}"
     if loop.kind == "asked_again":
-        return "something kept sending the model back, and the file does not show a hook"
+        return f"{_ASKERS[loop.subject or 'unknown']} kept sending the model back"
     if loop.kind == "goal":
         unmet = "a goal stayed unmet"
         return f"{unmet} while a hook kept blocking the same call" if blocked_inside(loop) else unmet
@@ -208,8 +217,8 @@ def repair(error: str) -> list[str]:
             "Repair the command, or remove the hook. `turnflow hooks doctor` checks its script.",
         ]
     return [
-        "The hook is probably broken: its whole reason is an error about something that is not installed.",
-        "Repair it by installing that where the hook runs, or remove the hook.",
+        "The hook is probably broken: its whole reason is the error of a command that crashed or is missing.",
+        "Repair the hook, or install what it needs.",
     ]
 
 
@@ -231,6 +240,8 @@ def remedy(loop: Loop) -> list[str]:
         return repair((loop.subject if loop.kind == "blocked_call" else loop.text) or "")
     if loop.kind == "call_loop":
         return [_call_loop_remedy(loop)]
+    if loop.kind == "asked_again" and loop.subject in _REMEDIES:
+        return [_REMEDIES[loop.subject]]
     if loop.kind in _REMEDIES:
         return [_REMEDIES[loop.kind]]
     blocked = blocked_inside(loop)

@@ -36,6 +36,7 @@ _KINDS = {
     "prompt": "prompts",
     "hook": "hooks' text",
     "message": "messages",
+    "host": "the host's additions",
     "unrecorded": "text that the file does not hold",
 }
 _ENDINGS = {
@@ -54,6 +55,7 @@ _ITEMS = {
     "prompt": "prompt: ",
     "hook": "hook: ",
     "message": "message: ",
+    "host": "added by the host: ",
     "unrecorded": "text that the file does not hold",
 }
 
@@ -80,9 +82,14 @@ def session_lines(explanation: Explanation) -> list[str]:
     size = f"{plural(main.turns, 'turn')}, {plural(main.model_steps, 'step')}"
     if whole := session.costs.tokens:
         size += f" and {whole:,} tokens"
+    if apart := len(set(main.children) - {agent.agent for agent in session.agents}):
+        size += f" without its {plural(apart, 'subagent')}"
     command = f"{why_command(explanation.path)} --session"
     if not (found := session.findings):
-        return [f"The session has {size}, and no finding.", f"For what filled its context: {command}"]
+        return [
+            f"The session has {size}, and no finding.",
+            f"For {'those too' if apart else 'what filled its context'}: {command}",
+        ]
     worst = _shown(found, 1)[0]
     cost = f", {share_in_words(worst.tokens, whole)} of the tokens" if worst.tokens else ""
     return [

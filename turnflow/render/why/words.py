@@ -54,7 +54,7 @@ def times(count: int) -> str:
 
 def share(part: int, whole: int) -> str:
     """Never rounded to nothing or to everything."""
-    if not part or part == whole:
+    if not part or part >= whole:
         return "100%" if part else "0%"
     percent = 100 * part / whole
     return "<1%" if percent < 1 else ">99%" if percent > 99 else f"{percent:.0f}%"

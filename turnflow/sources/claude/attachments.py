@@ -11,6 +11,15 @@ from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter
 from turnflow.sources.rows import Row, count, mapping, required, string, text_of
 
 _STOP_EVENTS = ("Stop", "SubagentStop")
+_HALTS: dict[str, e.CompletionReason] = {
+    **dict.fromkeys(_STOP_EVENTS, "hook_stopped"),
+    **dict.fromkeys(("SessionStart", "SubagentStart", "PreCompact", "PostCompact"), "start_stopped"),
+    "UserPromptSubmit": "prompt_rejected",
+}
+_HOST_TEXTS = {
+    *("edited_text_file", "file", "directory", "nested_memory", "diagnostics", "plan_file_reference"),
+    *("invoked_skills", "skill_listing", "agent_listing_delta", "mcp_instructions_delta"),
+}
 
 
 class TranscriptAttachments:
@@ -47,10 +56,11 @@ class TranscriptAttachments:
                     if is_stop and len(stops.told) < LOOK_AHEAD:
                         stops.told.append((hook, attachment["type"] == "hook_non_blocking_error"))
             case "hook_stopped_continuation":
-                text = string(attachment.get("message"))
-                stops.ending = e.TurnCompleted(
-                    reason="hook_stopped" if is_stop else "tool_hook_stopped", text=text
-                )
+                reason = _HALTS.get(string(attachment.get("hookEvent")), "tool_hook_stopped")
+                stops.ending = e.TurnCompleted(reason=reason, text=string(attachment.get("message")))
+            case kind if kind in _HOST_TEXTS:
+                name = string(attachment.get("filename") or attachment.get("path"))
+                emitter.add_host_text(f"{kind.replace('_', ' ')} {name}".rstrip(), len(str(attachment)))
             case "max_turns_reached":
                 stops.ending = e.TurnCompleted(
                     reason="turn_limit", cap=count(attachment.get("maxTurns")) or None

@@ -5,7 +5,7 @@ import re
 from turnflow.lifecycle import events as e
 from turnflow.sources.claude.stops import split_command
 from turnflow.sources.emitter import EventEmitter, SeenCall, SeenTurn
-from turnflow.sources.rows import Row, mapping, required, string, text_of
+from turnflow.sources.rows import Row, mapping, media_in, required, string, text_of
 
 INTERRUPTED = "[Request interrupted by user"
 _MAX_EARLY_RESULTS = 64
@@ -57,7 +57,9 @@ class TranscriptCalls:
         if exited := failed and _EXIT_CODE.match(output):
             returned = e.ToolReturned(call=call.id, output=output[exited.end() :], exit_code=int(exited[1]))
         else:
-            returned = e.ToolReturned(call=call.id, output=output, is_error=failed)
+            returned = e.ToolReturned(
+                call=call.id, output=output, is_error=failed, media=media_in(result.get("content"))
+            )
         self._emitter.emit(returned)
 
 

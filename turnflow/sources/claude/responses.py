@@ -4,10 +4,12 @@ from attrs import define, evolve
 
 from turnflow.lifecycle.events import ModelResponded
 from turnflow.lifecycle.values import Usage, UsagePart
-from turnflow.sources.emitter import EventEmitter, OpenResponse
+from turnflow.sources.emitter import EventEmitter, OpenResponse, SeenTurn
 from turnflow.sources.rows import Row, count, mapping, objects, string
 
-_INTERLEAVED_RESPONSES = 4
+_INTERLEAVED_RESPONSES = 64
+_LATE_ACROSS_TURNS = 4
+"""An older response that comes again in another turn is part of a copy of the history."""
 _BILLED_APART = ("advisor_message", "compaction")
 """The kinds of `iterations` that the response's own counts leave out."""
 _NOTHING = Usage()
@@ -16,6 +18,7 @@ _NOTHING = Usage()
 @define
 class _Counted:
     step: OpenResponse
+    turn: SeenTurn | None
     usage: Usage = _NOTHING
     counts: Row | None = None
 
@@ -31,6 +34,16 @@ class ResponseTokens:
     def __contains__(self, response: str) -> bool:
         return response in self._latest
 
+    def is_late(self, response: str) -> bool:
+        """Whether a row of this response adds to a step that has begun."""
+        known = self._latest.get(response)
+        if known is None or known.turn is self._emitter.turn:
+            return known is not None
+        if response in list(self._latest)[-_LATE_ACROSS_TURNS:]:
+            return True
+        self.forget(response)
+        return False
+
     def forget(self, response: str) -> None:
         self._latest.pop(response, None)
 
@@ -39,7 +52,7 @@ class ResponseTokens:
         if known := self._latest.pop(response, None):
             # A response that is taken up again in a later turn has been charged in part.
             self._taken_over -= known.usage
-        self._latest[response] = _Counted(step, known.usage if known else _NOTHING)
+        self._latest[response] = _Counted(step, self._emitter.turn, known.usage if known else _NOTHING)
         if len(self._latest) > _INTERLEAVED_RESPONSES:
             del self._latest[next(iter(self._latest))]
 

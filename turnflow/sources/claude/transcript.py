@@ -33,6 +33,12 @@ _PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>")
 _COMMAND_TOOLS = ("Skill", "SlashCommand")
 _MAX_HELD_EVENTS = 100
+_NO_CONTENT = "(no content)"
+_NO_ANSWERS: dict[str, e.NoAnswer] = {
+    "max_tokens": "cut_off",
+    "model_context_window_exceeded": "cut_off",
+    "refusal": "refusal",
+}
 
 
 class TranscriptReader(Reader):
@@ -89,10 +95,12 @@ class TranscriptReader(Reader):
         if counts := mapping(message.get("usage")):
             self._tokens.take(key, counts)
         if step:
-            if text := text_of(content):
+            if (text := text_of(content)) and text != _NO_CONTENT:
                 step.text = text
             stop_reason = message.get("stop_reason")
             self._may_go_on = stop_reason is None
+            step.no_answer = _NO_ANSWERS.get(string(stop_reason))
+            self._turns.awaits_call = stop_reason == "tool_use"
             if stop_reason == "max_tokens":
                 self._cut_off_line = emitter.line
         if calls and emitter.turn:
@@ -109,7 +117,7 @@ class TranscriptReader(Reader):
                 return step
             self._tokens.forget(key)
             return self._begin_step(row, None, key)
-        if key not in self._tokens:
+        if not self._tokens.is_late(key):
             return self._begin_step(row, response, key, is_copy=self._responses.repeats(key))
         if step and step.response_id == response:
             return step
@@ -202,6 +210,7 @@ class TranscriptReader(Reader):
             self._cut_off_line = self._cut_off_line or emitter.line
         else:
             self._turns.note_meta(row, text)
+            emitter.add_host_text(text[:200].strip().partition("\n")[0], len(text))
 
     def _queue_operation(self, row: Row) -> None:
         self._queue.apply(row, self.emitter.place)
@@ -269,4 +278,5 @@ def _is_reminder(row: Row, text: str) -> bool:
     """Whether the row holds nothing but context from Claude Code."""
     if not text.startswith("<system-reminder>") or "turnOrigin" in row:
         return False
-    return not text.partition("</system-reminder>")[2].strip()
+    *reminders, rest = text.split("</system-reminder>")
+    return not rest.strip() and all(each.lstrip().startswith("<system-reminder>") for each in reminders)

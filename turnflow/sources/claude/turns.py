@@ -7,7 +7,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Settings, StartedBy
 from turnflow.sources.claude.hook_runs import run_events
 from turnflow.sources.claude.origins import hook_demand, origin_of, teammate_in
-from turnflow.sources.claude.stops import Stops
+from turnflow.sources.claude.stops import Stops, split_command
 from turnflow.sources.emitter import EventEmitter, Place, SeenTurn
 from turnflow.sources.rows import Row, mapping, string
 
@@ -24,6 +24,8 @@ class TranscriptTurns:
         """When the file's own first prompt left the queue. A fork's copied rows are older."""
         self.command: str | None = None
         """The slash command that opened the turn."""
+        self.awaits_call = False
+        """The last response said that it ends with a call."""
         self.is_schedule_due = False
         """A row has announced a scheduled prompt."""
         self.nudge: tuple[int, str] | None = None
@@ -41,7 +43,7 @@ class TranscriptTurns:
         self.end(at=at)
         self._prompt_id, self._wake_up = row.get("promptId"), None
         self._enter_session(row)
-        if self.is_schedule_due and started_by in ("user", "task_notification"):
+        if self.is_schedule_due and started_by in ("user", "command", "task_notification"):
             started_by = "schedule"
         self.stops, self.error, self.command, self.is_schedule_due = Stops(), None, None, False
         is_older = bool(self.opened_at and "" < string(row.get("timestamp")) < self.opened_at)
@@ -102,7 +104,7 @@ class TranscriptTurns:
         """Its row is the first to name the model, and to say who asked for it."""
         emitter = self._emitter
         emitter.amend(e.SessionOpened, model=string(row["message"].get("model")))
-        if self.command:
+        if self.command and emitter.turn and emitter.turn.started_by == "command":
             emitter.amend(e.TurnStarted, started_by="user")
         if is_copy:
             emitter.amend(e.TurnStarted, inherited=True)
@@ -129,9 +131,9 @@ class TranscriptTurns:
             ending, stated = e.TurnFailed(error=self.error), True
         elif self.stops.ending:
             ending, stated = self.stops.ending, True
-        elif turn.started_by == "command" and not turn.steps:
+        elif (turn.started_by == "command" or self.command) and not turn.steps:
             ending = e.TurnCompleted(reason="compacted" if turn.compacted else "answered")
-        elif stated or (turn.steps and not turn.last_calls):
+        elif stated or (turn.steps and not turn.last_calls and not self.awaits_call):
             ending = e.TurnCompleted()
         else:
             ending = e.TurnAbandoned()
@@ -139,9 +141,10 @@ class TranscriptTurns:
         self._emitter.end_turn(ending, not stated, at)
 
     def reject_prompt(self, reason: str) -> None:
-        hook_said = reason or None
-        self._emitter.emit(e.PromptRejected(reason=hook_said))
-        self._emitter.end_turn(e.TurnCompleted(reason="prompt_rejected", text=hook_said))
+        hook, said = split_command(reason)
+        self._emitter.emit(e.PromptRejected(hook=hook, reason=said or None))
+        hooks = (hook,) if hook else ()
+        self._emitter.end_turn(e.TurnCompleted(reason="prompt_rejected", hooks=hooks, text=said or None))
 
     def _enter_session(self, row: Row) -> None:
         self.is_subagent = row.get("isSidechain") is True

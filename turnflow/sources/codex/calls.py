@@ -15,7 +15,7 @@ from turnflow.sources.codex.scripts import InnerCall, Script
 from turnflow.sources.codex.tools import command_line, modernise, tool_name
 from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter, SeenCall, SeenTurn
 from turnflow.sources.recent import Recent
-from turnflow.sources.rows import Row, mapping, string, texts
+from turnflow.sources.rows import Row, mapping, media_in, string, texts
 
 _RUNNING = re.compile(r"Script running with cell ID (\S+)")
 _SCRIPT_ERROR = "Script error:\n"
@@ -70,7 +70,10 @@ class RolloutCalls:
             return
         if call.name == "spawn_agent":
             self.spawn(outputs.json_object(output).get("agent_id"), call.args)
-        self._finish(call.id, call.name, call.args, *self._outcome(call.id, output, run))
+        result, feedback = self._outcome(call.id, output, run)
+        if media := media_in(content):
+            result = evolve(result, media=media)
+        self._finish(call.id, call.name, call.args, result, feedback)
 
     def _outcome(self, call: str, output: str, run: ToolRecord | None) -> tuple[e.ToolReturned, str | None]:
         """What the tool returned, and what PostToolUse hooks put in its place."""

@@ -168,8 +168,8 @@ class RolloutReader(Reader):
         if role == "assistant":
             step = self._model_item(item)
             step.text = text_of(item.get("content")) or step.text
-            step.is_commentary = item.get("phase") == "commentary" and not self._turns.steps.answered
-            self._turns.steps.answered = not step.is_commentary
+            self._turns.steps.answered |= item.get("phase") != "commentary"
+            step.no_answer = None if self._turns.steps.answered else "commentary"
             return
         message = RoleMessage.from_item(item, self.emitter.place)
         if not self._turns.has_begun and (role != "user" or message.is_injected):
@@ -222,7 +222,7 @@ class RolloutReader(Reader):
         elif kind == "Plan":
             self._turns.planned = True
             if step := self.emitter.step:
-                step.text, step.is_commentary = step.text or string(item.get("text")) or None, False
+                step.text, step.no_answer = step.text or string(item.get("text")) or None, None
         elif kind == "EnteredReviewMode":
             self._turns.started_by("command")
 
