@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turnflow.analysis.report.marks import Mark
 from turnflow.analysis.report.traced import TracedFile
-from turnflow.analysis.why.findings import LARGE_RESULT_TOKENS, Finding
+from turnflow.analysis.why.findings import Finding
 from turnflow.analysis.why.hook_records import HookRecord
 from turnflow.analysis.why.ledger import AgentCosts
 
@@ -41,8 +41,7 @@ class MarkIndex:
             large = {
                 (agent.agent, item.line)
                 for agent in self._agents.values()
-                for item in agent.context.carried
-                if item.kind == "result" and item.size >= LARGE_RESULT_TOKENS and item.steps > 1
+                for item in agent.context.large_results
             }
             entries = [(agent, mark) for agent, mark in self._calls if (agent, mark.end_line) in large]
         else:
