@@ -86,6 +86,12 @@ def test_a_block_and_the_timed_run_that_follows_it_are_one_item(tmp_path):
     assert texts(hook) == {"hook": "Stop hook `check.sh`", "reason": "Again.", "stdin": None}
 
 
+def test_a_long_text_of_the_host_is_an_item_for_the_context_to_cite(tmp_path):
+    skill = c.user("Base directory for this skill: x\n" + "y" * 5000, isMeta=True)
+    [added] = drawn(save(tmp_path, c.user(), c.call(1), c.result(), skill, c.reply(2)), "notice")
+    assert (added["lines"], added["title"], texts(added)["characters"]) == ([4], "added by the host", "5,033")
+
+
 def test_a_compaction_shows_its_summary(tmp_path):
     rows = c.system("compact_boundary"), c.user("So far: a plan.", isCompactSummary=True)
     [compaction] = drawn(save(tmp_path, c.user(), c.reply(1), *rows, c.reply(2)), "compaction")

@@ -41,6 +41,8 @@ class CallMarks:
         if isinstance(event, e.ToolReturned):
             if event.exit_code is not None:
                 timeline.note(mark, "exit code", str(event.exit_code), "fact")
+            if event.media:
+                timeline.note(mark, "images or documents", str(event.media), "fact")
             name = "output" if event.executed else "scripted output"
             timeline.note_all(mark, texts_of_output(name, event.output))
         elif isinstance(event, e.ToolRewritten):

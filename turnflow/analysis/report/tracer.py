@@ -63,6 +63,7 @@ class Tracer(Listener):
         handlers: dict[Any, Callable[[Scope, Record, Any, Any], None]] = {
             e.SessionOpened: self._open_session,
             (e.Gap, e.CrashNoticed, e.ArrivedLate, e.OutputSpilled, e.TurnReopened): self._notice,
+            e.HostTextAdded: self._add_host_text,
             e.TurnStarted: self._start_turn,
             (e.InputSteered, e.PromptAccepted): self._take_input,
             e.PromptRejected: self._reject_input,
@@ -123,6 +124,11 @@ class Tracer(Listener):
         mark = self._timeline.begin(record, "notice", type(event).__name__)
         self._timeline.end(mark, record, "failed" if isinstance(event, e.CrashNoticed) else status)
         self._timeline.tell(mark, record)
+
+    def _add_host_text(self, scope: Scope, record: Record, event: e.HostTextAdded, trace: Any) -> None:
+        mark = self._timeline.begin(record, "notice", type(event).__name__, event.label)
+        self._timeline.note(self._timeline.end(mark, record), "what", event.label, "fact")
+        self._timeline.note(mark, "characters", f"{event.characters:,}", "fact")
 
     def _start_turn(self, scope: Scope, record: Record, event: e.TurnStarted, trace: Any) -> None:
         turn = self._turns[event.agent]

@@ -28,6 +28,7 @@ _NAMES = {
     "budget": "out of budget",
     "no_answer": "no answer",
     "nudge": CAUSE_NAMES["nudge"],
+    "HostTextAdded": "added by the host",
     "Gap": "gap",
     "CrashNoticed": "crash",
     "ArrivedLate": "late result",
