@@ -71,7 +71,8 @@ class CallMemory:
         if calls.is_edit(tool, seen.subject):
             shape = hash(seen.subject)
         else:
-            shape = hash((tool, seen.subject.encode(errors="ignore").translate(None, _DIGITS)))
+            words = seen.subject.encode(errors="ignore").translate(None, _DIGITS)
+            shape = hash((tool, words, seen.result.count("\n")))
         if shape not in firsts:
             firsts[shape] = seen
             if len(firsts) > _UNCOMPARED_CALLS:

@@ -26,7 +26,7 @@ class _ComputedError(Exception):
     """Only running the script would tell this value."""
 
 
-@lru_cache(maxsize=64)  # The reader and the views ask about the same script, and models repeat themselves.
+@lru_cache(maxsize=512)  # The views ask about a script again, once the reader is through its block.
 def tool_calls(script: str) -> list[tuple[str, Any]]:
     """Each `tools.name(argument)` in the order of the text. An argument that is computed gives None."""
     from tree_sitter import QueryCursor
