@@ -22,7 +22,7 @@ def test_a_stop_loop_folds_into_one_finding():
         "  cost    13,086,500 tokens, over 99% of the turn's tokens",
     ]
     assert lines[-4] == "The hook should exit 0 when stop_hook_active is true."
-    assert len(lines) < 24
+    assert len(lines) < 20
 
 
 def test_claude_codes_failed_hooks_are_told():

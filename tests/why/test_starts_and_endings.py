@@ -146,7 +146,7 @@ def test_a_turn_of_another_unasked_kind_does_not_end_a_chain(tmp_path):
         story.prompt(f"<task-notification>{'x' * number}</task-notification>").say()
     path = story.save(tmp_path)
     assert [loop.kind for loop in why(path).runaways] == ["schedule"]
-    assert told(path, every=True).count("A schedule started 12 turns") == 1
+    assert told(path, every=True).count("A schedule started 12 turns, most") == 1
 
 
 def test_a_scheduled_command_is_the_schedules(tmp_path):

@@ -25,7 +25,6 @@ class Moment(Enum):
     __hash__ = object.__hash__
 
 
-STARTS = frozenset({Moment.SESSION_START, Moment.SUBAGENT_START})
 REQUESTS = frozenset({Moment.BEFORE_REQUEST, Moment.AFTER_REQUEST})
 CALL_GUARDS = frozenset({Moment.BEFORE_TOOL, Moment.APPROVAL})
 CALLS = CALL_GUARDS | {Moment.AFTER_TOOL, Moment.TOOL_FAILED}

@@ -25,6 +25,23 @@ class HookIdentity:
         return self.id or self.command or ""
 
 
+class NamesHook:
+    """The two strings under which JSON and text show the hook in `identity`."""
+
+    __slots__ = ()
+    identity: HookIdentity | None
+
+    @property
+    def hook(self) -> str | None:
+        """The hook's id, or else its command. None if the file does not name it."""
+        return str(self.identity or "") or None
+
+    @property
+    def command(self) -> str | None:
+        """The hook's command, if the file holds that as well as its id."""
+        return self.identity.command if self.identity and self.identity.id else None
+
+
 @define(eq=False)
 class RunTrace:
     record: Record
@@ -80,10 +97,12 @@ class CallTrace:
         return self.has_started or self.result is not None or isinstance(self.ending, e.ToolFinished)
 
     @property
-    def was_turned_away(self) -> bool:
-        """Whether it, or a call within it, was blocked or denied."""
-        is_refusal = isinstance(self.ending, e.ToolBlocked | e.ToolDenied)
-        return is_refusal or any(call.was_turned_away for call in self.inner)
+    def was_stopped_by_hook(self) -> bool:
+        """Whether a hook blocked or denied this call, or a call within it."""
+        ending = self.ending
+        if isinstance(ending, e.ToolBlocked) or (isinstance(ending, e.ToolDenied) and ending.by == "hook"):
+            return True
+        return any(call.was_stopped_by_hook for call in self.inner)
 
     @property
     def has_failed(self) -> bool:

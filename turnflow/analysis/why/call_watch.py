@@ -61,7 +61,7 @@ class CallWatch:
     def judge(self, made: list[CallTrace]) -> None:
         digested = KINDS[self._assembler.opening.program].digested_tools
         for call in made[self._judged_calls :]:
-            if not _was_stopped_by_a_hook(call):
+            if not call.was_stopped_by_hook:
                 is_poll = calls.is_poll(call.made.name, call.made.args)
                 is_digest = call.made.name in digested
                 seen = self._watch.ran(call, is_poll=is_poll, is_comparable=not is_digest)
@@ -97,10 +97,3 @@ class CallWatch:
             return []
         self._ledger.note_example(account, batch.calls[0], tokens)
         return [account]
-
-
-def _was_stopped_by_a_hook(call: CallTrace) -> bool:
-    ending = call.ending
-    if isinstance(ending, e.ToolBlocked) or (isinstance(ending, e.ToolDenied) and ending.by == "hook"):
-        return True
-    return any(map(_was_stopped_by_a_hook, call.inner))

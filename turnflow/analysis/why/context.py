@@ -56,7 +56,6 @@ class ContextUse:
     carried: list[CarriedItem] = Factory(list)
     """The costliest first."""
     large_results: list[CarriedItem] = Factory(list)
-    peak: int = 0
 
 
 class ContextLedger:
@@ -103,7 +102,6 @@ class ContextLedger:
         self._exposure += self._scale
         self._steps += 1
         self.size, self._last_step, self.is_compacted = size, step, False
-        self.use.peak = max(self.use.peak, size)
         self._entering.clear()
 
     def settle(self) -> None:

@@ -10,19 +10,17 @@ from turnflow.analysis.why.launchers import looks_broken
 from turnflow.analysis.why.loops import abridged, count_text
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
-from turnflow.sources.traces import HookIdentity
+from turnflow.sources.traces import HookIdentity, NamesHook
 
 UNNAMED_HOOK = "unnamed"
 _KEPT_HOOKS = 100
 
 
 @define
-class HookRecord:
+class HookRecord(NamesHook):
     event: HookEvent
-    hook: str | None
-    """Its id or its command. None stands for all the hooks of the event that the file does not name."""
-    command: str | None
-    """The command, if the file holds it beside the id."""
+    identity: HookIdentity | None
+    """None stands for all the hooks of the event that the file does not name."""
     line: int
     last_line: int = 0
     timed_runs: int = 0
@@ -110,12 +108,11 @@ def record_of(records: HookRecords, event: HookEvent, hook: HookIdentity | None,
     if key not in records:
         if name and len(records) >= _KEPT_HOOKS:
             return record_of(records, event, None, line)
-        records[key] = HookRecord(event, name, hook.command if hook and hook.id else None, line)
+        records[key] = HookRecord(event, hook if name else None, line)
     records[key].last_line = line
     return records[key]
 
 
 def add_records(totals: HookRecords, more: HookRecords) -> None:
     for each in more.values():
-        hook = HookIdentity(each.hook, each.command)
-        record_of(totals, each.event, hook, each.line).add(each)
+        record_of(totals, each.event, each.identity, each.line).add(each)

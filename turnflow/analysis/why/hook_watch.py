@@ -33,7 +33,7 @@ class HookWatch:
 
     def blame(self, loop: Loop, hook: HookIdentity | None) -> None:
         if hook is not None:
-            loop.hook, loop.command = str(hook), hook.id and hook.command
+            loop.identity = hook
             loop.fault = self._failed_closed.get(str(hook))
 
     def complete(self, turn: ExplainedTurn, event: e.HookCompleted, run: RunTrace) -> HookRecord:
@@ -72,7 +72,7 @@ class HookWatch:
         if said is None and call.inner and call.result and call.result.is_error:
             # A script ends with such a hook's reason as with any other error.
             error = call.result.output.rpartition(_SCRIPT_ERROR)[2]
-            said = error if looks_broken(error) and not call.was_turned_away else None
+            said = error if looks_broken(error) and not call.was_stopped_by_hook else None
         if said is not None and not any(each.runs for each in (call, *call.inner)):
             self.note_block(turn, Moment.AFTER_TOOL, None, line, said)
 

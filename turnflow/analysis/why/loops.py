@@ -16,6 +16,7 @@ from turnflow.analysis.why.costs import Cost, add_costs
 from turnflow.analysis.why.launchers import looks_broken
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
+from turnflow.sources.traces import HookIdentity, NamesHook
 
 LoopKind = Literal[
     "stop_hook", "goal", "compaction", "blocked_call", "call_loop", "asked_again",
@@ -24,7 +25,7 @@ LoopKind = Literal[
 WAKING = ("schedule", "teammate", "hook", "task_notification")
 """These triggers start a turn each, and are named after what started it."""
 SENDING_BACK = ("stop_hook", "goal", "hook")
-"""The triggers that start work which nobody wanted but they. All their rounds are their cost."""
+"""Without these triggers the model would have stopped, so a loop of theirs costs all its rounds."""
 
 STALLED_ROUNDS: Mapping[LoopKind, int] = {
     "compaction": 3,
@@ -38,10 +39,14 @@ STALLED_ROUNDS: Mapping[LoopKind, int] = {
     "task_notification": 10,
 }
 """This many stalled rounds in a row are a runaway. Sound hooks often allow three tries."""
-REPEATED_STEPS, WEAKLY_REPEATED_STEPS, SAME_OUTCOMES = 10, 20, 3
-"""So are this many steps in a row with no news from their calls, once one of those has repeated so often."""
 SAME_TEXT: Mapping[LoopKind, int] = {"stop_hook": 25, "hook": 25, "blocked_call": 10}
-"""So are this many blocks with the very same reason, or of the very same call, however busy the model is."""
+"""This many blocks with one reason, or of one call, are a runaway however busy the model is."""
+REPEATED_STEPS = 10
+"""This many steps in a row whose calls brought nothing new are a runaway."""
+WEAKLY_REPEATED_STEPS = 20
+"""It takes this many if they are polls, or failures with different errors."""
+SAME_OUTCOMES = 3
+"""One of their results must have been repeated this often, so that reading things twice is no loop."""
 _KEPT_TEXTS = 32
 _KEPT_INSIDE = 8
 _KEPT_AT_EACH_END = 400
@@ -64,14 +69,13 @@ class Round:
 
 
 @define(kw_only=True, eq=False)
-class Loop:
+class Loop(NamesHook):
     """All the occurrences of one trigger, be it only one."""
 
     kind: LoopKind
     agent: str | None = None
-    hook: str | None = None
-    command: str | None = None
-    """The hook's command, if the file itself holds it."""
+    identity: HookIdentity | None = None
+    """The hook behind the trigger, if the file names one."""
     subject: str | None = None
     """A goal's objective, why a call was blocked, a repeated call's result, or why the model was asked."""
     event: HookEvent | None = None
@@ -97,8 +101,11 @@ class Loop:
     polls: int = 0
     """In a loop of calls, the steps that only waited."""
     weak_rounds: int = 0
+    """In a loop of calls, the steps that only polled, or failed with a new error."""
     most_repeats: int = 0
+    """In a loop of calls, how often its most frequent result had come before."""
     futile_rounds: int = 0
+    """The compactions that freed almost nothing."""
     context_sizes: tuple[int, int] | None = None
     """The input before and after the last compaction that freed almost nothing."""
     repeated_calls: Counter[str] = field(factory=Counter)

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-from turnflow.analysis.why import accounts
+from turnflow.analysis.why.bookkeeper import Bookkeeper
 from turnflow.analysis.why.call_watch import CallWatch
-from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNASKED, UNPROMPTED, WHOLE_TURN, Tokens, cost_of
-from turnflow.analysis.why.hook_records import UNNAMED_HOOK, HookRecord
+from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNPROMPTED, cost_of
 from turnflow.analysis.why.hook_watch import HookWatch
 from turnflow.analysis.why.ledger import AgentCosts, Ledger
 from turnflow.analysis.why.listener import Listener
@@ -21,13 +20,9 @@ from turnflow.sources import traces
 from turnflow.sources.assembler import Assembler
 from turnflow.sources.traces import CallTrace, HookIdentity, RunTrace, Step, StepCause
 
-_OWN_AGENDA = ("schedule", "teammate")
-"""Their whole turns are a finding. A goal or a background task only resumes work that a person asked for."""
 _ASKING_AGAIN = ("unknown", "nudge", "async_hook", "model_not_done", "max_tokens")
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
-_SMALLEST_FULL_CONTEXT = 10_000
-_LEFT_BY_A_FUTILE_COMPACTION = 0.8
 
 
 class Tracker:
@@ -47,15 +42,12 @@ class Tracker:
         self._hooks = HookWatch(assembler)
         self._ledger = Ledger(agent)
         self._calls = CallWatch(self._watch, self._hooks, self._ledger, assembler)
+        self._books = Bookkeeper(self._watch, self._ledger)
         self._chains: dict[str, Chain] = {}
         """By what starts their turns. They may alternate, and only a person's turn ends them."""
         self._reply: str | None = None
         self._traced: traces.Turn | None = None
         self._mail: Record | None = None
-        self._is_unprompted = False
-        """No person started the turn, and none has typed since."""
-        self._senders: list[HookRecord] = []
-        """The hooks whose blocks set off the work in hand."""
 
     # Turns
 
@@ -74,8 +66,8 @@ class Tracker:
             started_by=event.started_by,
         )
         self._listener.started(turn)
-        self._is_unprompted, self._senders = event.started_by in UNPROMPTED, []
-        if not self._is_unprompted:
+        self._books.start_turn(turn)
+        if not self._books.is_unprompted:
             self._watch.close()
             self._reply, self._chains = None, {}
         elif event.started_by == "goal":
@@ -90,13 +82,13 @@ class Tracker:
         """By its first step, all is known of what started the turn."""
         mail = self._mail.event if self._mail else None
         message = mail.text if isinstance(mail, e.MailDelivered) else turn.prompt or ""
-        hook = self._senders[-1] if self._senders else None
+        hook = self._books.blockers[-1] if self._books.blockers else None
         if hook:
             message = turn.prompt = hook.reason or message
         kind = cast(LoopKind, turn.started_by)
         loop = self._watch.trigger(turn, kind, None, turn.line, message)
         if hook:
-            loop.hook, loop.event, loop.inferred = hook.hook, hook.event, True
+            loop.identity, loop.event, loop.inferred = hook.identity, hook.event, True
         elif loop.round and kind != "hook":
             loop.round.has_news = self._watch.is_new_message(message) and loop.count > 1
         self._join_chain(turn, loop)
@@ -105,12 +97,8 @@ class Tracker:
     def end_turn(self, turn: ExplainedTurn, record: Record, event: e.TurnEnded, trace: Any) -> None:
         turn.end, turn.end_line, turn.end_time = event, record.line, record.time
         turn.end_inferred = record.inferred
-        if usage := event.usage:
-            turn.tokens = turn.tokens or Tokens()
-            turn.tokens.add(usage)
-            cost_of(turn.costs.by_cause, WHOLE_TURN, record.line).tokens += usage.input + usage.output
-            turn.costs.unasked_tokens += (usage.input + usage.output) * self._is_unprompted
-            self._ledger.take_whole_turn(turn, record, usage, self._assembler.opening.model)
+        if event.usage:
+            self._books.book_whole_turn(turn, record, event.usage, self._assembler.opening.model)
         self._finish_turn()
 
     def close(self) -> AgentCosts:
@@ -128,18 +116,9 @@ class Tracker:
         if step := self._traced.step:
             turn.last_reply, self.last_answered = _kind_of_reply(step), turn
         for loop in turn.loops:
-            if loop.is_runaway and not loop.tokens and (whole := turn.costs.by_cause.get(WHOLE_TURN)):
-                # The file gives no tokens by step, so the loop's steps are taken to be as dear as any.
-                loop.spent.tokens = whole.tokens * loop.spent.steps // max(turn.model_steps, 1)
-                loop.spent.asked_tokens = 0 if self._is_unprompted else loop.spent.tokens
             if loop.kind in SENDING_BACK and loop.count >= (self.longest_loop or loop).count:
                 self.longest_loop = loop
-            if loop.kind == "stop_hook" and not loop.spent.calls:
-                for hook in turn.hooks.values():
-                    hook.idle_turns |= hook.blocks > 0 and (hook.event, hook.hook) == (loop.event, loop.hook)
-        if turn.chain:
-            turn.chain.costs.add(turn.costs)
-        self._ledger.add_turn(turn)
+        self._books.close_turn(turn)
         if self._listener.ended(turn):
             self.kept.append(turn)
 
@@ -150,60 +129,20 @@ class Tracker:
     # Steps and their causes
 
     def take_step(self, turn: ExplainedTurn, record: Record, event: e.ModelResponded, step: Step) -> None:
-        usage, tokens, line = event.usage, 0, record.line
-        if usage is not None:
-            tokens = usage.input + usage.output
-            turn.tokens = turn.tokens or Tokens()
-            turn.tokens.add(usage)
         turn.model_steps += 1
-        charged, counted_in = (
-            self._begin(turn) if turn.model_steps == 1 else self._continue(turn, step, tokens)
-        )
-        cost = turn.costs.by_cause[charged]
-        cost.steps += 1
-        cost.tokens += tokens
-        hooks = self._senders
-        if self._calls.guards:
-            has_other_calls = any(not call.was_turned_away for call in step.answered)
-            hooks, self._calls.guards = hooks if has_other_calls else [*hooks, *self._calls.guards], []
-        is_asked = not self._is_unprompted and charged not in UNASKED
-        if hooks or not is_asked:
-            counted_in += self._unasked_accounts(turn, charged, hooks)
-            turn.costs.unasked_tokens += 0 if is_asked else tokens
-        if usage is not None and self._follows_futile_compaction(turn, usage.input):
-            counted_in.append(accounts.FUTILE_COMPACTIONS)
-        if counted_in:
-            counted_in.append(accounts.ANY)
-            for account in counted_in:
-                cost_of(turn.costs.accounts, account, line).charge(line, tokens)
-        if usage is not None:
-            hook = (
-                " + ".join(dict.fromkeys(each.command or each.hook or UNNAMED_HOOK for each in hooks))
-                if hooks
-                else None
-            )
-            self._ledger.take_step(turn, step, usage, charged, hook, is_counted=bool(counted_in))
-        if self._watch.loops:
-            self._watch.spend(line, tokens, counted_in, steps=1, asked=is_asked)
+        cause, call_accounts = self._begin(turn) if turn.model_steps == 1 else self._continue(turn, step)
+        guards, self._calls.guards = self._calls.guards, []
+        self._books.book_step(turn, step, cause, call_accounts, guards)
         self._reply = event.text
 
-    def _unasked_accounts(self, turn: ExplainedTurn, charged: str, hooks: list[HookRecord]) -> list[str]:
-        names = list(dict.fromkeys(hook.account for hook in hooks))
-        if self._is_unprompted and turn.started_by in _OWN_AGENDA:
-            names.append(accounts.UNPROMPTED_TURNS + turn.started_by)
-            cost_of(turn.costs.accounts, names[-1], turn.line).times = 1
-        elif not hooks and (charged in UNASKED or turn.model_steps == 1):
-            names.append(accounts.UNASKED_STEPS + charged)
-        return names
-
     def _begin(self, turn: ExplainedTurn) -> tuple[str, list[str]]:
-        if self._is_unprompted and turn.started_by != "goal":
+        if self._books.is_unprompted and turn.started_by != "goal":
             self._wake(turn)
         charged = UNPROMPTED.get(turn.started_by, PROMPT)
         cost_of(turn.costs.by_cause, charged, turn.line).times += 1
         return charged, []
 
-    def _continue(self, turn: ExplainedTurn, step: Step, tokens: int) -> tuple[str, list[str]]:
+    def _continue(self, turn: ExplainedTurn, step: Step) -> tuple[str, list[str]]:
         """Returns the cause that the step is charged to, and the accounts that its calls put it in."""
         causes = step.causes
         first = causes[0]
@@ -213,6 +152,7 @@ class Tracker:
             cost = cost_of(turn.costs.by_cause, kind, cause.line)
             cost.times += 1
             cost.inferred |= cause.inferred
+        tokens = step.usage.input + step.usage.output if step.usage else 0
         is_for_calls = charged == "tool_result"
         batch = self._calls.settle(turn, step.answered, first.line, tokens if is_for_calls else None)
         if self._listener.wants_continuations:
@@ -233,7 +173,7 @@ class Tracker:
     ) -> None:
         if "user_input" in kinds:
             self._watch.pause()
-            self._is_unprompted, self._senders = False, []
+            self._books.note_user_input()
         if "stop_hook" in kinds:
             self._block_stop(turn, [cause for cause in causes if cause.kind == "stop_hook"])
         if "goal" in kinds:
@@ -253,19 +193,21 @@ class Tracker:
 
     def _block_stop(self, turn: ExplainedTurn, causes: list[StepCause]) -> None:
         self._watch.pause_stop_hooks()
-        self._senders = []
+        self._books.blockers = []
         is_subagent = self._agent is not None or self._assembler.opening.parent is not None
         moment = Moment.BEFORE_SUBAGENT_STOP if is_subagent else Moment.BEFORE_STOP
         alike: Counter[HookIdentity | None] = Counter()
         for cause in causes:
-            self._senders.append(self._hooks.note_block(turn, moment, cause.hook, cause.line, cause.text))
+            self._books.blockers.append(
+                self._hooks.note_block(turn, moment, cause.hook, cause.line, cause.text)
+            )
             self._ledger.context.enter("hook", cause.line, cause.text or "")
             # Hooks that the file does not name are told apart by their order.
             alike[cause.hook] += 1
             identity = cause.hook, alike[cause.hook]
             loop = self._watch.trigger(turn, "stop_hook", identity, cause.line, cause.text)
             loop.inferred |= cause.inferred
-            loop.event = self._senders[-1].event
+            loop.event = self._books.blockers[-1].event
             self._hooks.blame(loop, cause.hook)
             self._watch.judge(turn, loop)
 
@@ -282,11 +224,7 @@ class Tracker:
         self, turn: ExplainedTurn, record: Record, event: e.SummaryReceived, trace: Any
     ) -> None:
         if event.usage:
-            tokens = event.usage.input + event.usage.output
-            cost_of(turn.costs.by_cause, "compaction", record.line).tokens += tokens
-            turn.costs.unasked_tokens += tokens * self._is_unprompted
-            self._watch.spend(record.line, tokens, (), steps=0, asked=not self._is_unprompted)
-            self._ledger.take_summary(record, event.usage, self._assembler.opening.model)
+            self._books.book_summary(turn, record, event.usage, self._assembler.opening.model)
 
     def compact(self, turn: ExplainedTurn, record: Record, event: e.HistoryCompacted, trace: Any) -> None:
         self._calls.judge(self._traced.calls if self._traced else [])
@@ -294,13 +232,6 @@ class Tracker:
         self._watch.memory.note_change()
         if turn.started_by != "command":
             self._watch.judge(turn, self._watch.trigger(turn, "compaction", None, record.line, None))
-
-    def _follows_futile_compaction(self, turn: ExplainedTurn, size: int) -> bool:
-        context = self._ledger.context
-        was_full = context.is_compacted and context.size >= _SMALLEST_FULL_CONTEXT
-        if is_futile := was_full and size >= context.size * _LEFT_BY_A_FUTILE_COMPACTION:
-            self._watch.note_futile_compaction(turn, context.size, size)
-        return is_futile
 
     # Tool calls
 
@@ -334,7 +265,7 @@ class Tracker:
     def deliver_mail(self, turn: ExplainedTurn, record: Record, event: e.MailDelivered, trace: Any) -> None:
         self._mail = record
         self._ledger.context.enter("message", record.line, event.text)
-        if self._is_unprompted and turn.prompt is None and not turn.model_steps:
+        if self._books.is_unprompted and turn.prompt is None and not turn.model_steps:
             turn.prompt, turn.sender = event.text[:_LONGEST_PROMPT], event.sender
 
     def spawn(self, turn: ExplainedTurn, record: Record, event: e.SubagentSpawned, trace: Any) -> None:
@@ -350,7 +281,7 @@ class Tracker:
             return
         hook = self._hooks.complete(turn, event, run)
         if turn.started_by == "hook" and not turn.model_steps and event.verdict.status == "blocked":
-            self._senders.append(hook)
+            self._books.blockers.append(hook)
 
     def skip_hook(self, turn: ExplainedTurn, record: Record, event: e.HookSkipped, trace: Any) -> None:
         self._hooks.skip(turn, record, event)

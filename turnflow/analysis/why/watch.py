@@ -51,7 +51,7 @@ class LoopWatch:
             known.count += 1
             return known
         loop = self.trigger(turn, "blocked_call", identity, line, call)
-        loop.hook, loop.subject = hook, reason
+        loop.subject = reason
         return loop
 
     def judge(self, turn: ExplainedTurn, loop: Loop) -> None:

@@ -74,7 +74,8 @@ def _chain_answer(chain: Chain) -> str:
     if loop.kind == "hook":
         clause = loops.in_brief(loop)
         return clause[0].upper() + clause[1:]
-    started = f"{STARTERS[loop.kind].capitalize()} started {chain.turns:,} turns in a row"
+    is_unbroken = chain.last.number - loop.first_turn < chain.turns
+    started = f"{STARTERS[loop.kind].capitalize()} started {chain.turns:,} turns{' in a row' * is_unbroken}"
     blocked = loops.blocked_inside(loop)
     if blocked and (loop.is_runaway or blocked.is_runaway):
         return f"{started}, while a hook blocked the same call {times(blocked.count)}"
