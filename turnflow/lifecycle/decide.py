@@ -106,7 +106,10 @@ def _is_late(state: State, input: Any) -> bool:
         return kind is e.ApprovalAnswered and input.approver != call.approver
     if kind is e.InputSteered:
         return agent is None or agent.turn.started_by == "command" or agent.turn.ending is not None
-    return kind is e.InterruptRequested and agent is None
+    if kind is e.InterruptRequested:
+        # One turn's timer must not interrupt the next.
+        return agent is None or input.grace_of not in (None, agent.turn.ending_at)
+    return False
 
 
 # One rule for each input

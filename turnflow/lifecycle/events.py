@@ -189,6 +189,9 @@ class InputSteered(TurnEvent):
 class InterruptRequested(TurnEvent):
     """Input."""
 
+    grace_of: int | None = None
+    """If the time given to an ending turn has run out, the seq of its `TurnEnding`. None for a person."""
+
 
 @frozen(kw_only=True)
 class TurnStarted(TurnEvent):

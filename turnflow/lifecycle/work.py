@@ -134,7 +134,7 @@ def _grace_of(agent: Agent) -> Work | None:
     turn = agent.turn
     if turn.ending is None or turn.ending.by != "user" or turn.ended:
         return None
-    again = e.InterruptRequested(agent=agent.id)
+    again = e.InterruptRequested(agent=agent.id, grace_of=turn.ending_at)
     return Wait(id=WorkId(turn.ending_at), agent=agent.id, seconds=INTERRUPT_GRACE_SECONDS, then=again)
 
 
