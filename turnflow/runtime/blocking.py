@@ -3,8 +3,9 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -25,7 +26,9 @@ def run_blocking(work: Callable[[], Awaitable[_T]], on_signal: Callable[[], obje
         if on_signal:
             for number in _STOP_SIGNALS:
                 asyncio.get_running_loop().add_signal_handler(number, on_signal)
-        return await work()
+            return await work()
+        with _cancelled_by_kill_signals(tasks[0]):
+            return await work()
 
     def run_here() -> _T:
         # With a factory, the runner leaves the thread's current loop alone.
@@ -46,3 +49,34 @@ def run_blocking(work: Callable[[], Awaitable[_T]], on_signal: Callable[[], obje
             tasks[0].get_loop().call_soon_threadsafe(tasks[0].cancel)
             raise
         return running.result()
+
+
+@contextmanager
+def _cancelled_by_kill_signals(task: asyncio.Task[Any]) -> Iterator[None]:
+    """Where a kill or a closed terminal stands for Ctrl-C, it cancels the task as Ctrl-C does.
+
+    A KeyboardInterrupt in the middle of the loop would lose a process that is just starting.
+    """
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [
+        number
+        for number in (signal.SIGTERM, signal.SIGHUP)
+        if is_main_thread and signal.getsignal(number) is signal.default_int_handler
+    ]
+    was_signalled = False
+
+    def cancel(*_: object) -> None:
+        nonlocal was_signalled
+        if not was_signalled:
+            was_signalled = True
+            task.get_loop().call_soon_threadsafe(task.cancel)
+
+    for number in numbers:
+        signal.signal(number, cancel)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
+        if was_signalled:
+            raise KeyboardInterrupt
