@@ -32,7 +32,7 @@ def comparable(events):
     """Hooks may end in another order, which also moves the seqs. Their verdicts are compared in any order."""
     texts = {False: [], True: []}
     for event in events:
-        fields = {"type": type(event).__name__, **to_fields(event), "key_order": None}
+        fields = {"type": type(event).__name__, **to_fields(event), "key_order": None, "settings": None}
         text = DIFFERS_BETWEEN_RUNS.sub("", orjson.dumps(fields, option=orjson.OPT_SORT_KEYS).decode())
         texts[isinstance(event, HookExited | HookCompleted)].append(text)
     return texts[False], sorted(texts[True])

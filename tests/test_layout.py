@@ -110,7 +110,7 @@ def test_no_two_public_classes_share_a_name():
 def test_every_import_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     listed = [*project["dependencies"], *chain(*project["optional-dependencies"].values())]
-    declared = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in listed}
+    declared = {re.match(r"[\w-]+", each)[0].removesuffix("-pyo3").replace("-", "_") for each in listed}
     imported = {name[0] for layer in LAYERS for _, name in imports_of(layer)}
     assert imported - declared - sys.stdlib_module_names == set()
 

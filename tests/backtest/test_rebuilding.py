@@ -15,6 +15,7 @@ from tests.backtest.sessions import (
     rollout,
     shell_call,
     spy_on,
+    write_rows,
 )
 from tests.support import hook_set
 from turnflow import why
@@ -202,3 +203,12 @@ def test_subagent_stop_gets_the_parents_transcript_as_it_was(tmp_path):
     backtest(hook_set(("SubagentStop", keep_transcripts())), CODEX / "v2-subagent-stop", cwd=tmp_path)
     parents = (tmp_path / "copy-0").read_text()
     assert "spawn_agent" in parents and "Found it" not in parents
+
+
+def test_a_hook_gets_the_sessions_own_lines_up_to_its_point(tmp_path):
+    path = rollout(tmp_path / "rollout.jsonl", "ls")
+    rows = read_rows(path)
+    write_rows(path, [rows[0], {"type": "of_a_later_version", "payload": {"kept": True}}, *rows[1:]])
+    backtest(hook_set(("Stop", keep_transcripts())), path, cwd=tmp_path)
+    [seen] = tmp_path.glob("copy-*")
+    assert read_rows(seen) == read_rows(path)[:-1]

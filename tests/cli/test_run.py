@@ -20,7 +20,7 @@ def test_the_log_goes_to_the_state_folder_and_is_private(cli, scenario, scratch_
     monkeypatch.setenv("SOME_TOKEN", "s3cr3t")
     done = cli("run", scenario)
     [log] = scratch_home.rglob("logs/*.jsonl")
-    assert done.returncode == 0 and str(log) in done.stdout and "not executed" in done.stdout
+    assert done.returncode == 0 and str(log) in done.stdout and "had no answer left" in done.stdout
     assert stat.S_IMODE(log.stat().st_mode) == 0o600 and "s3cr3t" not in log.read_text()
 
 

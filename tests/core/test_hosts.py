@@ -1,7 +1,6 @@
 """The rules follow the session's host, and Codex's own policy."""
 
 import attrs
-import pytest
 
 from tests.support import hook_set
 from turnflow import Call
@@ -40,19 +39,3 @@ def test_a_host_gets_the_moments_that_it_has_events_for_and_no_others():
     step(state, e.HookExited(run=after_call.run, exit_code=0))
     [after_turn] = step(state, e.ModelFailed(request=2, error="no")).start
     assert (after_turn.handler.event, after_turn.mode) == ("GaveUp", "detached")
-
-
-@pytest.mark.parametrize(
-    ("name", "args", "rulings"),
-    [
-        ("exec_command", {"cmd": "ls"}, "allowed allowed needs_approval"),
-        ("exec_command", {"sandbox_permissions": "require_escalated"}, "forbidden allowed needs_approval"),
-        ("apply_patch", {}, "allowed allowed needs_approval"),
-        ("mcp__a__b", {}, "allowed needs_approval needs_approval"),
-        ("spawn_agent", {}, "allowed allowed allowed"),
-    ],
-)
-def test_codexs_policy(name, args, rulings):
-    call = Call(id="c", name=name, args=args)
-    policies = ("never", "on-request", "untrusted")
-    assert [CODEX.tools.ruling(call, policy, False)[0] for policy in policies] == rulings.split()

@@ -81,7 +81,7 @@ def schema_of(kind):
             "required": [field.name for field in fields if field.default is attrs.NOTHING],
             "additionalProperties": False,
         }
-    if origin is types.UnionType:
+    if origin in (types.UnionType, typing.Union):
         return {"anyOf": [schema_of(argument) for argument in arguments]}
     if origin is tuple:
         return {"type": "array", "items": schema_of(arguments[0])}

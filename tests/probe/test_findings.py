@@ -70,7 +70,7 @@ def test_a_scenario_is_shrunk_to_the_one_call_that_matters(tmp_path):
     scenario = scenario_of(first_finding(tmp_path, guard(on("reset --hard", "exit 1"))))
     (step,) = scenario["steps"]
     assert [reply.get("args") for reply in step["model"]] == [{"cmd": "git reset --hard HEAD~1"}, None]
-    assert "settings" not in scenario
+    assert scenario["settings"] == {"approval_policy": "on-request", "sandbox": "workspace-write"}
 
 
 def test_a_large_payload_is_shrunk_to_near_the_size_that_fails(tmp_path):
@@ -113,7 +113,7 @@ def test_each_fault_of_several_hooks_is_reported_once(tmp_path):
 def test_what_proves_no_fault_is_a_note(hook, says, tmp_path):
     report = probe(install(tmp_path, hook), cwd=tmp_path)
     assert report.findings == []
-    assert [says in note.message for note in report.notes] == [True]
+    assert [says in note.message for note in report.notes if "write_stdin" not in note.message] == [True]
 
 
 @pytest.mark.parametrize(("command", "code"), [("sleep 600", "hang"), ("sleep 600 &", "stdout-held")])

@@ -106,8 +106,11 @@ def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
         workspace=workspace,
         on_record=None if args.json else show,
     )
-    for warning in () if args.json else player.session.hooks.warnings:
+    hooks = player.session.hooks
+    for warning in () if args.json else hooks.warnings:
         warn(warning)
+    if hooks.setup.rules_error and not args.json:
+        warn(f"no rule for commands applies, because of {hooks.setup.rules_error}")
     played = run_blocking(player.play, player.stop)
     if failed_writes:
         raise failed_writes[0]
@@ -132,6 +135,8 @@ def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
     events = (record.event for record in played.records)
     if any(isinstance(event, ModelFailed) and event.error == NO_REPLY_LEFT.error for event in events):
         yield 'The model ran out of replies. Add some, or give the last one "repeat": 30.'
+    if played.lacked_answers:
+        yield 'The user had no answer left, and so denied a call. Add "approvals": ["approve"] to the step.'
     if any(handler.is_async for handler in hooks.handlers) and not args.await_async:
         yield "A scripted turn outruns slow async hooks. To see them finish, pass --await-async SECONDS."
     yield from skipped_lines(hooks)

@@ -17,6 +17,7 @@ from turnflow.config.hookset import HookSet, ListedHook
 from turnflow.config.layers import SYSTEM, Config, load_config
 from turnflow.config.plugins import Plugin, installed_plugins, plugin_around, plugin_servers
 from turnflow.config.servers import McpServer, admitted, read_servers
+from turnflow.config.setup import read_setup
 from turnflow.config.standing import with_standing
 from turnflow.config.writing import replace_file
 from turnflow.errors import InputError
@@ -67,12 +68,13 @@ def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
         withheld=tuple(withheld),
         warnings=tuple(_warnings(loaded)),
         mcp_servers=_servers(config),
+        setup=read_setup(config),
         files=tuple(files),
     )
 
 
 def load_hooks(
-    path: str | Path, *, cwd: str | Path = ".", home: Path | None = None, with_servers: bool = True
+    path: str | Path, *, cwd: str | Path = ".", home: Path | None = None, with_config: bool = True
 ) -> HookSet:
     """The hooks of one JSON or TOML file. It was named on purpose, so they need no stored trust.
 
@@ -84,14 +86,15 @@ def load_hooks(
         if file.error:
             raise file.error
     hooks = hooks_of(files)
-    if not with_servers:
+    if not with_config:
         return hooks
     try:
-        return evolve(hooks, mcp_servers=_servers(load_config(cwd, home)))
-    except InputError:
+        config = load_config(cwd, home)
+    except InputError as error:
         if any(handler.mcp for handler in hooks.handlers):
             raise
-        return hooks
+        return evolve(hooks, warnings=(*hooks.warnings, f"Codex's defaults stand in for its config: {error}"))
+    return evolve(hooks, mcp_servers=_servers(config), setup=read_setup(config))
 
 
 def named_files(path: Path, home: Path | None = None) -> list[HookFile]:
@@ -156,6 +159,7 @@ def _handler(file: HookFile, hook: Declaration, order: int) -> Handler:
         is_async=hook.is_async,
         fails_closed=hook.fails_closed,
         context_limit=hook.context_limit,
+        status_message=hook.written.get("statusMessage"),
         source=file.source,
         plugin_root=str(file.plugin.root) if file.plugin else None,
         plugin_data=str(file.plugin.data) if file.plugin else None,

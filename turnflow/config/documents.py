@@ -93,7 +93,7 @@ class Document:
 
 def read_document(path: Path) -> Document:
     """TOML if the name ends in .toml, else JSON. Raises ConfigError."""
-    text = _read_text(path)
+    text = read_text(path)
     try:
         data = parse_toml(path, text) if Document(path).is_toml else _parse_json(path, text)
     except RecursionError:
@@ -114,7 +114,7 @@ def is_file(path: Path) -> bool:
         return False
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)

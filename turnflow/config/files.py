@@ -111,13 +111,14 @@ def plugin_files(plugin: Plugin) -> list[HookFile]:
     elif declared is not None and not any(file.error for file in inline_files(plugin)):
         return inline_files(plugin)
     default = plugin.root / "hooks" / "hooks.json"
-    return [read_hook_file(default, "plugin", plugin)] if is_file(default) else []
+    return [read_hook_file(default, "plugin", plugin)] if is_file(default) and not plugin.is_portable else []
 
 
 def inline_files(plugin: Plugin) -> list[HookFile]:
     declared, manifest = plugin.declared("hooks"), plugin.manifest
     assert isinstance(manifest, Document)
-    places = [("hooks", at) for at in range(len(declared))] if isinstance(declared, list) else [("hooks",)]
+    hooks = (*plugin.own_part, "hooks")
+    places = [(*hooks, at) for at in range(len(declared))] if isinstance(declared, list) else [hooks]
     return [
         declared_in(
             HookFile(

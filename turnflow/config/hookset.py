@@ -7,9 +7,13 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from turnflow.config.declarations import Declaration
+from turnflow.config.documents import ConfigError
 from turnflow.config.files import HookFile
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, Withheld
+from turnflow.hosts import CODEX
+from turnflow.lifecycle.policy import HostPolicy
+from turnflow.lifecycle.values import Settings
 
 Trust = Literal["managed", "trusted", "modified", "untrusted"]
 
@@ -68,6 +72,18 @@ class ListedHook:
 
 
 @frozen(kw_only=True)
+class Setup:
+    """What a host's config says of a session besides its hooks. By default it is an ordinary user's."""
+
+    settings: Settings = CODEX.default_settings
+    policy: HostPolicy = CODEX.default_policy
+    variables: Mapping[str, str] = field(factory=dict, repr=False)
+    """What the host adds to the environment of hooks and commands. It is never logged."""
+    rules_error: ConfigError | None = None
+    """Why the host applies none of the user's rules for commands."""
+
+
+@frozen(kw_only=True)
 class HookSet:
     listed: tuple[ListedHook, ...] = ()
     handlers: tuple[Handler, ...] = ()
@@ -75,6 +91,7 @@ class HookSet:
     withheld: tuple[Withheld, ...] = ()
     warnings: tuple[str, ...] = ()
     mcp_servers: Mapping[str, McpServer] = field(factory=dict)
+    setup: Setup = field(factory=Setup, repr=False)
     files: tuple[HookFile, ...] = field(default=(), repr=False)
     """Each file that declares hooks, those that Codex drops or passes over included."""
     started_as: Mapping[str, Handler] = field(factory=dict, repr=False)

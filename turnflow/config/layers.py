@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from attrs import field, frozen
 
@@ -12,7 +12,8 @@ from turnflow.config.documents import ConfigError, Document, ShapeError, read_if
 from turnflow.config.lines import Place
 from turnflow.config.projects import checkout_root, main_checkout, project_root
 from turnflow.config.servers import read_servers
-from turnflow.config.shapes import FLAG, TABLE, TEXT, TEXTS, Kind, one_of, record
+from turnflow.config.shapes import COUNT, FLAG, TABLE, TEXT, TEXTS, Kind, one_of, record
+from turnflow.lifecycle.values import Sandbox
 from turnflow.places import codex_home
 
 Source = Literal["system", "user", "project", "legacyManagedConfigFile", "plugin", "file"]
@@ -21,10 +22,20 @@ Source = Literal["system", "user", "project", "legacyManagedConfigFile", "plugin
 SYSTEM = Path("/etc/codex")
 _HOOKS_FLAGS = ("hooks", "codex_hooks")
 _FEATURES = dict.fromkeys((*_HOOKS_FLAGS, "plugins"), FLAG)
+_POLICIES = ("on-request", "on-failure", "never", "untrusted")
 _SETTINGS = {
     **dict.fromkeys(("features", "hooks", "mcp_servers", "plugins", "projects"), TABLE),
     "project_root_markers": TEXTS,
+    "approval_policy": Kind(
+        '"on-request", "never" or a granular table',
+        lambda value: value in _POLICIES or (TABLE.accepts(value) and TABLE.accepts(value.get("granular"))),
+    ),
+    "sandbox_mode": one_of(*get_args(Sandbox)),
+    "sandbox_workspace_write": TABLE,
+    "default_permissions": TEXT,
+    **dict.fromkeys(("model_context_window", "model_auto_compact_token_limit"), COUNT),
 }
+_WORKSPACE_WRITE = {"writable_roots": TEXTS, "exclude_slash_tmp": FLAG, "exclude_tmpdir_env_var": FLAG}
 _REQUIREMENTS = {
     **dict.fromkeys(("features", "feature_requirements", "hooks", "mcp_servers", "plugins"), TABLE),
     "allow_managed_hooks_only": FLAG,
@@ -51,6 +62,8 @@ class Config:
     layers: tuple[Layer, ...]
     """From the lowest precedence to the highest."""
     settings: Mapping[str, Any] = field(repr=False)
+    trust_level: Literal["trusted", "untrusted"] | None
+    """What the user has said of the project."""
 
     @property
     def home(self) -> Path:
@@ -96,14 +109,30 @@ def load_config(cwd: str | Path, home: Path | None = None, system: Path = SYSTEM
         document = _origin([layer.document for layer in (*below, above)], ("profile",))
         fix = "Remove it, and start Codex with --profile NAME, which reads NAME.config.toml."
         raise ConfigError(document.path, document.line(("profile",)), "Codex has dropped `profile`", fix)
-    return Config(cwd=cwd, user=user, requirements=requirements, layers=layers, settings=settings)
+    checkout = checkout_root(cwd)
+    levels = (
+        _trust_levels(outside).get(str(path))
+        for path in (cwd, checkout, checkout and main_checkout(checkout))
+    )
+    return Config(
+        cwd=cwd,
+        user=user,
+        requirements=requirements,
+        layers=layers,
+        settings=settings,
+        trust_level=next(filter(None, levels), None),
+    )
+
+
+def _trust_levels(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {path: entry.get("trust_level") for path, entry in settings.get("projects", {}).items()}
 
 
 def _project_layers(cwd: Path, home: Path, settings: Mapping[str, Any]) -> Iterator[Layer]:
     root = project_root(cwd, settings.get("project_root_markers", [".git"]))
     checkout = checkout_root(cwd)
     main = checkout and main_checkout(checkout)
-    levels = {path: entry.get("trust_level") for path, entry in settings.get("projects", {}).items()}
+    levels = _trust_levels(settings)
     for folder in reversed((cwd, *cwd.parents)):
         own = folder / ".codex"
         if not folder.is_relative_to(root) or not os.path.isdir(own) or own.resolve() == home:
@@ -144,6 +173,11 @@ def _settings(documents: list[Document], *, whole: bool) -> Mapping[str, Any]:
         if whole:
             declare(merged.get("hooks", {}), ("hooks",))
             read_servers(merged.get("mcp_servers", {}))
+            if merged.get("approval_policy") == "untrusted":
+                fix = (
+                    'Remove it. To be asked about every command, give the project trust_level = "untrusted".'
+                )
+                raise ShapeError(("approval_policy",), 'Codex has dropped approval_policy = "untrusted"', fix)
     except ShapeError as error:
         raise _origin(documents, error.place).blame(error) from None
     return merged
@@ -152,6 +186,7 @@ def _settings(documents: list[Document], *, whole: bool) -> Mapping[str, Any]:
 def _check_layer(data: Mapping[str, Any]) -> None:
     record(data, (), _SETTINGS)
     record(data.get("features", {}), ("features",), _FEATURES)
+    record(data.get("sandbox_workspace_write", {}), ("sandbox_workspace_write",), _WORKSPACE_WRITE)
     hooks = record(data.get("hooks", {}), ("hooks",), {"state": TABLE})
     _check_entries(hooks.get("state", {}), ("hooks", "state"), _STATE)
     _check_entries(data.get("projects", {}), ("projects",), {"trust_level": one_of("trusted", "untrusted")})

@@ -10,15 +10,36 @@ from typing import Any
 
 from attrs import frozen
 
-from turnflow.config.documents import ConfigError, Document, ShapeError, is_file, read_document
+from turnflow.config.documents import (
+    ConfigError,
+    Document,
+    ShapeError,
+    is_file,
+    read_document,
+    read_if_present,
+)
 from turnflow.config.hashes import bundle_hash, name_for
 from turnflow.config.layers import Config, merge
+from turnflow.config.lines import Place
 from turnflow.config.projects import checkout_root
 from turnflow.config.servers import McpServer, read_servers
-from turnflow.config.shapes import TEXT, TEXTS, record
+from turnflow.config.shapes import TABLE, TEXT, TEXTS, Kind, one_of, record
 
 _MANIFESTS = (".codex-plugin/plugin.json", ".claude-plugin/plugin.json", ".cursor-plugin/plugin.json")
 _MANIFEST_FIELDS = {"name": TEXT, "version": TEXT.or_null, "description": TEXT.or_null, "keywords": TEXTS}
+_PORTABLE_SCHEMAS = "https://agent-plugins.org/schemas/"
+_PORTABLE_NAME = re.compile(r"(?!.*(?:--|\.\.))[a-z0-9](?:[a-z0-9.-]{0,62}[a-z0-9])?")
+_PORTABLE_FIELDS = {
+    "$schema": one_of(f"{_PORTABLE_SCHEMAS}1.0.0/plugin.schema.json"),
+    "name": Kind(
+        "up to 64 small letters, digits, single dots and single hyphens",
+        lambda value: TEXT.accepts(value) and _PORTABLE_NAME.fullmatch(value) is not None,
+    ),
+    **dict.fromkeys(("version", "description", "homepage", "repository", "license"), TEXT),
+    "author": TABLE,
+    "keywords": TEXTS,
+}
+_EXTENSION = ("extensions", "com.openai")
 _ID = re.compile(r"(\w[\w.-]*)@([\w-]+)", re.ASCII)
 _SEMVER = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-([\w.-]+))?(?:\+[\w.-]+)?", re.ASCII)
 _SERVER_POLICY = ("enabled", "enabled_tools", "disabled_tools", "default_tools_approval_mode", "tools")
@@ -62,16 +83,31 @@ class Plugin:
             return ConfigError(self.root, 1, "the plugin has no manifest", fix)
         try:
             document = read_document(path)
-            record(document.data or {}, (), _MANIFEST_FIELDS)
+            if self.is_portable:
+                record(document.data, (), _PORTABLE_FIELDS, "name")
+            else:
+                record(document.data or {}, (), _MANIFEST_FIELDS)
         except ConfigError as error:
             return error
         except ShapeError as error:
             return document.blame(error)
         return document
 
+    @cached_property
+    def is_portable(self) -> bool:
+        """It has a root plugin.json, which hides every other manifest and has no default hooks."""
+        return _manifest_in(self.root) == self.root / "plugin.json"
+
+    @property
+    def own_part(self) -> Place:
+        """Where in the manifest the fields stand that are meant for Codex."""
+        return _EXTENSION if self.is_portable else ()
+
     def declared(self, key: str) -> Any:
-        manifest = self.manifest
-        return (manifest.data or {}).get(key) if isinstance(manifest, Document) else None
+        part = self.manifest.data if isinstance(self.manifest, Document) else None
+        for step in (*self.own_part, key):
+            part = part.get(step) if isinstance(part, dict) else None
+        return part
 
     def path_of(self, written: Any) -> Path | None:
         """A path in the manifest counts only if it starts with ./ and stays inside the plugin."""
@@ -106,7 +142,7 @@ def plugin_around(path: Path, home: Path) -> Plugin | None:
 
 def plugin_servers(plugin: Plugin, config: Config) -> dict[str, McpServer]:
     """Codex passes over a plugin's faulty server, and keeps the rest."""
-    declared = plugin.declared("mcpServers")
+    declared = "./mcp.json" if plugin.is_portable else plugin.declared("mcpServers")
     path = plugin.path_of(declared) or plugin.root / ".mcp.json"
     if not isinstance(declared, dict):
         try:
@@ -129,6 +165,10 @@ def plugin_servers(plugin: Plugin, config: Config) -> dict[str, McpServer]:
 
 
 def _manifest_in(root: Path) -> Path | None:
+    with contextlib.suppress(ConfigError):
+        data = read_if_present(root / "plugin.json").data
+        if isinstance(data, dict) and str(data.get("$schema")).startswith(_PORTABLE_SCHEMAS):
+            return root / "plugin.json"
     return next((root / name for name in _MANIFESTS if is_file(root / name)), None)
 
 

@@ -7,15 +7,14 @@ variables, concatenation and a nested `sh -c`.
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
-import tree_sitter_bash
 from attrs import define, field
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from turnflow.config.projects import checkout_root
+from turnflow.hosts.shell_words import parse_shell, text_of_node
 
 UNKNOWN = "\ue000"
 """Stands for text that only running the line would tell."""
@@ -78,12 +77,8 @@ class Shell:
     def read(self) -> None:
         """Fill `steps`."""
         # The grammar cuts a word such as $A/$B/c in two, and reads ${A}/${B}/c rightly.
-        root = (
-            _parser()
-            .parse(_BARE_VARIABLE.sub(r"${\1}", self.text).encode(errors="surrogateescape"))
-            .root_node
-        )
-        if root.has_error:
+        root = parse_shell(_BARE_VARIABLE.sub(r"${\1}", self.text))
+        if root is None:
             raise UnreadableError
         self._sequence(root, "", sure=True)
 
@@ -127,7 +122,7 @@ class Shell:
                 self._output(node)
             case _:
                 if variable := node.child_by_field_name("variable"):
-                    self.variables = {**self.variables, _text(variable): UNKNOWN}
+                    self.variables = {**self.variables, text_of_node(variable): UNKNOWN}
                 self._may_have_left |= node.type == "function_definition"
                 self._sequence(node, then, sure=False)
         return False
@@ -152,7 +147,7 @@ class Shell:
         for child in [node] if node.type == "variable_assignment" else node.children:
             if child.type == "variable_assignment":
                 value = child.child_by_field_name("value")
-                assigned[_text(child.children[0])] = self._word(value) if value else ""
+                assigned[text_of_node(child.children[0])] = self._word(value) if value else ""
             elif not child.type.endswith("_redirect"):
                 word = self._word(child) if child.is_named else child.type
                 # An empty word without quotes vanishes, and a bare `cd` goes home.
@@ -173,7 +168,7 @@ class Shell:
                 words += more
                 if any(">" in child.type for child in redirect.children):
                     self.made.add(self.path(target))
-                self.hides_stderr |= _text(redirect).startswith(("2>", "&>"))
+                self.hides_stderr |= text_of_node(redirect).startswith(("2>", "&>"))
             elif redirect.type == "heredoc_redirect":
                 words += self._redirect(redirect)
         return words
@@ -206,7 +201,7 @@ class Shell:
         return os.path.normpath(plain(joined(self.folder, word)).replace(HERE, str(self.cwd)))
 
     def _word(self, node: Node, *, quoted: bool = False, is_start: bool = True) -> str:
-        text = _text(node)
+        text = text_of_node(node)
         match node.type:
             case "word" | "number" if not quoted:
                 home, slash, rest = text.partition("/")
@@ -241,7 +236,7 @@ class Shell:
         source = string.text or b""
         for before, part in pairwise(string.children):
             gap = source[before.end_byte - string.start_byte : part.start_byte - string.start_byte].decode()
-            text = _text(part)
+            text = text_of_node(part)
             yield gap if part.type == "string_content" else gap + text[: len(text) - len(text.lstrip())]
             yield "" if part.type == '"' else self._word(part, quoted=True)
 
@@ -258,7 +253,7 @@ class Shell:
             ":?",
         ):
             return UNKNOWN
-        name = _text(variable)
+        name = text_of_node(variable)
         fallback = "".join(
             self._word(part, quoted=quoted, is_start=not at) for at, part in enumerate(rest[1:])
         )
@@ -299,15 +294,6 @@ class Shell:
                     root = checkout_root(Path(self.path(folder)))
                     return None if root is None else str(root)
         return UNKNOWN
-
-
-@cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_bash.language()))
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="surrogateescape")
 
 
 def _substitutions_in(node: Node) -> Iterator[Node]:

@@ -42,6 +42,8 @@ class Handler:
     """`onFailure: "block"`."""
     context_limit: int = DEFAULT_TEXT_LIMIT
     """0 is no limit."""
+    status_message: str | None = None
+    """What the user is shown while it runs."""
     source: str = "user"
     plugin_root: str | None = None
     plugin_data: str | None = None

@@ -503,6 +503,8 @@ class ToolReturned(CallEvent):
     """False for a scripted result."""
     media: int = 0
     """How many images or documents came with `output`."""
+    process: int | None = None
+    """The command still runs under this id. Its hooks wait for the call that sees it exit."""
 
 
 @frozen(kw_only=True)

@@ -258,9 +258,10 @@ def _move_call(state: State, agent: Agent, event: e.CallEvent) -> None:
 @_on(e.ToolCalled)
 def _open_call(state: State, agent: Agent, event: e.ToolCalled) -> None:
     turn = agent.turn
-    turn.calls[event.call] = OpenCall(
-        event.call, event.name, event.args, event.route, event.parent, CallPhase.PROPOSED
-    )
+    call = OpenCall(event.call, event.name, event.args, event.route, event.parent, CallPhase.PROPOSED)
+    turn.calls[event.call] = call
+    if agent.commands and (process := state.host.tools.fed_process(call.name, call.args)) is not None:
+        call.fed_command = agent.commands.get(process)
     if turn.waiting_calls and event.parent is None:
         turn.waiting_calls.popleft()
 
@@ -282,7 +283,12 @@ def _ask(state: State, agent: Agent, event: e.ApprovalAsked) -> None:
 
 @_on(e.ToolReturned)
 def _return(state: State, agent: Agent, event: e.ToolReturned) -> None:
-    agent.turn.calls[event.call].result = event
+    call = agent.turn.calls[event.call]
+    call.result = event
+    if event.process is not None:
+        agent.commands[event.process] = call.fed_command or call.as_call()
+    elif call.fed_command and not event.is_error:
+        agent.commands = {key: each for key, each in agent.commands.items() if each is not call.fed_command}
 
 
 @_on(e.ToolEnded)

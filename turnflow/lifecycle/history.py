@@ -28,6 +28,8 @@ class ToolOutput:
     call: Call
     text: str
     exit_code: int | None = None
+    process: int | None = None
+    """The id of the command, if it still runs."""
 
 
 Item = Message | HookPrompt | Call | ToolOutput
@@ -108,7 +110,9 @@ class History:
 def output_of(host: Host, call: Call, returned: e.ToolReturned | None, end: e.ToolEnded) -> ToolOutput:
     """What the model gets for `call`. The result and the ending may be those of a call made in its place."""
     if isinstance(end, e.ToolFinished) and end.feedback is None and returned:
-        return ToolOutput(call, returned.output, returned.exit_code if end.call == call.id else None)
+        return ToolOutput(
+            call, returned.output, returned.exit_code if end.call == call.id else None, returned.process
+        )
     return ToolOutput(call, host.tools.result_text(call, end))
 
 

@@ -12,7 +12,8 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Fault, Verdict
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.values import ApprovalPolicy, Call, Ruling, Settings
+from turnflow.lifecycle.policy import HostPolicy
+from turnflow.lifecycle.values import Call, Settings
 
 if TYPE_CHECKING:
     from turnflow.lifecycle.history import Item
@@ -39,8 +40,8 @@ class ToolRules:
     runs_alone: Callable[[str, Settings], bool]
     cancelling_ends_the_turn: Callable[[str], bool]
     """Otherwise a user who cancels at the prompt only denies the call."""
-    ruling: Callable[[Call, ApprovalPolicy, bool], tuple[Ruling, str | None]]
-    """The host's own policy and its reason. The flag says whether the config approves the tool."""
+    fed_process: Callable[[str, Any], int | None]
+    """The running command to which the call writes. No guard sees such a call."""
     result_text: Callable[[Call, e.ToolEnded], str]
     """What the model is told of a call that has no output of its own to show."""
 
@@ -63,6 +64,9 @@ class Host:
     spill_preview: Callable[[str, int, str], str]
     """What the model sees of a text that is over a limit of tokens, and was saved whole at a path."""
     tools: ToolRules
+    default_settings: Settings
+    """Those of an ordinary user, whose config says nothing about them. So is `default_policy`."""
+    default_policy: HostPolicy
     transcript: Callable[[e.SessionOpened, e.SubagentSpawned | None], TranscriptWriter]
     max_async_runs: int
     """Each agent has this many slots for async hooks."""

@@ -31,6 +31,8 @@ class HookPoint:
     """The call has the arguments that any rewrite left it with."""
     outer_call: str | None = None
     """The shell call that sent this patch."""
+    fed_command: Call | None = None
+    """The call that started the running command to which `call` writes."""
     result: e.ToolReturned | None = None
     stop_hook_active: bool = False
     last_message: str | None = None
@@ -45,6 +47,9 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     point = HookPoint(moment, state.opening, turn.id, agent.id, agent.type, agent.parent)
     if call is not None:
         point.call, point.outer_call, point.result = call.as_call(), call.parent, call.result
+        point.fed_command = call.fed_command
+        if call.result and call.fed_command:
+            point.call = call.fed_command
     elif moment in REQUESTS:
         point.is_summary = turn.phase is TurnPhase.COMPACTING
         if moment is Moment.BEFORE_REQUEST:

@@ -42,6 +42,8 @@ class OpenCall:
     ruling: Ruling | None = None
     approver: e.ApproverRole | None = None
     result: e.ToolReturned | None = None
+    fed_command: Call | None = None
+    """The call that started the running command to which this one writes."""
     since: int = 0
     """The seq of its last move."""
 
@@ -109,6 +111,8 @@ class Agent:
     async_queue: deque[int] = Factory(deque)
     async_running: int = 0
     async_results: deque[e.HookCompleted] = Factory(deque)
+    commands: dict[int, Call] = Factory(dict)
+    """By process, the calls whose commands still run."""
     requests: int = 0
     tokens: int = 0
     """The last reported usage, plus an estimate of what the history has gained since."""

@@ -6,7 +6,13 @@ from typing import Any, Literal
 from attrs import astuple, field, frozen
 
 ApprovalPolicy = Literal["never", "on-request", "untrusted"]
-Ruling = Literal["allowed", "needs_approval", "forbidden"]
+Sandbox = Literal["read-only", "workspace-write", "danger-full-access"]
+Ruling = Literal[
+    "allowed",
+    "needs_approval",
+    "needs_hook_approval",  # an approval hook can allow the call, and nobody else is asked
+    "forbidden",
+]
 Answer = Literal["approve", "deny", "cancel", "pass"]
 """`cancel` ends the turn. With `pass` a reviewer leaves the question to the user."""
 Route = Literal["tool", "subagents", "unknown", "inexact"]
@@ -31,6 +37,11 @@ CauseKind = Literal[
 @frozen(kw_only=True)
 class Settings:
     approval_policy: ApprovalPolicy = "never"
+    sandbox: Sandbox = "danger-full-access"
+    """None is enforced. It decides when the host asks or refuses."""
+    refused_prompts: tuple[Literal["sandbox", "rules"], ...] = ()
+    """The reasons for which a granular policy refuses a call, where it would otherwise ask."""
+    context_window: int | None = None
     auto_compact_token_limit: int | None = None
     max_stop_continuations: int | None = 25
     """Per agent and turn. None is no cap, as in Codex."""

@@ -22,6 +22,9 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[str]:
     if diagnosis.files:
         yield "Files"
         yield from labelled((safe(file.document.path), _fate(file)) for file in diagnosis.files)
+    for note in diagnosis.notes:
+        yield "Good to know"
+        yield from wrapped(f"{safe(note.file)}:{note.line}: {note.message} {note.fix}")
     counts = Counter(finding.severity for finding in diagnosis.findings)
     tally = ", ".join(plural(counts[severity], severity) for severity in _TONES if counts[severity])
     yield f"{tally}." if tally else paint("No problems found.", "good")

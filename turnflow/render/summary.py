@@ -7,7 +7,7 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import REQUESTS, Moment
 from turnflow.hooks.verdict import Verdict
 from turnflow.hosts import HOSTS, MOMENT_OF
-from turnflow.hosts.codex.tools import command_of, hook_names, is_mcp
+from turnflow.hosts.codex.tools import command_of, fed_process, hook_names, is_mcp
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import Histories, HookPrompt, Item, Message, ToolOutput
 from turnflow.render.hooks import describe_fault
@@ -135,6 +135,8 @@ def _run(handler: Handler, verdict: Verdict) -> Json:
 def _approval(tool: str, args: Any) -> Json:
     if hook_names(tool) == ("Bash",):
         return {"kind": "command", "command": command_of(tool, args)}
+    if fed_process(tool, args) is not None:
+        return {"kind": "command", "command": args.get("chars")}
     return {"kind": "mcp" if is_mcp(tool) else "patch"}
 
 

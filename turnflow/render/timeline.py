@@ -74,6 +74,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}
+        self._statuses: dict[str, str | None] = {}
         self._withheld: dict[str, str] = {}
         self._agents: dict[str, int] = {}
         self._turns: Counter[str | None] = Counter()
@@ -108,6 +109,7 @@ class Timeline:
             case e.SessionOpened():
                 self._labels = {hook.id: hook.label for hook in event.handlers}
                 self._labels |= {hook.id: hook.label for hook in event.withheld}
+                self._statuses = {hook.id: hook.status_message for hook in event.handlers}
                 self._withheld = {hook.id: hook.reason for hook in event.withheld}
                 if not KINDS[event.program].is_log:
                     return Row("session", safe(f"{event.program} {event.version or ''}".strip()))
@@ -237,6 +239,8 @@ class Timeline:
                         else "starts in the background"
                     )
                     return Row(event.event, f"{self._label(event.hook)} {what}", "faint")
+                if status := self._statuses.get(event.hook):
+                    return Row(event.event, f"{self._label(event.hook)} runs: {clip(status)}", "faint")
             case e.HookCancelled():
                 self._runs.pop(event.run, None)
                 return Row(event.event, f"{self._label(event.hook)} is cancelled", "warn")
@@ -300,6 +304,8 @@ def _arguments(name: str, args: Any) -> str:
 
 def _result(event: e.ToolReturned) -> str:
     output = f": {clip(event.output.strip(), 80)}" if event.output.strip() else ""
+    if event.process is not None:
+        return f"leaves its command running as session {event.process}{output}"
     if not event.executed:
         status = f", exit {event.exit_code}" if event.exit_code else ""
         return f"would run now (not executed{status}){output}"

@@ -11,7 +11,7 @@ def demo(folder: Path) -> Played:
     """Put the demo's hooks and scenario into `folder`, and play it there."""
     for file in Path(__file__).with_name("demo_files").iterdir():
         shutil.copyfile(file, folder / file.name)
-    hooks = load_hooks(folder / "hooks.json", cwd=folder, with_servers=False)
+    hooks = load_hooks(folder / "hooks.json", cwd=folder, with_config=False)
     return run(
         folder / "scenario.json", hooks=hooks, cwd=folder, log=folder / "log.jsonl", state_folder=folder
     )

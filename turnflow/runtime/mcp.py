@@ -4,15 +4,16 @@ import asyncio
 import importlib.util
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-import orjson
 from attrs import frozen
 
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError, TurnflowError
+from turnflow.hosts.codex.mcp import is_for_the_model, joined_name, may_offer, tool_names
+from turnflow.lifecycle.policy import McpTool
 
 if TYPE_CHECKING:
     from mcp import ClientSession
@@ -31,50 +32,63 @@ class McpResult:
     is_error: bool
     whole: dict[str, Any]
 
-    @property
-    def for_model(self) -> str:
-        """Codex shows the model a structured result in place of the text."""
-        structured = self.whole.get("structuredContent")
-        return self.text if structured is None else orjson.dumps(structured).decode()
-
 
 @frozen
 class _Connection:
     client: "ClientSession"
-    tools: frozenset[str]
+    tools: Mapping[str, McpTool]
+    """Those that the model is offered, by the names that it calls them."""
 
 
 class McpServers:
-    def __init__(
-        self, servers: Mapping[str, McpServer], cwd: str, env: Mapping[str, str] | None = None
-    ) -> None:
-        self._env = os.environ if env is None else env
+    def __init__(self, servers: Mapping[str, McpServer], cwd: str, env: Mapping[str, str]) -> None:
+        self._env = env
         self.servers = servers
         self._cwd = cwd
         self._connections: dict[str, asyncio.Future[_Connection | str]] = {}
         self._tasks: list[asyncio.Task[None]] = []
 
-    def locate(self, tool: str) -> tuple[McpServer, str] | None:
-        """The server and its own name for the tool that the model calls `mcp__SERVER__TOOL`."""
-        for name, server in self.servers.items():
-            for prefix in _prefixes(name):
-                if tool.startswith(prefix):
-                    return server, tool.removeprefix(prefix)
+    async def start(self, names: Collection[str]) -> None:
+        """A server that does not start fails each call to it. One that is required raises InputError."""
+        results = await asyncio.gather(*map(self._connect, names), return_exceptions=True)
+        for name, result in zip(names, results, strict=True):
+            if isinstance(result, McpError):
+                if name in self.servers and self.servers[name].required:
+                    raise InputError(f"Codex refuses to open a session, as {result}, and it is required")
+            elif isinstance(result, BaseException):
+                raise result
+
+    async def offered(self, name: str) -> McpTool | None:
+        """The tool that the model calls by `name`. A server that does not start offers none."""
+        for server in (server for server in self.servers if may_offer(server, name)):
+            with suppress(McpError):
+                if tool := (await self._connect(server)).tools.get(name):
+                    return tool
+        return None
+
+    def configured(self, name: str) -> McpTool | None:
+        """What the config alone says of that tool. No server is started."""
+        for server in (server for server in self.servers.values() if may_offer(server.name, name)):
+            named = tool_names(server.name, server.approval_modes, self.servers).get(name, name)
+            return McpTool(server.name, named, server.approval_mode(named))
         return None
 
     def parallel_prefixes(self) -> tuple[str, ...]:
-        parallel = [name for name, server in self.servers.items() if server.supports_parallel_tool_calls]
-        return tuple(prefix for name in parallel for prefix in _prefixes(name))
-
-    async def tools_of(self, name: str) -> frozenset[str]:
-        return (await self._connect(name)).tools
+        parallel = (name for name, server in self.servers.items() if server.supports_parallel_tool_calls)
+        return tuple(joined_name(name, "") for name in parallel)
 
     async def call(self, name: str, tool: str, arguments: Any) -> McpResult:
         connection = await self._connect(name)
         if not self.servers[name].offers(tool):
             raise McpError(f"the tool {tool} of the MCP server {name} is disabled")
         try:
-            result = await connection.client.call_tool(tool, arguments)
+            async with asyncio.timeout(self.servers[name].tool_timeout):
+                result = await connection.client.call_tool(tool, arguments)
+        except TimeoutError:
+            seconds = self.servers[name].tool_timeout
+            raise McpError(
+                f"the MCP server {name} took more than its tool timeout of {seconds:g} s"
+            ) from None
         except Exception as error:
             raise McpError(f"the MCP server {name} failed: {self._describe(name, error)}") from None
         whole = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
@@ -112,15 +126,25 @@ class McpServers:
         try:
             async with AsyncExitStack() as stack:
                 streams = await self._open_streams(server, stack)
-                client = await stack.enter_async_context(ClientSession(*streams, validate_tool_results=False))
+                client = await stack.enter_async_context(
+                    ClientSession(*streams, validate_tool_results=False, middleware=[_without_schemas])
+                )
                 with anyio.fail_after(server.startup_timeout):
                     await client.initialize()
                     tools = await _list_tools(client)
-                ready.set_result(_Connection(client, frozenset(filter(server.offers, tools))))
+                ready.set_result(_Connection(client, self._named(server, tools)))
                 await asyncio.Event().wait()
         except Exception as error:
             if not ready.done():
                 ready.set_result(self._describe(server.name, error))
+
+    def _named(self, server: McpServer, listed: Mapping[str, Mapping[str, Any]]) -> dict[str, McpTool]:
+        names = tool_names(server.name, filter(server.offers, listed), self.servers)
+        return {
+            name: McpTool(server.name, own, server.approval_mode(own), listed[own].get("annotations") or {})
+            for name, own in names.items()
+            if is_for_the_model(listed[own])
+        }
 
     async def _open_streams(self, server: McpServer, stack: AsyncExitStack) -> Any:
         if server.url:
@@ -153,11 +177,6 @@ class McpServers:
         return text
 
 
-def _prefixes(server: str) -> list[str]:
-    """Codex turns dashes in a server's name into underscores."""
-    return [f"mcp__{name}__" for name in dict.fromkeys((server, server.replace("-", "_")))]
-
-
 def _headers(server: McpServer, env: Mapping[str, str]) -> dict[str, str]:
     headers = dict(server.http_headers)
     headers |= {header: value for header, name in server.env_http_headers.items() if (value := env.get(name))}
@@ -166,12 +185,20 @@ def _headers(server: McpServer, env: Mapping[str, str]) -> dict[str, str]:
     return headers
 
 
-async def _list_tools(client: "ClientSession") -> list[str]:
+async def _without_schemas(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    """For one loose schema the SDK would refuse all of a server's tools, which hosts do not."""
+    result = await call_next(request)
+    if request.method == "tools/list":
+        for tool in result.get("tools", ()):
+            tool["inputSchema"] = {"type": "object"}
+            tool.pop("outputSchema", None)
+    return result
+
+
+async def _list_tools(client: "ClientSession") -> dict[str, dict[str, Any]]:
     from mcp.types import PaginatedRequestParams
 
-    page = await client.list_tools()
-    names = [tool.name for tool in page.tools]
-    while page.next_cursor:
-        page = await client.list_tools(params=PaginatedRequestParams(cursor=page.next_cursor))
-        names += [tool.name for tool in page.tools]
-    return names
+    pages = [await client.list_tools()]
+    while pages[-1].next_cursor:
+        pages.append(await client.list_tools(params=PaginatedRequestParams(cursor=pages[-1].next_cursor)))
+    return {tool.name: tool.model_dump(by_alias=True) for page in pages for tool in reversed(page.tools)}

@@ -18,7 +18,7 @@ from attrs import evolve, fields_dict, frozen
 from turnflow.errors import TurnflowError
 from turnflow.hooks.values import MAX_NESTING, inexact_part, nesting
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.values import Answer, Call, Usage
+from turnflow.lifecycle.values import Answer, Call, Ruling, Usage
 from turnflow.lifecycle.work import AskModel
 from turnflow.runtime.protocols import (
     Approver,
@@ -82,7 +82,7 @@ class Parts:
     async def classify(self, agent: str | None, call: Call) -> e.PolicyAnswered:
         try:
             ruling = await _call("the policy failed: ", lambda: self.policy(deepcopy(call)))
-            if isinstance(ruling, str) and ruling in ("allowed", "needs_approval"):
+            if isinstance(ruling, str) and ruling != "forbidden" and ruling in get_args(Ruling):
                 return e.PolicyAnswered(agent=agent, call=call.id, ruling=ruling)  # type: ignore[arg-type]
             if not isinstance(ruling, Forbidden):
                 raise _wrong("the policy", ruling, '"allowed", "needs_approval" or Forbidden(reason)')
@@ -123,6 +123,7 @@ class Parts:
             is_error=result.is_error,
             response=result.response,
             executed=result.executed,
+            process=result.process,
         )
 
     async def _routed(self, work: AskModel, call: Call) -> Call:
@@ -180,6 +181,7 @@ def _checked_result(call: Call, result: Any) -> ToolResult:
     if not isinstance(result, ToolResult):
         raise _wrong(part, result, "a ToolResult")
     _check_fields(part, result, output=(str,), exit_code=(int, NoneType), is_error=(bool,), executed=(bool,))
+    _check_fields(part, result, process=(int, NoneType))
     if nesting(result.response) > MAX_NESTING:
         raise PartError(f"{part} returned a response that is nested more than {MAX_NESTING} deep")
     if inexact := inexact_part(result.response):

@@ -1,19 +1,10 @@
-"""The `apply_patch` program, which Codex puts on the path of each command that it runs."""
+"""The `apply_patch` program, which Codex puts on the path of each hook and command."""
 
-import shlex
 import sys
 from pathlib import Path
 
 from turnflow.hosts.codex.patch import PatchError
 from turnflow.runtime.patching import apply_patch
-
-
-def install(folder: Path) -> None:
-    """Put the program into `folder`, under both of its names."""
-    for name in ("apply_patch", "applypatch"):
-        # With -P, no module of the project that is being patched can stand in for one of ours.
-        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m {__name__} "$@"\n')
-        (folder / name).chmod(0o700)
 
 
 def main(arguments: list[str]) -> int:

@@ -13,18 +13,21 @@ from typing import Any
 from attrs import Factory, define
 
 from turnflow.config.discovery import discover, load_hooks
-from turnflow.config.hookset import HookSet
+from turnflow.config.hookset import HookSet, Setup
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.policy import HostPolicy
 from turnflow.lifecycle.values import Answer, Call
 from turnflow.runtime.blocking import run_blocking
+from turnflow.runtime.commands import COMMAND_TIMEOUT
 from turnflow.runtime.driver import Subscriber
 from turnflow.runtime.process import run_process
 from turnflow.runtime.scenario import Scenario, ScenarioStep, Steer, Trigger, load_scenario
 from turnflow.runtime.scratch import Venue, Workspace
-from turnflow.runtime.scripted import ScriptedModel, ScriptedTools
+from turnflow.runtime.scripted import ScriptedModel
+from turnflow.runtime.scripted_tools import ScriptedTools, unplayable_calls
 from turnflow.runtime.session import Session
-from turnflow.runtime.toolbox import COMMAND_TIMEOUT, Toolbox
+from turnflow.runtime.toolbox import Toolbox
 
 _POLL_SECONDS = 0.005
 # No real model or user is quicker than a quick async hook, so the scripted ones let it run this long.
@@ -44,6 +47,8 @@ class Played:
     """By the seq at which it begins, each step's number. None is the final close."""
     shell_steps: set[int] = Factory(set)
     stopped_early: bool = False
+    lacked_answers: bool = False
+    """A call was denied only because the scenario held no further answer."""
 
 
 def run(
@@ -78,13 +83,15 @@ class Player:
         on_record: Subscriber | None = None,
         await_async: float = 0,
         workspace: Workspace | None = None,
+        only_hooks_refuse: bool = False,
         **session_options: Any,
     ) -> None:
         """Without `hooks`, those that Codex would run in `cwd` are discovered at each opening.
 
         A scripted turn outruns a slow async hook; `await_async` gives it that many seconds after the turn.
-        The session runs in `workspace`, by default `cwd` itself. `session_options` are `Session`'s
-        `state_folder` and `durable`.
+        The session runs in `workspace`, by default `cwd` itself. `only_hooks_refuse` is for testing guards:
+        the host refuses nothing, and the user approves unless the scenario names a policy or answers.
+        `session_options` are `Session`'s `state_folder` and `durable`.
         """
         self._name = os.fspath(scenario) if isinstance(scenario, str | os.PathLike) else "scenario"
         self._scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
@@ -94,7 +101,10 @@ class Player:
                     f"{self._name}: $.steps[{index}].shell: a shell step runs a real command, "
                     "so it needs --execute-tools. Nothing was run."
                 )
+        for index, problem in unplayable_calls(self._scenario):
+            raise InputError(f"{self._name}: $.steps[{index}]: {problem}. Nothing was run.")
         self._hooks = hooks
+        self._only_hooks_refuse = only_hooks_refuse
         self._real_cwd = Path(cwd).resolve()
         self._workspace = workspace or Workspace(cwd=self._real_cwd)
         self._cwd = self._workspace.cwd
@@ -105,9 +115,12 @@ class Player:
         self._session_options = session_options
         self._head_start_ends = 0.0
         self._model = ScriptedModel(
-            lambda: [agent for agent in self.session.state.agents if agent], self._give_head_start
+            lambda: [agent for agent in self.session.state.agents if agent],
+            self._give_head_start,
+            executes=execute_tools,
         )
         self._answers: deque[Answer] = deque()
+        self._has_answers = False
         self._between_turns: asyncio.Future[Any] | None = None
         self.session = self._new_session(log, resume=False)
         self._played = Played(self.session.log, self.session.hooks)
@@ -134,7 +147,7 @@ class Player:
             self._between_turns.cancel()
 
     async def _play_step(self, number: int, step: ScenarioStep) -> None:
-        self._answers = deque(step.approvals)
+        self._answers, self._has_answers = deque(step.approvals), bool(step.approvals)
         with self._triggers(step) as in_flight:
             self._model.load(step, in_flight)
             if step.prompt is not None:
@@ -221,20 +234,20 @@ class Player:
                 (self._cwd / trigger.then_touch).touch()
 
     def _new_session(self, log: PathLike | None, *, resume: bool) -> Session:
-        settings = self._scenario.settings
+        hooks = self._workspace.prepared(chosen_hooks(self._hooks, self._real_cwd, self._bypass_trust))
+        # Neither the user's rules nor their settings may decide how a guard's test ends.
+        setup = Setup() if self._only_hooks_refuse else hooks.setup
         session = Session(
             self._model,
-            tools=self._new_tools,
+            tools=partial(self._new_tools, setup.policy),
             policy=lambda call: self._tools.policy(call),
-            hooks=self._workspace.prepared(chosen_hooks(self._hooks, self._real_cwd, self._bypass_trust)),
+            hooks=hooks,
             cwd=self._cwd,
             env=self._workspace.env,
             log=log,
             resume=resume,
             user=self._answer,
-            approval_policy=settings.approval_policy,
-            max_stop_continuations=settings.max_stop_continuations,
-            auto_compact_token_limit=settings.auto_compact_token_limit,
+            settings=self._scenario.settings.over(setup.settings),
             origin="scenario",
             **self._session_options,
         )
@@ -243,12 +256,23 @@ class Player:
             session.subscribe(self._on_record)
         return session
 
-    def _new_tools(self, toolbox: Toolbox) -> ScriptedTools:
-        toolbox.env = self._workspace.env or toolbox.env
+    def _new_tools(self, policy: HostPolicy, toolbox: Toolbox) -> ScriptedTools:
         self._tools = ScriptedTools(
-            self._model, toolbox, self._scenario.settings.approval_policy, self._execute, self._workspace
+            self._model,
+            toolbox,
+            self._workspace,
+            state=lambda: self.session.state,
+            policy=policy,
+            execute=self._execute,
+            only_hooks_refuse=self._only_hooks_refuse,
         )
         return self._tools
 
     async def _answer(self, call: Call) -> Answer:
-        return self._answers.popleft() if self._answers else "deny"
+        if self._answers:
+            return self._answers.popleft()
+        is_meant = self._scenario.settings.approval_policy and call.id not in self._tools.precautions
+        if self._only_hooks_refuse and not (self._has_answers or is_meant):
+            return "approve"
+        self._played.lacked_answers = True
+        return "deny"

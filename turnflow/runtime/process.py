@@ -5,7 +5,7 @@ import os
 import pwd
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Literal
@@ -51,12 +51,18 @@ async def run_process(
     stdin: bytes | None = None,
     merge_stderr: bool = False,
     wait_for_pipes: bool = True,
+    on_start: Callable[[int, bytearray], object] | None = None,
 ) -> Finished:
-    """Raises OSError if it cannot start. With `wait_for_pipes`, it lasts while a child holds stdout."""
+    """Raises OSError if it cannot start. With `wait_for_pipes`, it lasts while a child holds stdout.
+
+    `on_start` is given the process's id, and the buffer in which its stdout gathers.
+    """
     with counted_process():
         transport, watch = await _start(argv, cwd, env, stdin is not None, merge_stderr, wait_for_pipes)
         timer = asyncio.get_running_loop().call_later(min(timeout, _LONGEST_WAIT), watch.stop, "timeout")
         try:
+            if on_start:
+                on_start(transport.get_pid(), watch.output["stdout"])
             if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
                 pipe.write(stdin or b"")
                 pipe.write_eof()

@@ -56,6 +56,8 @@ class ToolResult:
     response: Any = None
     """What PostToolUse sees as `tool_response`, if not `output`."""
     executed: bool = True
+    process: int | None = None
+    """The id under which the command still runs."""
 
 
 class Tools(Protocol):
@@ -71,7 +73,7 @@ class Forbidden:
     reason: str
 
 
-PolicyRuling = Literal["allowed", "needs_approval"] | Forbidden
+PolicyRuling = Literal["allowed", "needs_approval", "needs_hook_approval"] | Forbidden
 
 
 class Policy(Protocol):

@@ -1,7 +1,6 @@
 """Runs one hook, as a process or as a call to an MCP tool, and reports its raw result."""
 
 import asyncio
-import os
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from turnflow.hooks.verdict import RunErrorCode
 from turnflow.hosts.codex.template import expand
 from turnflow.lifecycle.events import HookErrored, HookExited
 from turnflow.runtime.descriptors import wait_for_descriptors
+from turnflow.runtime.environment import Environment
 from turnflow.runtime.mcp import McpError, McpServers
 from turnflow.runtime.process import account_shell, run_process
 
@@ -32,19 +32,19 @@ _Exit = tuple[int, str, str]
 
 class HookRunner:
     def __init__(self, hooks: HookSet, cwd: Path, env: Mapping[str, str] | None = None) -> None:
-        """`env` stands in for the process's environment. Close `servers` when no hook is left to run."""
-        self.servers = McpServers(hooks.mcp_servers, str(cwd), env)
+        """`env` stands in for the process's environment. Close the runner when no hook is left to run."""
+        self.environment = Environment(env, hooks.setup.variables)
+        self.servers = McpServers(hooks.mcp_servers, str(cwd), self.environment.variables)
         self._hooks = hooks
-        self._env = env
         self._cwd = str(cwd)
+
+    async def aclose(self) -> None:
+        self.environment.close()
+        await self.servers.close()
 
     async def start_servers(self, handlers: Iterable[Handler]) -> None:
         """Ahead of time, so that a server's start does not count against a hook's timeout."""
-        names = {handler.mcp.server for handler in handlers if handler.mcp and not handler.modified}
-        for started in await asyncio.gather(*map(self.servers.tools_of, names), return_exceptions=True):
-            # A server that does not start fails each run that needs it.
-            if isinstance(started, BaseException) and not isinstance(started, McpError):
-                raise started
+        await self.servers.start({hook.mcp.server for hook in handlers if hook.mcp and not hook.modified})
 
     async def run(
         self, handler: Handler, stdin: Mapping[str, Any], *, run: int = 0, agent: str | None = None
@@ -71,15 +71,12 @@ class HookRunner:
         )
 
     async def _run_command(self, handler: Handler, stdin: Mapping[str, Any]) -> _Exit | _Failure:
-        variables = handler.plugin_variables
         try:
             finished = await run_process(
                 [account_shell(), "-c", handler.shell_line],
                 cwd=self._cwd,
                 timeout=handler.timeout,
-                env={**(os.environ if self._env is None else self._env), **variables}
-                if variables
-                else self._env,
+                env={**self.environment.with_programs, **handler.plugin_variables},
                 stdin=orjson.dumps(stdin),
             )
         except OSError as error:

@@ -16,7 +16,8 @@ from attrs import field, frozen
 
 from turnflow.errors import InputError
 from turnflow.hooks.values import MAX_NESTING, nesting, parse_exactly
-from turnflow.lifecycle.values import ApprovalPolicy
+from turnflow.hosts.codex.policy import compaction_limit
+from turnflow.lifecycle.values import ApprovalPolicy, Sandbox, Settings
 
 MAX_SIZE = 256 * 2**20
 MAX_NUMBER = 10**15
@@ -33,6 +34,10 @@ def _require(condition: object, problem: str) -> None:
 class ScriptedResult:
     output: str = ""
     exit_code: int | None = None
+    running: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        _require(not self.running or self.exit_code is None, 'a command that is "running" has no "exit_code"')
 
 
 @frozen(kw_only=True)
@@ -109,13 +114,32 @@ class ScenarioStep:
 
 @frozen(kw_only=True)
 class ScenarioSettings:
-    approval_policy: ApprovalPolicy = "never"
+    approval_policy: ApprovalPolicy | None = None
+    sandbox: Sandbox | None = None
     auto_compact_token_limit: int | None = None
     max_stop_continuations: int | None = 25
 
     def __attrs_post_init__(self) -> None:
         for name in ("auto_compact_token_limit", "max_stop_continuations"):
             _require((getattr(self, name) or 0) >= 0, f'"{name}" cannot be negative')
+
+    def over(self, configured: Settings) -> Settings:
+        """The settings of the session, given those of the host's config."""
+        settings = attrs.evolve(configured, max_stop_continuations=self.max_stop_continuations)
+        if self.approval_policy:
+            settings = attrs.evolve(
+                settings,
+                approval_policy=self.approval_policy,
+                refused_prompts=(),
+                sandbox="danger-full-access",
+            )
+        if self.auto_compact_token_limit is not None:
+            settings = attrs.evolve(settings, auto_compact_token_limit=self.auto_compact_token_limit)
+        return attrs.evolve(
+            settings,
+            sandbox=self.sandbox or settings.sandbox,
+            auto_compact_token_limit=compaction_limit(settings),
+        )
 
 
 @frozen(kw_only=True)
@@ -199,7 +223,9 @@ def _converter() -> cattrs.Converter:
         lambda kind: getattr(kind, "__origin__", None) is tuple,
         lambda kind: guarded(list, cattrs.cols.homogenous_tuple_structure_factory(kind, converter)),
     )
-    converter.register_structure_hook_func(lambda kind: kind in (UserAnswer, ApprovalPolicy), _one_of)
+    converter.register_structure_hook_func(
+        lambda kind: kind in (UserAnswer, ApprovalPolicy, Sandbox), _one_of
+    )
     return converter
 
 

@@ -1,21 +1,17 @@
-"""A scenario's stand-ins for the model, the tools and Codex's policy."""
+"""A scenario's stand-in for the model."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, count, repeat
-from typing import Any, Literal
-
-from attrs import evolve
+from typing import Any
 
 from turnflow.hooks.values import map_texts
-from turnflow.hosts import CODEX
+from turnflow.hosts.codex.mcp import plain_name
 from turnflow.hosts.codex.tools import is_mcp
-from turnflow.lifecycle.values import ApprovalPolicy, Call, Usage
-from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
+from turnflow.lifecycle.values import Call, Usage
+from turnflow.runtime.protocols import ModelError, ModelRequest, Reply
 from turnflow.runtime.scenario import ScenarioStep, ScriptedCall, ScriptedReply, ScriptedResult
-from turnflow.runtime.scratch.workspace import Workspace
-from turnflow.runtime.toolbox import WORKSPACE_TOOLS, Toolbox
 
 _SUBAGENT = re.compile(r"\$subagent([1-9]\d{0,5})?")
 NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
@@ -24,12 +20,17 @@ NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
 class ScriptedModel:
     name = "scripted"
 
-    def __init__(self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]], *, executes: bool
+    ) -> None:
         """`spawned` gives the subagents' ids, in the order of their spawning. Each reply awaits `delay`."""
         self.results: dict[str, ScriptedResult] = {}
         """The scripted results, by call id."""
+        self.last_process = 0
+        """The id of the latest command that outlasted its call."""
         self._spawned = spawned
         self._delay = delay
+        self._executes = executes
         self._call_numbers = {"call": count(1), "subcall": count(1)}
         self._responses = count(1)
 
@@ -74,7 +75,11 @@ class ScriptedModel:
         args: Any = scripted.args
         if self._spawned():
             args = map_texts(args, partial(_SUBAGENT.sub, self._subagent_id))
-        return Call(id=call_id, name=scripted.call, args=args)
+        if args.get("session_id") == "$session":
+            args = {**args, "session_id": self.last_process}
+        # With no server to say which names exist, a call goes by the name that the host would give its tool.
+        is_renamed = is_mcp(scripted.call) and (scripted.result or not self._executes)
+        return Call(id=call_id, name=plain_name(scripted.call) if is_renamed else scripted.call, args=args)
 
     def _subagent_id(self, found: re.Match[str]) -> str:
         """`$subagent` is the latest one, `$subagent2` the second of this step."""
@@ -85,58 +90,3 @@ class ScriptedModel:
 
 def _unrolled(replies: Sequence[ScriptedReply]) -> Iterator[ScriptedReply]:
     return chain.from_iterable(repeat(reply, reply.repeat) for reply in replies)
-
-
-class ScriptedTools:
-    """Executes a call only if that was asked for, and then only if it has no scripted result."""
-
-    def __init__(
-        self,
-        model: ScriptedModel,
-        toolbox: Toolbox,
-        approval_policy: ApprovalPolicy,
-        execute: bool,
-        workspace: Workspace,
-    ) -> None:
-        self._model = model
-        self._toolbox = toolbox
-        self._approval_policy = approval_policy
-        self._execute = execute
-        self._workspace = workspace
-
-    async def knows(self, call: Call) -> bool:
-        if self._scripted(call):
-            return True
-        return (
-            await self._toolbox.knows(call)
-            if self._execute
-            else call.name in WORKSPACE_TOOLS or is_mcp(call.name)
-        )
-
-    async def run(self, call: Call) -> ToolResult:
-        scripted = self._scripted(call)
-        if self._execute and scripted is None:
-            return await self._toolbox.run(self._in_workspace(call))
-        result = scripted or ScriptedResult()
-        if is_mcp(call.name):
-            return ToolResult(result.output, is_error=bool(result.exit_code), executed=False)
-        exit_code = result.exit_code or 0 if call.name in WORKSPACE_TOOLS else result.exit_code
-        return ToolResult(result.output, exit_code, executed=False)
-
-    def policy(self, call: Call) -> Literal["allowed", "needs_approval"] | Forbidden:
-        """Codex's, with no sandbox."""
-        if (
-            self._execute
-            and self._scripted(call) is None
-            and (misfit := self._toolbox.misfit(self._in_workspace(call)))
-        ):
-            return Forbidden(misfit)
-        ruling, reason = CODEX.tools.ruling(call, self._approval_policy, self._toolbox.is_preapproved(call))
-        return Forbidden(reason or "") if ruling == "forbidden" else ruling
-
-    def _in_workspace(self, call: Call) -> Call:
-        return evolve(call, args=map_texts(call.args, self._workspace.relocated))
-
-    def _scripted(self, call: Call) -> ScriptedResult | None:
-        # The id of a patch in a shell call starts with that call's.
-        return self._model.results.get(call.id.partition("-")[0])

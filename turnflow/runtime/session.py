@@ -9,6 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
+import attrs
+
 from turnflow import places
 from turnflow.config.discovery import discover, record_baselines
 from turnflow.config.hookset import HookSet
@@ -56,6 +58,7 @@ class Session:
         env: Mapping[str, str] | None = None,
         durable: bool = True,
         origin: Literal["agent", "scenario"] = "agent",
+        settings: Settings | None = None,
     ) -> None:
         if resume and log is None:
             raise InputError("resuming needs the log to resume from")
@@ -75,15 +78,18 @@ class Session:
         self._origin = origin
         self._runner = HookRunner(self.hooks, self.cwd, env)
         self._servers = self._runner.servers
-        self._settings = Settings(
+        settings = settings or Settings(
             approval_policy=approval_policy,
             auto_compact_token_limit=auto_compact_token_limit,
             max_stop_continuations=max_stop_continuations,
+        )
+        self._settings = attrs.evolve(
+            settings,
             parallel_mcp_tools=self._servers.parallel_prefixes(),
             review="strict" if strict_review else "on" if reviewer else "off",
         )
         self._durable = durable
-        toolbox = self._toolbox = Toolbox(str(self.cwd), self._servers)
+        toolbox = self._toolbox = Toolbox(str(self.cwd), self._servers, self._runner.environment)
         self._parts = Parts(
             model=model,
             tools=tools(toolbox) if callable(tools) else tools or toolbox,
@@ -123,6 +129,10 @@ class Session:
         if self.state.seq:
             raise InputError("this session was opened before. To go on, make a new one with resume=True.")
         async with AsyncExitStack() as resources:
+            resources.push_async_callback(self._runner.aclose)
+            resources.push_async_callback(self._toolbox.close)
+            await self._runner.start_servers(self.hooks.handlers)
+            await self._servers.start(self._toolbox.needed_servers)
             if self._resume:
                 log = LogWriter.reopen(self.log, self._restore)
             else:
@@ -130,9 +140,6 @@ class Session:
             resources.callback(log.close)
             self.torn_tail = log.torn_tail
             record_baselines(self.hooks)
-            resources.push_async_callback(self._servers.close)
-            resources.callback(self._toolbox.close)
-            await self._runner.start_servers(self.hooks.handlers)
             performer = Performer(self._parts, self._runner, self._views.histories)
             driver = Driver(self.state, log, self._views, performer, self._subscribers)
             resources.push_async_callback(driver.shut_down)

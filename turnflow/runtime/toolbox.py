@@ -1,24 +1,28 @@
-"""Codex's own tools, for real and without a sandbox: `exec_command`, `apply_patch` and MCP tools."""
+"""Codex's own tools, for real and without a sandbox: commands, patches and MCP tools."""
 
 import asyncio
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Collection, Mapping
+from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
+from turnflow.hosts.codex.mcp import for_model
 from turnflow.hosts.codex.patch import PatchError
-from turnflow.hosts.codex.tools import command_of, working_folder
+from turnflow.hosts.codex.tools import WORKSPACE_TOOLS, command_of, fed_process, working_folder
 from turnflow.hosts.codex.truncation import truncate
 from turnflow.lifecycle.values import Call
-from turnflow.runtime import patch_program
+from turnflow.runtime.commands import RunningCommand
 from turnflow.runtime.descriptors import wait_for_descriptors
+from turnflow.runtime.environment import Environment
 from turnflow.runtime.mcp import McpError, McpServers
 from turnflow.runtime.patching import apply_patch, plan_patch
-from turnflow.runtime.process import account_shell, run_process
+from turnflow.runtime.process import account_shell
 from turnflow.runtime.protocols import ToolResult
 
-WORKSPACE_TOOLS = ("exec_command", "apply_patch")
-COMMAND_TIMEOUT = 600
+FIRST_PROCESS = 1000
+_LEAST_WAIT_MS, _LEAST_POLL_MS, _LONGEST_WAIT_MS, _LONGEST_POLL_MS = 250, 5000, 30_000, 300_000
 OUTPUT_TOKENS = 10_000
 # As in Codex: no colours, no pager and one locale, whatever the user's terminal has.
 _COMMAND_ENV = {
@@ -32,46 +36,38 @@ _COMMAND_ENV = {
 
 
 class Toolbox:
-    def __init__(self, cwd: str, servers: McpServers) -> None:
-        self.env: Mapping[str, str] = os.environ
-        """Commands start from this environment."""
+    def __init__(self, cwd: str, servers: McpServers, environment: Environment) -> None:
+        self.servers = servers
+        self.default_yield_ms: int | None = None
+        """How long a call waits for its command, unless it says. None is to the end."""
+        self.needed_servers: Collection[str] = ()
+        """These start as the session opens. Any other starts when a call names it."""
         self._cwd = cwd
-        self._servers = servers
-        self._programs: TemporaryDirectory[str] | None = None
+        self._environment = environment
+        self._running: dict[int, RunningCommand] = {}
+        self._processes = count(FIRST_PROCESS)
 
-    def close(self) -> None:
-        if self._programs:
-            self._programs.cleanup()
+    async def close(self) -> None:
+        while self._running:
+            await self._running.popitem()[1].close()
 
     async def knows(self, call: Call) -> bool:
-        located = self._servers.locate(call.name)
-        if located is None:
-            return call.name in WORKSPACE_TOOLS
-        try:
-            return located[1] in await self._servers.tools_of(located[0].name)
-        except McpError:
-            return True  # so that the call's result says why the server did not start
+        return call.name in WORKSPACE_TOOLS or await self.servers.offered(call.name) is not None
 
     async def run(self, call: Call) -> ToolResult:
         command, folder = command_of(call.name, call.args) or "", working_folder(call.args, self._cwd)
         await wait_for_descriptors()
         try:
-            if located := self._servers.locate(call.name):
-                async with asyncio.timeout(located[0].tool_timeout):
-                    result = await self._servers.call(located[0].name, located[1], call.args)
-                return ToolResult(result.for_model, is_error=result.is_error, response=result.whole)
+            if tool := await self.servers.offered(call.name):
+                result = await self.servers.call(tool.server, tool.name, call.args)
+                return ToolResult(for_model(result.whole), is_error=result.is_error, response=result.whole)
             if call.name == "apply_patch":
                 return ToolResult(apply_patch(command, Path(folder)), exit_code=0)
-            return await _run_command(
-                command, folder, self._command_env(), call.args.get("max_output_tokens")
-            )
+            if (process := fed_process(call.name, call.args)) is not None:
+                return await self._type_into(process, call.args)
+            return await self._start(command, folder, call.args)
         except (McpError, PatchError, OSError) as error:
-            return ToolResult(f"{call.name} failed: {str(error) or 'timed out'}", is_error=True)
-
-    def is_preapproved(self, call: Call) -> bool:
-        """Whether Codex's config lets this MCP tool run without asking."""
-        located = self._servers.locate(call.name)
-        return located is not None and located[0].approval_mode(located[1]) == "approve"
+            return ToolResult(f"{call.name} failed: {error}", is_error=True)
 
     def misfit(self, call: Call) -> str | None:
         """Why a patch does not fit the files. Codex checks that before it asks for approval."""
@@ -82,21 +78,42 @@ class Toolbox:
                 return f"apply_patch verification failed: {error}"
         return None
 
-    def _command_env(self) -> dict[str, str]:
-        if self._programs is None:
-            self._programs = TemporaryDirectory(prefix="turnflow-programs-")
-            patch_program.install(Path(self._programs.name))
-        path = os.pathsep.join((self._programs.name, self.env.get("PATH", os.defpath)))
-        return {**self.env, **_COMMAND_ENV, "PATH": path}
+    async def _start(self, command: str, folder: str, args: Mapping[str, Any]) -> ToolResult:
+        env = {**self._environment.with_programs, **_COMMAND_ENV}
+        argv = [_shell_named(args.get("shell"), env), "-lc" if args.get("login") else "-c", command]
+        process = next(self._processes)
+        self._running[process] = RunningCommand(argv, folder, env, on_terminal=args.get("tty", False))
+        asked = args.get("yield_time_ms", self.default_yield_ms)
+        waited_ms = None if asked is None else min(max(asked, _LEAST_WAIT_MS), _LONGEST_WAIT_MS)
+        try:
+            return await self._result(process, waited_ms, args)
+        except (asyncio.CancelledError, OSError):
+            if running := self._running.pop(process, None):
+                await running.close()
+            raise
+
+    async def _type_into(self, process: int, args: Mapping[str, Any]) -> ToolResult:
+        if process not in self._running:
+            raise OSError(f"no command runs under the session id {process}")
+        if text := args.get("chars"):
+            self._running[process].type(text)
+        least, longest = (_LEAST_WAIT_MS, _LONGEST_WAIT_MS) if text else (_LEAST_POLL_MS, _LONGEST_POLL_MS)
+        return await self._result(process, min(max(args.get("yield_time_ms", 0), least), longest), args)
+
+    async def _result(self, process: int, waited_ms: int | None, args: Mapping[str, Any]) -> ToolResult:
+        running = self._running[process]
+        printed, finished = await running.wait(waited_ms and waited_ms / 1000)
+        asked = args.get("max_output_tokens")
+        output = truncate(printed, OUTPUT_TOKENS if asked is None else min(asked, OUTPUT_TOKENS))
+        if finished is None:
+            return ToolResult(output, process=process)
+        await self._running.pop(process, running).close()
+        if finished.killed_for:
+            output += f"\n[killed: {'timed out' if finished.killed_for == 'timeout' else 'too much output'}]"
+        return ToolResult(output, 128 - finished.exit_code if finished.exit_code < 0 else finished.exit_code)
 
 
-async def _run_command(command: str, folder: str, env: Mapping[str, str], max_tokens: object) -> ToolResult:
-    argv = [account_shell(), "-c", command]
-    finished = await run_process(
-        argv, cwd=folder, env=env, timeout=COMMAND_TIMEOUT, merge_stderr=True, wait_for_pipes=False
-    )
-    limit = max_tokens if isinstance(max_tokens, int) and 0 <= max_tokens < OUTPUT_TOKENS else OUTPUT_TOKENS
-    output = truncate(finished.stdout, limit)
-    if finished.killed_for:
-        output += f"\n[killed: {'timed out' if finished.killed_for == 'timeout' else 'too much output'}]"
-    return ToolResult(output, 128 - finished.exit_code if finished.exit_code < 0 else finished.exit_code)
+def _shell_named(name: str | None, env: Mapping[str, str]) -> str:
+    """As in Codex, a shell that is unknown or missing gives way to the account's."""
+    is_known = name and os.path.basename(name) in ("sh", "bash", "zsh")
+    return (name and is_known and shutil.which(name, path=env["PATH"])) or account_shell()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
-from turnflow.lifecycle.events import Program
+from turnflow.lifecycle.events import HostName, Program
 
 
 @frozen(kw_only=True)
@@ -14,6 +14,8 @@ class SourceKind:
     """What one such file is called."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
+    transcript_of: HostName | None = None
+    """The host that gives its hooks this very file."""
     copies_keep_times: bool = False
     """A turn that was copied into another file keeps its time there, under another session's id."""
     raising_the_cap: str | None = None
@@ -41,7 +43,7 @@ KINDS: Mapping[Program, SourceKind] = {
             "Codex has no cap, and would go on. If the loop is wanted, raise max_stop_continuations."
         ),
     ),
-    "codex": SourceKind(author="Codex", title="Codex rollout"),
+    "codex": SourceKind(author="Codex", title="Codex rollout", transcript_of="codex"),
     "claude-code": SourceKind(
         author="Claude Code",
         title="Claude Code transcript",

@@ -4,7 +4,7 @@ import io
 import os
 import stat
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
 from os import PathLike
@@ -251,3 +251,10 @@ def _reader_of(program: Program) -> "type[Reader]":
     from turnflow.sources.claude.transcript import TranscriptReader
 
     return TranscriptReader
+
+
+def raw_lines(path: str | PathLike[str]) -> Generator[bytes, None, None]:
+    """The lines that records' `line` counts."""
+    file: io.BufferedReader = io.BufferedReader(_open(path))
+    with file:
+        yield from chain.from_iterable(read_blocks(file, None, or_array=True))

@@ -18,7 +18,7 @@ from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
 from turnflow.hosts import CODEX
 from turnflow.lifecycle.invariants.checker import AnyInvariant
-from turnflow.lifecycle.values import ApprovalPolicy
+from turnflow.lifecycle.values import ApprovalPolicy, Sandbox
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.player import PathLike, run
 from turnflow.runtime.scenario import Scenario
@@ -63,7 +63,8 @@ class Harness:
         *replies: Reply | str,
         hooks: Hooks,
         prompt: str = "Fix the failing test.",
-        approval_policy: ApprovalPolicy = "never",
+        approval_policy: ApprovalPolicy | None = None,
+        sandbox: Sandbox | None = None,
         approvals: Sequence[str] = (),
         max_stop_continuations: int | None = 25,
         **options: Any,
@@ -79,6 +80,7 @@ class Harness:
         scenario = {
             "settings": {
                 "approval_policy": approval_policy,
+                "sandbox": sandbox,
                 "max_stop_continuations": max_stop_continuations,
             },
             "steps": [{"prompt": prompt, "model": model, "approvals": list(approvals)}],
@@ -123,6 +125,7 @@ class Harness:
                 log=folder / "log.jsonl",
                 state_folder=folder,
                 durable=False,
+                only_hooks_refuse=True,
                 await_async=_ASYNC_SECONDS,
             )
         remove_spills(played.records)
@@ -155,7 +158,7 @@ class Harness:
             path.write_bytes(orjson.dumps({"hooks": _declared(hooks)}))
         else:
             path = Path(hooks)
-        loaded = load_hooks(path, cwd=self._root, home=folder / "home" / ".codex", with_servers=False)
+        loaded = load_hooks(path, cwd=self._root, home=folder / "home" / ".codex", with_config=False)
         if isinstance(hooks, Mapping):
             for notice in loaded.files[0].notices:
                 if notice.skips:

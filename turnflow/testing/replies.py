@@ -17,8 +17,16 @@ def call(tool: str, args: Mapping[str, Any] | None = None, *, output: str = "", 
     return {"call": tool, "args": dict(args or {}), "result": result}
 
 
-def bash(command: str, *, output: str = "", exit_code: int = 0) -> Reply:
-    return call("exec_command", {"cmd": command}, output=output, exit_code=exit_code)
+def bash(command: str, *, output: str = "", exit_code: int = 0, running: bool = False) -> Reply:
+    """With `running`, the command outlasts its call, and `write_stdin` can type into it."""
+    result = _given(output=output, exit_code=exit_code or None, running=running or None)
+    return {**call("exec_command", {"cmd": command}), "result": result}
+
+
+def write_stdin(text: str = "", *, output: str = "", exit_code: int | None = None) -> Reply:
+    """Types into the latest running command, or polls it. With `exit_code`, the command then exits."""
+    result = _given(output=output, exit_code=exit_code, running=exit_code is None or None)
+    return {**call("write_stdin", {"session_id": "$session", "chars": text}), "result": result}
 
 
 def patch(text: str, *, output: str = "Success.") -> Reply:

@@ -18,7 +18,12 @@ from turnflow.analysis.backtest.past import past_outcome, was_unseen
 from turnflow.analysis.backtest.relocation import Relocation
 from turnflow.analysis.backtest.result import Backtest, Change
 from turnflow.analysis.backtest.survey import Source, Survey, turn_key
-from turnflow.analysis.backtest.transcripts import TranscriptFolder, TranscriptLines, Transcripts
+from turnflow.analysis.backtest.transcripts import (
+    OwnTranscript,
+    TranscriptFolder,
+    TranscriptLines,
+    Transcripts,
+)
 from turnflow.config.hookset import HookSet
 from turnflow.errors import TurnflowError
 from turnflow.hooks.handler import Handler
@@ -29,6 +34,7 @@ from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.scratch import Venue, Workspace
 from turnflow.sources import SessionFile, open_session
 from turnflow.sources.points import SeenPoint, points_in
+from turnflow.sources.session import raw_lines
 
 Progress = Callable[[float, float], object]
 _Item = tuple[str, Source, SeenPoint | TranscriptLines | None]
@@ -83,7 +89,6 @@ class Judge:
                 for number, (_, source, item) in enumerate(heapq.merge(*streams, key=lambda item: item[0])):
                     if isinstance(item, TranscriptLines):
                         folder.append(item)
-                        self._reach(source, item.line)
                     elif item:
                         await self._judge(item, source, setting)
                     if number % _ITEMS_BETWEEN_PAUSES == 0:
@@ -92,7 +97,7 @@ class Judge:
     async def _set_up(self, stack: AsyncExitStack) -> _SessionSetting:
         workspace = stack.enter_context(self._venue.lend())
         runner = HookRunner(workspace.prepared(self._hooks), workspace.cwd, workspace.env)
-        stack.push_async_callback(runner.servers.close)
+        stack.push_async_callback(runner.aclose)
         await runner.start_servers(self._handlers)
         temporary = Path(stack.enter_context(TemporaryDirectory(prefix="turnflow-backtest-")))
         return _SessionSetting(
@@ -103,8 +108,11 @@ class Judge:
         yield source.began, source, None  # A file is opened only when its time has come.
         problems, file = self._problems[source], source.name
         try:
-            with open_session(source.path, detail=True) as session:
-                yield from self._items_of(session, source, Transcripts(folder))
+            with open_session(source.path, detail=True) as session, closing(raw_lines(source.path)) as lines:
+                is_own = session.kind.transcript_of == CODEX.name
+                yield from self._items_of(
+                    session, source, OwnTranscript(folder, lines) if is_own else Transcripts(folder)
+                )
             problems += (f"{file}:{problem.line}: {problem.message}" for problem in session.problems)
             if unlisted := session.problem_count - len(session.problems):
                 problems.append(f"{file}: {unlisted} more lines have problems")
@@ -112,11 +120,15 @@ class Judge:
             problems.append(path_text(str(error)))
         self._reach(source, source.lines)
 
-    def _items_of(self, session: SessionFile, source: Source, transcripts: Transcripts) -> Iterator[_Item]:
+    def _items_of(
+        self, session: SessionFile, source: Source, transcripts: Transcripts | OwnTranscript
+    ) -> Iterator[_Item]:
         time, is_copy = source.began, dict[str | None, bool]()
         for item in points_in(session, self._survey.family):
             if isinstance(item, SeenPoint):
                 if not (is_copy.get(item.record.event.agent) or was_unseen(item)):
+                    if isinstance(transcripts, OwnTranscript):
+                        yield time, source, transcripts.lines_up_to(item.lines_seen)
                     yield time, source, item
                 continue
             time, event = item.time or time, item.event
@@ -124,6 +136,7 @@ class Judge:
                 is_copy[event.agent] = (
                     event.inherited or turn_key(transcripts.opening, item, event) in source.copies
                 )
+            self._reach(source, item.line)
             if lines := transcripts.lines(item):
                 yield time, source, lines
 

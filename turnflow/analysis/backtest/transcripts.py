@@ -1,12 +1,14 @@
 """The files behind `transcript_path`, which grow with the points so that no hook sees the future."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+import orjson
 from attrs import evolve, frozen
 
 from turnflow.hosts import CODEX
@@ -30,8 +32,6 @@ class TranscriptLines:
     begins: bool
     """Whether these start a new file. A thread may be in several session files."""
     data: bytes
-    line: int
-    """The line of the session file that these lines tell of."""
 
 
 class TranscriptFolder:
@@ -76,8 +76,40 @@ class TranscriptFolder:
                 file.write(data)
 
 
+class OwnTranscript:
+    """Passes on the lines of a file that is itself what the host gave its hooks."""
+
+    def __init__(self, folder: TranscriptFolder, lines: Iterator[bytes]) -> None:
+        self.opening = e.SessionOpened(session_id="")
+        self._folder = folder
+        self._lines = lines
+        self._passed = 0
+        self._thread = ""
+
+    def lines(self, record: e.Record) -> TranscriptLines | None:
+        if isinstance(record.event, e.SessionOpened):
+            self.opening = record.event
+            self._thread = self._thread or record.event.session_id
+        # A subagent's hooks read this file too, so it must not lag behind where no point of its own falls.
+        is_due = isinstance(record.event, e.ToolCalled | e.TurnEnded) and not record.inferred
+        return self.lines_up_to(record.line) if is_due and not getattr(record.event, "parent", None) else None
+
+    def lines_up_to(self, line: int) -> TranscriptLines | None:
+        if line <= self._passed:
+            return None
+        data = b"".join(
+            row.strip() + b"\n" for row in islice(self._lines, line - self._passed) if row.strip()
+        )
+        begins, self._passed = not self._passed, line
+        # A hook must not be led into a real folder. One that is not on this machine can stay.
+        if self._folder.cwd and len(self.opening.cwd) > 1 and os.path.isdir(self.opening.cwd):
+            recorded, copy = (orjson.dumps(path)[1:-1] for path in (self.opening.cwd, self._folder.cwd))
+            data = re.sub(re.escape(recorded) + rb"(?![\w.-])", lambda _: copy, data)
+        return TranscriptLines(self._thread, begins, data)
+
+
 class Transcripts:
-    """Turns the records of one file into lines."""
+    """Turns the records of any other file into lines in the host's format."""
 
     def __init__(self, folder: TranscriptFolder) -> None:
         self._folder = folder
@@ -100,7 +132,7 @@ class Transcripts:
                 evolve(self.opening, session_id=parent or thread), spawned
             )
         data = b"".join(self._writers[thread].lines(record, _items_of(event, trace)))
-        return TranscriptLines(thread, begins, data, record.line) if data else None
+        return TranscriptLines(thread, begins, data) if data else None
 
 
 def _items_of(event: e.Event, trace: Trace | None) -> Sequence[Item]:

@@ -4,11 +4,13 @@ File loads, feature on, project trusted, hook trusted and enabled, matcher can m
 timeout as meant. A hook gets one error, for its first broken link. Nothing is executed or written.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import chain
 from operator import getitem
 from pathlib import Path
+
+from attrs import evolve
 
 from turnflow.analysis.doctor import loading
 from turnflow.analysis.doctor.approval import Approvals
@@ -16,7 +18,12 @@ from turnflow.analysis.doctor.claude import carried_over, is_claude_settings
 from turnflow.analysis.doctor.commands import Setting, command_findings
 from turnflow.analysis.doctor.finding import Diagnosis, DoctorFinding, Site
 from turnflow.analysis.doctor.matchers import matcher_findings
-from turnflow.analysis.doctor.options import blocking_findings, mcp_findings, timeout_findings
+from turnflow.analysis.doctor.options import (
+    blocking_findings,
+    mcp_findings,
+    timeout_findings,
+    way_round_guards,
+)
 from turnflow.analysis.doctor.spelling import ignored_keys, ignored_structure
 from turnflow.config.discovery import hooks_of, named_files, survey
 from turnflow.config.documents import ConfigError, Document
@@ -46,6 +53,7 @@ def diagnose(
     approvals = Approvals(config, found.listed)
     findings = list(loading.side_by_side([file for file in found.files if not file.skipped]))
     findings += loading.misplaced(config)
+    findings += [loading.rules_dropped(found.setup.rules_error)] if found.setup.rules_error else []
     for plugin in installed_plugins(config):
         if plugin.enabled and isinstance(plugin.manifest, Document):
             findings += loading.manifest_findings(plugin)
@@ -56,10 +64,11 @@ def diagnose(
             findings += filter(None, [loading.unhashable(file)])
             findings += _file_findings(file, required=file.document is config.requirements)
     for hook in found.listed:
-        findings += _hook_findings(hook, _discovered_setting(hook.file, config), approvals, found.mcp_servers)
+        setting = evolve(_discovered_setting(hook.file, config), variables=found.setup.variables)
+        findings += _hook_findings(hook, setting, approvals, found.mcp_servers)
     if not found.files and not findings:
         findings.append(loading.nothing_declared(config.user, config))
-    return _ordered(findings, found.files)
+    return _ordered(findings, found.files, found.listed)
 
 
 def _diagnose_file(path: Path, cwd: Path, home: Path) -> Diagnosis:
@@ -81,7 +90,7 @@ def _diagnose_file(path: Path, cwd: Path, home: Path) -> Diagnosis:
         findings += _hook_findings(hook, _named_setting(hook.file, cwd, home))
     if not listed and not findings:
         findings.append(loading.nothing_declared(Document(path), None))
-    return _ordered(findings, tuple(files))
+    return _ordered(findings, tuple(files), listed)
 
 
 def _file_findings(file: HookFile, *, required: bool = False) -> Iterator[DoctorFinding]:
@@ -155,9 +164,13 @@ def _named_setting(file: HookFile, cwd: Path, home: Path) -> Setting:
     )
 
 
-def _ordered(findings: list[DoctorFinding], files: tuple[HookFile, ...]) -> Diagnosis:
+def _ordered(
+    findings: list[DoctorFinding], files: tuple[HookFile, ...], listed: Sequence[ListedHook]
+) -> Diagnosis:
     """By file and line. The hooks of one group share what is wrong with its matcher."""
     order = {path: at for at, path in enumerate(dict.fromkeys(finding.file for finding in findings))}
     return Diagnosis(
-        tuple(sorted(dict.fromkeys(findings), key=lambda one: (order[one.file], one.line))), files
+        tuple(sorted(dict.fromkeys(findings), key=lambda one: (order[one.file], one.line))),
+        files,
+        tuple(way_round_guards(listed)),
     )

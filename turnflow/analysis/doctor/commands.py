@@ -4,16 +4,17 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from turnflow.analysis.doctor.consequences import consequence
 from turnflow.analysis.doctor.finding import DoctorFinding, Severity, Site
 from turnflow.config.projects import checkout_root
 from turnflow.config.scripts import Named, is_common_runtime, named_by
 from turnflow.hooks.handler import Handler
+from turnflow.hosts.codex.tools import PROVIDED_PROGRAMS
 
 _GIT_ROOT = '"$(git rev-parse --show-toplevel)"'
 _NEVER_SET = re.compile(r"(?:CLAUDE_|CODEX_|CURSOR_|GEMINI_|FACTORY_)(?:PROJECT|PLUGIN|WORKSPACE)_\w+")
@@ -41,11 +42,14 @@ class Setting:
     """Whether other people get the same file."""
     on_this_machine: bool
     """False for a file checked alone, which may be meant for a machine with other programs."""
+    variables: Mapping[str, str] = field(factory=dict, repr=False)
+    """What the host adds to the environment."""
 
 
 def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFinding]:
     # The doctor may itself be run by an agent that sets what Codex does not.
     environment = {name: value for name, value in os.environ.items() if not _is_never_set(name)}
+    environment |= setting.variables
     named = list(dict.fromkeys(named_by(hook, setting.cwd, environment, _is_never_set)))
     scripts = [item for item in named if item.kind == "script"]
     present = [item for item in scripts if os.path.exists(item.path)]
@@ -63,7 +67,13 @@ def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[Do
     for item in present:
         yield from _unusable(site, hook, item)
     for item in named:
-        if item.kind == "program" and item.certain and not shutil.which(item.path, path=item.search_path):
+        is_provided = item.path in PROVIDED_PROGRAMS
+        if (
+            item.kind == "program"
+            and item.certain
+            and not is_provided
+            and not shutil.which(item.path, path=item.search_path)
+        ):
             yield _not_on_path(site, hook, item, setting)
             break
     needed = (item for item in present if item.certain and (item.decides or len(scripts) == 1))

@@ -27,13 +27,18 @@ class Diagnosis:
     findings: tuple[DoctorFinding, ...]
     files: tuple[HookFile, ...] = ()
     """Each file that declares hooks, whether or not Codex loads it."""
+    notes: tuple[DoctorFinding, ...] = ()
+    """What the author of a healthy hook should know of the host."""
 
     @property
     def has_errors(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 
     def summary(self) -> dict[str, Any]:
-        return {"findings": [asdict(finding) for finding in self.findings]}
+        return {
+            "findings": [asdict(finding) for finding in self.findings],
+            "notes": list(map(asdict, self.notes)),
+        }
 
 
 @frozen

@@ -20,6 +20,11 @@ def refused(error: ConfigError) -> DoctorFinding:
     return DoctorFinding("config-invalid", "error", str(error.path), error.line, message, error.fix)
 
 
+def rules_dropped(error: ConfigError) -> DoctorFinding:
+    message = f"{error.cause}. Codex applies none of your rules for commands, not even those of other files."
+    return DoctorFinding("rules-dropped", "warning", str(error.path), error.line, message, error.fix)
+
+
 def dropped(file: HookFile, error: ConfigError) -> DoctorFinding:
     message = f"{error.cause}. Codex drops the whole file: {never_run(declared_count(file))}."
     return DoctorFinding("file-dropped", "error", str(error.path), error.line, message, error.fix)
@@ -79,10 +84,21 @@ def manifest_findings(plugin: Plugin) -> Iterator[DoctorFinding]:
         return
     declared = plugin.declared("hooks")
     items = declared if isinstance(declared, list) else [] if declared is None else [declared]
-    site = Site(manifest, ("hooks",))
+    site = Site(manifest, (*plugin.own_part, "hooks"))
+    if plugin.is_portable and not items and is_file(plugin.root / "hooks" / "hooks.json"):
+        message = (
+            "This root plugin.json hides the plugin's other manifests and names no hooks for Codex, "
+            "so those in hooks/hooks.json never run."
+        )
+        fix = 'Add "extensions": {"com.openai": {"hooks": "./hooks/hooks.json"}}.'
+        yield site.finding("error", "plugin-hooks-ignored", message, fix)
     if all(isinstance(item, str) for item in items):
         # Codex falls back on the default file, which may be the one that was meant.
-        for item in (item for item in items if not plugin.path_of(item) and item != "hooks/hooks.json"):
+        for item in (
+            item
+            for item in items
+            if not plugin.path_of(item) and (plugin.is_portable or item != "hooks/hooks.json")
+        ):
             message = f'Codex ignores the hooks path "{item}", so the hooks there never run.'
             yield site.finding(
                 "error", "plugin-hooks-ignored", message, "Start it with ./, inside the plugin."

@@ -32,6 +32,8 @@ _SEEN_AS = {
 _ONE_GROUP = re.compile(r"\^?\((?:\?:)?([^()?][^()]*)\)\$?")
 _ALTERNATIVE = re.compile(r"(?:\\.|\[[^\]]*\]|\([^()]*\)|[^|()\\\[])+")
 _RULE = re.compile(r"\^?([A-Z]\w*)\\?\(.*\)\$?")
+# A sign that must be there for a match: not within a class, and not optional.
+_DROPPED_FROM_NAMES = re.compile(r"(?:\\[-./]|[-/@]|(?<![?(]):)(?![?*]|[^\[]*\]|[^(]*[|)])")
 _MAX_MATCHER = 2000
 
 
@@ -65,6 +67,12 @@ def _tool_matcher(site: Site, event: HookEvent, matcher: str) -> Iterator[Doctor
         reason, fix = next(iter(reasons.values()))
         if reasons.keys() == set(parts):
             yield _dead(site, event, matcher, reason, fix)
+        elif renamed := [part for part in reasons if _is_renamed(part, matcher)]:
+            reason, fix = reasons[renamed[0]]
+            message = (
+                f'In "{matcher}", {", ".join(renamed)} can never match: {reason}. Those tools pass unseen.'
+            )
+            yield site.finding("warning", "matcher-partly-dead", message, fix)
         else:
             yield _partly_dead(site, matcher, list(reasons), reason)
     old = [part for part in parts if _bare(part) in _OLD_SPAWN]
@@ -76,6 +84,12 @@ def _tool_matcher(site: Site, event: HookEvent, matcher: str) -> Iterator[Doctor
         )
         fix = f'Match ".*spawn_agent", or use the {EVENT_AT[Moment.SUBAGENT_START]} event.'
         yield site.finding("warning" if is_all else "note", "matcher-misses-subagents", message, fix)
+
+
+def _is_renamed(part: str, matcher: str) -> bool:
+    """Whether the branch names MCP tools as Codex does not, and no other branch has Codex's spelling."""
+    working = _DROPPED_FROM_NAMES.sub("_", part)
+    return "mcp__" in part and working != part and working not in matcher
 
 
 def _alternatives(matcher: str) -> list[str]:
@@ -104,6 +118,12 @@ def _why_dead(part: str, matcher: str) -> tuple[str, str] | None:
     )
     if is_exact and re.fullmatch(r"mcp__(?:[^_\W]|_(?!_))*(?:__)?", name):
         return "a plain name must equal the whole of mcp__SERVER__TOOL", f'Write "{name.rstrip("_")}__.*".'
+    if "mcp__" in name and _DROPPED_FROM_NAMES.search(name):
+        working = _DROPPED_FROM_NAMES.sub("_", part)
+        return (
+            "Codex writes _ for each other sign in the name of an MCP server or tool",
+            f'Write "{working}".',
+        )
     if rule := _RULE.fullmatch(part):
         tool = _SEEN_AS.get(rule[1], rule[1])
         return (

@@ -1,14 +1,16 @@
 """The last links: will an MCP call go through, and do the timeout and the mode mean what was meant?"""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from turnflow.analysis.doctor.consequences import consequence
 from turnflow.analysis.doctor.finding import DoctorFinding, Site
 from turnflow.config.declarations import Declaration
+from turnflow.config.hookset import ListedHook
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, McpTarget
+from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 from turnflow.hosts.codex.events import EVENTS
 from turnflow.hosts.codex.template import expand
 
@@ -71,3 +73,12 @@ def blocking_findings(site: Site, hook: Handler) -> Iterator[DoctorFinding]:
         yield (site / "command").finding(
             "note", "exit-code-hidden", message, f"If it must, remove `{words}`."
         )
+
+
+def way_round_guards(hooks: Sequence[ListedHook]) -> Iterator[DoctorFinding]:
+    """One note, at the first hook that can guard shell commands."""
+    guard = next((hook for hook in hooks if hook.enabled and guards_commands(hook.definition)), None)
+    if guard:
+        site = Site(guard.file.document, guard.declaration.place)
+        message = f"This {guard.definition.event} hook {UNSEEN_TYPING}."
+        yield site.finding("note", "typing-unguarded", message, f"{AGAINST_UNSEEN_TYPING}.")

@@ -95,4 +95,4 @@ def _load(file: Path, cwd: Path, changed: int) -> Sequence[Handler]:
             listed = discover(cwd, home=home).listed
             if any(hook.file.path == file for hook in listed):
                 return [hook.definition for hook in listed]
-    return load_hooks(file, cwd=cwd, with_servers=False).handlers
+    return load_hooks(file, cwd=cwd, with_config=False).handlers

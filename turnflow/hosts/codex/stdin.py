@@ -71,7 +71,9 @@ def _facts(point: HookPoint) -> dict[str, Any]:
 def _call_facts(point: HookPoint, call: Call) -> dict[str, Any]:
     cwd, result = point.opening.cwd, point.result
     facts = tools.call_facts(call.name, call.args, call_id=call.id, cwd=cwd, parent=point.outer_call)
-    if point.moment is Moment.APPROVAL:
+    if point.moment is Moment.APPROVAL and point.fed_command:
+        facts["tool_input"] = tools.typing_input(call, point.fed_command, cwd)
+    elif point.moment is Moment.APPROVAL:
         facts["tool_input"] = tools.approval_input(call.name, call.args, facts["tool_input"])
     if result:
         from_text = result.response is None

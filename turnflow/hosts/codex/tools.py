@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
+from urllib.parse import quote
 
 from turnflow.hooks.values import map_texts
 from turnflow.hosts.codex.patch import is_patch
-from turnflow.lifecycle.values import Settings
+from turnflow.lifecycle.values import Call, Settings
 
 # Tools whose `tool_input` is {"command": ...}, and the argument that holds it.
 _COMMAND_ARGUMENT = {"exec_command": "cmd", "shell_command": "command", "apply_patch": "patch"}
@@ -21,6 +22,52 @@ _HOOK_NAMES = {
         name: (f"multi_agent_v1{name}",)
         for name in ("wait_agent", "close_agent", "send_input", "resume_agent")
     },
+}
+WORKSPACE_TOOLS = ("exec_command", "write_stdin", "apply_patch")
+PATCH_PROGRAMS = ("apply_patch", "applypatch")
+PROVIDED_PROGRAMS = (*PATCH_PROGRAMS, "rg")
+"""Codex puts these on the path of each hook and command."""
+UNMODELLED_TOOLS = {
+    **dict.fromkeys(
+        ("exec", "wait"), "it runs a script, whose inner calls fire the hooks. Script those calls"
+    ),
+    **dict.fromkeys(("tool_search", "web_search"), "it fires no tool hook. Leave it out"),
+    **dict.fromkeys(("send_input", "resume_agent"), "it starts a subagent's turn. Spawn another subagent"),
+}
+"""Their calls do more than return a result. Each has the reason, and what to script in its place."""
+UNEXECUTED_TOOLS = frozenset(
+    {"view_image", "request_user_input", "list_agent_models", "get_goal", "create_goal", "update_goal"}
+    | {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
+)
+"""Hooks see them as they see any tool, but only a scripted result can say what they return."""
+_ESCALATIONS = ("use_default", "require_escalated", "with_additional_permissions")
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _optional(fits: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: value is None or fits(value)
+
+
+def _is_a(kind: type) -> Callable[[Any], bool]:
+    return lambda value: type(value) is kind
+
+
+_WAITING = {"yield_time_ms": _is_count, "max_output_tokens": _optional(_is_count)}
+_ARGUMENTS: Mapping[str, Mapping[str, Callable[[Any], bool]]] = {
+    "exec_command": {
+        **_WAITING,
+        **dict.fromkeys(("workdir", "shell", "justification"), _optional(_is_a(str))),
+        "tty": _is_a(bool),
+        "login": _optional(_is_a(bool)),
+        "timeout_ms": _optional(_is_count),
+        "sandbox_permissions": _optional(_ESCALATIONS.__contains__),
+        "additional_permissions": _optional(_is_a(dict)),
+        "prefix_rule": _optional(lambda value: type(value) is list and all(map(_is_a(str), value))),
+    },
+    "write_stdin": {**_WAITING, "chars": _is_a(str)},
 }
 _PATCH_IN_SHELL = re.compile(
     r"\s*(?:cd +(?P<quote>['\"]?)(?P<folder>[^'\"\n&;|$]+?)(?P=quote) *&& *)?apply_?patch *"
@@ -48,7 +95,15 @@ def is_well_formed(tool: str, args: Any) -> bool:
     command = command_of(tool, args)
     if tool == "apply_patch" and command is not None:
         return is_patch(command)
-    return command is not None or tool not in _COMMAND_ARGUMENT
+    if tool not in _ARGUMENTS or (command is None and fed_process(tool, args) is None):
+        return command is not None or not (tool in _COMMAND_ARGUMENT or tool in _ARGUMENTS)
+    checks = _ARGUMENTS[tool]
+    return all(checks[name](value) for name, value in args.items() if name in checks)
+
+
+def fed_process(tool: str, args: Any) -> int | None:
+    process = args.get("session_id") if tool == "write_stdin" and isinstance(args, dict) else None
+    return process if type(process) is int and abs(process) < 2**31 else None
 
 
 def is_mcp(tool: str) -> bool:
@@ -81,6 +136,25 @@ def approval_input(tool: str, args: Any, tool_input: Any) -> Any:
     """PermissionRequest's `tool_input`: a shell call's also has the model's justification."""
     justification = args.get("justification") if hook_names(tool) == ("Bash",) else None
     return tool_input if justification is None else {**tool_input, "description": justification}
+
+
+def typing_input(call: Call, command: Call, cwd: str) -> dict[str, Any]:
+    """PermissionRequest's `tool_input` for what `call` types into a command that has left the sandbox."""
+    return {
+        "session_id": call.args["session_id"],
+        "chars": call.args.get("chars", ""),
+        "parent_call_id": command.id,
+        "approval_id": call.id,
+        "environment_id": "local",
+        "cwd": file_url(working_folder(command.args, cwd)),
+        "tty": command.args.get("tty", False),
+        "sandbox_permissions": command.args.get("sandbox_permissions"),
+        "additional_permissions": None,
+    }
+
+
+def file_url(path: str) -> str:
+    return f"file://{quote(path, errors='surrogateescape')}"
 
 
 def working_folder(args: Any, cwd: str) -> str:

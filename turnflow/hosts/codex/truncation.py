@@ -8,12 +8,19 @@ def truncate(text: str, limit: int) -> str:
     tokens = count_tokens(text)
     if tokens <= limit:
         return text
-    head, tail = _ends(text, 4 * limit)
     lines = text.count("\n") + (not text.endswith("\n"))
     return (
         f"Warning: truncated output (original token count: {tokens})\nTotal output lines: {lines}\n\n"
-        f"{head}…{tokens - limit} tokens truncated…{tail}"
+        + truncate_tokens(text, limit)
     )
+
+
+def truncate_tokens(text: str, limit: int) -> str:
+    """`text`, or its head and tail in `limit` tokens."""
+    if (excess := count_tokens(text) - limit) <= 0:
+        return text
+    head, tail = _ends(text, 4 * limit)
+    return f"{head}…{excess} tokens truncated…{tail}"
 
 
 def spill_preview(text: str, limit: int, path: str) -> str:

@@ -56,8 +56,10 @@ def _hook_prompt(block: Block) -> str:
 
 
 def _header(output: ToolOutput) -> str:
+    if output.process is not None:
+        return f"Chunk ID: {output.call.id}\nProcess running with session ID {output.process}\nOutput:\n"
     if output.exit_code is None:
         return ""
-    if output.call.name == "exec_command":
+    if output.call.name in ("exec_command", "write_stdin"):
         return f"Chunk ID: {output.call.id}\nProcess exited with code {output.exit_code}\nOutput:\n"
     return f"Exit code: {output.exit_code}\nOutput:\n"

@@ -46,8 +46,12 @@ def _propose(state: State, agent: Agent, called: e.ToolCalled) -> Events:
         yield e.ToolRefused(agent=agent.id, call=call.id, code="inexact_arguments")
     elif not state.host.tools.is_well_formed(call.name, call.args):
         yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_arguments"))
-    elif not (yield from start_hooks(state, agent, Moment.BEFORE_TOOL, call)):
+    elif _feeds(state, call) or not (yield from start_hooks(state, agent, Moment.BEFORE_TOOL, call)):
         yield from after_guards(state, agent, call, NO_HOOKS)
+
+
+def _feeds(state: State, call: OpenCall) -> bool:
+    return state.host.tools.fed_process(call.name, call.args) is not None
 
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
@@ -98,6 +102,8 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
         yield from _end(call, denial)
     elif outcome.effect == "allow":
         yield from _run(state, agent, call, "hook")
+    elif call.ruling == "needs_hook_approval":
+        yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by="policy"))
     else:
         reviewed = state.opening.settings.review != "off"
         yield e.ApprovalAsked(agent=agent.id, call=call.id, approver="reviewer" if reviewed else "user")
@@ -129,7 +135,9 @@ def _run(state: State, agent: Agent, call: OpenCall, allowed_by: e.Authority) ->
 
 def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
     assert call.result is not None
-    if not (yield from start_hooks(state, agent, result_moment(call.result), call)):
+    # A command's hooks run once, for the call that sees it exit.
+    has_hooks = call.result.process is None and (call.fed_command or not _feeds(state, call))
+    if not (has_hooks and (yield from start_hooks(state, agent, result_moment(call.result), call))):
         yield from after_result_hooks(state, agent, call, NO_HOOKS)
 
 

@@ -15,6 +15,10 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.values import map_texts
 from turnflow.hosts.codex.tools import with_paths
 from turnflow.runtime.scratch.kinds import is_within
+from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
+
+_PLACE_VARIABLES = ("HOME", "PWD", "TMPDIR", *FOLDER_VARIABLES)
+"""A host's config must not lead hooks out of the copy by these."""
 
 
 @frozen(kw_only=True)
@@ -67,11 +71,13 @@ class Workspace:
         """The same hooks under the same names, set to start from the copy."""
         if not self.root:
             return hooks
+        added = {name: value for name, value in hooks.setup.variables.items() if name not in _PLACE_VARIABLES}
         return evolve(
             hooks,
             started_as={handler.id: self._handler(handler) for handler in hooks.handlers},
             stdin_for=self.stdin_for,
             mcp_servers={name: self._server(server) for name, server in hooks.mcp_servers.items()},
+            setup=evolve(hooks.setup, variables=self.with_project_moved(added)),
         )
 
     def _handler(self, handler: Handler) -> Handler:

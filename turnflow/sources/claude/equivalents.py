@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from turnflow.hosts.codex.mcp import plain_name
 from turnflow.hosts.codex.tools import is_mcp
 from turnflow.sources.rows import Row, mapping, string
 
@@ -14,7 +15,7 @@ def codex_call(name: str, args: Any) -> tuple[str, Any] | None:
     if name in ("Write", "Edit", "MultiEdit"):
         body = _patch_body(string(fields.get("file_path")), _edits(name, fields))
         return "apply_patch", body and {"patch": "\n".join(["*** Begin Patch", *body, "*** End Patch"])}
-    return (name, args) if is_mcp(name) else None
+    return (plain_name(name), args) if is_mcp(name) else None
 
 
 def _edits(name: str, fields: Row) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import shlex
 from typing import Any
 
+from turnflow.hosts.codex.mcp import joined_name
 from turnflow.hosts.codex.tools import is_mcp
 
 _UNNAMED_NAMESPACES = ("functions", "goals", "multi_agent_v1")
@@ -14,7 +15,7 @@ def tool_name(namespace: str, name: str) -> str:
     if not namespace or namespace in _UNNAMED_NAMESPACES:
         return name
     if is_mcp(namespace):
-        return f"{namespace.removesuffix('__')}__{name.lstrip('_')}"
+        return joined_name(namespace, name)
     return namespace + name
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import Factory, define, evolve
 
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import CALL_GUARDS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
@@ -32,6 +32,9 @@ _SHOW_THE_PROMPT_IS_OVER = (e.PromptAccepted, e.PromptRejected, e.ModelResponded
 _AFTER_STOP = ("answered", "hook_stopped", "cap")
 # In a recording, the runs of these follow the record that shows their point. All others precede it.
 _RUNS_FOLLOW = (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_COMPACTION, Moment.AFTER_REQUEST)
+_FOLLOW_THEIR_RECORD = frozenset(
+    {*CALL_GUARDS, Moment.AFTER_REQUEST, Moment.AFTER_COMPACTION, Moment.INTERRUPT, Moment.SESSION_END}
+)
 
 
 @define
@@ -126,6 +129,8 @@ class InferredPoints:
             point.agent_type = self._family.agent_types.get(opening.session_id, "default")
             point.opening = evolve(opening, session_id=self._family.root_of(opening.session_id))
         seen = SeenPoint(point, record, lacks, call=trace)
+        if moment is not Moment.BEFORE_REQUEST:
+            seen.lines_seen = record.line if moment in _FOLLOW_THEIR_RECORD else record.line - 1
         key = moment, trace.made.call if trace else None
         if moment in _RUNS_FOLLOW:
             self._runs[key] = seen.runs
@@ -241,7 +246,7 @@ class InferredPoints:
                 stop_hook_active=bool(self._stop_hook_active),
                 last_message=self._state.main.turn.last_message,
             )
-            seen.blocks = tuple(blocks)
+            seen.blocks, seen.lines_seen = tuple(blocks), max(record.line - 1, answer.line if answer else 0)
 
 
 def _request_facts(record: Record) -> dict[str, Any]:

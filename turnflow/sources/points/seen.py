@@ -15,6 +15,8 @@ class SeenPoint:
     """The one to cite."""
     lacks: str | None = None
     """Why the file cannot supply its stdin."""
+    lines_seen: int = 0
+    """How many lines of the file were written by then, if that is known."""
     runs: list[RunTrace] = Factory(list)
     """The hooks that ran here, if the file holds them."""
     call: CallTrace | None = None

@@ -12,6 +12,7 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALL_GUARDS, CALLS, STOPS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.hosts.codex.matcher import matches
+from turnflow.hosts.codex.mcp import plain_name
 from turnflow.hosts.codex.tools import hook_names, is_mcp, patch_in_shell
 from turnflow.testing.probe import inputs
 from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn, Twist, goal_call
@@ -197,8 +198,10 @@ class Generator:
         tools = []
         for handler in self._of(CALLS):
             named = [*examples((handler.matcher or "").replace(".*", "probe")), *self._words[handler.id]]
-            guesses = [name + end for name in named if is_mcp(name) for end in ("", "probe", "__probe")]
-            whole = [name for name in guesses if re.fullmatch(r"mcp__[\w-]+__[\w-]+", name)]
+            guesses = [
+                plain_name(name) + end for name in named if is_mcp(name) for end in ("", "probe", "__probe")
+            ]
+            whole = [name for name in guesses if re.fullmatch(r"mcp__\w+__\w+", name, re.ASCII)]
             fitting = [name for name in (*whole, *inputs.MCP_TOOLS) if matches(handler.matcher, (name,))]
             tools += fitting[:6]
         return list(dict.fromkeys(tools))

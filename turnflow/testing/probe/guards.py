@@ -77,6 +77,9 @@ class Guards:
                     self._texts[run.handler.id].add(sample.text)
                     self._blocked[run.handler.id].setdefault(sample.kind, sample)
 
+    def has_blocked_a_command(self, handler: Handler) -> bool:
+        return "Bash" in self._blocked[handler.id]
+
     async def pad(self, handler: Handler) -> list[Trial]:
         """What the guard blocks with a short note beside it, it must block with any other note."""
         trials: list[Trial] = []

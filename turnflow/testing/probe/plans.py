@@ -95,19 +95,18 @@ class Plan:
 
     def scenario(self) -> dict[str, Any]:
         steps = [step for turn in self.turns for step in turn.steps(overlap=self.overlap)]
-        settings: dict[str, Any] = {}
+        settings: dict[str, Any] = {"approval_policy": "untrusted" if self.asks else "on-request"}
+        settings["sandbox"] = "workspace-write"
         if (rounds := max(turn.rounds for turn in self.turns)) > CAP:
             settings["max_stop_continuations"] = rounds
         if any(turn.twist == "auto_compact" for turn in self.turns):
             settings["auto_compact_token_limit"] = _TOKEN_LIMIT
-        if self.asks:
-            settings["approval_policy"] = "untrusted"
-            for step in steps:
-                replies = (*step.get("model", ()), *step.get("subagent", ()))
-                made = (call for reply in replies for call in reply.get("calls", [reply]))
-                if calls := sum(call.get("repeat", 1) for call in made if "result" in call):
-                    step["approvals"] = ["approve"] * calls
-        return {**({"settings": settings} if settings else {}), "steps": steps}
+        for step in steps:
+            replies = (*step.get("model", ()), *step.get("subagent", ()))
+            made = (call for reply in replies for call in reply.get("calls", [reply]))
+            if calls := sum(call.get("repeat", 1) for call in made if "result" in call):
+                step["approvals"] = ["approve"] * calls
+        return {"settings": settings, "steps": steps}
 
 
 def goal_call(retries: int = 1) -> Reply:

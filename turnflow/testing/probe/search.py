@@ -11,6 +11,7 @@ from attrs import evolve
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.moments import STOPS
+from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.scratch import Venue
 from turnflow.testing.probe import delays, guards, loops
@@ -195,6 +196,8 @@ class Search:
         report.covered = [topic for topic, in_full in self._topics.items() if in_full]
         report.not_covered = [topic for topic, in_full in self._topics.items() if not in_full]
         for handler, runs in report.runs:
+            if guards_commands(handler) and self._guards.has_blocked_a_command(handler):
+                report.note(handler, f"{UNSEEN_TYPING}. {AGAINST_UNSEEN_TYPING}")
             if not runs:
                 when = " before the search ended" if report.not_covered else ""
                 report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")

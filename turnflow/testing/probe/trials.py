@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from statistics import median
 from typing import Any
 
@@ -131,6 +131,7 @@ class TrialRunner:
                 state_folder=folder,
                 on_record=watch.see,
                 durable=False,
+                only_hooks_refuse=True,
                 await_async=min(_ASYNC_SECONDS, self.max_hook_wait),
             )
             playing = asyncio.ensure_future(player.play())
@@ -156,12 +157,13 @@ class TrialRunner:
         session = {"session_id": "probe", "turn_id": "probe", "transcript_path": None, "model": "scripted"}
         with self._venue.lend() as workspace, suppress(TimeoutError):
             runner = HookRunner(
-                workspace.prepared(HookSet(handlers=(handler,))), workspace.cwd, workspace.env
+                workspace.prepared(evolve(self._hooks, handlers=(handler,))), workspace.cwd, workspace.env
             )
             facts = {**facts, "cwd": str(workspace.cwd)}
             stdin = payload(handler.event, {**session, "permission_mode": "default", **facts})
             async with asyncio.timeout(min(self.max_hook_wait, self.deadline - time.monotonic())):
-                ended = await runner.run(handler, stdin)
+                async with aclosing(runner):
+                    ended = await runner.run(handler, stdin)
                 self.runs[handler.id] += 1
                 if isinstance(ended, e.HookExited):
                     verdict = CODEX.verdict_of(handler, ended)

@@ -1,0 +1,41 @@
+"""What a host's own policy is asked about a call, and what it answers."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from attrs import field, frozen
+
+from turnflow.lifecycle.values import Call, Ruling, Settings
+
+
+@frozen
+class McpTool:
+    """A tool as its server lists it and the config qualifies it."""
+
+    server: str
+    name: str
+    approval_mode: str = "auto"
+    annotations: Mapping[str, Any] = field(factory=dict)
+
+
+@frozen(kw_only=True)
+class PolicyQuestion:
+    call: Call
+    settings: Settings
+    cwd: str
+    mcp_tool: McpTool | None = None
+    fed_command: Call | None = None
+    """The call that started the running command to which this one writes."""
+
+
+class Decision(NamedTuple):
+    ruling: Ruling
+    reason: str | None = None
+    is_precaution: bool = False
+    """The host asks only because the call looks dangerous, and not because the settings say so."""
+
+
+class HostPolicy(Protocol):
+    """A host's policy, with the rules that the user's config adds to it."""
+
+    def decide(self, question: PolicyQuestion, /) -> Decision: ...

@@ -1,0 +1,130 @@
+"""A scenario's tools, and the host's policy on them."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+from attrs import evolve
+
+from turnflow.hooks.values import map_texts
+from turnflow.hosts.codex.tools import (
+    UNEXECUTED_TOOLS,
+    UNMODELLED_TOOLS,
+    WORKSPACE_TOOLS,
+    fed_process,
+    is_mcp,
+)
+from turnflow.lifecycle.policy import Decision, HostPolicy, PolicyQuestion
+from turnflow.lifecycle.state import State
+from turnflow.lifecycle.values import Call
+from turnflow.runtime.protocols import Forbidden, PolicyRuling, ToolResult
+from turnflow.runtime.scenario import Scenario, ScriptedResult
+from turnflow.runtime.scratch.workspace import Workspace
+from turnflow.runtime.scripted import ScriptedModel
+from turnflow.runtime.toolbox import Toolbox
+
+_YIELD_MS = 10_000
+_FIRST_SCRIPTED_PROCESS = 50_000
+
+
+class ScriptedTools:
+    """Executes a call only if that was asked for, and then only if it has no scripted result."""
+
+    def __init__(
+        self,
+        model: ScriptedModel,
+        toolbox: Toolbox,
+        workspace: Workspace,
+        *,
+        state: Callable[[], State],
+        policy: HostPolicy,
+        execute: bool,
+        only_hooks_refuse: bool,
+    ) -> None:
+        self.precautions: set[str] = set()
+        """The calls that the host asks about only because they look dangerous."""
+        self._model = model
+        self._toolbox = toolbox
+        self._workspace = workspace
+        self._state = state
+        self._policy = policy
+        self._execute = execute
+        self._only_hooks_refuse = only_hooks_refuse
+        self._processes = count(_FIRST_SCRIPTED_PROCESS)
+        toolbox.default_yield_ms = _YIELD_MS
+        if execute:
+            toolbox.needed_servers = [
+                name for name, server in toolbox.servers.servers.items() if server.required
+            ]
+
+    async def knows(self, call: Call) -> bool:
+        if self._is_executed(call):
+            return await self._toolbox.knows(call)
+        return bool(self._scripted(call)) or call.name in WORKSPACE_TOOLS or is_mcp(call.name)
+
+    async def run(self, call: Call) -> ToolResult:
+        is_executed = self._is_executed(call)
+        result = await self._toolbox.run(self._in_workspace(call)) if is_executed else self._made_up(call)
+        if result.process is not None:
+            self._model.last_process = result.process
+        return result
+
+    async def policy(self, call: Call) -> PolicyRuling:
+        ruling, reason, is_precaution = await self._decision(call)
+        if is_precaution:
+            self.precautions.add(call.id)
+        if self._only_hooks_refuse and ruling in ("forbidden", "needs_hook_approval"):
+            return "allowed"
+        return Forbidden(reason or "") if ruling == "forbidden" else ruling
+
+    async def _decision(self, call: Call) -> Decision:
+        state, servers, is_executed = self._state(), self._toolbox.servers, self._is_executed(call)
+        moved = self._in_workspace(call)
+        if is_executed and (misfit := self._toolbox.misfit(moved)):
+            return Decision("forbidden", misfit)
+        open_calls = (agent.turn.calls.get(call.id) for agent in state.busy.values())
+        question = PolicyQuestion(
+            call=moved,
+            settings=state.opening.settings,
+            cwd=state.opening.cwd,
+            mcp_tool=await servers.offered(call.name) if is_executed else servers.configured(call.name),
+            fed_command=next((each.fed_command for each in open_calls if each), None),
+        )
+        return self._policy.decide(question)
+
+    def _made_up(self, call: Call) -> ToolResult:
+        result = self._scripted(call) or ScriptedResult()
+        if is_mcp(call.name):
+            return ToolResult(result.output, is_error=bool(result.exit_code), executed=False)
+        if result.running:
+            process = fed_process(call.name, call.args)
+            return ToolResult(result.output, executed=False, process=process or next(self._processes))
+        exit_code = result.exit_code or 0 if call.name in WORKSPACE_TOOLS else result.exit_code
+        return ToolResult(result.output, exit_code, executed=False)
+
+    def _in_workspace(self, call: Call) -> Call:
+        return (
+            evolve(call, args=map_texts(call.args, self._workspace.relocated))
+            if self._workspace.root
+            else call
+        )
+
+    def _is_executed(self, call: Call) -> bool:
+        return self._execute and self._scripted(call) is None
+
+    def _scripted(self, call: Call) -> ScriptedResult | None:
+        # The id of a patch in a shell call starts with that call's.
+        return self._model.results.get(call.id.partition("-")[0])
+
+
+def unplayable_calls(scenario: Scenario) -> Iterator[tuple[int, str]]:
+    """The index of the step and the reason, for each call whose course turnflow could only guess."""
+    for index, step in enumerate(scenario.steps):
+        replies = (reply for script in (step.model, step.subagent, *step.subagents) for reply in script)
+        for call in (call for reply in replies for call in reply.all_calls):
+            if reason := UNMODELLED_TOOLS.get(call.call):
+                yield index, f"turnflow does not model Codex's tool {call.call}: {reason}"
+            elif call.call in UNEXECUTED_TOOLS and call.result is None:
+                yield (
+                    index,
+                    f'turnflow does not model what Codex\'s tool {call.call} returns. Give it a "result"',
+                )
