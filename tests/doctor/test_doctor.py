@@ -319,6 +319,7 @@ def test_the_manual_lists_each_finding():
     tested = re.findall(r"\b(?:error|warning|note) ([a-z-]+) \d", Path(__file__).read_text("utf-8"))
     assert set(re.findall(r"^\| `([a-z-]+)`", manual, re.MULTILINE)) == {
         *tested,
+        "rules-dropped",
         "claude-settings",
         "not-carried-over",
     }

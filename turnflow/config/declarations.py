@@ -74,9 +74,9 @@ class Declaration:
         return next(str(self.written[key]) for key in keys if self.written.get(key) is not None)
 
     @property
-    def timeout(self) -> int:
+    def timeout(self) -> float:
         rules, given = EVENTS[self.event], self.written.get("timeout")
-        seconds: int = rules.default_timeout if given is None else max(given, 1)
+        seconds: float = rules.default_timeout if given is None else max(given, 1)
         return min(seconds, rules.max_timeout or seconds)
 
     @property

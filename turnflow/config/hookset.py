@@ -12,6 +12,7 @@ from turnflow.config.files import HookFile
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hosts import CODEX
+from turnflow.lifecycle.events import HostName
 from turnflow.lifecycle.policy import HostPolicy
 from turnflow.lifecycle.values import Settings
 
@@ -85,6 +86,8 @@ class Setup:
 
 @frozen(kw_only=True)
 class HookSet:
+    host: HostName = "codex"
+    """Whose rules these hooks were read by, and run by."""
     listed: tuple[ListedHook, ...] = ()
     handlers: tuple[Handler, ...] = ()
     """Those that may run, in Codex's order."""
@@ -94,6 +97,8 @@ class HookSet:
     setup: Setup = field(factory=Setup, repr=False)
     files: tuple[HookFile, ...] = field(default=(), repr=False)
     """Each file that declares hooks, those that Codex drops or passes over included."""
+    http_headers: Mapping[str, Mapping[str, str]] = field(factory=dict, repr=False)
+    """By id, what an `http` handler sends, with its variables filled in."""
     started_as: Mapping[str, Handler] = field(factory=dict, repr=False)
     """By id, what is started in place of a handler whose files are in a scratch copy."""
     stdin_for: Callable[[Handler, Mapping[str, Any]], Mapping[str, Any]] | None = field(

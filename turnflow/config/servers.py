@@ -55,6 +55,8 @@ class McpServer:
     bearer_token_env_var: str | None = None
     startup_timeout: float = 30
     tool_timeout: float = 300
+    inherits_environment: bool = False
+    """Whether it gets all of our variables, and not only a few."""
     required: bool = False
     supports_parallel_tool_calls: bool = False
     enabled_tools: tuple[str, ...] | None = None

@@ -12,7 +12,7 @@ from turnflow.hooks.moments import Moment
 HookEvent = Annotated[str, "a host's name for a moment"]
 
 # The JSON that a hook may print. A field is a type (`object` takes anything), a set of words or a
-# nested shape. Any other field makes the whole output invalid.
+# nested shape. What any other field does is the host's business.
 Shape = Mapping[str, "type | frozenset[str] | Shape"]
 
 
@@ -37,13 +37,15 @@ class EventRules:
     output: Shape | None = None
     """None if stdout is not read at all."""
     fold: Fold = first_objection_stops
+    ends_early: bool = False
+    """Whether the first run with an effect decides at once. The others then run on unheeded."""
     plain_text: Literal["context", "ignored", "invalid"] = "ignored"
     exit_2_blocks: bool = False
     can_stop: bool = False
     """Whether `continue: false` has an effect."""
     can_fail_closed: bool = True
     """Whether `onFailure: "block"` is allowed."""
-    default_timeout: int = 600
+    default_timeout: float = 600
     max_timeout: int | None = None
     consequences: Consequences | None = None
     """None if nothing depends on the hook."""

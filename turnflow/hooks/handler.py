@@ -27,17 +27,35 @@ class McpTarget:
 
 
 @frozen(kw_only=True)
+class HttpTarget:
+    """Its headers may hold secrets, so they are kept apart from it and never logged."""
+
+    url: str
+    is_allowed: bool = True
+    """False if the host's config lists the URLs that hooks may call, and not this one."""
+
+
+@frozen(kw_only=True)
 class Handler:
-    """A hook that may run. It has a `command` or an `mcp` target."""
+    """A hook that may run. It has a `command`, an `mcp` target or an `http` target."""
 
     id: str
     """See `hook_id`."""
     event: HookEvent
     matcher: str | None = None
+    condition: str | None = None
+    """`if`: a permission rule that the call must fit."""
+    agent_type: str | None = None
+    """It runs only within subagents of this type, whose definition declares it."""
     command: str | None = None
+    args: tuple[str, ...] | None = None
+    """With these, `command` is a program that is started without a shell."""
     mcp: McpTarget | None = None
-    timeout: int = 600
+    http: HttpTarget | None = None
+    timeout: float = 600
     is_async: bool = False
+    wakes: bool = False
+    """`asyncRewake`: it is async, and its exit 2 can start a turn."""
     fails_closed: bool = False
     """`onFailure: "block"`."""
     context_limit: int = DEFAULT_TEXT_LIMIT
@@ -53,7 +71,13 @@ class Handler:
 
     @property
     def label(self) -> str:
-        return f"{self.mcp.server}/{self.mcp.tool}" if self.mcp else self.command or ""
+        if self.mcp:
+            return f"{self.mcp.server}/{self.mcp.tool}"
+        return self.http.url if self.http else " ".join((self.command or "", *(self.args or ())))
+
+    @property
+    def type(self) -> Literal["command", "mcp_tool", "http"]:
+        return "mcp_tool" if self.mcp else "http" if self.http else "command"
 
     @property
     def plugin_variables(self) -> dict[str, str]:
@@ -83,5 +107,5 @@ class Withheld:
 
 
 def hook_id(event: HookEvent, order: int, path: str) -> str:
-    """Codex's name for a hook, as in `stop:0:/home/user/.codex/hooks.json`."""
+    """Codex's name for a hook, which serves for any host, as in `stop:0:/home/user/.codex/hooks.json`."""
     return f"{spelled(event, '-')}:{order}:{path}"

@@ -13,6 +13,7 @@ class Moment(Enum):
     APPROVAL = auto()
     AFTER_TOOL = auto()
     TOOL_FAILED = auto()
+    AFTER_BATCH = auto()
     BEFORE_COMPACTION = auto()
     AFTER_COMPACTION = auto()
     BEFORE_STOP = auto()

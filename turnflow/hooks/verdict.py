@@ -10,12 +10,14 @@ RunErrorCode = Literal[
     "too_much_output",  # subject: stdout or stderr
     "changed",  # subject: the script or plugin that differs from what was trusted
     "mcp_error",  # subject: the server's message
+    "http_error",  # subject: what went wrong
     "missing_template_field",  # subject: the placeholder's path
 ]
 FaultCode = Literal[
     RunErrorCode,
     "exit_code",  # subject: the last line of stderr
     "silent_exit_2",
+    "missing_script",  # an exit 2 that the host takes for a script that is not there; subject as above
     "reported",  # in a recording; subject: Codex's own words, where they fit no other code
     "invalid_json",
     "plain_text",
@@ -32,12 +34,24 @@ FaultCode = Literal[
 
 @frozen
 class Fault:
-    """Why Codex counts a run as failed."""
+    """Why the host counts a run as failed."""
 
     code: FaultCode
     subject: str | None = None
     exit_code: int | None = None
     """Negative for a signal."""
+
+
+PermissionMode = Literal["default", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions"]
+
+
+@frozen(kw_only=True)
+class Grant:
+    """A change that a hook makes to the session's permissions: a new mode, or one more rule."""
+
+    mode: PermissionMode | None = None
+    behavior: Literal["allow", "ask", "deny"] = "allow"
+    rule: str | None = None
 
 
 @frozen(kw_only=True)
@@ -47,10 +61,25 @@ class Verdict:
     """`systemMessage`."""
     context: str | None = None
     reason: str | None = None
-    """Why it blocked; for PostToolUse, the text that replaces the tool's output."""
+    """Why it blocked. A run that also said `continue: false` has a reason and the status `stopped`."""
     stop_reason: str | None = None
     rewrite: Any = None
+    """The call's new arguments, or after the tool its new response."""
     allows: bool = False
+    asks: bool = False
+    """The user is to be asked about the call."""
+    defers: bool = False
+    interrupts: bool = False
+    """Its denial also interrupts the turn."""
+    grants: tuple[Grant, ...] = ()
+    hides_prompt: bool = False
+    """The user is not shown the prompt that it blocked."""
+    title: str | None = None
+    """A new name for the session."""
+    first_prompt: str | None = None
+    """It starts a turn, as if the user had typed it."""
+    wake_text: str | None = None
+    """What an async hook has to say that cannot wait for the next prompt."""
     fault: Fault | None = None
     ignored_output: bool = False
-    """It printed something that Codex passes over in silence."""
+    """It printed something that the host passes over in silence."""

@@ -49,7 +49,7 @@ class Record:
 
 # The session
 
-HostName = Literal["codex"]
+HostName = Literal["codex", "claude"]
 Program = Literal["turnflow", "codex", "claude-code", "codex-stream", "claude-code-stream"]
 
 

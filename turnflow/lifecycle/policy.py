@@ -1,10 +1,11 @@
 """What a host's own policy is asked about a call, and what it answers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from attrs import field, frozen
 
+from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle.values import Call, Ruling, Settings
 
 
@@ -26,6 +27,11 @@ class PolicyQuestion:
     mcp_tool: McpTool | None = None
     fed_command: Call | None = None
     """The call that started the running command to which this one writes."""
+    project: str = ""
+    """The folder in which the session began."""
+    guards_say: Literal["allow", "ask"] | None = None
+    grants: tuple[Grant, ...] = ()
+    """What hooks have added to the session's permissions so far."""
 
 
 class Decision(NamedTuple):
@@ -39,3 +45,6 @@ class HostPolicy(Protocol):
     """A host's policy, with the rules that the user's config adds to it."""
 
     def decide(self, question: PolicyQuestion, /) -> Decision: ...
+
+    def removes(self, tool: str, /) -> bool:
+        """Whether the model is not even offered this tool."""

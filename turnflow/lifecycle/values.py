@@ -5,12 +5,15 @@ from typing import Any, Literal
 
 from attrs import astuple, field, frozen
 
+from turnflow.hooks.verdict import PermissionMode
+
 ApprovalPolicy = Literal["never", "on-request", "untrusted"]
 Sandbox = Literal["read-only", "workspace-write", "danger-full-access"]
 Ruling = Literal[
     "allowed",
     "needs_approval",
     "needs_hook_approval",  # an approval hook can allow the call, and nobody else is asked
+    "insists_on_approval",  # not even a guard's allow spares the call the question
     "forbidden",
 ]
 Answer = Literal["approve", "deny", "cancel", "pass"]
@@ -34,6 +37,14 @@ CauseKind = Literal[
 ]
 
 
+@frozen
+class McpSource:
+    """Which config declares an MCP server, for a host that tells its hooks."""
+
+    server: str
+    source: str
+
+
 @frozen(kw_only=True)
 class Settings:
     approval_policy: ApprovalPolicy = "never"
@@ -41,14 +52,21 @@ class Settings:
     """None is enforced. It decides when the host asks or refuses."""
     refused_prompts: tuple[Literal["sandbox", "rules"], ...] = ()
     """The reasons for which a granular policy refuses a call, where it would otherwise ask."""
+    permission_mode: PermissionMode = "default"
+    """Claude Code has this in place of a policy and a sandbox."""
     context_window: int | None = None
     auto_compact_token_limit: int | None = None
     max_stop_continuations: int | None = 25
     """Per agent and turn. None is no cap, as in Codex."""
+    host_stop_cap: int | None = None
+    """How many Stop continuations in a row the host itself honours. A tool call restarts that count."""
     max_retries: int = 4
     """How often a model request is sent again after a retryable error."""
     parallel_mcp_tools: tuple[str, ...] = ()
     """How the names of the MCP tools begin whose calls may overlap with others."""
+    mcp_sources: tuple[McpSource, ...] = ()
+    agent_types: tuple[str, ...] | None = None
+    """The types of subagent that there are, if the host checks that."""
     review: Literal["off", "on", "strict"] = "off"
     """Whether a reviewer is asked before the user. In strict mode it sees allowed calls too."""
 

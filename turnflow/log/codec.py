@@ -43,6 +43,11 @@ for _primitive in (str, int, bool):
     _converter.register_structure_hook(_primitive, _exactly)
 
 
+@_converter.register_structure_hook
+def _number(value: Any, _: Any) -> float:
+    return value if type(value) is int else _exactly(value, float)
+
+
 # cattrs' own hooks for these three inspect the type again for each value.
 
 

@@ -12,6 +12,8 @@ _RUN_FAULTS = {
     "too_much_output": "was killed for flooding its {subject}",
     "changed": "was not run, as {subject} has changed since it was trusted (see `turnflow hooks trust`)",
     "mcp_error": "got an error from its MCP server: {subject}",
+    "http_error": "got no usable answer from its URL: {subject}",
+    "missing_script": "exited 2, but Claude Code takes these words for a missing script: {subject}",
     "missing_template_field": "has a placeholder for {subject}, which this event's input lacks",
     "reported": "was failed by Codex: {subject}",
     "silent_exit_2": "exited 2 with nothing on stderr, and a block needs a reason there",

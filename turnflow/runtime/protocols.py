@@ -73,7 +73,7 @@ class Forbidden:
     reason: str
 
 
-PolicyRuling = Literal["allowed", "needs_approval", "needs_hook_approval"] | Forbidden
+PolicyRuling = Literal["allowed", "needs_approval", "needs_hook_approval", "insists_on_approval"] | Forbidden
 
 
 class Policy(Protocol):

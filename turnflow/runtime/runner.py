@@ -87,7 +87,9 @@ class HookRunner:
             return _Failure("too_much_output", finished.killed_for)
         return finished.exit_code, finished.stdout, finished.stderr
 
-    async def _call_tool(self, target: McpTarget, timeout: int, stdin: Mapping[str, Any]) -> _Exit | _Failure:
+    async def _call_tool(
+        self, target: McpTarget, timeout: float, stdin: Mapping[str, Any]
+    ) -> _Exit | _Failure:
         try:
             arguments = expand(target.input, stdin)
         except KeyError as error:

@@ -42,6 +42,9 @@ class CodexPolicy:
             return _misuse_of_escalation(call, settings) or self._about_command(call, settings)
         return self._about_patch(question) if call.name == "apply_patch" else _ALLOWED
 
+    def removes(self, tool: str) -> bool:
+        return False
+
     def _about_command(self, call: Call, settings: Settings) -> Decision:
         script = command_of(call.name, call.args) or ""
         # Most lines hold nothing that could matter, and then the shell's grammar need not be loaded.

@@ -1,0 +1,102 @@
+"""A Bash call's line as Claude Code's permissions read it: its subcommands, and whether they only read."""
+
+import re
+import shlex
+from functools import lru_cache
+
+from attrs import frozen
+
+from turnflow.hosts.shell_words import arguments_of, nodes_in, parse_shell, text_of_node
+
+_SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_EXPANSIONS = ("simple_expansion", "expansion", "arithmetic_expansion")
+_READERS = frozenset(
+    {"basename", "cat", "cd", "cmp", "column", "comm", "cut", "date", "df", "diff", "dirname", "du", "echo"}
+    | {"expr", "false", "file", "find", "grep", "head", "hostname", "id", "jq", "ls", "nl", "od", "printf"}
+    | {"ps", "pwd", "readlink", "realpath", "rev", "rg", "seq", "sleep", "sort", "stat", "tac", "tail"}
+    | {"test", "tr", "tree", "true", "type", "uname", "uniq", "wc", "which", "whoami"}
+)
+_GIT_READERS = frozenset(
+    {"status", "diff", "log", "show", "blame", "ls-files", "rev-parse", "describe", "grep"}
+)
+_MAKES_A_READER_WRITE = {
+    "find": re.compile(r"-(?:exec|ok)(?:dir)?|-delete|-f(?:print|ls).*"),
+    "sort": re.compile(r"-[^-]*o.*|--output.*"),
+    "rg": re.compile(r"--pre(?:=.*)?"),
+    "git": re.compile(r"--output.*"),
+}
+_FILE_COMMANDS = frozenset({"mkdir", "touch", "rm", "rmdir", "mv", "cp", "sed"})
+
+
+@frozen
+class Subcommand:
+    text: str
+    """As it is written, without leading assignments and redirections."""
+    has_assignments: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        try:
+            return shlex.split(self.text) or [""]
+        except ValueError:
+            return self.text.split()
+
+    @property
+    def only_reads(self) -> bool:
+        name, *arguments = self.words
+        if self.has_assignments or (
+            (writing := _MAKES_A_READER_WRITE.get(name)) and any(map(writing.fullmatch, arguments))
+        ):
+            return False
+        return not _GIT_READERS.isdisjoint(arguments[:1]) if name == "git" else name in _READERS
+
+    @property
+    def edits_files(self) -> bool:
+        """Whether `acceptEdits` covers it."""
+        return self.words[0] in _FILE_COMMANDS
+
+    @property
+    def paths(self) -> list[str]:
+        name, *arguments = self.words
+        return [] if name in ("echo", "printf") else [word for word in arguments if not word.startswith("-")]
+
+
+@frozen
+class CommandLine:
+    subcommands: tuple[Subcommand, ...]
+    """Those within substitutions too. A malformed line is one subcommand."""
+    written: tuple[str, ...] = ()
+    """The files to which it redirects output."""
+    has_substitution: bool = False
+    is_plain: bool = False
+    """Whether what it does can be told from its text, which substitutions and variables prevent."""
+
+    @property
+    def only_reads(self) -> bool:
+        return self.is_plain and not self.written and all(each.only_reads for each in self.subcommands)
+
+
+@lru_cache(maxsize=64)
+def read_line(script: str) -> CommandLine:
+    root = parse_shell(script)
+    if root is None:
+        return CommandLine((Subcommand(script.strip()),))
+    subcommands, written, kinds = [], [], set()
+    for node in nodes_in(root):
+        kinds.add(node.type)
+        if node.type == "command" and (name := node.child_by_field_name("name")):
+            text = " ".join(map(text_of_node, (name, *arguments_of(node))))
+            subcommands.append(Subcommand(text, node.children[0].type == "variable_assignment"))
+        elif node.type == "file_redirect" and any(
+            child.type in (">", ">>", "&>", "&>>", ">|") for child in node.children
+        ):
+            written += [
+                text_of_node(target).strip("\"'") for target in node.children_by_field_name("destination")[:1]
+            ]
+    has_substitution = not kinds.isdisjoint(_SUBSTITUTIONS)
+    return CommandLine(
+        tuple(subcommands) or (Subcommand(script.strip()),),
+        tuple(path for path in written if path != "/dev/null"),
+        has_substitution,
+        is_plain=not has_substitution and kinds.isdisjoint(_EXPANSIONS),
+    )

@@ -1,0 +1,102 @@
+"""Claude Code's tools as hooks see them."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from turnflow.hosts.claude.commands import read_line
+from turnflow.lifecycle.values import Call, Settings
+
+SHELL, SUBAGENT = "Bash", "Agent"
+WRITERS = ("Write", "Edit", "NotebookEdit")
+READERS = ("Read", "Grep", "Glob")
+WORKSPACE_TOOLS = (SHELL, "Read", "Write", "Edit")
+UNEXECUTED_TOOLS = frozenset(
+    {"Grep", "Glob", "NotebookEdit", "WebFetch", "WebSearch", "TodoWrite", "Skill", "AskUserQuestion"}
+    | {"EnterPlanMode", "ExitPlanMode", "TaskCreate", "TaskUpdate", "TaskOutput", "TaskStop", "ToolSearch"}
+)
+"""Hooks see them as they see any tool, but only a scripted result can say what they return."""
+
+_NUMBER = (int, float)
+_Fields = Mapping[str, type | tuple[type, ...]]
+# The arguments that a tool requires, and then those that it allows.
+_ARGUMENTS: Mapping[str, tuple[_Fields, _Fields]] = {
+    SHELL: (
+        {"command": str},
+        {
+            "description": str,
+            "timeout": _NUMBER,
+            "run_in_background": bool,
+            "dangerouslyDisableSandbox": bool,
+        },
+    ),
+    "Read": ({"file_path": str}, {"offset": int, "limit": int, "pages": str}),
+    "Write": ({"file_path": str, "content": str}, {}),
+    "Edit": ({"file_path": str, "old_string": str, "new_string": str}, {"replace_all": bool}),
+    SUBAGENT: (
+        {"description": str, "prompt": str},
+        {"subagent_type": str, "model": str, "run_in_background": bool, "isolation": str, "name": str},
+    ),
+}
+_PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
+_ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def hook_names(tool: str) -> tuple[str, ...]:
+    """The names that matchers are tried on. The first is `tool_name`."""
+    return (SUBAGENT, "Task") if tool in (SUBAGENT, "Task") else (tool,)
+
+
+def plain_name(name: str) -> str:
+    """Claude Code keeps letters, digits, `_` and `-` in the name of an MCP server or tool."""
+    return _ODD_CHARACTER.sub("_", name)
+
+
+def mcp_prefix(server: str) -> str:
+    return f"mcp__{plain_name(server)}__"
+
+
+def command_of(tool: str, args: Any) -> str | None:
+    command = args.get("command") if tool == SHELL and isinstance(args, dict) else None
+    return command if isinstance(command, str) else None
+
+
+def path_of(call: Call, cwd: str) -> str | None:
+    """The file or folder that a file tool works on."""
+    if call.name not in (*READERS, *WRITERS) or not isinstance(call.args, dict):
+        return None
+    path = next((call.args[name] for name in _PATH_ARGUMENTS if name in call.args), ".")
+    return posixpath.normpath(posixpath.join(cwd, path)) if isinstance(path, str) else None
+
+
+def is_well_formed(tool: str, args: Any) -> bool:
+    if not isinstance(args, dict):
+        return False
+    required, optional = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))
+    kinds = {**required, **optional}
+    return required.keys() <= args.keys() and all(
+        isinstance(value, kinds[name]) for name, value in args.items() if name in kinds
+    )
+
+
+def rewritten(tool: str, args: Any, updated_input: Any) -> Any:
+    """`updatedInput` replaces the whole input."""
+    return updated_input if is_well_formed(tool, updated_input) else None
+
+
+def tool_input(call: Call, cwd: str) -> Any:
+    """The arguments as hooks get them, with an absolute path and with defaults filled in."""
+    if call.name not in ("Read", "Write", "Edit") or not is_well_formed(call.name, call.args):
+        return call.args
+    defaults = {"replace_all": call.args.get("replace_all", False)} if call.name == "Edit" else {}
+    return {**call.args, "file_path": path_of(call, cwd), **defaults}
+
+
+def runs_alone(call: Call, settings: Settings) -> bool:
+    """Only calls that change nothing overlap."""
+    if (command := command_of(call.name, call.args)) is not None:
+        return not read_line(command).only_reads
+    return not (
+        call.name in (*READERS, *hook_names(SUBAGENT)) or call.name.startswith(settings.parallel_mcp_tools)
+    )
