@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 
 TIMEOUT = 90
@@ -38,16 +39,32 @@ def lay_out(case, root):
     """Write the case's files (a list is lines of text, an object is JSON) and scenario.json."""
     for name in ("home", "project/out", "project/sync", "user", "tmp", "trace"):
         (root / name).mkdir(parents=True)
+    port = _free_port() if "{{port}}" in json.dumps(case["scenario"]) else ""
     for name, content in {**case["files"], "scenario.json": case["scenario"]}.items():
         text = "\n".join(content) if isinstance(content, list) else json.dumps(content, indent=2)
         text = text.replace("{{home}}", str(root / "home")).replace("{{project}}", str(root / "project"))
+        text = text.replace("{{port}}", port)
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text + "\n", encoding="utf-8")
 
 
-def variables(root):
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return str(listener.getsockname()[1])
+
+
+def host_of(case):
+    return case.get("host", "codex")
+
+
+def trust_flags(case):
+    return ["--dangerously-bypass-hook-trust"] if case["bypass_hook_trust"] else []
+
+
+def variables(root, host="codex"):
     return {
         "CODEX_HOME": str(root / "home"),
+        **({"CLAUDE_CONFIG_DIR": str(root / "home")} if host == "claude" else {}),
         "HOME": str(root / "user"),
         "TMPDIR": str(root / "tmp"),
         "CONFORMANCE_TRACE_DIR": str(root / "trace"),
@@ -59,15 +76,15 @@ def left_files(root):
     return {path.name: _read(path) for path in sorted((root / "project/out").iterdir())}
 
 
-def run(subject, root):
+def run(subject, root, host="codex"):
     """Run the subject; return its summary plus "files"."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")} | variables(root)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
     stdout, stderr = root / "stdout", root / "stderr"
     with stdout.open("w") as out, stderr.open("w") as err:
         process = subprocess.Popen(
             [*subject, str(root / "scenario.json")],
             cwd=root / "project",
-            env=env,
+            env=env | variables(root, host),
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,

@@ -1,9 +1,10 @@
 """Decides what a subject is held to, and lists where it differs.
 
-An expected value is a literal or one of three patterns:
+An expected value is a literal or one of four patterns:
     {"$any": true}         Codex's own wording: any value will do.
     {"$mentions": [...]}   Codex's wording around hook text: exactly these marks, in this order.
     {"$sha256": "..."}     a literal too long to keep.
+    {"$includes": {...}}   an object with these keys, and any others (Claude Code's cases only).
 A mark is a word such as HOOK_REASON or AGENT_DONE, the form all hook and subagent text takes
 in cases where Codex may wrap it. Keys that a subject adds to the summary are ignored; the
 files in out/ and the payloads in them must match key for key.
@@ -34,7 +35,7 @@ def to_expected(result, bypass_hook_trust):
             if entry["kind"] == "error":
                 entry["text"] = ANY
             elif entry["kind"] in ("feedback", "stop") and not MARK.search(entry["text"]):
-                entry["text"] = _wrapped(entry["text"])  # Codex's default for a missing reason
+                entry["text"] = wrapped(entry["text"])  # Codex's default for a missing reason
     # Codex wraps a PermissionRequest denial for some tools and not for others; either will do.
     denied = any(
         (run["event"], run["status"]) == ("PermissionRequest", "blocked") for run in expected["hook_runs"]
@@ -42,12 +43,12 @@ def to_expected(result, bypass_hook_trust):
     for request in expected["requests"]:
         for item in request["new"]:
             if _has_codex_wording(item) or (denied and item["kind"] == "tool_result"):
-                item["text"] = _wrapped(item["text"])
+                item["text"] = wrapped(item["text"])
     for content in expected["files"].values():
         for payload in content if isinstance(content, list) else []:
             if payload.get("tool_name") == "apply_patch" and "tool_response" in payload:
                 payload["tool_response"] = ANY
-    return _digest_long_text(expected)
+    return digest_long_text(expected)
 
 
 def _has_codex_wording(item):
@@ -66,7 +67,7 @@ def _only_marks(text):
     return bool(text) and not MARK.sub("", text).strip()
 
 
-def _wrapped(text):
+def wrapped(text):
     return {"$mentions": MARK.findall(text)}
 
 
@@ -74,11 +75,11 @@ def _sha256(text):
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _digest_long_text(value):
+def digest_long_text(value):
     if isinstance(value, dict):
-        return {key: _digest_long_text(item) for key, item in value.items()}
+        return {key: digest_long_text(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_digest_long_text(item) for item in value]
+        return [digest_long_text(item) for item in value]
     return {"$sha256": _sha256(value)} if isinstance(value, str) and len(value) > 1000 else value
 
 
@@ -90,6 +91,8 @@ def differences(expected, actual, path=""):
         matches = isinstance(actual, str) and MARK.findall(actual) == expected["$mentions"]
     elif isinstance(expected, dict) and "$sha256" in expected:
         matches = isinstance(actual, str) and _sha256(actual) == expected["$sha256"]
+    elif isinstance(expected, dict) and "$includes" in expected:
+        matches = isinstance(actual, dict) and not any(differences(expected["$includes"], actual))
     elif isinstance(expected, dict) and isinstance(actual, dict):
         yield from _object_differences(expected, actual, path)
         return

@@ -80,11 +80,11 @@ class Session:
         self.server.call("initialize", {"clientInfo": client, "capabilities": {"experimentalApi": True}})
         self.server.send({"method": "initialized"})
         self.server.call("hooks/list", {"cwds": [os.getcwd()]})
-        params = {
-            "approvalPolicy": self.settings.get("approval_policy", "never"),
-            "sandbox": "danger-full-access",
-            "config": {"bypass_hook_trust": self.settings["bypass_hook_trust"]},
-        }
+        params = {"config": {"bypass_hook_trust": self.settings["bypass_hook_trust"]}}
+        if "approval_policy" in self.settings:
+            params |= {"approvalPolicy": self.settings["approval_policy"], "sandbox": "danger-full-access"}
+        if "sandbox" in self.settings:
+            params["sandbox"] = self.settings["sandbox"]
         if self.thread_id:
             self.server.call("thread/unarchive", {"threadId": self.thread_id})
             self.server.call("thread/resume", {"threadId": self.thread_id, "excludeTurns": True, **params})
