@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench differential
 
 demo: .venv/demo-ready
 	@$(BIN)/turnflow demo
@@ -22,6 +22,17 @@ docs: .venv/dev-ready
 bench: .venv/dev-ready
 	$(BIN)/python -m compileall -q turnflow
 	$(BIN)/python -m tests.bench
+
+# The options count only on make's command line, since shells often export names such as HOST.
+option = $(if $(filter command line,$(origin $(1))),--$(2) '$($(1))')
+
+# Nothing writes bytecode under loopback-only, and each session starts turnflow anew.
+differential: .venv/dev-ready
+	$(BIN)/python -m compileall -q turnflow tests/conformance
+	tests/conformance/loopback-only $(BIN)/python -m tests.differential \
+		$(call option,HOST,host) $(call option,BINARY,binary) $(call option,RUN_AS,user) \
+		$(call option,SESSIONS,sessions) $(call option,SEED,seed) $(call option,JOBS,jobs) \
+		$(call option,OUTPUT,output) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

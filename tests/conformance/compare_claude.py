@@ -76,6 +76,8 @@ def to_claude_expected(result):
 
 def _claude_output(tool, text):
     """What a command or an MCP server printed stays literal; Claude Code's own words do not."""
+    if isinstance(text, list):  # The content blocks of an MCP tool or a subagent.
+        return [{**block, "text": _claude_output(tool, block["text"])} for block in text]
     from_shell = tool == "Bash" and re.fullmatch(r"(Exit code \d+\n)?[a-z{][^ ]*", text) and text != "refused"
     return text if from_shell or text.startswith("mcp says") else wrapped(text)
 

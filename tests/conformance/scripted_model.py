@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -38,6 +39,7 @@ class ScriptedModel:
     def __init__(self):
         self.requests = []  # {"agent", "step", "body"}, in arrival order
         self.subagent_id = ""  # replaces "$subagent" in tool arguments
+        self.command_session = "0"  # replaces "$session": the latest command that outlasted its yield time
         self.held = threading.Event()  # set while the request named by `hold` waits
         self.release = threading.Event()
         self._lock = threading.Lock()
@@ -96,6 +98,7 @@ class ScriptedModel:
         if name == "apply_patch":
             return {"type": "custom_tool_call", "call_id": call_id, "name": name, "input": args["patch"]}
         arguments = json.dumps(args).replace("$subagent", self.subagent_id)
+        arguments = arguments.replace('"$session"', self.command_session)
         item = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
         if name.startswith("mcp__"):
             item["namespace"], item["name"] = name.rsplit("__", 1)
@@ -114,6 +117,10 @@ class _Handler(BaseHTTPRequestHandler):
         for item in body["input"]:
             if str(item.get("output")).startswith('{"agent_id"'):
                 model.subagent_id = json.loads(item["output"])["agent_id"]
+            elif running := re.search(
+                r"^Process running with session ID (\d+)", str(item.get("output")), re.M
+            ):
+                model.command_session = running[1]
         events = model.answer("subagent" if self.headers["x-openai-subagent"] else "main", body)
         payload = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode()
         self.send_response(200)

@@ -1,0 +1,3 @@
+from tests.differential.strategies import claude, codex
+
+HOSTS = {"codex": codex.HOST, "claude": claude.HOST}
