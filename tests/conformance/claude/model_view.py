@@ -67,6 +67,8 @@ def _text(text: str) -> list[Json]:
     rest = REMINDER.sub("", text).strip()
     if rest.startswith(INTERRUPTION):
         items.append({"kind": "interrupted"})
+    elif queued := QUEUED_INPUT.search(rest):  # Some models get it outside a reminder.
+        items.append({"kind": "user", "text": queued[1]})
     elif LOCAL_COMMAND.match(rest):
         items += _contexts(rest)
     elif rest and not FILLER.match(rest):

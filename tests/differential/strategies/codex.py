@@ -94,6 +94,7 @@ PATCH_BODIES = (
     "*** Add File: out/new.txt\n+two\n*** Add File: .codex/note.txt\n+two",
     "nonsense",
 )
+ABSENT_FOLDERS = ("sub/a", ".codex", ".git")
 UNKNOWN_CALLS = (call("no_such_tool"), call("Bash", command="echo hi"), call("mcp__absent__reply"))
 MALFORMED_CALLS = (
     call("exec_command"),
@@ -165,7 +166,9 @@ def patch_move(dice):
     patch = f"*** Begin Patch\n{dice.one(PATCH_BODIES)}\n*** End Patch"
     if dice.chance(20):
         return move(call("exec_command", cmd=f"apply_patch <<'END'\n{patch}\nEND"), needs=["writes"])
-    return move(call("apply_patch", patch=patch))
+    # A read-only sandbox lets an approved patch write files, but not make folders.
+    makes_folder = any(f"{folder}/" in patch for folder in ABSENT_FOLDERS)
+    return move(call("apply_patch", patch=patch), needs=["writes"] * makes_folder)
 
 
 def typing_move(dice):
@@ -189,7 +192,7 @@ def subagent_move(dice, servers):
 
 
 def any_move(dice, servers, in_subagent=False):
-    weights = {"command": 18, "patch": 9, "mcp": 12 * bool(servers), "unknown": 1, "malformed": 2}
+    weights = {"command": 18, "patch": 9, "mcp": 24 * bool(servers), "unknown": 1, "malformed": 2}
     weights |= {} if in_subagent else {"subagent": 2, "typing": 1}
     match dice.weighted(weights):
         case "command":

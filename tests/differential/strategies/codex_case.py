@@ -59,6 +59,7 @@ def build(plan):
         for path, document in documents.items()
         if document
     }
+    written["project/.agents/keep.txt"] = ["A protected folder that exists."]
     if plan.rules:
         rules = [f'prefix_rule(pattern={pattern}, decision="{decision}")' for decision, pattern in plan.rules]
         written["home/rules/default.rules"] = rules
