@@ -15,6 +15,7 @@ QUEUED_INPUT = re.compile(r"while you were working:\n(.*)")
 LOCAL_COMMAND = re.compile(r"<(?:local-)?command-")
 FILLER = re.compile(r"Continue from where|\(no content\)")
 SUMMARY = re.compile(r"^Summary:\n(.*)", re.M)
+UNTAGGED_SUMMARY = re.compile(r"^This session is being continued.*\s+(.*)", re.M)
 
 
 def requests(model_requests: list[Json]) -> Iterator[Json]:
@@ -61,7 +62,7 @@ def _tool_result(tool: str, block: Json) -> list[Json]:
 
 
 def _text(text: str) -> list[Json]:
-    if summary := SUMMARY.search(text):
+    if summary := SUMMARY.search(text) or UNTAGGED_SUMMARY.search(text):
         return [{"kind": "summary", "text": summary[1]}]
     items = [item for inner in REMINDER.findall(text) for item in _reminder(inner)]
     rest = REMINDER.sub("", text).strip()

@@ -13,6 +13,10 @@ MAY_BE_ASYNC = IN_TURN - {"PermissionRequest"}
 
 
 def without_races(plan):
+    if any("tokens" in reply for step in plan.steps for reply in step.opening):
+        plan = evolve(
+            plan, hooks=[_steady(hook) if hook.event == "PreCompact" else hook for hook in plan.hooks]
+        )
     hooks = []
     for event_hooks in _by_event(plan.hooks):
         if "flaw" in plan.quirks and len(event_hooks) > 1:
@@ -31,6 +35,11 @@ def predecessors(hooks):
 def _by_event(hooks):
     events = dict.fromkeys(hook.event for hook in hooks)
     return [[hook for hook in hooks if hook.event == event] for event in events]
+
+
+def _steady(hook):
+    """A compaction that is blocked at first and allowed later would get a reply that is no summary."""
+    return evolve(hook, answers=hook.answers[:1], repeats=True)
 
 
 def _as_command(hook):
