@@ -112,6 +112,7 @@ def test_every_import_is_declared():
     listed = [*project["dependencies"], *chain(*project["optional-dependencies"].values())]
     declared = {re.match(r"[\w-]+", each)[0].removesuffix("-pyo3").replace("-", "_") for each in listed}
     imported = {name[0] for layer in LAYERS for _, name in imports_of(layer)}
+    declared |= {"yaml"} if "pyyaml" in declared else set()
     assert imported - declared - sys.stdlib_module_names == set()
 
 

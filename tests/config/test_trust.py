@@ -126,7 +126,7 @@ def test_a_changed_script_fails_its_hook_until_it_is_trusted_again(layout):
 
     assert changed_pin(opened) == str(layout.project / "a.sh")
     found = layout.discover()
-    assert (found.listed[0].trust, found.listed[0].runs_in_codex, found.handlers[0].modified) == (
+    assert (found.listed[0].trust, found.listed[0].runs_in_host, found.handlers[0].modified) == (
         "modified",
         True,
         True,

@@ -1,5 +1,6 @@
 """The hooks that one file declares, and what Codex refuses, skips or corrects among them."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from turnflow.config.documents import ShapeError
 from turnflow.config.lines import Place
 from turnflow.config.shapes import COUNT, FLAG, LIST, TABLE, TEXT, Kind, one_of, record
 from turnflow.hooks.event_rules import HookEvent
-from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
+from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT, McpTarget
 from turnflow.hooks.moments import Moment
 from turnflow.hosts.codex.events import EVENTS
 from turnflow.hosts.codex.matcher import matcher_problem
@@ -43,9 +44,9 @@ HANDLER_FIELDS: Mapping[str, Mapping[str, Kind]] = {
 
 @frozen
 class Notice:
-    """Something that Codex warns of."""
+    """Something that the host skips or corrects."""
 
-    code: Literal["invalid-matcher", "handler-skipped", "timeout-clamped", "setting-ignored"]
+    code: Literal["invalid-matcher", "handler-skipped", "timeout-clamped", "setting-ignored", "unknown-event"]
     place: Place
     message: str
     fix: str
@@ -57,7 +58,7 @@ class Notice:
 
 @frozen(kw_only=True)
 class Declaration:
-    """A handler that Codex accepts."""
+    """A handler that the host accepts. `timeout`, `is_async` and `context_limit` are as Codex takes them."""
 
     event: HookEvent
     matcher: str | None
@@ -72,6 +73,14 @@ class Declaration:
             return None
         keys = ("commandWindows", "command_windows", "command") if os.name == "nt" else ("command",)
         return next(str(self.written[key]) for key in keys if self.written.get(key) is not None)
+
+    @property
+    def mcp_target(self) -> McpTarget | None:
+        if self.written["type"] != "mcp_tool":
+            return None
+        # Through JSON, to leave plain values that the log can hold.
+        arguments = json.loads(json.dumps(self.written.get("input", {}), default=str), parse_constant=str)
+        return McpTarget(server=self.written["server"], tool=self.written["tool"], input=arguments)
 
     @property
     def timeout(self) -> float:

@@ -1,218 +1,72 @@
-"""Finds the hooks that Codex would find, and decides which of them may run."""
+"""Finds the hooks that a host would find, and decides which of them may run.
 
-import contextlib
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+Each function takes `host`. Without it, `choose_host` tells the host from the file or the project.
+`home` is the host's config folder, and `system` is the folder of its managed settings.
+"""
+
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from attrs import evolve
+from turnflow.config.choice import choose_host
+from turnflow.config.claude import discovery as claude
+from turnflow.config.codex import discovery as codex
+from turnflow.config.codex.discovery import record_baselines
+from turnflow.config.hookset import HookSet
+from turnflow.lifecycle.events import HostName
 
-from turnflow.config.declarations import Declaration
-from turnflow.config.documents import ConfigError, Document
-from turnflow.config.files import HookFile, hook_files, plugin_files, read_hook_file
-from turnflow.config.hashes import declaration_hash
-from turnflow.config.hookset import HookSet, ListedHook
-from turnflow.config.layers import SYSTEM, Config, load_config
-from turnflow.config.plugins import Plugin, installed_plugins, plugin_around, plugin_servers
-from turnflow.config.servers import McpServer, admitted, read_servers
-from turnflow.config.setup import read_setup
-from turnflow.config.standing import with_standing
-from turnflow.config.writing import replace_file
-from turnflow.errors import InputError
-from turnflow.hooks.handler import Handler, McpTarget, Withheld, hook_id
-from turnflow.places import codex_home
+__all__ = ["choose_host", "discover", "list_hooks", "load_hooks", "record_baselines"]
+
+
+class _Discovery(Protocol):
+    def discover(
+        self, cwd: str | Path, home: Path | None, system: Path | None, *, bypass_trust: bool
+    ) -> HookSet: ...
+
+    def list_hooks(self, cwd: str | Path, home: Path | None, system: Path | None) -> HookSet: ...
+
+    def load_hooks(self, path: Path, cwd: Path, home: Path | None, *, with_config: bool) -> HookSet: ...
+
+
+_BY_HOST: dict[HostName, _Discovery] = {"codex": codex, "claude": claude}
 
 
 def discover(
-    cwd: str | Path = ".", *, home: Path | None = None, system: Path = SYSTEM, bypass_trust: bool = False
+    cwd: str | Path = ".",
+    *,
+    host: HostName | None = None,
+    home: Path | None = None,
+    system: Path | None = None,
+    bypass_trust: bool = False,
 ) -> HookSet:
-    """The hooks of a Codex session in `cwd`. It writes nothing.
+    """The hooks of a session in `cwd`. It writes nothing.
 
-    Raises InputError where Codex refuses to load its config or to start.
+    Raises InputError where the host refuses to load its config or to start.
     """
-    config = load_config(cwd, home, system)
-    hooks = survey(config, bypass_trust=bypass_trust)
-    for file in hooks.files:
-        for notice in file.notices if file.document is config.requirements and not file.skipped else ():
-            if notice.skips:
-                cause = f"Codex refuses to start, as a required hook cannot load: {notice.message}"
-                raise ConfigError(file.document.path, file.document.line(notice.place), cause, notice.fix)
-    return hooks
+    return _BY_HOST[choose_host(host, cwd)].discover(cwd, home, system, bypass_trust=bypass_trust)
 
 
-def list_hooks(cwd: str | Path = ".", *, home: Path | None = None, system: Path = SYSTEM) -> HookSet:
+def list_hooks(
+    cwd: str | Path = ".",
+    *,
+    host: HostName | None = None,
+    home: Path | None = None,
+    system: Path | None = None,
+) -> HookSet:
     """Like `discover`, but it lists the hooks even where a session would refuse to start."""
-    return survey(load_config(cwd, home, system))
-
-
-def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
-    """What Codex's `hooks/list` reports for a config that has loaded."""
-    files = hook_files(config)
-    loaded = [file for file in files if not file.skipped]
-    states = config.states
-    listed = [with_standing(hook, states.get(hook.key, {}), config) for hook in _listed(loaded)]
-    handlers, withheld = [], []
-    for hook in listed:
-        handler = hook.definition
-        if hook.enabled and bypass_trust:
-            handlers.append(evolve(handler, pins=(), modified=False))
-        elif hook.runs or (hook.enabled and handler.modified):
-            handlers.append(handler)
-        else:
-            withheld.append(_withheld(hook))
-    return HookSet(
-        listed=tuple(listed),
-        handlers=tuple(handlers),
-        withheld=tuple(withheld),
-        warnings=tuple(_warnings(loaded)),
-        mcp_servers=_servers(config),
-        setup=read_setup(config),
-        files=tuple(files),
-    )
+    return _BY_HOST[choose_host(host, cwd)].list_hooks(cwd, home, system)
 
 
 def load_hooks(
-    path: str | Path, *, cwd: str | Path = ".", home: Path | None = None, with_config: bool = True
+    path: str | Path,
+    *,
+    host: HostName | None = None,
+    cwd: str | Path = ".",
+    home: Path | None = None,
+    with_config: bool = True,
 ) -> HookSet:
-    """The hooks of one JSON or TOML file. It was named on purpose, so they need no stored trust.
+    """The hooks of one file. It was named on purpose, so they need no stored trust.
 
-    Raises InputError if the file is missing, or if Codex would drop it whole.
+    Raises InputError if the file is missing, or if the host would drop it whole.
     """
     cwd = Path(cwd).absolute()
-    files = named_files(cwd / path, home)
-    for file in files:
-        if file.error:
-            raise file.error
-    hooks = hooks_of(files)
-    if not with_config:
-        return hooks
-    try:
-        config = load_config(cwd, home)
-    except InputError as error:
-        if any(handler.mcp for handler in hooks.handlers):
-            raise
-        return evolve(hooks, warnings=(*hooks.warnings, f"Codex's defaults stand in for its config: {error}"))
-    return evolve(hooks, mcp_servers=_servers(config), setup=read_setup(config))
-
-
-def named_files(path: Path, home: Path | None = None) -> list[HookFile]:
-    """The file at `path`, as a plugin's if it lies in one. A manifest stands for its plugin's hooks."""
-    path = path.parent.resolve() / path.name
-    plugin = plugin_around(path, (home or codex_home()).resolve())
-    if plugin and isinstance(plugin.manifest, Document) and plugin.manifest.path == path:
-        return plugin_files(plugin)
-    return [read_hook_file(path, "plugin" if plugin else "file", plugin)]
-
-
-def hooks_of(files: Sequence[HookFile]) -> HookSet:
-    """All the hooks of `files`, with trust left aside."""
-    listed = tuple(_listed(files, with_bundles=False))
-    return HookSet(
-        listed=listed,
-        handlers=tuple(hook.definition for hook in listed),
-        warnings=tuple(_warnings(files, with_bundles=False)),
-        files=tuple(files),
-    )
-
-
-def record_baselines(hooks: HookSet) -> None:
-    """Pin each plugin whose approval names no bundle hash to the bundle seen now, as Codex does."""
-    for path, digest in {hook.baseline for hook in hooks.listed if hook.baseline}:
-        # In a read-only home the session still holds the plugin to the bundle that it opened with.
-        with contextlib.suppress(OSError):
-            if not path.exists():
-                replace_file(path, digest.encode())
-
-
-def _listed(files: Sequence[HookFile], *, with_bundles: bool = True) -> Iterator[ListedHook]:
-    order = 0
-    for file in files:
-        for declaration in file.declarations:
-            bundle = file.plugin.bundle if file.plugin and with_bundles else None
-            if isinstance(bundle, OSError):
-                continue
-            yield ListedHook(
-                key=file.key_of(declaration),
-                hash=declaration_hash(declaration) + (f"/{bundle}" if bundle else ""),
-                file=file,
-                declaration=declaration,
-                definition=_handler(file, declaration, order),
-            )
-            order += 1
-
-
-def _handler(file: HookFile, hook: Declaration, order: int) -> Handler:
-    mcp = None
-    if hook.command is None:
-        # Through JSON, to leave plain values that the log can hold.
-        arguments = json.loads(json.dumps(hook.written.get("input", {}), default=str), parse_constant=str)
-        mcp = McpTarget(server=hook.written["server"], tool=hook.written["tool"], input=arguments)
-    return Handler(
-        id=hook_id(hook.event, order, str(file.path)),
-        event=hook.event,
-        matcher=hook.matcher,
-        command=hook.command,
-        mcp=mcp,
-        timeout=hook.timeout,
-        is_async=hook.is_async,
-        fails_closed=hook.fails_closed,
-        context_limit=hook.context_limit,
-        status_message=hook.written.get("statusMessage"),
-        source=file.source,
-        plugin_root=str(file.plugin.root) if file.plugin else None,
-        plugin_data=str(file.plugin.data) if file.plugin else None,
-    )
-
-
-def _withheld(hook: ListedHook) -> Withheld:
-    handler = hook.definition
-    return Withheld(
-        id=handler.id,
-        event=handler.event,
-        matcher=handler.matcher,
-        label=handler.label,
-        reason="disabled" if not hook.enabled else "modified" if hook.trust == "modified" else "untrusted",
-    )
-
-
-def declared_twice(files: Sequence[HookFile]) -> Iterator[tuple[HookFile, HookFile]]:
-    """Each hooks.json and config.toml that declare hooks side by side."""
-    for one, other in pairwise(files):
-        if one.layer is not None and one.layer is other.layer and one.has_groups and other.has_groups:
-            yield one, other
-
-
-def _warnings(files: Sequence[HookFile], *, with_bundles: bool = True) -> Iterator[str]:
-    for one, other in declared_twice(files):
-        yield f"hooks are loaded from both {one.path} and {other.path}; keep them in one"
-    for file in files:
-        document = file.document
-        if file.error:
-            yield f"no hook is loaded from {file.error}"
-        for notice in file.notices:
-            yield f"{document.path}:{document.line(notice.place)}: {notice.message}"
-        for hook in file.declarations:
-            if file.plugin and with_bundles and isinstance(file.plugin.bundle, OSError):
-                where = f"{document.path}:{document.line(hook.place)}"
-                yield f"{where}: this hook is skipped, as its plugin cannot be hashed: {file.plugin.bundle}"
-
-
-def _servers(config: Config) -> dict[str, McpServer]:
-    """A name in the config hides a plugin's server, and an earlier plugin hides a later one's."""
-    configured = config.settings.get("mcp_servers", {})
-    required = config.requirements.data
-    servers = admitted(read_servers(configured), required.get("mcp_servers"))
-    if config.switched_off("plugins") or required.get("mcp_servers") == {}:
-        return servers
-    for plugin in installed_plugins(config):
-        if plugin.enabled and isinstance(plugin.manifest, Document):
-            offered = admitted(plugin_servers(plugin, config), _allowed_of(plugin, required))
-            servers = {name: offered[name] for name in offered if name not in configured} | servers
-    return servers
-
-
-def _allowed_of(plugin: Plugin, required: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    lists = {key: entry.get("mcp_servers") for key, entry in required.get("plugins", {}).items()}
-    return None if all(allowed is None for allowed in lists.values()) else lists.get(plugin.id) or {}
+    return _BY_HOST[choose_host(host, cwd, path)].load_hooks(cwd / path, cwd, home, with_config=with_config)

@@ -1,17 +1,17 @@
-"""Reads a JSON or TOML file as strictly as Codex does, and says on which line a value stands."""
+"""Reads a JSON or TOML file as strictly as a host does, and says on which line a value stands."""
 
 import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from attrs import field, frozen
 
-from turnflow.config.lines import Place, locate
+from turnflow.config.lines import Place, locate, locate_in_yaml
 from turnflow.errors import InputError
 
 MAX_BYTES = 8 * 2**20
@@ -22,7 +22,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class ConfigError(InputError):
-    """A file that Codex would refuse, or drop whole."""
+    """A file that the host would refuse, or drop whole."""
 
     def __init__(self, path: Path, line: int, cause: str, fix: str, place: Place = ()) -> None:
         super().__init__(path, line, cause, fix, place)
@@ -37,7 +37,7 @@ class ConfigError(InputError):
 
 
 class ShapeError(Exception):
-    """A value that Codex does not accept. `Document.blame` adds the file and the line."""
+    """A value that the host does not accept. `Document.blame` adds the file and the line."""
 
     def __init__(self, place: Place, cause: str, fix: str) -> None:
         self.place = place
@@ -77,6 +77,8 @@ class Document:
 
     @cached_property
     def _lines(self) -> Mapping[Place, int]:
+        if self.path.suffix == ".md":
+            return locate_in_yaml(self.text)
         return locate(self.text, is_toml=self.is_toml)
 
     def line(self, place: Place) -> int:
@@ -94,12 +96,21 @@ class Document:
 def read_document(path: Path) -> Document:
     """TOML if the name ends in .toml, else JSON. Raises ConfigError."""
     text = read_text(path)
+    return Document(path, text, _parsed(parse_toml if Document(path).is_toml else _parse_json, path, text))
+
+
+def parse_json(path: Path, text: str) -> Any:
+    """Raises ConfigError."""
+    return _parsed(_parse_json, path, text)
+
+
+def _parsed(parse: Callable[[Path, str], Any], path: Path, text: str) -> Any:
     try:
-        data = parse_toml(path, text) if Document(path).is_toml else _parse_json(path, text)
+        data = parse(path, text)
     except RecursionError:
         raise ConfigError(path, 1, _TOO_DEEP, "Flatten it.") from None
     _check_values(path, data, 1)
-    return Document(path, text, data)
+    return data
 
 
 def read_if_present(path: Path) -> Document:

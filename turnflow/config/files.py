@@ -41,11 +41,13 @@ class HookFile:
     declarations: tuple[Declaration, ...] = ()
     notices: tuple[Notice, ...] = ()
     error: ConfigError | None = None
-    """Why Codex drops the whole file."""
+    """Why the host drops the whole file."""
     skipped: Skip | None = None
-    """Why Codex does not look at it."""
+    """Why the host does not look at it."""
     layer: Layer | None = None
     plugin: Plugin | None = None
+    agent_type: str | None = None
+    """The subagent that the file defines."""
 
     @property
     def path(self) -> Path:
@@ -54,11 +56,18 @@ class HookFile:
 
     @property
     def is_managed(self) -> bool:
-        return self.source in ("system", "legacyManagedConfigFile")
+        return self.source in ("system", "managed", "legacyManagedConfigFile")
 
     @property
     def has_groups(self) -> bool:
         return self.error is None and any(event in self.events and self.events[event] for event in EVENTS)
+
+    @property
+    def warnings(self) -> Iterator[str]:
+        if self.error:
+            yield f"no hook is loaded from {self.error}"
+        for notice in self.notices:
+            yield f"{self.document.path}:{self.document.line(notice.place)}: {notice.message}"
 
     def key_of(self, hook: Declaration) -> str:
         return f"{self.key}:{spelled(hook.event, '_')}:{hook.place[-3]}:{hook.place[-1]}"

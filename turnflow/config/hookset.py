@@ -25,14 +25,14 @@ class ListedHook:
 
     key: str
     """Its name in `hooks.state`."""
-    hash: str
+    hash: str = ""
     """Codex's `currentHash`. A plugin's is `<declaration hash>/<bundle hash>`."""
     file: HookFile = field(repr=False)
     declaration: Declaration = field(repr=False)
     definition: Handler = field(repr=False)
     """What it would run as. Only those in `HookSet.handlers` are cleared to run."""
     enabled: bool = True
-    codex_trust: Trust = "untrusted"
+    host_trust: Trust = "untrusted"
     changed: tuple[str, ...] = ()
     """Its scripts that differ from their pins."""
     damaged_pins: Path | None = None
@@ -42,26 +42,47 @@ class ListedHook:
 
     @property
     def trust(self) -> Trust:
-        return "modified" if self.changed or self.damaged_pins else self.codex_trust
+        return "modified" if self.changed or self.damaged_pins else self.host_trust
 
     @property
     def runs(self) -> bool:
-        return self.runs_in_codex and self.trust != "modified"
+        return self.runs_in_host and self.trust != "modified"
 
     @property
-    def runs_in_codex(self) -> bool:
-        return self.enabled and self.codex_trust in ("managed", "trusted")
+    def runs_in_host(self) -> bool:
+        return self.enabled and self.host_trust in ("managed", "trusted")
 
     @property
     def line(self) -> int:
         return self.file.document.line(self.declaration.place)
+
+    @property
+    def type(self) -> str:
+        return self.definition.type
+
+    @property
+    def label(self) -> str:
+        return self.definition.label
+
+    def as_withheld(self) -> Withheld:
+        return Withheld(
+            id=self.definition.id,
+            event=self.definition.event,
+            matcher=self.definition.matcher,
+            label=self.label,
+            reason="disabled"
+            if not self.enabled
+            else "modified"
+            if self.trust == "modified"
+            else "untrusted",
+        )
 
     def summary(self) -> dict[str, Any]:
         hook = self.definition
         return {
             "event": hook.event,
             "matcher": hook.matcher,
-            "type": "mcp_tool" if hook.mcp else "command",
+            "type": self.type,
             "handler": hook.shell_line or hook.label,
             "async": hook.is_async,
             "timeout": hook.timeout,
@@ -90,13 +111,15 @@ class HookSet:
     """Whose rules these hooks were read by, and run by."""
     listed: tuple[ListedHook, ...] = ()
     handlers: tuple[Handler, ...] = ()
-    """Those that may run, in Codex's order."""
+    """Those that may run, in the host's order."""
     withheld: tuple[Withheld, ...] = ()
+    untested: tuple[ListedHook, ...] = ()
+    """Listed hooks of an event or a type that turnflow does not model. It never runs them."""
     warnings: tuple[str, ...] = ()
     mcp_servers: Mapping[str, McpServer] = field(factory=dict)
     setup: Setup = field(factory=Setup, repr=False)
     files: tuple[HookFile, ...] = field(default=(), repr=False)
-    """Each file that declares hooks, those that Codex drops or passes over included."""
+    """Each file that declares hooks, those that the host drops or passes over included."""
     http_headers: Mapping[str, Mapping[str, str]] = field(factory=dict, repr=False)
     """By id, what an `http` handler sends, with its variables filled in."""
     started_as: Mapping[str, Handler] = field(factory=dict, repr=False)

@@ -16,8 +16,8 @@ from turnflow.config.shapes import COUNT, FLAG, TABLE, TEXT, TEXTS, Kind, one_of
 from turnflow.lifecycle.values import Sandbox
 from turnflow.places import codex_home
 
-Source = Literal["system", "user", "project", "legacyManagedConfigFile", "plugin", "file"]
-"""Codex's names, and `file` for one that was named on purpose."""
+Source = Literal["system", "user", "project", "local", "managed", "legacyManagedConfigFile", "plugin", "file"]
+"""The hosts' names, and `file` for one that was named on purpose."""
 
 SYSTEM = Path("/etc/codex")
 _HOOKS_FLAGS = ("hooks", "codex_hooks")
@@ -95,9 +95,10 @@ class Config:
         return _origin([layer.document for layer in self.layers if not layer.untrusted], place)
 
 
-def load_config(cwd: str | Path, home: Path | None = None, system: Path = SYSTEM) -> Config:
+def load_config(cwd: str | Path, home: Path | None = None, system: Path | None = None) -> Config:
     """Raises ConfigError where Codex refuses to load it."""
     cwd, home = Path(cwd).resolve(), (home or codex_home()).resolve()
+    system = system or SYSTEM
     requirements = _read_requirements(system / "requirements.toml")
     user = read_if_present(home / "config.toml")
     below = [Layer("system", read_if_present(system / "config.toml"), system), Layer("user", user, home)]

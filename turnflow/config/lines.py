@@ -1,8 +1,9 @@
-"""Finds the line of every key and item in valid JSON or TOML, which no parser of either reports."""
+"""Finds the line of every key and item in valid JSON, TOML or YAML."""
 
 import json
 import re
 from collections import deque
+from collections.abc import Iterator
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
@@ -22,6 +23,26 @@ def locate(text: str, *, is_toml: bool) -> dict[Place, int]:
         walk.reach(("",))
         walk.value(())
     return walk.lines
+
+
+def locate_in_yaml(text: str) -> dict[Place, int]:
+    """Empty if the text is no strict YAML."""
+    import yaml
+
+    def walk(node: yaml.Node | None, place: Place) -> Iterator[tuple[Place, int]]:
+        children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
+        if isinstance(node, yaml.MappingNode):
+            children = [(str(key.value), key, value) for key, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            children = [(index, item, item) for index, item in enumerate(node.value)]
+        for step, start, value in children:
+            yield (*place, step), start.start_mark.line + 1
+            yield from walk(value, (*place, step))
+
+    try:
+        return dict(walk(yaml.compose(text, yaml.SafeLoader), ()))
+    except yaml.YAMLError:
+        return {}
 
 
 class _Walk:

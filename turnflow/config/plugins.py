@@ -76,6 +76,9 @@ class Plugin:
 
     @cached_property
     def manifest(self) -> Document | ConfigError:
+        return self.read_manifest()
+
+    def read_manifest(self) -> Document | ConfigError:
         """Without a good manifest, Codex ignores the plugin in silence."""
         path = _manifest_in(self.root)
         if path is None:

@@ -7,22 +7,18 @@ from attrs import field, frozen
 
 from turnflow.config.documents import ShapeError
 from turnflow.config.lines import Place
-from turnflow.config.shapes import COUNT, FLAG, LIST, TABLE, TEXT, TEXTS, Kind, record
+from turnflow.config.shapes import COUNT, FLAG, LIST, TABLE, TEXT, TEXT_TABLE, TEXTS, Kind, record
 from turnflow.hosts.codex.matcher import matches
 
 _SECONDS = Kind(
     "a number of seconds",
     lambda value: isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**63,
 )
-# Not checked value by value, so that no message quotes a secret.
-_TEXT_TABLE = Kind(
-    "an object of strings", lambda value: TABLE.accepts(value) and all(map(TEXT.accepts, value.values()))
-)
-_STDIO = {"command": TEXT, "args": TEXTS, "env": _TEXT_TABLE, "env_vars": LIST, "cwd": TEXT}
+_STDIO = {"command": TEXT, "args": TEXTS, "env": TEXT_TABLE, "env_vars": LIST, "cwd": TEXT}
 _HTTP = {
     "url": TEXT,
-    "http_headers": _TEXT_TABLE,
-    "env_http_headers": _TEXT_TABLE,
+    "http_headers": TEXT_TABLE,
+    "env_http_headers": TEXT_TABLE,
     "bearer_token_env_var": TEXT,
 }
 _FIELDS = {

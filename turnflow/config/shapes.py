@@ -1,7 +1,8 @@
-"""Checks the values in a config file against the types that Codex wants."""
+"""Checks the values in a config file against the types that a host wants."""
 
 import json
 from collections.abc import Callable, Mapping
+from math import isfinite
 from typing import Any
 
 from attrs import frozen
@@ -30,25 +31,39 @@ COUNT = Kind("a whole number, 0 or more", lambda value: type(value) is int and 0
 LIST = Kind("a list", lambda value: isinstance(value, list))
 TABLE = Kind("an object", lambda value: isinstance(value, dict))
 TEXTS = Kind("a list of strings", lambda value: LIST.accepts(value) and all(map(TEXT.accepts, value)))
+# Not checked value by value, so that no message quotes a secret.
+TEXT_TABLE = Kind(
+    "an object of strings", lambda value: TABLE.accepts(value) and all(map(TEXT.accepts, value.values()))
+)
+NUMBER = Kind(
+    "a number",
+    lambda value: isinstance(value, int | float) and not isinstance(value, bool) and isfinite(value),
+)
+POSITIVE = Kind("a number above 0", lambda value: NUMBER.accepts(value) and value > 0)
 
 
-def record(value: Any, place: Place, fields: Mapping[str, Kind], *required: str) -> Mapping[str, Any]:
-    """`value`, if it is an object whose `fields` are of their kinds. Other keys may hold anything."""
-    if value == [] and not required:  # Codex's reader takes this for an empty record
+def record(value: Any, place: Place, kinds: Mapping[str, Kind], *required: str) -> Mapping[str, Any]:
+    """`fields`, as Codex reads them: an empty list is an empty record, and a repeated key is a fault."""
+    if value == [] and not required:
         return {}
-    table: Mapping[str, Any] = _expect(value, place, TABLE)
-    for key in getattr(table, "repeated", ()):
-        if key in fields:
+    for key in getattr(value, "repeated", ()):
+        if key in kinds:
             raise ShapeError((*place, key), f'the key "{key}" is given twice', "Merge the two.")
-    for key, kind in fields.items():
+    return fields(value, place, kinds, *required)
+
+
+def fields(value: Any, place: Place, kinds: Mapping[str, Kind], *required: str) -> Mapping[str, Any]:
+    """`value`, if it is an object whose fields are of their `kinds`. Other keys may hold anything."""
+    table: Mapping[str, Any] = expect(value, place, TABLE)
+    for key, kind in kinds.items():
         if key in table:
-            _expect(table[key], (*place, key), kind)
+            expect(table[key], (*place, key), kind)
         elif key in required:
             raise ShapeError(place, f'{_name(place)} has no "{key}"', f'Add "{key}": {kind.name}.')
     return table
 
 
-def _expect(value: Any, place: Place, kind: Kind) -> Any:
+def expect(value: Any, place: Place, kind: Kind) -> Any:
     if kind.accepts(value):
         return value
     found = next(

@@ -15,15 +15,15 @@ from turnflow.hooks.handler import Pin
 def with_standing(hook: ListedHook, state: Mapping[str, Any], config: Config) -> ListedHook:
     """`hook` as its entry of `hooks.state` and its pins leave it."""
     if hook.file.is_managed:
-        return evolve(hook, codex_trust="managed")
+        return evolve(hook, host_trust="managed")
     hook = evolve(hook, enabled=state.get("enabled", True))
     if "trusted_hash" not in state:
         return hook
     fits = state["trusted_hash"] == hook.hash.partition("/")[0]
-    hook = evolve(hook, codex_trust="trusted" if fits else "modified")
+    hook = evolve(hook, host_trust="trusted" if fits else "modified")
     if hook.file.plugin:
         hook = _held_to_bundle(hook, hook.file.plugin, state.get("trusted_content_hash"))
-    return _held_to_scripts(hook, config) if hook.codex_trust == "trusted" else hook
+    return _held_to_scripts(hook, config) if hook.host_trust == "trusted" else hook
 
 
 def _held_to_scripts(hook: ListedHook, config: Config) -> ListedHook:
@@ -43,7 +43,7 @@ def _held_to_scripts(hook: ListedHook, config: Config) -> ListedHook:
 
 def _held_to_bundle(hook: ListedHook, plugin: Plugin, approved: str | None) -> ListedHook:
     current = str(plugin.bundle)
-    if approved is None and hook.codex_trust == "trusted":
+    if approved is None and hook.host_trust == "trusted":
         try:
             approved = plugin.baseline.read_text("utf-8", "replace")
         except FileNotFoundError:
@@ -51,7 +51,7 @@ def _held_to_bundle(hook: ListedHook, plugin: Plugin, approved: str | None) -> L
         except OSError:
             approved = ""
     # Unlike other modified hooks, a plugin's stays among the handlers, and fails each time.
-    modified = hook.codex_trust == "modified" or approved != current
+    modified = hook.host_trust == "modified" or approved != current
     pin = Pin(path=str(plugin.root), digest=approved or current, kind="bundle")
     definition = evolve(hook.definition, pins=(pin,), modified=modified)
-    return evolve(hook, codex_trust="modified" if modified else "trusted", definition=definition)
+    return evolve(hook, host_trust="modified" if modified else "trusted", definition=definition)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from turnflow.config.discovery import survey
+from turnflow.config.codex.discovery import survey
 from turnflow.config.editing import edit_states
 from turnflow.config.hashes import ABSENT
 from turnflow.config.hookset import ListedHook

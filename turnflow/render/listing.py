@@ -27,8 +27,8 @@ _SKIPS = {
 
 def hook_json(hook: ListedHook) -> dict[str, Any]:
     entry = {**hook.summary(), "key": hook.key}
-    if hook.trust != hook.codex_trust:
-        entry |= {"changed": hook.changed or [str(hook.damaged_pins)], "codex_would_run": hook.runs_in_codex}
+    if hook.trust != hook.host_trust:
+        entry |= {"changed": hook.changed or [str(hook.damaged_pins)], "codex_would_run": hook.runs_in_host}
     return entry
 
 
@@ -71,7 +71,7 @@ def status(hook: ListedHook) -> str:
     if hook.runs:
         return paint(f"{hook.trust}, will run", "good")
     if hook.definition.modified:
-        in_codex = "; Codex would still run it" if hook.runs_in_codex else ""
+        in_codex = "; Codex would still run it" if hook.runs_in_host else ""
         return paint(f"modified, each run fails without starting{in_codex}", "bad")
     return paint(f"{hook.trust}, will not run", "bad")
 

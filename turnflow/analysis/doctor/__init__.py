@@ -25,7 +25,7 @@ from turnflow.analysis.doctor.options import (
     way_round_guards,
 )
 from turnflow.analysis.doctor.spelling import ignored_keys, ignored_structure
-from turnflow.config.discovery import hooks_of, named_files, survey
+from turnflow.config.codex.discovery import hooks_of, named_files, survey
 from turnflow.config.documents import ConfigError, Document
 from turnflow.config.files import HookFile
 from turnflow.config.hookset import ListedHook

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from turnflow.analysis.doctor.finding import DoctorFinding, Site, declared_count, never_run
-from turnflow.config.discovery import declared_twice
+from turnflow.config.codex.discovery import declared_twice
 from turnflow.config.documents import ConfigError, Document, is_file
 from turnflow.config.files import HookFile, inline_files
 from turnflow.config.layers import Config

@@ -92,7 +92,7 @@ def _load(file: Path, cwd: Path, changed: int) -> Sequence[Handler]:
     # The session may have run with another Codex home: the one that holds the file.
     for home in (None, file.parent):
         with suppress(TurnflowError, OSError):
-            listed = discover(cwd, home=home).listed
+            listed = discover(cwd, host="codex", home=home).listed
             if any(hook.file.path == file for hook in listed):
                 return [hook.definition for hook in listed]
     return load_hooks(file, cwd=cwd, with_config=False).handlers

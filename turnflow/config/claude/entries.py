@@ -1,0 +1,114 @@
+"""The hooks under one `hooks` key, and the entries that Claude Code skips or cannot forgive."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from turnflow.config.declarations import Declaration, Notice
+from turnflow.config.documents import ShapeError
+from turnflow.config.lines import Place
+from turnflow.config.shapes import (
+    FLAG,
+    LIST,
+    POSITIVE,
+    TABLE,
+    TEXT,
+    TEXT_TABLE,
+    TEXTS,
+    Kind,
+    expect,
+    fields,
+    one_of,
+)
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.claude.events import EVENT_AT, EVENTS, UNMODELLED_EVENTS
+
+ALL_EVENTS = (*EVENTS, *UNMODELLED_EVENTS)
+GUARD_EVENTS = (EVENT_AT[Moment.BEFORE_TOOL], EVENT_AT[Moment.APPROVAL])
+"""Claude Code would rather drop a whole file than run it with one of these hooks missing."""
+MODEL_TYPES = ("prompt", "agent")
+
+
+def _is_url(value: Any) -> bool:
+    try:
+        return isinstance(value, str) and bool(urlsplit(value).scheme)
+    except ValueError:
+        return False
+
+
+_SHARED = {
+    "if": TEXT,
+    "timeout": POSITIVE,
+    "statusMessage": TEXT,
+    "onFailure": one_of("continue", "block"),
+    "once": FLAG,
+}
+_ASKS_A_MODEL = {**_SHARED, "prompt": TEXT, "model": TEXT}
+GROUP_FIELDS = {"matcher": TEXT, "hooks": LIST}
+HANDLER_FIELDS: Mapping[str, Mapping[str, Kind]] = {
+    "command": {
+        **_SHARED,
+        "command": TEXT,
+        "args": TEXTS,
+        "shell": one_of("bash", "powershell"),
+        "async": FLAG,
+        "asyncRewake": FLAG,
+    },
+    "http": {**_SHARED, "url": Kind("a URL", _is_url), "headers": TEXT_TABLE, "allowedEnvVars": TEXTS},
+    "mcp_tool": {**_SHARED, "server": TEXT, "tool": TEXT, "input": TABLE},
+    "prompt": {**_ASKS_A_MODEL, "continueOnBlock": FLAG},
+    "agent": _ASKS_A_MODEL,
+}
+_REQUIRED = ("command", "url", "server", "tool", "prompt")
+
+
+def declare(events: Any, place: Place) -> tuple[tuple[Declaration, ...], tuple[Notice, ...]]:
+    """The handlers under `hooks`, as written. Raises ShapeError if Claude Code takes none of them."""
+    items = [
+        item
+        for event, groups in expect(events, place, TABLE).items()
+        for item in _read_event(event, groups, (*place, event))
+    ]
+    return (
+        tuple(item for item in items if isinstance(item, Declaration)),
+        tuple(item for item in items if isinstance(item, Notice)),
+    )
+
+
+def _read_event(event: str, groups: Any, place: Place) -> Iterator[Declaration | Notice]:
+    if event not in ALL_EVENTS:
+        message = f'Claude Code has no event "{event}", so its hooks are skipped'
+        yield Notice("unknown-event", place, message, "Rename or remove it.")
+        return
+    try:
+        expect(groups, place, LIST)
+    except ShapeError as error:
+        yield _skipped(event, error)
+        return
+    for index, group in enumerate(groups):
+        yield from _read_group(event, group, (*place, index))
+
+
+def _read_group(event: str, value: Any, place: Place) -> Iterator[Declaration | Notice]:
+    try:
+        if isinstance(value, dict) and "hooks" not in value and "type" in value:
+            raise ShapeError(place, "a handler stands outside a group", 'Wrap it in {"hooks": [...]}.')
+        group = fields(value, place, GROUP_FIELDS, "hooks")
+    except ShapeError as error:
+        yield _skipped(event, error)
+        return
+    for index, handler in enumerate(group["hooks"]):
+        at = (*place, "hooks", index)
+        try:
+            kind = fields(handler, at, {"type": one_of(*HANDLER_FIELDS)}, "type")["type"]
+            written = fields(handler, at, HANDLER_FIELDS[kind], *_REQUIRED)
+        except ShapeError as error:
+            yield _skipped(event, error)
+        else:
+            yield Declaration(event=event, matcher=group.get("matcher") or None, place=at, written=written)
+
+
+def _skipped(event: str, error: ShapeError) -> Notice:
+    if event in GUARD_EVENTS:
+        raise error
+    return Notice("handler-skipped", error.place, f"this {event} entry is skipped: {error.cause}", error.fix)
