@@ -1,4 +1,4 @@
-"""Builds Codex set-ups under one folder: `home` is CODEX_HOME, `etc` is /etc/codex and `p` is the project."""
+"""Builds set-ups under one folder: `home` is the host's config, `etc` its managed one and `p` the project."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from turnflow.config.discovery import discover
 
 LISTINGS = Path(__file__).with_name("listings.jsonl")
+CLAUDE_LISTINGS = LISTINGS.with_name("claude-listings.jsonl")
 GIT = {"p/.git/HEAD": "ref: refs/heads/main\n"}
 TRUSTED = '[projects."{root}/p"]\ntrust_level = "trusted"\n'
 ENABLED = '[plugins."d@m"]\nenabled = true\n'
@@ -13,9 +14,9 @@ PLUGIN = "home/plugins/cache/m/d/local"
 MANIFEST = {f"{PLUGIN}/.codex-plugin/plugin.json": '{"name": "d"}'}
 
 
-def listings():
-    """Set-ups, each with what `hooks/list` of real Codex said of it."""
-    return [json.loads(line) for line in LISTINGS.read_bytes().splitlines()]
+def listings(path=LISTINGS):
+    """Set-ups, each with what the real host listed for it."""
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def hooks_json(command="true", event="Stop", matcher=None, **more):

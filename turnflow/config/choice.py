@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from typing import get_args
 
-from turnflow.config.claude.layers import PROJECT_SETTINGS
-from turnflow.config.documents import ConfigError, is_file, read_text
+from turnflow.config.claude.files import decoded
+from turnflow.config.claude.layers import project_settings
+from turnflow.config.documents import ConfigError, is_file
 from turnflow.config.projects import project_root
 from turnflow.errors import InputError
 from turnflow.lifecycle.events import HostName
@@ -43,11 +44,11 @@ def _is_claudes_project(cwd: Path) -> bool:
     root = project_root(cwd, [".git"])
     if any(os.path.isdir(folder / ".codex") for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)):
         return False
-    return any(_mentions_hooks(cwd / name) for name in PROJECT_SETTINGS.values())
+    return any(_mentions_hooks(path) for path in project_settings(cwd))
 
 
 def _mentions_hooks(path: Path) -> bool:
     # It is not parsed, as a broken file is when the right host matters most.
     with contextlib.suppress(ConfigError):
-        return is_file(path) and '"hooks"' in read_text(path)
+        return is_file(path) and '"hooks"' in decoded(path)
     return False

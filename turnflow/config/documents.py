@@ -125,15 +125,21 @@ def is_file(path: Path) -> bool:
         return False
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise ConfigError(path, 1, f"it is larger than {MAX_BYTES >> 20} MiB", "Make it smaller.")
-        return raw.decode()
+            raw = file.read(limit + 1)
     except OSError as error:
         raise ConfigError(path, 1, f"it cannot be read ({error.strerror})", "Check the path.") from None
+    if len(raw) > limit:
+        raise ConfigError(path, 1, f"it is larger than {limit >> 20} MiB", "Make it smaller.")
+    return raw
+
+
+def read_text(path: Path) -> str:
+    raw = read_bytes(path)
+    try:
+        return raw.decode()
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise ConfigError(path, line, "it is not UTF-8 text", "Save it as UTF-8, with no BOM.") from None

@@ -10,6 +10,8 @@ from attrs import frozen
 from turnflow.config.documents import Number, ShapeError
 from turnflow.config.lines import Place
 
+_MAY_BE_SECRET = ("env", "headers", "http_headers")
+
 
 @frozen
 class Kind:
@@ -19,6 +21,9 @@ class Kind:
     @property
     def or_null(self) -> "Kind":
         return Kind(self.name, lambda value: value is None or self.accepts(value))
+
+    def __or__(self, other: "Kind") -> "Kind":
+        return Kind(f"{self.name} or {other.name}", lambda value: self.accepts(value) or other.accepts(value))
 
 
 def one_of(*words: str) -> Kind:
@@ -59,7 +64,7 @@ def fields(value: Any, place: Place, kinds: Mapping[str, Kind], *required: str) 
         if key in table:
             expect(table[key], (*place, key), kind)
         elif key in required:
-            raise ShapeError(place, f'{_name(place)} has no "{key}"', f'Add "{key}": {kind.name}.')
+            raise ShapeError(place, f'{name_of(place)} has no "{key}"', f'Add "{key}": {kind.name}.')
     return table
 
 
@@ -70,9 +75,11 @@ def expect(value: Any, place: Place, kind: Kind) -> Any:
         (other.name for other in (TABLE, LIST) if other.accepts(value)),
         value.text if isinstance(value, Number) else json.dumps(value, default=str, ensure_ascii=False)[:60],
     )
-    raise ShapeError(place, f"{_name(place)} is {found}", f"Make it {kind.name}.")
+    if place and place[-1] in _MAY_BE_SECRET and isinstance(value, str):
+        found = TEXT.name
+    raise ShapeError(place, f"{name_of(place)} is {found}", f"Make it {kind.name}.")
 
 
-def _name(place: Place) -> str:
+def name_of(place: Place) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
     return "".join(steps).removeprefix(".") or "the whole file"

@@ -21,7 +21,7 @@ _SKIPS = {
     "worktree-copy": "a linked worktree uses the main checkout's hooks",
     "plugins-off": "the plugins feature is off",
     "plugin-disabled": "the plugin is disabled",
-    "plugin-broken": "the plugin has no usable manifest",
+    "plugin-broken": "the plugin does not load",
 }
 
 

@@ -8,20 +8,25 @@ from typing import Any
 
 from attrs import evolve
 
-from turnflow.config.claude.files import declared_in, table_at
+from turnflow.config.claude.files import declared_in, decoded, table_at
 from turnflow.config.claude.layers import ClaudeConfig
 from turnflow.config.claude.plugins import ClaudePlugin
-from turnflow.config.documents import ConfigError, Document, is_file, read_text
+from turnflow.config.documents import ConfigError, Document, is_file
 from turnflow.config.files import HookFile
 from turnflow.config.layers import Source
+from turnflow.config.projects import checkout_root
 
-_FRONTMATTER = re.compile(r"\A\ufeff?---[ \t]*\r?\n(.*?)^---", re.DOTALL | re.MULTILINE)
+_FRONTMATTER = re.compile(r"\A---[ \t]*\r?\n(.*?)^---", re.DOTALL | re.MULTILINE)
 _PLAIN_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s'\"|>\[{].*?)\s*$", re.MULTILINE)
 
 
 def agent_files(config: ClaudeConfig) -> list[HookFile]:
     """A project's agent hides the user's of the same name, once the project is trusted."""
-    folders: dict[Path, Source] = {config.cwd / ".claude": "project", config.home: "user"}
+    root = checkout_root(config.cwd) or config.cwd
+    around = (
+        folder / ".claude" for folder in (config.cwd, *config.cwd.parents) if folder.is_relative_to(root)
+    )
+    folders: dict[Path, Source] = {**dict.fromkeys(around, "project"), config.home: "user"}
     files = [file for folder, source in reversed(folders.items()) for file in _agents_in(folder, source)]
     return list({(file.agent_type, config.counts(file)): file for file in files}.values())
 
@@ -40,7 +45,7 @@ def _agents_in(folder: Path, source: Source) -> Iterator[HookFile]:
 def read_agent(path: Path, source: Source) -> HookFile | None:
     """None for a file that defines no agent, which Claude Code passes over."""
     try:
-        found = _FRONTMATTER.match(read_text(path))
+        found = _FRONTMATTER.match(decoded(path))
     except ConfigError:
         return None
     data = _parsed(found[1]) if found else {}

@@ -40,7 +40,7 @@ def survey(config: ClaudeConfig) -> HookSet:
     files = [*config.layers, *agent_files(config)]
     for plugin in installed_plugins(config):
         files += [
-            evolve(file, skipped=None if plugin.enabled else "plugin-disabled")
+            file if plugin.enabled else evolve(file, skipped="plugin-disabled")
             for file in plugin_files(plugin)
         ]
     return with_surroundings(hooks_of(files, config), config)
@@ -98,7 +98,7 @@ def hooks_of(
         withheld=tuple(hook.as_withheld() for hook in in_scope if not hook.runs),
         untested=tuple(hook for hook in listed if not hook.is_modelled),
         warnings=tuple(warning for file in loaded for warning in file.warnings),
-        files=tuple(file for file in files if file.error or file.events),
+        files=tuple(file for file in files if file.error or file.events or file.notices),
         http_headers={
             hook.definition.id: headers_of(hook.declaration, config)
             for hook in running

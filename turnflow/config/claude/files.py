@@ -1,5 +1,7 @@
 """Reads one of Claude Code's JSON files, with the hooks that it declares."""
 
+import codecs
+import re
 from collections.abc import Callable
 from functools import reduce
 from operator import getitem
@@ -10,21 +12,39 @@ from attrs import evolve
 
 from turnflow.config.claude.entries import declare
 from turnflow.config.claude.schema import check_settings
-from turnflow.config.documents import ConfigError, Document, ShapeError, is_file, parse_json, read_text
+from turnflow.config.documents import (
+    MAX_BYTES,
+    ConfigError,
+    Document,
+    ShapeError,
+    is_file,
+    parse_json,
+    read_bytes,
+)
 from turnflow.config.files import HookFile
 from turnflow.config.layers import Source
+from turnflow.config.shapes import TABLE, expect
+
+# JavaScript's strings may hold half a surrogate pair, which no log could. The group is what stays.
+_HALF_A_PAIR = re.compile(r"(\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][89a-fA-F]\w\w")
 
 
-def read_json(path: Path) -> Document:
-    """Claude Code takes a byte order mark, and an empty file for an empty object. Raises ConfigError."""
-    text = read_text(path).removeprefix("\ufeff")
+def decoded(path: Path, limit: int = MAX_BYTES) -> str:
+    """Claude Code takes a byte order mark, that of UTF-16 too, and replaces bad bytes. Raises ConfigError."""
+    raw = read_bytes(path, limit)
+    return raw.decode("utf-16" if raw.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig", "replace")
+
+
+def read_json(path: Path, limit: int = MAX_BYTES) -> Document:
+    """An empty file is an empty object. Raises ConfigError."""
+    text = _HALF_A_PAIR.sub(lambda found: found[1] or r"\ufffd", decoded(path, limit))
     return Document(path, text, parse_json(path, text)) if text.strip() else Document(path)
 
 
-def table_in(path: Path) -> dict[str, Any]:
+def table_in(path: Path, limit: int = MAX_BYTES) -> dict[str, Any]:
     """The object in a file whose faults Claude Code passes over."""
     try:
-        return table_at(read_json(path).data) if is_file(path) else {}
+        return table_at(read_json(path, limit).data) if is_file(path) else {}
     except ConfigError:
         return {}
 
@@ -37,7 +57,17 @@ def table_at(value: Any, *keys: str) -> dict[str, Any]:
 
 
 def read_settings(path: Path, source: Source) -> HookFile:
-    return read_hooks(HookFile(document=Document(path), source=source, key=str(path)), check_settings)
+    file = HookFile(document=Document(path), source=source, key=str(path))
+    return read_hooks(file, _remove_faulty_settings if file.is_managed else check_settings)
+
+
+def _remove_faulty_settings(data: Any) -> None:
+    """In a managed file, a faulty setting costs only itself."""
+    for key in list(expect(data, (), TABLE)):
+        try:
+            check_settings({key: data[key]})
+        except ShapeError:
+            del data[key]
 
 
 def read_hooks(file: HookFile, check: Callable[[Any], object]) -> HookFile:

@@ -10,18 +10,15 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from turnflow.config.claude.files import read_settings, table_at, table_in
-from turnflow.config.claude.trust import is_trusted, state_file
+from turnflow.config.claude.files import read_settings, table_at
+from turnflow.config.claude.trust import has_accepted, is_trusted, project_key, read_state
 from turnflow.config.documents import is_file
 from turnflow.config.files import HookFile
 from turnflow.config.layers import Source
 from turnflow.places import claude_home
 
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
-PROJECT_SETTINGS: Mapping[Source, str] = {
-    "project": ".claude/settings.json",
-    "local": ".claude/settings.local.json",
-}
+PROJECT_SOURCES = ("project", "local")
 
 
 @frozen(kw_only=True)
@@ -34,20 +31,25 @@ class ClaudeConfig:
     """What `.claude.json` holds."""
     trusted: bool = False
     """Whether the project's own files may make anything run."""
+    trusted_by_name: bool = False
+    """Whether that trust is its own, and not a parent's. Only then do its shared allow rules count."""
 
     def counts(self, file: HookFile) -> bool:
-        return self.trusted or file.source not in PROJECT_SETTINGS
+        return self.trusted or file.source not in PROJECT_SOURCES
 
     def given(self, *keys: str, even_untrusted: bool = False) -> Iterator[tuple[HookFile, Any]]:
         """Each file that sets the setting at `keys`, with its value."""
         for file in self.layers:
             table = table_at(file.document.data, *keys[:-1])
-            if keys[-1] in table and not file.error and (even_untrusted or self.counts(file)):
+            if table.get(keys[-1]) is not None and not file.error and (even_untrusted or self.counts(file)):
                 yield file, table[keys[-1]]
 
     def texts(self, *keys: str, even_untrusted: bool = False) -> tuple[str, ...] | None:
         """Lists accumulate across the files. None if no file has this one."""
-        lists = [value for _, value in self.given(*keys, even_untrusted=even_untrusted)]
+        lists = [
+            [value] if isinstance(value, str) else value
+            for _, value in self.given(*keys, even_untrusted=even_untrusted)
+        ]
         items = (item for each in lists for item in each if isinstance(item, str))
         return tuple(dict.fromkeys(items)) if lists else None
 
@@ -57,10 +59,11 @@ class ClaudeConfig:
 
     @cached_property
     def hooks_disabled_by(self) -> HookFile | None:
-        """A project cannot undo the user's `disableAllHooks`, though its local file can undo its own."""
-        given = list(self.given("disableAllHooks", even_untrusted=True))
-        outside = [(file, value) for file, value in given if file.source not in PROJECT_SETTINGS]
-        return _switched_on(outside) or _switched_on(given)
+        """Only the local file of a trusted project can undo the user's `disableAllHooks`."""
+        given = self.given("disableAllHooks", even_untrusted=True)
+        return _switched_on(
+            [(file, off) for file, off in given if off or (file.source != "project" and self.counts(file))]
+        )
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -84,7 +87,7 @@ class ClaudeConfig:
         """A named file ranks just below managed settings. To name a project's settings is to trust it."""
         path = os.path.realpath(named.path)
         others = [file for file in self.layers if os.path.realpath(file.path) != path]
-        is_the_projects = any(file.source in PROJECT_SETTINGS for file in self.layers if file not in others)
+        is_the_projects = any(file.source in PROJECT_SOURCES for file in self.layers if file not in others)
         layers = sorted((*others, named), key=lambda file: file.is_managed)
         return evolve(self, layers=tuple(layers), trusted=self.trusted or is_the_projects)
 
@@ -102,7 +105,7 @@ def load_config(
     cwd: str | Path, home: Path | None = None, system: Path | None = None, *, bypass_trust: bool = False
 ) -> ClaudeConfig:
     config = bare_config(cwd, home)
-    state = table_in(state_file(config.home))
+    state = read_state(config.home)
     return evolve(
         config,
         layers=tuple(
@@ -110,15 +113,25 @@ def load_config(
         ),
         state=state,
         trusted=bypass_trust or is_trusted(config.cwd, state),
+        trusted_by_name=bypass_trust or has_accepted(project_key(config.cwd), state),
     )
 
 
+def project_settings(cwd: Path) -> dict[Path, Source]:
+    """The shared file is read from the session's folder alone, the local one from the repository's too."""
+    return {
+        cwd / ".claude" / "settings.json": "project",
+        cwd / ".claude" / "settings.local.json": "local",
+        project_key(cwd) / ".claude" / "settings.local.json": "local",
+    }
+
+
 def _paths(config: ClaudeConfig, system: Path) -> dict[Path, Source]:
-    # In the user's home folder, the project's file is the user's own and is read once.
     paths: dict[Path, Source] = {config.home / "settings.json": "user"}
-    for source, name in PROJECT_SETTINGS.items():
-        if Path(os.path.realpath((config.cwd / name).parent)) / Path(name).name not in paths:
-            paths[config.cwd / name] = source
+    for path, source in project_settings(config.cwd).items():
+        # In the user's home folder, the project's file is the user's own and is read once.
+        if Path(os.path.realpath(path.parent), path.name) not in paths:
+            paths[path] = source
     for path in (system / "managed-settings.json", *sorted(system.glob("managed-settings.d/[!.]*.json"))):
         paths[path] = "managed"
     return {path: source for path, source in paths.items() if is_file(path)}

@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from turnflow.config.claude.entries import GUARD_EVENTS, refuse_stray_guards
 from turnflow.config.claude.files import declared_in, read_hooks, read_json, table_at, table_in
 from turnflow.config.claude.layers import ClaudeConfig
 from turnflow.config.claude.trust import project_key
@@ -14,12 +15,31 @@ from turnflow.config.documents import ConfigError, Document, ShapeError, is_file
 from turnflow.config.files import HookFile
 from turnflow.config.plugins import Plugin
 from turnflow.config.projects import checkout_root
-from turnflow.config.shapes import TABLE, TEXT, TEXTS, fields
+from turnflow.config.shapes import TABLE, TEXT, Kind, fields
 from turnflow.hosts.claude.tools import plain_name
 
 MANIFEST = ".claude-plugin/plugin.json"
 DEFAULT_HOOKS = "hooks/hooks.json"
-_MANIFEST_FIELDS = {"name": TEXT, "version": TEXT, "description": TEXT, "author": TABLE, "keywords": TEXTS}
+
+
+def _paths_that(end: str, *, or_objects: bool = True) -> Kind:
+    def fits(item: Any) -> bool:
+        is_path = isinstance(item, str) and f"{item}/".startswith("./") and item.endswith(end)
+        return is_path or (or_objects and isinstance(item, dict))
+
+    name = f'a path such as "./NAME{end}", or a list of those'
+    return Kind(name, lambda value: all(map(fits, value if isinstance(value, list) else [value])))
+
+
+_MANIFEST_FIELDS = {
+    "name": Kind(
+        "a name without spaces", lambda value: TEXT.accepts(value) and value != "" and " " not in value
+    ),
+    "version": TEXT,
+    "hooks": _paths_that(".json"),
+    "agents": _paths_that(".md", or_objects=False),
+    **dict.fromkeys(("commands", "skills"), _paths_that("")),
+}
 
 
 @frozen
@@ -111,14 +131,19 @@ def plugin_files(plugin: ClaudePlugin) -> list[HookFile]:
         for index, item in enumerate(declared)
         if isinstance(item, dict)
     ]
-    return [*(read_plugin_file(path, plugin) for path in paths), *inline]
+    files = [*(read_plugin_file(path, plugin) for path in paths), *inline]
+    # A guard that cannot load costs the plugin all of its hooks.
+    if any(file.error and not set(GUARD_EVENTS).isdisjoint(file.error.place) for file in files):
+        return [file if file.error else evolve(file, skipped="plugin-broken") for file in files]
+    return files
 
 
 def read_plugin_file(path: Path, plugin: ClaudePlugin) -> HookFile:
-    return read_hooks(
-        _file(plugin, Document(path)),
-        lambda data: fields(data, (), {"description": TEXT, "hooks": TABLE}, "hooks"),
-    )
+    def check(data: Any) -> None:
+        refuse_stray_guards({key: item for key, item in fields(data, (), {}).items() if key != "hooks"}, ())
+        fields(data, (), {"hooks": TABLE}, "hooks")
+
+    return read_hooks(_file(plugin, Document(path)), check)
 
 
 def _file(plugin: ClaudePlugin, document: Document) -> HookFile:

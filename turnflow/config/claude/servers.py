@@ -46,8 +46,9 @@ def _declared(
             *_names(project, "disabledMcpjsonServers"),
             *(config.texts("disabledMcpjsonServers") or ()),
         ]
-        entries = table_at(table_in(config.cwd / ".mcp.json"), "mcpServers")
-        yield "project", {name: entry for name, entry in entries.items() if name not in refused}, {}
+        for folder in reversed((config.cwd, *config.cwd.parents)):
+            entries = table_at(table_in(folder / ".mcp.json"), "mcpServers")
+            yield "project", {name: entry for name, entry in entries.items() if name not in refused}, {}
     yield "local", table_at(project, "mcpServers"), {}
 
 

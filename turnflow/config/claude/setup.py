@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import evolve
 
 from turnflow.config.claude.layers import ClaudeConfig
+from turnflow.config.claude.schema import MODES
 from turnflow.config.hookset import Setup
 from turnflow.hosts.claude.policy import (
     BUILT_IN_AGENT_TYPES,
@@ -31,7 +32,7 @@ def read_setup(
     )
     settings = evolve(
         DEFAULT_SETTINGS,
-        permission_mode=modes[-1] if modes else "default",
+        permission_mode=MODES[modes[-1]] if modes else "default",
         host_stop_cap=STOP_CAP if cap is None else cap or None,
         auto_compact_token_limit=max(window, _SMALLEST_WINDOW) - COMPACTION_RESERVE if window else None,
         mcp_sources=tuple(mcp_sources),
@@ -44,9 +45,13 @@ def _policy(config: ClaudeConfig) -> ClaudePolicy:
     """A project's `ask` and `deny` can only keep things from running, so they need no trust."""
     if config.managed("allowManagedPermissionRulesOnly"):
         config = evolve(config, layers=tuple(file for file in config.layers if file.is_managed))
-    folders = config.texts("permissions", "additionalDirectories") or ()
+    widening = evolve(
+        config,
+        layers=tuple(file for file in config.layers if file.source != "project" or config.trusted_by_name),
+    )
+    folders = widening.texts("permissions", "additionalDirectories") or ()
     return ClaudePolicy(
-        allow=config.texts("permissions", "allow") or (),
+        allow=widening.texts("permissions", "allow") or (),
         ask=config.texts("permissions", "ask", even_untrusted=True) or (),
         deny=config.texts("permissions", "deny", even_untrusted=True) or (),
         home=str(Path.home()),
