@@ -24,7 +24,7 @@ CLAUDE_CASES = [
     for path in sorted((HERE / "claude/cases").rglob("*.json"))
     if path.parent.name not in CLAUDE_OUT_OF_SCOPE
 ]
-CASES = CODEX_CASES
+CASES = CODEX_CASES + CLAUDE_CASES
 
 
 def case_id(path):

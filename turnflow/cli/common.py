@@ -15,6 +15,14 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON value and nothing else")
 
 
+def add_host_option(parser: argparse.ArgumentParser, *, both: bool = False) -> None:
+    parser.add_argument(
+        "--host",
+        choices=("codex", "claude", "both") if both else ("codex", "claude"),
+        help="whose rules apply; by default that of the hooks' file or the project, and else Codex",
+    )
+
+
 def add_yes_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask; needed without a terminal")
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, print_json, print_lines, seconds, warn
+from turnflow.cli.common import add_host_option, add_json_option, print_json, print_lines, seconds, warn
 from turnflow.cli.running import require_posix, stop_in_order_on_signals
 from turnflow.render.text import safe
 
@@ -32,8 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hooks",
         metavar="FILE",
-        help="run this file's hooks, without stored trust, in place of those that Codex would run here",
+        help="run this file's hooks, without stored trust, in place of those that the host would run here",
     )
+    add_host_option(parser)
     parser.add_argument(
         "--log", metavar="PATH", help="a new file for the log (default: in your state folder)"
     )
@@ -72,7 +73,7 @@ def execute(args: argparse.Namespace) -> int:
     from turnflow.runtime.scratch import Venue
 
     stop_in_order_on_signals()
-    hooks = chosen_hooks(args.hooks, Path.cwd(), args.bypass_hook_trust)
+    hooks = chosen_hooks(args.hooks, Path.cwd(), args.bypass_hook_trust, args.host)
     with closing(Venue(Path.cwd(), hooks, in_place=False)) as venue, venue.lend() as workspace:
         for line in missing_lines(venue.layout):
             warn(line)
@@ -99,6 +100,7 @@ def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
     player = Player(
         args.scenario,
         hooks=args.hooks,
+        host=args.host,
         log=args.log,
         execute_tools=args.execute_tools,
         bypass_hook_trust=args.bypass_hook_trust,

@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from turnflow.config.declarations import Declaration
 from turnflow.config.documents import ConfigError
 from turnflow.config.files import HookFile
 from turnflow.config.servers import McpServer
+from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler, Withheld
-from turnflow.hosts import CODEX
+from turnflow.hosts import CODEX, HOSTS
 from turnflow.lifecycle.events import HostName
 from turnflow.lifecycle.policy import HostPolicy
 from turnflow.lifecycle.values import Settings
@@ -104,6 +105,21 @@ class Setup:
     rules_error: ConfigError | None = None
     """Why the host applies none of the user's rules for commands."""
 
+    @classmethod
+    def ordinary(cls, host: HostName) -> "Setup":
+        return cls(settings=HOSTS[host].default_settings, policy=HOSTS[host].default_policy)
+
+    def for_testing_guards(self, host: HostName) -> "Setup":
+        """An ordinary user's, but with this one's MCP servers, agents and cap on the Stop loop."""
+        ordinary, own = Setup.ordinary(host), self.settings
+        settings = evolve(
+            ordinary.settings,
+            mcp_sources=own.mcp_sources,
+            agent_types=own.agent_types,
+            host_stop_cap=own.host_stop_cap,
+        )
+        return evolve(ordinary, settings=settings)
+
 
 @frozen(kw_only=True)
 class HookSet:
@@ -128,3 +144,11 @@ class HookSet:
         default=None, repr=False
     )
     """It turns the paths on a handler's stdin into those of that copy."""
+
+    def for_host(self, host: HostName | None) -> "HookSet":
+        """Only a set without hooks can change its host."""
+        if host is None or host == self.host:
+            return self
+        if self.listed or self.handlers or host not in HOSTS:
+            raise InputError(f"these hooks were read by {HOSTS[self.host].title}'s rules, not for {host!r}")
+        return HookSet(host=host, setup=Setup.ordinary(host))

@@ -3,23 +3,29 @@
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
+import orjson
+
 from turnflow.config.documents import ConfigError, is_file, read_text
-from turnflow.hosts.codex.exec_policy import CommandRules, PrefixRule, RuleDecision
+from turnflow.hosts.codex.exec_policy import CommandRules, PrefixRule, RuleDecision, is_too_wide
 
 _FIX = "Correct it. `codex execpolicy check --rules FILE COMMAND` tries a file."
 _LINE = re.compile(r"--> .*:(\d+):\d+")
+_SAVED_ALLOW = re.compile(r'^prefix_rule\(pattern=(\[.*\]), decision="allow"\)(?=\r?$)', re.MULTILINE)
 _CAUSE = re.compile(r"^error: (.*)", re.MULTILINE)
 
 
-def read_rules(config_folders: Iterable[Path]) -> CommandRules:
+def read_rules(config_folders: Iterable[Path], home: Path) -> CommandRules:
     """Raises ConfigError for a faulty file, with which Codex drops the rules of all files."""
     declared = _Declarations()
     for folder in config_folders:
         for path in filter(is_file, sorted((folder / "rules").glob("*.rules"))):
-            _evaluate(path, declared)
+            is_cleaned = path == home / "rules/default.rules" and not (home / ".sandbox_migration").exists()
+            text = read_text(path)
+            _evaluate(path, _SAVED_ALLOW.sub(_unless_too_wide, text) if is_cleaned else text, declared)
     return CommandRules(tuple(declared.prefixes), declared.executables)
 
 
@@ -66,7 +72,15 @@ def _is_word_list(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)
 
 
-def _evaluate(path: Path, declared: _Declarations) -> None:
+def _unless_too_wide(line: re.Match[str]) -> str:
+    """At its first start in a home, Codex deletes the lines with which it once allowed any script at all."""
+    with suppress(ValueError, TypeError):
+        if is_too_wide(orjson.loads(line[1])):
+            return ""
+    return line[0]
+
+
+def _evaluate(path: Path, text: str, declared: _Declarations) -> None:
     import starlark
 
     module, dialect = starlark.Module(), starlark.Dialect.extended()
@@ -74,9 +88,7 @@ def _evaluate(path: Path, declared: _Declarations) -> None:
     for function in (declared.prefix_rule, declared.host_executable, declared.network_rule):
         module.add_callable(function.__name__, function)
     try:
-        starlark.eval(
-            module, starlark.parse(path.name, read_text(path), dialect), starlark.Globals.standard()
-        )
+        starlark.eval(module, starlark.parse(path.name, text, dialect), starlark.Globals.standard())
     except starlark.StarlarkError as error:
         line, cause = _LINE.search(str(error)), _CAUSE.search(str(error))
         said = (

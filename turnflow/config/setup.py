@@ -24,11 +24,8 @@ _GRANULAR = {"sandbox": "sandbox_approval", "rules": "rules"}
 def read_setup(config: Config) -> Setup:
     rules, error = CommandRules(), None
     try:
-        rules = read_rules(
-            layer.document.path.parent
-            for layer in config.layers
-            if layer.hooks_folder and not layer.untrusted
-        )
+        counting = (layer for layer in config.layers if layer.hooks_folder and not layer.untrusted)
+        rules = read_rules((layer.document.path.parent for layer in counting), config.home)
     except ConfigError as raised:
         error = raised
     return Setup(

@@ -1,6 +1,9 @@
 """Hooks as the lifecycle knows them: those that may run, and those that are held back."""
 
+from collections.abc import Mapping
+from ipaddress import ip_address
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from attrs import frozen
 
@@ -33,6 +36,18 @@ class HttpTarget:
     url: str
     is_allowed: bool = True
     """False if the host's config lists the URLs that hooks may call, and not this one."""
+
+    @property
+    def is_loopback(self) -> bool:
+        return is_loopback(self.url)
+
+
+def is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 @frozen(kw_only=True)
@@ -89,10 +104,13 @@ class Handler:
     @property
     def shell_line(self) -> str:
         """The command as the shell gets it."""
-        line = self.command or ""
-        for name, value in self.plugin_variables.items():
-            line = line.replace(f"${{{name}}}", value)
-        return line
+        return with_placeholders(self.command or "", self.plugin_variables)
+
+
+def with_placeholders(text: str, variables: Mapping[str, str]) -> str:
+    for name, value in variables.items():
+        text = text.replace(f"${{{name}}}", value)
+    return text
 
 
 @frozen(kw_only=True)

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.moments import Moment
+from turnflow.hosts.claude import CLAUDE
 from turnflow.hosts.codex import CODEX
 from turnflow.lifecycle.host import Hosts
 from turnflow.lifecycle.machines import DECIDED, Machines
 from turnflow.lifecycle.state import State
 
-__all__ = ["CODEX", "HOSTS", "MOMENT_OF", "new_state"]
+__all__ = ["CLAUDE", "CODEX", "HOSTS", "MOMENT_OF", "new_state"]
 
-HOSTS: Hosts = {CODEX.name: CODEX}
+HOSTS: Hosts = {CODEX.name: CODEX, CLAUDE.name: CLAUDE}
 
 MOMENT_OF: Mapping[HookEvent, Moment] = {
     event: rules.moment for host in HOSTS.values() for event, rules in host.events.items()

@@ -1,15 +1,15 @@
 """Decides what follows from an input. Live runs and replay both come through here."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from turnflow.errors import IllegalMoveError
-from turnflow.hooks.moments import COMPACTIONS, Moment
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import CallPhase, RunPhase, TurnPhase
-from turnflow.lifecycle.rules import calls, dispatch, ending, session, subagents, turn
-from turnflow.lifecycle.rules.dispatch import Events, FoldedRuns
-from turnflow.lifecycle.state import Agent, OpenCall, State
+from turnflow.lifecycle.rules import dispatch, session
+from turnflow.lifecycle.rules.dispatch import Events
+from turnflow.lifecycle.state import Agent, OpenRun, State
 
 
 def decide(state: State, input: e.Event) -> Events:
@@ -20,7 +20,7 @@ def decide(state: State, input: e.Event) -> Events:
     """
     if isinstance(input, e.ArrivedLate):
         input = input.input
-    if type(input) not in _RULES:
+    if type(input) not in _INPUTS:
         raise IllegalMoveError(f"{type(input).__name__} is not an input")
     if input.agent is not None:
         _check_addressee(state, input)
@@ -28,7 +28,7 @@ def decide(state: State, input: e.Event) -> Events:
         yield e.ArrivedLate(input=input)
         return
     yield input
-    if rule := _RULES[type(input)]:
+    if rule := _SHARED_RULES.get(type(input)) or state.host.loop.on_input.get(type(input)):
         yield from rule(state, state.agents[input.agent], input)
         if _calls_may_move(state):
             yield from _settle_calls(state)
@@ -63,21 +63,13 @@ def _settle_calls(state: State) -> Events:
     while settled != state.seq:
         settled = state.seq
         for agent in list(state.busy.values()):
-            now = agent.turn
-            if now.phase is TurnPhase.RESPONDED and ending.awaited_runs(state, agent):
-                continue
-            while calls.can_admit(state, now):
-                yield from calls.admit(state, agent)
-            if len(state.agents) > 1 and (result := subagents.wait_result(state, agent)):
-                yield result
-                yield from calls.on_return(state, agent, now.calls[result.call])
-            elif now.phase is TurnPhase.TOOLS and not now.calls:
-                yield from turn.after_step(state, agent)
+            yield from state.host.loop.settle(state, agent)
 
 
 # Which inputs come too late
 
 _AWAITED_BY_CALL: Mapping[type[e.Event], CallPhase] = {
+    e.CheckAnswered: CallPhase.CHECKING,
     e.PolicyAnswered: CallPhase.CLASSIFYING,
     e.ApprovalAnswered: CallPhase.ASKING,
     e.ToolReturned: CallPhase.RUNNING,
@@ -91,9 +83,11 @@ _AWAITED_BY_TURN: Mapping[type[e.Event], tuple[TurnPhase, ...]] = {
 
 def _is_late(state: State, input: Any) -> bool:
     kind = type(input)
-    if kind is e.HookExited or kind is e.HookErrored:
+    if isinstance(input, e.RunEvent):
         run = state.runs.get(input.run)
-        return run is None or run.phase is not RunPhase.RUNNING or run.due.agent != input.agent
+        if run is None or run.phase is not RunPhase.RUNNING or run.due.agent != input.agent:
+            return True
+        return kind is e.HookBackgrounded and run.mode != "sync"
     agent = state.busy.get(input.agent)
     if kind in _AWAITED_BY_TURN:
         return (
@@ -112,84 +106,43 @@ def _is_late(state: State, input: Any) -> bool:
     return False
 
 
-# One rule for each input
-
-
-def _on_prompt(state: State, agent: Agent, event: e.PromptSubmitted) -> Events:
-    yield e.TurnStarted(agent=agent.id, turn_id=event.turn_id, started_by="parent" if agent.id else "user")
-    yield from turn.begin(state, agent)
-
-
-def _on_compaction(state: State, agent: Agent, event: e.CompactionRequested) -> Events:
-    yield e.TurnStarted(agent=agent.id, turn_id=event.turn_id, started_by="command")
-    yield from turn.compact(state, agent)
-
-
-def _on_interrupt(state: State, agent: Agent, event: e.InterruptRequested) -> Events:
-    # A summary request that is cut off lets the turn record its prompt. A compaction hook does not.
-    if agent.turn.phase in (TurnPhase.COMPACTING, TurnPhase.SUMMARIZING) and not any(
-        state.moment_of(run) in COMPACTIONS for run in ending.awaited_runs(state, agent)
-    ):
-        yield from ending.cancel_work(state, agent)
-        yield from turn.wind_down(state, agent, e.TurnEnding(agent=agent.id, by="user"))
-    else:
-        yield from ending.interrupt(state, agent, "user")
+# What a hook's result leads to
 
 
 def _on_hook_result(state: State, agent: Agent, event: e.HookExited | e.HookErrored) -> Events:
     run = state.runs[event.run]
-    due = run.due
-    if due.mode == "async":
+    if run.mode == "released":
         yield dispatch.completion(state, run)
+    elif run.mode == "async":
+        yield (completed := dispatch.completion(state, run))
         yield from dispatch.fill_async_slots(state, agent)
+        yield from state.host.loop.after_async_run(state, completed)
+    else:
+        yield from _resume_if_decided(state, agent, run)
+
+
+def _resume_if_decided(state: State, agent: Agent, run: OpenRun) -> Events:
+    """`run` has just ended, or left its group."""
+    due, loop = run.due, state.host.loop
+    group = state.groups.get(due.group or due.run, ())
+    if not dispatch.is_decided(state, group):
         return
-    group = state.groups[due.group or due.run]
-    for member in group:
-        if member.result is None:
-            return
     outcome = yield from dispatch.complete_group(state, group)
     moment = state.moment_of(run)
     if due.mode == "detached":
         if moment is Moment.SESSION_END:
             yield e.SessionClosed()
     elif due.call is None:
-        yield from _RESUME_TURN[moment](state, agent, outcome)
+        yield from loop.after_hooks[moment](state, agent, outcome)
     else:
-        yield from _RESUME_CALL[moment](state, agent, agent.turn.calls[due.call], outcome)
+        yield from loop.after_call_hooks[moment](state, agent, agent.turn.calls[due.call], outcome)
 
 
-_RESUME_TURN: Mapping[Moment, Callable[[State, Agent, FoldedRuns], Events]] = {
-    Moment.SESSION_START: turn.after_start,
-    Moment.SUBAGENT_START: turn.after_start,
-    Moment.PROMPT: turn.after_prompt_hooks,
-    Moment.BEFORE_REQUEST: turn.send_request,
-    Moment.AFTER_REQUEST: turn.after_response,
-    Moment.BEFORE_COMPACTION: turn.before_summary,
-    Moment.AFTER_COMPACTION: turn.after_compaction,
-    Moment.BEFORE_STOP: turn.after_stop_hooks,
-    Moment.BEFORE_SUBAGENT_STOP: turn.after_stop_hooks,
-}
-_RESUME_CALL: Mapping[Moment, Callable[[State, Agent, OpenCall, FoldedRuns], Events]] = {
-    Moment.BEFORE_TOOL: calls.after_guards,
-    Moment.APPROVAL: calls.after_approval_hooks,
-    Moment.AFTER_TOOL: calls.after_result_hooks,
-    Moment.TOOL_FAILED: calls.after_result_hooks,
-}
-_RULES: Mapping[type[e.Event], Callable[[State, Agent, Any], Events] | None] = {
-    e.LogStarted: None,
-    e.SessionOpened: None,
+_INPUTS = frozenset(get_args(e.Input))
+_SHARED_RULES: Mapping[type[e.Event], Callable[[State, Agent, Any], Events]] = {
     e.CloseRequested: session.close,
     e.CrashNoticed: session.recover,
-    e.PromptSubmitted: _on_prompt,
-    e.CompactionRequested: _on_compaction,
-    e.InputSteered: lambda state, agent, _: turn.preempt(state, agent),
-    e.InterruptRequested: _on_interrupt,
-    e.ModelResponded: lambda state, agent, _: turn.on_response(state, agent),
-    e.SummaryReceived: lambda state, agent, _: turn.on_response(state, agent),
-    e.ModelFailed: lambda state, agent, _: turn.on_response(state, agent),
-    e.PolicyAnswered: calls.on_ruling,
-    e.ApprovalAnswered: calls.on_answer,
-    e.ToolReturned: lambda state, agent, event: calls.on_return(state, agent, agent.turn.calls[event.call]),
+    e.HookBackgrounded: lambda state, agent, event: _resume_if_decided(state, agent, state.runs[event.run]),
     e.HookExited: _on_hook_result,
     e.HookErrored: _on_hook_result,
 }

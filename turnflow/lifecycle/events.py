@@ -11,7 +11,7 @@ from attrs import define, field, frozen
 
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, Withheld
-from turnflow.hooks.verdict import RunErrorCode, Verdict
+from turnflow.hooks.verdict import Grant, RunErrorCode, Verdict
 from turnflow.lifecycle.values import (
     Answer,
     Block,
@@ -49,6 +49,8 @@ class Record:
 
 # The session
 
+InputKind = Literal["user_input", "async_hook", "subagent"]
+SessionSource = Literal["startup", "resume", "clear", "fork"]
 HostName = Literal["codex", "claude"]
 Program = Literal["turnflow", "codex", "claude-code", "codex-stream", "claude-code-stream"]
 
@@ -70,7 +72,7 @@ class SessionOpened(Event):
     session_id: str
     cwd: str = ""
     model: str = ""
-    source: Literal["startup", "resume", "clear", "fork"] = "startup"
+    source: SessionSource = "startup"
     settings: Settings = field(factory=Settings)
     handlers: tuple[Handler, ...] = ()
     withheld: tuple[Withheld, ...] = ()
@@ -89,6 +91,8 @@ class SessionOpened(Event):
 @frozen(kw_only=True)
 class CloseRequested(Event):
     """Input."""
+
+    reason: Literal["clear", "other"] = "other"
 
 
 @frozen(kw_only=True)
@@ -140,6 +144,9 @@ class SubagentSpawned(Event):
     task: str = ""
     call: str | None = None
     """The call that did it, where that need not be the call of the event before."""
+    description: str = ""
+    in_background: bool = False
+    """Its call returns at once, in a host whose calls otherwise wait for their subagents."""
 
 
 @frozen(kw_only=True)
@@ -149,10 +156,18 @@ class SubagentClosed(Event):
 
 @frozen(kw_only=True)
 class MailQueued(Event):
-    """A subagent's message awaits `agent`."""
+    """A message from a subagent or a hook awaits `agent`."""
 
     sender: str
     text: str
+    kind: InputKind = "subagent"
+    """A hook can also speak as the user."""
+
+
+@frozen(kw_only=True)
+class PermissionsGranted(Event):
+    hook: str
+    grants: tuple[Grant, ...]
 
 
 # The turn
@@ -176,6 +191,7 @@ class CompactionRequested(TurnEvent):
     """Input."""
 
     turn_id: str
+    instructions: str | None = None
 
 
 @frozen(kw_only=True)
@@ -281,6 +297,8 @@ class ModelRequested(TurnEvent):
 class SummaryRequested(TurnEvent):
     request: int
     attempt: int = 1
+    notes: tuple[str, ...] = ()
+    """What hooks add to the request."""
 
 
 NoAnswer = Literal["commentary", "cut_off", "refusal"]
@@ -324,6 +342,8 @@ class ModelFailed(TurnEvent):
     request: int
     error: str
     retryable: bool = False
+    status: int | None = None
+    """Of HTTP."""
 
 
 @frozen(kw_only=True)
@@ -341,8 +361,20 @@ class CompactionStarted(TurnEvent):
 
 
 @frozen(kw_only=True)
+class CompactionSkipped(TurnEvent):
+    code: Literal["blocked", "too_little", "failed"]
+    hook: str | None = None
+    reason: str | None = None
+
+
+@frozen(kw_only=True)
 class HistoryCompacted(TurnEvent):
     summary: str = ""
+
+
+@frozen(kw_only=True)
+class ModelNudged(TurnEvent):
+    """The reply was empty, so the host asks once more."""
 
 
 @frozen(kw_only=True)
@@ -358,11 +390,29 @@ class StopBlocked(TurnEvent):
 
 
 @frozen(kw_only=True)
+class StopOverruled(TurnEvent):
+    """These blocks enter the history, but a cap or another hook ends the turn."""
+
+    blocks: tuple[Block, ...]
+
+
+@frozen(kw_only=True)
+class TurnHalted(TurnEvent):
+    """A hook wants the turn to end, which it does once its calls have. The model reads `text` in the next."""
+
+    hook: str
+    text: str | None = None
+    call: str | None = None
+
+
+@frozen(kw_only=True)
 class TurnReopened(TurnEvent):
     """Input arrived as the turn was ending. It starts over under the same id."""
 
 
-InterruptedBy = Literal["user", "approval", "compaction_hook", "parent", "close", "new_task", "unknown"]
+InterruptedBy = Literal[
+    "user", "approval", "approval_hook", "compaction_hook", "parent", "close", "new_task", "unknown"
+]
 """`unknown` is an abort that lacks the marks of a user's interrupt. A compaction hook's stop looks so."""
 
 
@@ -391,6 +441,7 @@ CompletionReason = Literal[
     "prompt_rejected",
     "start_stopped",  # by SessionStart or SubagentStart
     "tool_hook_stopped",  # in Claude Code, by a hook after a tool
+    "tool_deferred",  # a hook put a call off until the session is resumed
     "turn_limit",  # the host's limit on model steps, such as Claude Code's `--max-turns`
     "budget",  # the host's limit on spending
 ]
@@ -409,6 +460,8 @@ class TurnCompleted(TurnEnded):
 @frozen(kw_only=True)
 class TurnFailed(TurnEnded):
     error: str | None = None
+    status: int | None = None
+    """Of HTTP."""
 
 
 @frozen(kw_only=True)
@@ -451,8 +504,24 @@ class ToolDelegated(CallEvent):
 
 
 @frozen(kw_only=True)
+class CheckAsked(CallEvent):
+    """The tool looks at the call before any hook does."""
+
+
+@frozen(kw_only=True)
+class CheckAnswered(CallEvent):
+    """Input."""
+
+    problem: str | None = None
+
+
+HooksSay = Literal["allow", "ask", "approve"]
+"""What a guard said of a call, or that an approval hook approved it with a rewrite."""
+
+
+@frozen(kw_only=True)
 class PolicyAsked(CallEvent):
-    pass
+    hooks_say: HooksSay | None = None
 
 
 @frozen(kw_only=True)
@@ -481,6 +550,11 @@ class ApprovalAnswered(CallEvent):
     """What went wrong with the approver, if that is why it denies."""
 
 
+@frozen(kw_only=True)
+class ApprovalWithdrawn(CallEvent):
+    """A hook answered first."""
+
+
 Authority = Literal["policy", "hook", "reviewer", "user"]
 
 
@@ -505,6 +579,9 @@ class ToolReturned(CallEvent):
     """How many images or documents came with `output`."""
     process: int | None = None
     """The command still runs under this id. Its hooks wait for the call that sees it exit."""
+    cwd: str | None = None
+    """The folder that the command has made the session's."""
+    duration_ms: int = 0
 
 
 @frozen(kw_only=True)
@@ -537,7 +614,18 @@ class ToolDenied(ToolEnded):
 
 @frozen(kw_only=True)
 class ToolRefused(ToolEnded):
-    code: Literal["unknown_tool", "bad_arguments", "inexact_arguments", "bad_patch", "bad_rewrite"]
+    code: Literal[
+        "unknown_tool", "bad_arguments", "inexact_arguments", "bad_patch", "bad_rewrite", "bad_call"
+    ]
+    problem: str | None = None
+    """What the tool's own check found."""
+
+
+@frozen(kw_only=True)
+class ToolDeferred(ToolEnded):
+    """The one ending without a result. A resumed session makes the call again, and a new prompt fails it."""
+
+    hook: str
 
 
 @frozen(kw_only=True)
@@ -589,6 +677,16 @@ class HookStarted(HookDue):
 
 
 @frozen(kw_only=True)
+class HookBackgrounded(RunEvent):
+    """Input. A running hook has declared itself async."""
+
+
+@frozen(kw_only=True)
+class HookReleased(RunEvent):
+    """What it was asked has been decided without it. It runs on, and its answer changes nothing."""
+
+
+@frozen(kw_only=True)
 class HookExited(RunEvent):
     """Input. A hook's process ended, or its MCP tool answered."""
 
@@ -625,8 +723,8 @@ Input = (
     LogStarted | SessionOpened | CloseRequested | CrashNoticed
     | PromptSubmitted | CompactionRequested | InputSteered | InterruptRequested
     | ModelResponded | SummaryReceived | ModelFailed
-    | PolicyAnswered | ApprovalAnswered | ToolReturned
-    | HookExited | HookErrored
+    | CheckAnswered | PolicyAnswered | ApprovalAnswered | ToolReturned
+    | HookBackgrounded | HookExited | HookErrored
 )  # fmt: skip
 """The events that come from outside."""
 

@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 
 from turnflow.errors import IllegalMoveError
 from turnflow.hooks.handler import Handler, Withheld
+from turnflow.hooks.moments import Moment
 from turnflow.hooks.values import count_tokens
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import DECIDED, CallPhase, RunPhase
 from turnflow.lifecycle.points import point_at
-from turnflow.lifecycle.state import Agent, OpenCall, OpenRun, Queued, State, TurnState
+from turnflow.lifecycle.state import Agent, Compaction, EndedCall, OpenCall, OpenRun, Queued, State, TurnState
 from turnflow.lifecycle.values import Cause
 
 KEPT_PROMPT_TOKENS = 20_000
@@ -71,7 +72,7 @@ def _on(*kinds: type[e.Event]) -> Callable[[_U], _U]:
 
 @_on(e.LogStarted, e.SessionOpened, e.CloseRequested, e.CrashNoticed, e.SessionClosed, e.ArrivedLate, e.Gap)
 @_on(e.OutputSpilled, e.SubagentSpawned, e.SubagentClosed, e.MailQueued, e.HookSkipped, e.HookDue)
-@_on(e.PromptSubmitted, e.CompactionRequested, e.TurnStarted, e.HostTextAdded)
+@_on(e.PromptSubmitted, e.CompactionRequested, e.TurnStarted, e.HostTextAdded, e.PermissionsGranted)
 def _move_session(state: State, agent: Agent, event: e.Event) -> None:
     state.phase = state.machines.session[state.phase, type(event)]
 
@@ -84,15 +85,33 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
     declared: list[Handler | Withheld] = [*event.handlers, *event.withheld]
     for hook in declared:
         state.declared.setdefault(state.host.events[hook.event].moment, []).append(hook)
-    main = Agent(requests=agent.requests, tokens=agent.tokens, prompt_tokens=agent.prompt_tokens)
+    main = Agent(requests=agent.requests)
+    if event.source == "clear":
+        state.title = None
+    else:
+        main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
+        main.start_texts, main.deferred, state.grants = agent.start_texts, agent.deferred, ()
+    state.cwd, state.closing = event.cwd, None
     main.start_sources.append(event.source)
     state.agents = {None: main}
     state.busy = {}
 
 
+@_on(e.CloseRequested)
+def _begin_closing(state: State, agent: Agent, event: e.CloseRequested) -> None:
+    state.closing = event
+
+
+@_on(e.PermissionsGranted)
+def _grant(state: State, agent: Agent, event: e.PermissionsGranted) -> None:
+    state.grants += tuple(grant for grant in event.grants if grant.mode or grant not in state.grants)
+
+
 @_on(e.SubagentSpawned)
 def _spawn(state: State, agent: Agent, event: e.SubagentSpawned) -> None:
-    child = state.agents[event.child] = Agent(id=event.child, type=event.agent_type, parent=agent.id)
+    child = state.agents[event.child] = Agent(event.child, event.agent_type, agent.id, event)
+    if not event.in_background and (call := agent.turn.calls.get(event.call or "")):
+        call.child = event.child
     child.start_sources.append("subagent")
     child.inbox.append(Queued("user_input", state.seq, event.task))
 
@@ -105,7 +124,7 @@ def _close_subagent(state: State, agent: Agent, event: e.SubagentClosed) -> None
 
 @_on(e.MailQueued)
 def _queue_mail(state: State, agent: Agent, event: e.MailQueued) -> None:
-    agent.inbox.append(Queued("subagent", state.seq, event.text, event.sender))
+    agent.inbox.append(Queued(event.kind, state.seq, event.text, event.sender))
 
 
 # The turn
@@ -122,12 +141,20 @@ def _queue_prompt(state: State, agent: Agent, event: e.PromptSubmitted | e.Input
     agent.inbox.append(Queued("user_input", state.seq, event.text))
 
 
+@_on(e.CompactionRequested)
+def _note_wish(state: State, agent: Agent, event: e.CompactionRequested) -> None:
+    agent.compaction_wish = event.instructions
+
+
 @_on(e.TurnStarted)
 def _start_turn(state: State, agent: Agent, event: e.TurnStarted) -> None:
     turn = agent.turn = TurnState(event.turn_id, event.started_by, agent.turn.phase)
     state.busy[agent.id] = agent
-    if event.started_by != "command":
+    if event.started_by == "deferred_call":
+        turn.waiting_calls = deque(agent.deferred)
+    elif event.started_by != "command":
         turn.intake, agent.inbox = agent.inbox, turn.intake
+    agent.deferred = []
 
 
 @_on(e.InputTaken, e.TurnReopened)
@@ -165,6 +192,12 @@ def _record_input(
         text = None if item.kind == "user_input" else item.text
         hook = item.sender if item.kind == "async_hook" else None
         agent.turn.causes.append(Cause(kind=item.kind, seq=item.seq, text=text, hook=hook))
+
+
+@_on(e.ContextAdded)
+def _keep_start_text(state: State, agent: Agent, event: e.ContextAdded) -> None:
+    if agent.start_sources and state.machines is DECIDED:
+        agent.start_texts.add(event.text)
 
 
 @_on(e.PromptAccepted)
@@ -208,14 +241,48 @@ def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
     turn.last_message = event.text if event.text and not event.text.isspace() else None
     turn.causes = [] if event.done else [Cause(kind="model_not_done", seq=state.seq)]
     turn.model_continues = bool(event.calls) or not event.done
+    agent.replies += 1
     if event.calls:
         turn.waiting_calls = deque(event.calls)
+        turn.batch, turn.was_nudged, turn.stops_in_a_row = [], False, 0
     if event.usage:
         agent.tokens = event.usage.input + event.usage.output
 
 
+@_on(e.ModelNudged)
+def _nudge(state: State, agent: Agent, event: e.ModelNudged) -> None:
+    agent.turn.was_nudged = True
+    agent.turn.causes.append(Cause(kind="nudge", seq=state.seq))
+
+
+@_on(e.CompactionStarted)
+def _begin_compaction(state: State, agent: Agent, event: e.CompactionStarted) -> None:
+    turn = agent.turn
+    turn.compaction = Compaction(turn.outcome if isinstance(turn.outcome, e.ModelFailed) else None)
+    turn.outcome = None if turn.compaction.overflow else turn.outcome
+
+
+@_on(e.SummaryRequested, e.SummaryReceived)
+def _follow_compaction(state: State, agent: Agent, event: e.SummaryRequested | e.SummaryReceived) -> None:
+    if (compaction := agent.turn.compaction) and isinstance(event, e.SummaryRequested):
+        compaction.notes = event.notes
+    elif compaction and isinstance(event, e.SummaryReceived):
+        compaction.summary = event.text
+
+
+@_on(e.CompactionSkipped)
+def _skip_compaction(state: State, agent: Agent, event: e.CompactionSkipped) -> None:
+    agent.turn.compaction = agent.turn.outcome = None
+
+
+@_on(e.ModelRequested)
+def _leave_compaction(state: State, agent: Agent, event: e.ModelRequested) -> None:
+    agent.turn.compaction = None
+
+
 @_on(e.HistoryCompacted)
 def _compact(state: State, agent: Agent, event: e.HistoryCompacted) -> None:
+    agent.replies, agent.start_texts = min(agent.replies, 1), set()
     agent.tokens = agent.prompt_tokens + count_tokens(event.summary)
     agent.turn.causes.append(Cause(kind="compaction", seq=state.seq))
     if agent.id is None:
@@ -227,9 +294,15 @@ def _block_stop(state: State, agent: Agent, event: e.StopBlocked) -> None:
     turn = agent.turn
     turn.stop_hook_active = True
     turn.stop_continuations += 1
+    turn.stops_in_a_row += 1
     for block in event.blocks:
         agent.tokens += count_tokens(block.reason)
         turn.causes.append(Cause(kind="stop_hook", seq=state.seq, text=block.reason, hook=block.hook))
+
+
+@_on(e.TurnHalted)
+def _halt(state: State, agent: Agent, event: e.TurnHalted) -> None:
+    agent.turn.halt = agent.turn.halt or event
 
 
 @_on(e.TurnEnding)
@@ -271,6 +344,16 @@ def _rewrite(state: State, agent: Agent, event: e.ToolRewritten) -> None:
     agent.turn.calls[event.call].args = event.args
 
 
+@_on(e.CheckAnswered)
+def _note_check(state: State, agent: Agent, event: e.CheckAnswered) -> None:
+    agent.turn.calls[event.call].is_checked = True
+
+
+@_on(e.PolicyAsked)
+def _ask_policy(state: State, agent: Agent, event: e.PolicyAsked) -> None:
+    agent.turn.calls[event.call].hooks_say = event.hooks_say
+
+
 @_on(e.PolicyAnswered)
 def _classify(state: State, agent: Agent, event: e.PolicyAnswered) -> None:
     agent.turn.calls[event.call].ruling = event.ruling
@@ -285,6 +368,8 @@ def _ask(state: State, agent: Agent, event: e.ApprovalAsked) -> None:
 def _return(state: State, agent: Agent, event: e.ToolReturned) -> None:
     call = agent.turn.calls[event.call]
     call.result = event
+    if event.cwd and agent.id is None:
+        state.cwd = event.cwd
     if event.process is not None:
         agent.commands[event.process] = call.fed_command or call.as_call()
     elif call.fed_command and not event.is_error:
@@ -297,6 +382,13 @@ def _end_call(state: State, agent: Agent, event: e.ToolEnded) -> None:
     agent.tokens += _RESULT_OVERHEAD_TOKENS + (count_tokens(call.result.output) if call.result else 0)
     if call.parent is None:
         agent.turn.causes.append(Cause(kind="tool_result", seq=state.seq, tool=call.name))
+    if state.machines is DECIDED and Moment.AFTER_BATCH in state.host.event_at:
+        agent.turn.batch.append(EndedCall(call.as_call(), call.result, event))
+
+
+@_on(e.ToolDeferred)
+def _defer(state: State, agent: Agent, event: e.ToolDeferred) -> None:
+    agent.deferred += [ended.call for ended in agent.turn.batch[-1:]]
 
 
 # A hook run
@@ -304,7 +396,7 @@ def _end_call(state: State, agent: Agent, event: e.ToolEnded) -> None:
 
 @_on(e.HookDue)
 def _begin_run(state: State, agent: Agent, event: e.HookDue) -> None:
-    run = state.runs.get(event.run) or OpenRun(event)
+    run = state.runs.get(event.run) or OpenRun(event, event.mode)
     was_queued = run.phase is RunPhase.QUEUED
     run.phase = state.machines.run[run.phase, type(event)]
     state.runs[event.run], run.since = run, state.seq
@@ -321,6 +413,17 @@ def _begin_run(state: State, agent: Agent, event: e.HookDue) -> None:
             agent.async_queue.remove(event.run)
 
 
+@_on(e.HookBackgrounded, e.HookReleased)
+def _leave_group(state: State, agent: Agent, event: e.HookBackgrounded | e.HookReleased) -> None:
+    run = _run_of(state, event)
+    run.phase = state.machines.run[run.phase, type(event)]
+    first = run.due.group or event.run
+    if others := [member for member in state.groups.pop(first, ()) if member is not run]:
+        state.groups[first] = others
+    run.mode = "released" if isinstance(event, e.HookReleased) else "async"
+    agent.async_running += run.mode == "async"
+
+
 @_on(e.HookExited, e.HookErrored)
 def _exit_run(state: State, agent: Agent, event: e.HookExited | e.HookErrored) -> None:
     run = _run_of(state, event)
@@ -334,12 +437,14 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
     was_queued = run.phase is RunPhase.QUEUED
     run.phase = state.machines.run[run.phase, type(event)]
     del state.runs[event.run]
-    if run.due.mode != "async":
+    verdict = event.verdict if isinstance(event, e.HookCompleted) else None
+    if run.mode in ("sync", "detached"):
         # A group ends within one batch, so its first ending may drop it.
         state.groups.pop(run.due.group or event.run, None)
+        state.title = (verdict and verdict.title) or state.title
     elif was_queued:
         agent.async_queue.remove(event.run)
-    else:
+    elif run.mode == "async":
         agent.async_running -= 1
         if isinstance(event, e.HookCompleted) and (event.verdict.context, event.verdict.warning) != (
             None,

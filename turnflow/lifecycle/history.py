@@ -30,6 +30,7 @@ class ToolOutput:
     exit_code: int | None = None
     process: int | None = None
     """The id of the command, if it still runs."""
+    is_error: bool = False
 
 
 Item = Message | HookPrompt | Call | ToolOutput
@@ -109,11 +110,12 @@ class History:
 
 def output_of(host: Host, call: Call, returned: e.ToolReturned | None, end: e.ToolEnded) -> ToolOutput:
     """What the model gets for `call`. The result and the ending may be those of a call made in its place."""
-    if isinstance(end, e.ToolFinished) and end.feedback is None and returned:
+    if not isinstance(end, e.ToolFinished) or end.feedback is not None or returned is None:
         return ToolOutput(
-            call, returned.output, returned.exit_code if end.call == call.id else None, returned.process
+            call, host.tools.result_text(call, end), is_error=not isinstance(end, e.ToolFinished)
         )
-    return ToolOutput(call, host.tools.result_text(call, end))
+    exit_code = returned.exit_code if end.call == call.id else None
+    return ToolOutput(call, returned.output, exit_code, returned.process, returned.is_error)
 
 
 class Histories:
@@ -126,11 +128,14 @@ class Histories:
 
     def __getitem__(self, agent: str | None) -> History:
         if agent not in self._by_agent:
-            self._by_agent[agent] = History(self._hosts[self._opening.host])
+            host = self._hosts[self._opening.host]
+            self._by_agent[agent] = host.history(host)
         return self._by_agent[agent]
 
     def apply(self, event: e.Event) -> Sequence[Item]:
         """Returns the items that the event adds to its agent's history."""
         if isinstance(event, e.SessionOpened):
             self._opening = event
+            if event.source in ("startup", "clear"):
+                self._by_agent.clear()
         return self[event.agent].apply(event) if isinstance(event, e.TurnEvent | e.CallEvent) else ()

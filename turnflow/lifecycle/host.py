@@ -1,22 +1,23 @@
 """All that differs between the programs that run hooks. The rules ask the session's host, and name none."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from attrs import frozen
+from attrs import field, frozen
 
 from turnflow.errors import InputError
 from turnflow.hooks.event_rules import EventRules, HookEvent
-from turnflow.hooks.handler import Handler
+from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hooks.moments import Moment
-from turnflow.hooks.verdict import Fault, Verdict
+from turnflow.hooks.verdict import Fault, PermissionMode, Verdict
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.loop import TurnLoop
 from turnflow.lifecycle.policy import HostPolicy
-from turnflow.lifecycle.values import Call, Settings
+from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox, Settings
 
 if TYPE_CHECKING:
-    from turnflow.lifecycle.history import Item
+    from turnflow.lifecycle.history import History, Item
     from turnflow.lifecycle.points import HookPoint
 
 
@@ -26,24 +27,71 @@ class TranscriptWriter(Protocol):
 
 
 @frozen(kw_only=True)
-class ToolRules:
-    """Each function takes the tool's name as the model knows it, and then the call's arguments."""
+class Launch:
+    """How a host starts a command hook."""
 
+    shell: str | None
+    """None is the account's."""
+    variables: Mapping[str, str]
+    placeholders: Mapping[str, str] = field(factory=dict)
+    """What is filled in where a hook is started without a shell."""
+    stdin_ending: bytes = b""
+    pipe_grace: float | None = None
+    """How long a child that holds stdout can delay the hook's end. None is until the timeout."""
+    turns_async: Callable[[str], bool] | None = None
+    """Whether a first line of stdout makes the hook async. Where one can, async hooks have no timeout."""
+    env_file_variable: str | None = None
+    """It names a file in which the hook can set variables for later commands."""
+    makes_plugin_data: bool = False
+    refusal: str | None = None
+    """Why the host does not start it at all."""
+
+
+@frozen(kw_only=True)
+class McpRules:
+    plain_name: Callable[[str], str]
+    """The name without the signs that the host replaces."""
+    prefix: Callable[[str], str]
+    """How the names of a server's tools begin."""
+    may_offer: Callable[[str, str], bool]
+    tool_names: Callable[[str, Iterable[str], Collection[str]], dict[str, str]]
+    """From a server, its tools and all servers: each tool's own name by the one that hooks see."""
+    fill: Callable[[Any, Mapping[str, Any]], Any]
+    """An `mcp_tool` handler's input, filled from stdin. It may raise KeyError."""
+
+
+@frozen(kw_only=True)
+class ToolRules:
+    """Unless it says otherwise, a function takes the tool's name as the model knows it, and the arguments."""
+
+    workspace_tools: Collection[str]
+    """Those that turnflow can execute."""
+    unexecuted_tools: Collection[str]
+    """Hooks see them as they see any tool, but only a scripted result can say what they return."""
+    unmodelled_tools: Mapping[str, str]
+    """Their calls do more than return a result. Each has the reason, and what to script in its place."""
+    hook_names: Callable[[str], tuple[str, ...]]
+    """The names that matchers are tried on. The first is `tool_name`."""
+    command_of: Callable[[str, Any], str | None]
+    """The text of a command or a patch."""
     is_well_formed: Callable[[str, Any], bool]
     """Any other call is refused before hooks see it."""
     rewritten: Callable[[str, Any, Any], Any]
     """The arguments after a hook's rewrite, or None if that does not fit the tool."""
-    misuses_patch: Callable[[str, Any], bool]
-    """Such a call is refused after its hooks have seen it."""
-    inner_call: Callable[[str, Any], tuple[str, Any] | None]
-    """The tool and the arguments of a call that is made in this one's place."""
-    runs_alone: Callable[[str, Settings], bool]
+    runs_alone: Callable[[Call, Settings], bool]
     cancelling_ends_the_turn: Callable[[str], bool]
     """Otherwise a user who cancels at the prompt only denies the call."""
     fed_process: Callable[[str, Any], int | None]
     """The running command to which the call writes. No guard sees such a call."""
     result_text: Callable[[Call, e.ToolEnded], str]
     """What the model is told of a call that has no output of its own to show."""
+    made_up: Callable[[Call, str, int | None, str], e.ToolReturned]
+    """The result of a call that is not executed, from its scripted output and exit code and its folder."""
+    call_prefix: Callable[[bool], str]
+    """How the ids of a scripted model's calls begin, given whether a subagent makes them."""
+    programs: Sequence[str]
+    """What the host puts on the path of hooks and commands, by the names of its patch tool."""
+    mcp: McpRules
 
 
 @frozen(kw_only=True, slots=False, eq=False)
@@ -53,6 +101,11 @@ class Host:
     version: str
     events: Mapping[HookEvent, EventRules]
     """In the order in which the host lists the hooks of one file."""
+    loop: TurnLoop
+    openings: Collection[str]
+    """The sources of `SessionOpened` that turnflow models for it."""
+    selected: Callable[[Sequence[Handler | Withheld], "HookPoint"], Sequence[Handler | Withheld]]
+    """Of the hooks that are declared for a point's event, those that it fires."""
     names: Callable[["HookPoint"], tuple[str, ...]]
     """What matchers are tried on. With no names, matchers are ignored."""
     matches: Callable[[str | None, tuple[str, ...]], bool]
@@ -61,12 +114,23 @@ class Host:
     """Reads the exit code, stdout and stderr of a run that ended by itself."""
     failed: Callable[[Handler, Fault], Verdict]
     """The verdict of a run that was killed or never started."""
+    launch: Callable[[Handler, Mapping[str, Any], str], Launch]
+    """From the handler, its stdin and the project's folder."""
+    is_too_long: Callable[[str, int], bool]
+    """Whether a hook's text spills to a file, given the handler's limit of tokens."""
     spill_preview: Callable[[str, int, str], str]
     """What the model sees of a text that is over a limit of tokens, and was saved whole at a path."""
     tools: ToolRules
     default_settings: Settings
     """Those of an ordinary user, whose config says nothing about them. So is `default_policy`."""
     default_policy: HostPolicy
+    chosen_settings: Callable[
+        [Settings, ApprovalPolicy | None, Sandbox | None, PermissionMode | None], Settings
+    ]
+    """The settings of a session that names any of these, in the terms of either host."""
+    history: Callable[["Host"], "History"]
+    transcript_name: Callable[[str, str | None], str]
+    """The file of a session, or of one of its subagents, within the folder of transcripts."""
     transcript: Callable[[e.SessionOpened, e.SubagentSpawned | None], TranscriptWriter]
     max_async_runs: int
     """Each agent has this many slots for async hooks."""

@@ -13,12 +13,3 @@ def derived_id(opening: SessionOpened, *parts: object) -> str:
 
 def thread_id(opening: SessionOpened, agent: str | None) -> str:
     return agent or opening.session_id
-
-
-def transcript_path(opening: SessionOpened, agent: str | None) -> str | None:
-    folder = opening.transcript_folder
-    return folder and f"{folder}/{transcript_name(thread_id(opening, agent))}"
-
-
-def transcript_name(thread: str) -> str:
-    return f"rollout-{thread}.jsonl"

@@ -37,6 +37,7 @@ class TurnPhase(StrEnum):
 class CallPhase(StrEnum):
     NEW = auto()
     PROPOSED = auto()  # PreToolUse
+    CHECKING = auto()
     DELEGATED = auto()
     CLASSIFYING = auto()
     UNAPPROVED = auto()  # PermissionRequest
@@ -61,7 +62,7 @@ SESSION = (
     Move(S.NEW, on=e.LogStarted, to=S.NEW),
     *moves((S.NEW, S.CLOSED), e.SessionOpened, to=S.OPEN),
     *moves((S.OPEN,), e.PromptSubmitted, e.CompactionRequested, e.TurnStarted, e.OutputSpilled, e.HookQueued),
-    *moves((S.OPEN,), e.SubagentSpawned, e.SubagentClosed, e.MailQueued),
+    *moves((S.OPEN,), e.SubagentSpawned, e.SubagentClosed, e.MailQueued, e.PermissionsGranted),
     *moves((S.OPEN, S.CLOSING), e.HookStarted, e.HookSkipped),
     *moves((S.OPEN, S.CLOSING, S.CLOSED), e.ArrivedLate),
     Move(S.OPEN, on=e.CloseRequested, to=S.CLOSING),
@@ -82,6 +83,7 @@ TURN = (
     *moves(AT_REST, e.TurnStarted, to=T.PREPARING),
     *moves(ACTIVE, e.InputSteered, e.InterruptRequested),
     # Before a step
+    *moves((T.IDLE,), e.StartAnnounced, e.ContextAdded),
     *moves((T.PREPARING,), e.StartAnnounced, e.PromptAccepted, e.PromptRejected, e.MailDelivered),
     *moves((T.PREPARING, T.TOOLS), e.ContextAdded),
     *moves((T.PREPARING, *AFTER_STEP), e.AsyncDrained),
@@ -91,40 +93,54 @@ TURN = (
     Move(T.SAMPLING, on=e.ModelResponded, to=T.RESPONDED),
     Move(T.SAMPLING, on=e.ModelFailed, to=T.PREPARING),
     *moves((T.PREPARING, T.SAMPLING), e.RequestCancelled, to=T.PREPARING),
-    *moves(AFTER_STEP, e.ToolCalled, to=T.TOOLS),
+    Move(T.RESPONDED, on=e.ModelNudged, to=T.PREPARING),
+    *moves((T.PREPARING, *AFTER_STEP), e.ToolCalled, to=T.TOOLS),
     # Compaction
     *moves((T.PREPARING, *AFTER_STEP), e.CompactionStarted, to=T.COMPACTING),
     Move(T.COMPACTING, on=e.SummaryRequested, to=T.SUMMARIZING),
     *moves((T.SUMMARIZING,), e.SummaryReceived, e.ModelFailed, to=T.COMPACTING),
     *moves((T.COMPACTING, T.SUMMARIZING), e.RequestCancelled, to=T.COMPACTING),
-    Move(T.COMPACTING, on=e.HistoryCompacted, to=T.PREPARING),
+    *moves((T.COMPACTING,), e.HistoryCompacted, e.CompactionSkipped, to=T.PREPARING),
     # The Stop loop
     Move(T.RESPONDED, on=e.StopRequested, to=T.STOP_HOOKS),
     Move(T.STOP_HOOKS, on=e.StopBlocked, to=T.PREPARING),
     *moves((T.PREPARING, T.STOP_HOOKS), e.TurnReopened, to=T.PREPARING),
+    Move(T.STOP_HOOKS, on=e.StopOverruled, to=T.STOP_HOOKS),
     # Endings
+    *moves((T.PREPARING, T.TOOLS, T.STOP_HOOKS), e.TurnHalted),
     *moves((T.PREPARING, T.COMPACTING), e.TurnEnding, to=T.PREPARING),
     *moves(WAITING, e.InputDropped),
-    *moves((T.PREPARING, T.STOP_HOOKS), e.TurnCompleted, to=T.COMPLETED),
+    *moves((T.PREPARING, T.TOOLS, T.STOP_HOOKS), e.TurnCompleted, to=T.COMPLETED),
     *moves((T.PREPARING, T.COMPACTING), e.TurnFailed, to=T.FAILED),
     *moves(WAITING, e.TurnInterrupted, to=T.DETACHED),
     *moves(WAITING, e.TurnAbandoned, to=T.ABANDONED),
 )
 
-OPEN_CALL = (C.PROPOSED, C.DELEGATED, C.CLASSIFYING, C.UNAPPROVED, C.ASKING, C.RUNNING, C.RETURNED)
+OPEN_CALL = (
+    C.PROPOSED,
+    C.CHECKING,
+    C.DELEGATED,
+    C.CLASSIFYING,
+    C.UNAPPROVED,
+    C.ASKING,
+    C.RUNNING,
+    C.RETURNED,
+)
 
 CALL = (
     Move(C.NEW, on=e.ToolCalled, to=C.PROPOSED),
-    Move(C.PROPOSED, on=e.ToolRewritten, to=C.PROPOSED),
+    Move(C.PROPOSED, on=e.CheckAsked, to=C.CHECKING),
+    Move(C.CHECKING, on=e.CheckAnswered, to=C.PROPOSED),
+    *moves((C.PROPOSED, C.UNAPPROVED), e.ToolRewritten),
     Move(C.PROPOSED, on=e.ToolDelegated, to=C.DELEGATED),
-    Move(C.PROPOSED, on=e.PolicyAsked, to=C.CLASSIFYING),
+    *moves((C.PROPOSED, C.UNAPPROVED), e.PolicyAsked, to=C.CLASSIFYING),
     Move(C.CLASSIFYING, on=e.PolicyAnswered, to=C.UNAPPROVED),
     Move(C.UNAPPROVED, on=e.ApprovalAsked, to=C.ASKING),
-    Move(C.ASKING, on=e.ApprovalAnswered, to=C.UNAPPROVED),
+    *moves((C.ASKING,), e.ApprovalAnswered, e.ApprovalWithdrawn, to=C.UNAPPROVED),
     Move(C.UNAPPROVED, on=e.ToolStarted, to=C.RUNNING),
     Move(C.RUNNING, on=e.ToolReturned, to=C.RETURNED),
-    *moves((C.PROPOSED,), e.ToolBlocked, e.ToolRefused, to=C.ENDED),
-    Move(C.UNAPPROVED, on=e.ToolDenied, to=C.ENDED),
+    *moves((C.PROPOSED,), e.ToolBlocked, e.ToolRefused, e.ToolDeferred, to=C.ENDED),
+    *moves((C.UNAPPROVED,), e.ToolDenied, e.ToolRefused, to=C.ENDED),
     *moves((C.RETURNED, C.DELEGATED), e.ToolFinished, to=C.ENDED),
     *moves(OPEN_CALL, e.ToolAborted, to=C.ENDED),
 )
@@ -132,6 +148,7 @@ CALL = (
 RUN = (
     Move(R.NEW, on=e.HookQueued, to=R.QUEUED),
     *moves((R.NEW, R.QUEUED), e.HookStarted, to=R.RUNNING),
+    *moves((R.RUNNING,), e.HookBackgrounded, e.HookReleased),
     *moves((R.RUNNING,), e.HookExited, e.HookErrored, to=R.EXITED),
     Move(R.EXITED, on=e.HookCompleted, to=R.COMPLETED),
     *moves((R.QUEUED, R.RUNNING, R.EXITED), e.HookCancelled, to=R.CANCELLED),
@@ -157,7 +174,7 @@ SEEN_TURN = (
     *moves((T.PREPARING, T.UNKNOWN), e.ModelResponded, to=T.RESPONDED),
     Move(T.UNKNOWN, on=e.ToolCalled, to=T.TOOLS),
     *moves(_SEEN, e.SummaryReceived, e.HistoryCompacted, e.StopBlocked),
-    *moves((*AFTER_STEP, T.UNKNOWN), e.TurnCompleted, to=T.COMPLETED),
+    *moves((T.RESPONDED, T.UNKNOWN), e.TurnCompleted, to=T.COMPLETED),
     *moves((*AFTER_STEP, T.UNKNOWN), e.TurnFailed, to=T.FAILED),
     Move(T.UNKNOWN, on=e.TurnInterrupted, to=T.DETACHED),
     Move(T.UNKNOWN, on=e.TurnAbandoned, to=T.ABANDONED),

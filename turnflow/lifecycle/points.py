@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING
 
 from attrs import define
 
-from turnflow.hooks.moments import COMPACTIONS, REQUESTS, STOPS, Moment
+from turnflow.hooks.moments import COMPACTIONS, NOTIFICATIONS, REQUESTS, STOPS, Moment
+from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import TurnPhase
 from turnflow.lifecycle.values import Call
 
 if TYPE_CHECKING:
-    from turnflow.lifecycle.state import Agent, OpenCall, RequestOutcome, State
+    from turnflow.lifecycle.state import Agent, EndedCall, OpenCall, RequestOutcome, State
 
 
 @define
@@ -40,12 +41,36 @@ class HookPoint:
     attempt: int = 1
     is_summary: bool = False
     request_outcome: "RequestOutcome | None" = None
+    moved_cwd: str | None = None
+    """The session's folder, if a command has changed it."""
+    prompt_id: str | None = None
+    """The main agent's latest turn that began with some input."""
+    title: str | None = None
+    grants: tuple[Grant, ...] = ()
+    is_plain_question: bool = False
+    """The call needs approval only because no rule allows it."""
+    batch: tuple["EndedCall", ...] = ()
+    background: tuple[e.SubagentSpawned, ...] = ()
+    """The subagents that run while nothing waits for them."""
+    instructions: str | None = None
+    """Those of the user for a compaction."""
+    summary: str | None = None
+    tokens: int = 0
+    ending: e.TurnEnded | e.CloseRequested | None = None
+
+    @property
+    def cwd(self) -> str:
+        return self.moved_cwd or self.opening.cwd
 
 
 def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | None" = None) -> HookPoint:
     turn = agent.turn
     point = HookPoint(moment, state.opening, turn.id, agent.id, agent.type, agent.parent)
+    main_turn = state.main.turn
+    point.prompt_id = None if main_turn.started_by == "deferred_call" else main_turn.id or None
+    point.moved_cwd, point.title, point.grants = state.cwd, state.title, state.grants
     if call is not None:
+        point.is_plain_question = call.ruling == "needs_approval" and call.hooks_say is None
         point.call, point.outer_call, point.result = call.as_call(), call.parent, call.result
         point.fed_command = call.fed_command
         if call.result and call.fed_command:
@@ -58,12 +83,23 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
             point.request, point.attempt, point.request_outcome = agent.requests, turn.attempt, turn.outcome
     elif moment in STOPS:
         point.stop_hook_active, point.last_message = turn.stop_hook_active, turn.last_message
+        spawns = (each.spawned for each in state.busy.values())
+        point.background = tuple(spawn for spawn in spawns if spawn and spawn.in_background)
+        if turn.phase is TurnPhase.COMPACTING and turn.compaction:
+            point.summary, point.request = turn.compaction.summary, agent.requests
     elif moment in COMPACTIONS:
         point.trigger = turn.compaction_trigger
+        point.summary = turn.compaction.summary if turn.compaction else None
+        point.instructions = agent.compaction_wish if point.trigger == "manual" else None
+    elif moment is Moment.AFTER_BATCH:
+        point.batch = tuple(turn.batch)
+    elif moment in NOTIFICATIONS:
+        point.ending = state.closing if moment is Moment.SESSION_END else turn.ended
+        point.request_outcome = turn.outcome
     elif moment is Moment.PROMPT and turn.intake:
         point.prompt = turn.intake[0].text
     elif moment is Moment.SESSION_START and agent.start_sources:
-        point.source = agent.start_sources[0]
+        point.source, point.tokens = agent.start_sources[0], agent.tokens
     return point
 
 

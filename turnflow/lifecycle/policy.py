@@ -1,11 +1,12 @@
 """What a host's own policy is asked about a call, and what it answers."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from attrs import field, frozen
 
 from turnflow.hooks.verdict import Grant
+from turnflow.lifecycle.events import HooksSay
 from turnflow.lifecycle.values import Call, Ruling, Settings
 
 
@@ -29,7 +30,7 @@ class PolicyQuestion:
     """The call that started the running command to which this one writes."""
     project: str = ""
     """The folder in which the session began."""
-    guards_say: Literal["allow", "ask"] | None = None
+    hooks_say: HooksSay | None = None
     grants: tuple[Grant, ...] = ()
     """What hooks have added to the session's permissions so far."""
 

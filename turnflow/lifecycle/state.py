@@ -6,10 +6,11 @@ It stays small: finished calls and runs leave it, and the model's history is a s
 from collections import deque
 from typing import Any, Literal
 
-from attrs import Factory, define, field
+from attrs import Factory, define, field, frozen
 
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hooks.moments import Moment
+from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.host import Host, Hosts
 from turnflow.lifecycle.machines import DECIDED, CallPhase, Machines, RunPhase, SessionPhase, TurnPhase
@@ -23,7 +24,7 @@ RequestOutcome = e.ModelResponded | e.SummaryReceived | e.ModelFailed | e.Reques
 class Queued:
     """Input that the model has not seen yet."""
 
-    kind: Literal["user_input", "async_hook", "subagent"]
+    kind: e.InputKind
     seq: int
     text: str
     sender: str | None = None
@@ -39,8 +40,13 @@ class OpenCall:
     route: Route
     parent: str | None
     phase: CallPhase = CallPhase.NEW
+    is_checked: bool = False
+    """The tool looked at it before any hook did."""
     ruling: Ruling | None = None
+    hooks_say: e.HooksSay | None = None
     approver: e.ApproverRole | None = None
+    child: str | None = None
+    """The subagent that it waits for."""
     result: e.ToolReturned | None = None
     fed_command: Call | None = None
     """The call that started the running command to which this one writes."""
@@ -54,12 +60,31 @@ class OpenCall:
 @define
 class OpenRun:
     due: e.HookDue
+    mode: e.RunMode | Literal["released"]
+    """It can change while the hook runs."""
     phase: RunPhase = RunPhase.NEW
     result: e.HookExited | e.HookErrored | None = None
     since: int = 0
     """The seq of its last move, which orders the results of a group."""
     point: HookPoint | None = None
     """The facts as they were when the run became due. Another program's file does not hold them."""
+
+
+@frozen
+class EndedCall:
+    call: Call
+    result: e.ToolReturned | None
+    ending: e.ToolEnded
+
+
+@define
+class Compaction:
+    """One that has begun, and that the turn has not yet gone on from."""
+
+    overflow: e.ModelFailed | None
+    """The failure that forced it."""
+    notes: tuple[str, ...] = ()
+    summary: str = ""
 
 
 @define
@@ -84,8 +109,15 @@ class TurnState:
     last_message: str | None = None
     waiting_calls: deque[Call] = Factory(deque)
     calls: dict[str, OpenCall] = Factory(dict)
+    batch: list[EndedCall] = Factory(list)
+    """The calls of the last reply that have ended, if the host has hooks for a whole batch."""
+    was_nudged: bool = False
+    """Since the last reply that made a call, as is `stops_in_a_row`."""
+    stops_in_a_row: int = 0
     stop_hook_active: bool = False
     stop_continuations: int = 0
+    compaction: Compaction | None = None
+    halt: e.TurnHalted | None = None
     ending: e.TurnEnding | None = None
     ending_at: int = 0
     ended: e.TurnEnded | None = None
@@ -104,16 +136,24 @@ class Agent:
     id: str | None = None
     type: str = "default"
     parent: str | None = None
+    spawned: e.SubagentSpawned | None = None
     turn: TurnState = Factory(TurnState)
     inbox: deque[Queued] = Factory(deque)
     start_sources: deque[str] = Factory(deque)
     """What the start hooks have yet to announce."""
+    start_texts: set[str] = Factory(set)
+    """The contexts from start hooks that the history holds."""
+    deferred: list[Call] = Factory(list)
+    compaction_wish: str | None = None
+    """The user's instructions for the compaction that they last asked for."""
     async_queue: deque[int] = Factory(deque)
     async_running: int = 0
     async_results: deque[e.HookCompleted] = Factory(deque)
     commands: dict[int, Call] = Factory(dict)
     """By process, the calls whose commands still run."""
     requests: int = 0
+    replies: int = 0
+    """How many of the model's replies the history holds."""
     tokens: int = 0
     """The last reported usage, plus an estimate of what the history has gained since."""
     prompt_tokens: int = 0
@@ -130,6 +170,11 @@ class State:
     seq: int = 0
     phase: SessionPhase = SessionPhase.NEW
     opening: e.SessionOpened = Factory(lambda: e.SessionOpened(session_id=""))
+    closing: e.CloseRequested | None = None
+    cwd: str = ""
+    """A command can change it, in some hosts."""
+    title: str | None = None
+    grants: tuple[Grant, ...] = ()
     handlers: dict[str, Handler] = Factory(dict)
     declared: dict[Moment, list[Handler | Withheld]] = Factory(dict)
     agents: dict[str | None, Agent] = Factory(lambda: {None: Agent()})

@@ -17,9 +17,16 @@ RULES_VERSION = 2
 
 _STARTS_WORK = (
     *(e.HookStarted, e.ModelRequested, e.SummaryRequested),
-    *(e.PolicyAsked, e.ApprovalAsked, e.ToolStarted, e.TurnEnding),
+    *(e.CheckAsked, e.PolicyAsked, e.ApprovalAsked, e.ToolStarted, e.TurnEnding),
 )
-_ENDS_WORK = (e.HookCancelled, e.RequestCancelled, e.ToolAborted, e.ToolReturned, e.TurnEnded)
+_ENDS_WORK = (
+    e.HookCancelled,
+    e.RequestCancelled,
+    e.ApprovalWithdrawn,
+    e.ToolAborted,
+    e.ToolReturned,
+    e.TurnEnded,
+)
 _MUST_BE_ON_DISK = (e.ToolStarted, e.TurnEnded, e.SessionClosed)
 
 

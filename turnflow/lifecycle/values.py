@@ -21,7 +21,9 @@ Answer = Literal["approve", "deny", "cancel", "pass"]
 Route = Literal["tool", "subagents", "unknown", "inexact"]
 """Who answers a call: the agent's tools, the lifecycle itself, or nobody, as the tool is unknown or the
 arguments cannot be passed on exactly. The arguments are then kept as text."""
-StartedBy = Literal["user", "goal", "command", "task_notification", "parent", "schedule", "teammate", "hook"]
+StartedBy = Literal[
+    "user", "goal", "command", "task_notification", "parent", "schedule", "teammate", "hook", "deferred_call"
+]
 CauseKind = Literal[
     "tool_result",
     "stop_hook",
@@ -126,3 +128,5 @@ class Block:
 
     hook: str | None
     reason: str
+    is_context: bool = False
+    """The hook gave context and no block, which some hosts also take as a reason to go on."""

@@ -7,7 +7,6 @@ from attrs import frozen
 from turnflow.hooks.handler import Handler
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import IN_FLIGHT, CallPhase, RunPhase, TurnPhase
-from turnflow.lifecycle.rules import subagents
 from turnflow.lifecycle.state import Agent, OpenCall, OpenRun, State
 from turnflow.lifecycle.values import Call
 
@@ -26,12 +25,13 @@ class _Work:
 
 @frozen(kw_only=True)
 class RunHook(_Work):
-    """It ends in `HookExited` or `HookErrored`."""
+    """It ends in `HookExited` or `HookErrored`. On the way it may give `HookBackgrounded`."""
 
     run: int
     mode: e.RunMode
     handler: Handler
     stdin: dict[str, Any]
+    cwd: str
 
 
 @frozen(kw_only=True)
@@ -44,6 +44,15 @@ class AskModel(_Work):
     """A retry waits this long before it is sent."""
     own_tools: frozenset[str]
     """The lifecycle answers this agent's calls to these, unless the agent has such a tool itself."""
+    instructions: tuple[str, ...] = ()
+    """What the user and hooks want of a summary."""
+
+
+@frozen(kw_only=True)
+class CheckCall(_Work):
+    """It ends in `CheckAnswered`."""
+
+    call: Call
 
 
 @frozen(kw_only=True)
@@ -76,7 +85,7 @@ class Wait(_Work):
     then: "e.Input"
 
 
-Work = RunHook | AskModel | AskPolicy | AskApprover | RunTool | Wait
+Work = RunHook | AskModel | CheckCall | AskPolicy | AskApprover | RunTool | Wait
 
 
 def pending(state: State) -> tuple[Work, ...]:
@@ -84,7 +93,7 @@ def pending(state: State) -> tuple[Work, ...]:
     works = [_work_of_run(state, run) for run in state.runs.values()]
     for agent in state.busy.values():
         works += [_request_of(state, agent), _grace_of(agent)]
-        works += [_work_of_call(agent, call) for call in agent.turn.calls.values()]
+        works += [_work_of_call(state, agent, call) for call in agent.turn.calls.values()]
     return tuple(sorted(filter(None, works), key=lambda work: work.id))
 
 
@@ -96,7 +105,7 @@ def work_about(state: State, event: e.Event) -> Work | None:
         return _work_of_run(state, run) if run else None
     if agent and isinstance(event, e.CallEvent):
         call = agent.turn.calls.get(event.call)
-        return _work_of_call(agent, call) if call else None
+        return _work_of_call(state, agent, call) if call else None
     if agent and isinstance(event, e.ModelRequested | e.SummaryRequested | e.RequestCancelled):
         return _request_of(state, agent)
     return _grace_of(agent) if agent and isinstance(event, e.TurnEnding | e.TurnEnded) else None
@@ -113,6 +122,7 @@ def _work_of_run(state: State, run: OpenRun) -> Work | None:
         mode=due.mode,
         handler=state.handlers[due.hook],
         stdin=state.host.stdin(run.point),
+        cwd=run.point.cwd,
     )
 
 
@@ -120,13 +130,15 @@ def _request_of(state: State, agent: Agent) -> Work | None:
     turn = agent.turn
     if turn.phase not in IN_FLIGHT:
         return None
+    wish = agent.compaction_wish if turn.compaction_trigger == "manual" else None
     return AskModel(
         id=WorkId(turn.requested_at),
         agent=agent.id,
         request=agent.requests,
         purpose="turn" if turn.phase is TurnPhase.SAMPLING else "compact",
         delay_seconds=state.host.seconds_before_attempt(turn.attempt),
-        own_tools=subagents.tools_of(agent),
+        own_tools=state.host.loop.own_tools(agent),
+        instructions=(*filter(None, [wish]), *turn.compaction.notes) if turn.compaction else (),
     )
 
 
@@ -138,8 +150,10 @@ def _grace_of(agent: Agent) -> Work | None:
     return Wait(id=WorkId(turn.ending_at), agent=agent.id, seconds=INTERRUPT_GRACE_SECONDS, then=again)
 
 
-def _work_of_call(agent: Agent, call: OpenCall) -> Work | None:
+def _work_of_call(state: State, agent: Agent, call: OpenCall) -> Work | None:
     work_id = WorkId(call.since)
+    if call.phase is CallPhase.CHECKING:
+        return CheckCall(id=work_id, agent=agent.id, call=call.as_call())
     if call.phase is CallPhase.CLASSIFYING:
         return AskPolicy(id=work_id, agent=agent.id, call=call.as_call())
     if call.phase is CallPhase.ASKING and call.approver:
@@ -147,6 +161,6 @@ def _work_of_call(agent: Agent, call: OpenCall) -> Work | None:
     if call.phase is not CallPhase.RUNNING:
         return None
     if call.route == "subagents":
-        timed_out = subagents.wait_timed_out(agent, call)
-        return Wait(id=work_id, agent=agent.id, seconds=subagents.seconds_to_wait(call), then=timed_out)
+        timeout = state.host.loop.timeout_of(agent, call)
+        return timeout and Wait(id=work_id, agent=agent.id, seconds=timeout[0], then=timeout[1])
     return RunTool(id=work_id, agent=agent.id, call=call.as_call())

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from turnflow.runtime.process import MAX_OUTPUT, Finished, run_process
+from turnflow.runtime.process import DRAIN_SECONDS, MAX_OUTPUT, Finished, run_process
 
 COMMAND_TIMEOUT = 600
 CTRL_C = "\x03"
@@ -30,7 +30,7 @@ class RunningCommand:
                 env=env,
                 timeout=COMMAND_TIMEOUT,
                 merge_stderr=True,
-                wait_for_pipes=False,
+                pipe_grace=DRAIN_SECONDS,
                 on_start=self._note_start,
             )
         )

@@ -87,7 +87,8 @@ class Driver:
         return records
 
     def _start(self, work: Work) -> None:
-        future = self._awaited[work.id] = asyncio.ensure_future(self._performer.perform(work))
+        performing = self._performer.perform(work, partial(self._report, work.id))
+        future = self._awaited[work.id] = asyncio.ensure_future(performing)
         self._unfinished.add(future)
         future.add_done_callback(partial(self._on_done, work.id))
 
@@ -99,9 +100,15 @@ class Driver:
                 self._stop(
                     TurnflowError(f"the work for event {cause} was cancelled from outside the session")
                 )
-        elif not self._log.closed:
+        elif error := work.exception():
+            self._stop(error)
+        else:
+            self._report(cause, work.result())
+
+    def _report(self, cause: WorkId, input: e.Input) -> None:
+        if not self._log.closed:
             try:
-                self.feed(work.result(), cause)
+                self.feed(input, cause)
             except Exception as error:
                 self._stop(error)
 

@@ -12,7 +12,8 @@ from attrs import frozen
 
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError, TurnflowError
-from turnflow.hosts.codex.mcp import is_for_the_model, joined_name, may_offer, tool_names
+from turnflow.hosts.codex.mcp import is_for_the_model
+from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.policy import McpTool
 
 if TYPE_CHECKING:
@@ -41,8 +42,12 @@ class _Connection:
 
 
 class McpServers:
-    def __init__(self, servers: Mapping[str, McpServer], cwd: str, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, servers: Mapping[str, McpServer], cwd: str, env: Mapping[str, str], host: Host
+    ) -> None:
         self._env = env
+        self._host = host
+        self._rules = host.tools.mcp
         self.servers = servers
         self._cwd = cwd
         self._connections: dict[str, asyncio.Future[_Connection | str]] = {}
@@ -60,7 +65,7 @@ class McpServers:
 
     async def offered(self, name: str) -> McpTool | None:
         """The tool that the model calls by `name`. A server that does not start offers none."""
-        for server in (server for server in self.servers if may_offer(server, name)):
+        for server in (server for server in self.servers if self._rules.may_offer(server, name)):
             with suppress(McpError):
                 if tool := (await self._connect(server)).tools.get(name):
                     return tool
@@ -68,14 +73,16 @@ class McpServers:
 
     def configured(self, name: str) -> McpTool | None:
         """What the config alone says of that tool. No server is started."""
-        for server in (server for server in self.servers.values() if may_offer(server.name, name)):
-            named = tool_names(server.name, server.approval_modes, self.servers).get(name, name)
+        for server in (
+            server for server in self.servers.values() if self._rules.may_offer(server.name, name)
+        ):
+            named = self._rules.tool_names(server.name, server.approval_modes, self.servers).get(name, name)
             return McpTool(server.name, named, server.approval_mode(named))
         return None
 
     def parallel_prefixes(self) -> tuple[str, ...]:
         parallel = (name for name, server in self.servers.items() if server.supports_parallel_tool_calls)
-        return tuple(joined_name(name, "") for name in parallel)
+        return tuple(map(self._rules.prefix, parallel))
 
     async def call(self, name: str, tool: str, arguments: Any) -> McpResult:
         connection = await self._connect(name)
@@ -102,7 +109,7 @@ class McpServers:
 
     async def _connect(self, name: str) -> _Connection:
         if name not in self.servers:
-            raise McpError(f"Codex's config has no MCP server named {name}")
+            raise McpError(f"{self._host.title}'s config has no MCP server named {name}")
         if name not in self._connections:
             if importlib.util.find_spec("mcp") is None:
                 # A guard that failed for this would fail open, so the session does not go on.
@@ -139,7 +146,7 @@ class McpServers:
                 ready.set_result(self._describe(server.name, error))
 
     def _named(self, server: McpServer, listed: Mapping[str, Mapping[str, Any]]) -> dict[str, McpTool]:
-        names = tool_names(server.name, filter(server.offers, listed), self.servers)
+        names = self._rules.tool_names(server.name, filter(server.offers, listed), self.servers)
         return {
             name: McpTool(server.name, own, server.approval_mode(own), listed[own].get("annotations") or {})
             for name, own in names.items()
@@ -156,7 +163,8 @@ class McpServers:
             return await stack.enter_async_context(streamable_http_client(server.url, http_client=http))
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
-        inherited = {name: self._env[name] for name in (*_INHERITED, *server.env_vars) if name in self._env}
+        names = self._env if server.inherits_environment else (*_INHERITED, *server.env_vars)
+        inherited = {name: self._env[name] for name in names if name in self._env}
         parameters = StdioServerParameters(
             command=server.command or "",
             args=list(server.args),

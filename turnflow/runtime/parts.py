@@ -13,7 +13,7 @@ from copy import deepcopy
 from types import NoneType
 from typing import Any, get_args
 
-from attrs import evolve, fields_dict, frozen
+from attrs import asdict, evolve, fields_dict, frozen
 
 from turnflow.errors import TurnflowError
 from turnflow.hooks.values import MAX_NESTING, inexact_part, nesting
@@ -46,7 +46,7 @@ class Parts:
     model: Model
     tools: Tools
     policy: Policy
-    user: Approver | None
+    user: Approver
     reviewer: Approver | None
 
     def send(self, request: ModelRequest) -> Awaitable[Any]:
@@ -73,11 +73,22 @@ class Parts:
         except PartError as error:
             cause = error.__cause__
             if isinstance(cause, ModelError):
+                status = cause.status if type(cause.status) is int and 0 < cause.status < 1000 else None
                 return e.ModelFailed(
-                    error=str(cause)[:_LONGEST_ERROR], retryable=bool(cause.retryable), **about
+                    error=str(cause)[:_LONGEST_ERROR], retryable=bool(cause.retryable), status=status, **about
                 )
             return e.ModelFailed(error=str(error), **about)
         return e.ModelResponded(text=reply.text, calls=calls, done=reply.done, **about_reply)
+
+    async def check(self, agent: str | None, call: Call) -> e.CheckAnswered:
+        check = getattr(self.tools, "check", lambda call: None)
+        try:
+            problem = await _call("tools.check failed: ", lambda: check(deepcopy(call)))
+            if not isinstance(problem, str | None):
+                raise _wrong("tools.check", problem, "a text or None")
+        except PartError as error:
+            problem = str(error)
+        return e.CheckAnswered(agent=agent, call=call.id, problem=problem and problem[:_LONGEST_ERROR])
 
     async def classify(self, agent: str | None, call: Call) -> e.PolicyAnswered:
         try:
@@ -115,16 +126,7 @@ class Parts:
             result = _checked_result(call, await _call("", lambda: self.tools.run(deepcopy(call))))
         except PartError as error:
             return e.ToolReturned(agent=agent, call=call.id, output=str(error), is_error=True)
-        return e.ToolReturned(
-            agent=agent,
-            call=call.id,
-            output=result.output,
-            exit_code=result.exit_code,
-            is_error=result.is_error,
-            response=result.response,
-            executed=result.executed,
-            process=result.process,
-        )
+        return e.ToolReturned(agent=agent, call=call.id, **asdict(result, recurse=False))
 
     async def _routed(self, work: AskModel, call: Call) -> Call:
         if inexact_part(call.args):
@@ -181,7 +183,7 @@ def _checked_result(call: Call, result: Any) -> ToolResult:
     if not isinstance(result, ToolResult):
         raise _wrong(part, result, "a ToolResult")
     _check_fields(part, result, output=(str,), exit_code=(int, NoneType), is_error=(bool,), executed=(bool,))
-    _check_fields(part, result, process=(int, NoneType))
+    _check_fields(part, result, process=(int, NoneType), cwd=(str, NoneType), duration_ms=(int,))
     if nesting(result.response) > MAX_NESTING:
         raise PartError(f"{part} returned a response that is nested more than {MAX_NESTING} deep")
     if inexact := inexact_part(result.response):

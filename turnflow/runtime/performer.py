@@ -1,14 +1,14 @@
 """Does one piece of work, and turns its result into an input. It holds no rule of the lifecycle."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any, assert_never
 
 from attrs import frozen
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import Histories
-from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, RunTool, Wait, Work
+from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, CheckCall, RunHook, RunTool, Wait, Work
 from turnflow.runtime.parts import Parts
 from turnflow.runtime.protocols import ModelRequest
 from turnflow.runtime.runner import HookRunner
@@ -20,10 +20,20 @@ class Performer:
     runner: HookRunner
     histories: Histories
 
-    def perform(self, work: Work) -> Awaitable[e.Input]:
+    def perform(self, work: Work, report: Callable[[e.Input], object]) -> Awaitable[e.Input]:
+        """`report` takes the inputs that come before the work's end."""
         match work:
             case RunHook():
-                return self.runner.run(work.handler, work.stdin, run=work.run, agent=work.agent)
+                return self.runner.run(
+                    work.handler,
+                    work.stdin,
+                    run=work.run,
+                    agent=work.agent,
+                    cwd=work.cwd,
+                    on_async=lambda: report(e.HookBackgrounded(agent=work.agent, run=work.run)),
+                )
+            case CheckCall():
+                return self.parts.check(work.agent, work.call)
             case AskModel():
                 return self._ask_model(work)
             case AskPolicy():
@@ -39,7 +49,13 @@ class Performer:
     def _ask_model(self, work: AskModel) -> Awaitable[e.Input]:
         """The model is called at once, as a request counts as sent even if its own batch cancels it."""
         items = self.histories[work.agent].items
-        request = ModelRequest(purpose=work.purpose, agent=work.agent, items=items, length=len(items))
+        request = ModelRequest(
+            purpose=work.purpose,
+            agent=work.agent,
+            instructions=work.instructions,
+            items=items,
+            length=len(items),
+        )
         sending = self._send_later(request, work) if work.delay_seconds else self.parts.send(request)
         sent = asyncio.ensure_future(sending)
         answer = asyncio.ensure_future(self.parts.receive(work, sent))

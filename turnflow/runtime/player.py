@@ -8,24 +8,33 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from attrs import Factory, define
 
 from turnflow.config.discovery import discover, load_hooks
-from turnflow.config.hookset import HookSet, Setup
+from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.policy import HostPolicy
 from turnflow.lifecycle.values import Answer, Call
 from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.commands import COMMAND_TIMEOUT
 from turnflow.runtime.driver import Subscriber
-from turnflow.runtime.process import run_process
-from turnflow.runtime.scenario import Scenario, ScenarioStep, Steer, Trigger, load_scenario
+from turnflow.runtime.process import DRAIN_SECONDS, run_process
+from turnflow.runtime.scenario import (
+    Scenario,
+    ScenarioStep,
+    Steer,
+    TimedAnswer,
+    Trigger,
+    UserAnswer,
+    load_scenario,
+)
 from turnflow.runtime.scratch import Venue, Workspace
 from turnflow.runtime.scripted import ScriptedModel
-from turnflow.runtime.scripted_tools import ScriptedTools, unplayable_calls
+from turnflow.runtime.scripted_tools import ScriptedTools, unplayable_steps
 from turnflow.runtime.session import Session
 from turnflow.runtime.toolbox import Toolbox
 
@@ -57,17 +66,21 @@ def run(
     """Play a scenario to its end, in a throwaway copy if `scratch`. The options are those of `Player`."""
     if scratch:
         cwd = Path(options.get("cwd", ".")).resolve()
-        hooks = chosen_hooks(options.get("hooks"), cwd, options.get("bypass_hook_trust", False))
+        hooks = chosen_hooks(
+            options.get("hooks"), cwd, options.get("bypass_hook_trust", False), options.get("host")
+        )
         with closing(Venue(cwd, hooks, in_place=False)) as venue, venue.lend() as workspace:
             return run(scenario, workspace=workspace, **options)
     return run_blocking(Player(scenario, **options).play)
 
 
-def chosen_hooks(hooks: PathLike | HookSet | None, cwd: Path, bypass_trust: bool = False) -> HookSet:
-    """Those of a file, or else those that Codex would run in `cwd`."""
+def chosen_hooks(
+    hooks: PathLike | HookSet | None, cwd: Path, bypass_trust: bool = False, host: e.HostName | None = None
+) -> HookSet:
+    """Those of a file, or else those that the host would run in `cwd`."""
     if hooks is None:
-        return discover(cwd, bypass_trust=bypass_trust)
-    return hooks if isinstance(hooks, HookSet) else load_hooks(Path(hooks), cwd=cwd)
+        return discover(cwd, host=host, bypass_trust=bypass_trust)
+    return hooks.for_host(host) if isinstance(hooks, HookSet) else load_hooks(Path(hooks), host=host, cwd=cwd)
 
 
 class Player:
@@ -76,6 +89,7 @@ class Player:
         scenario: PathLike | Mapping[str, Any] | Scenario,
         *,
         hooks: PathLike | HookSet | None = None,
+        host: e.HostName | None = None,
         cwd: PathLike = ".",
         log: PathLike | None = None,
         execute_tools: bool = False,
@@ -86,7 +100,7 @@ class Player:
         only_hooks_refuse: bool = False,
         **session_options: Any,
     ) -> None:
-        """Without `hooks`, those that Codex would run in `cwd` are discovered at each opening.
+        """Without `hooks`, those that the host would run in `cwd` are discovered at each opening.
 
         A scripted turn outruns a slow async hook; `await_async` gives it that many seconds after the turn.
         The session runs in `workspace`, by default `cwd` itself. `only_hooks_refuse` is for testing guards:
@@ -101,11 +115,13 @@ class Player:
                     f"{self._name}: $.steps[{index}].shell: a shell step runs a real command, "
                     "so it needs --execute-tools. Nothing was run."
                 )
-        for index, problem in unplayable_calls(self._scenario):
+        self._real_cwd = Path(cwd).resolve()
+        first_hooks = chosen_hooks(hooks, self._real_cwd, bypass_hook_trust, host)
+        self._host = HOSTS[first_hooks.host]
+        for index, problem in unplayable_steps(self._scenario, self._host):
             raise InputError(f"{self._name}: $.steps[{index}]: {problem}. Nothing was run.")
         self._hooks = hooks
         self._only_hooks_refuse = only_hooks_refuse
-        self._real_cwd = Path(cwd).resolve()
         self._workspace = workspace or Workspace(cwd=self._real_cwd)
         self._cwd = self._workspace.cwd
         self._execute = execute_tools
@@ -114,21 +130,25 @@ class Player:
         self._await_async = await_async
         self._session_options = session_options
         self._head_start_ends = 0.0
+        self._turns = 0
         self._model = ScriptedModel(
             lambda: [agent for agent in self.session.state.agents if agent],
             self._give_head_start,
+            name=self._scenario.settings.model or "scripted",
+            tools=self._host.tools,
             executes=execute_tools,
         )
-        self._answers: deque[Answer] = deque()
+        self._answers: deque[UserAnswer | TimedAnswer] = deque()
         self._has_answers = False
         self._between_turns: asyncio.Future[Any] | None = None
-        self.session = self._new_session(log, resume=False)
+        self.session = self._new_session(first_hooks, log, resume=False)
         self._played = Played(self.session.log, self.session.hooks)
 
     async def play(self) -> Played:
         played = self._played
         try:
-            await self._unless_stopped(self.session.open())
+            if not self._scenario.steps:
+                await self._unless_stopped(self.session.open())
             for number, step in enumerate(self._scenario.steps, 1):
                 if played.stopped_early:
                     break
@@ -148,26 +168,55 @@ class Player:
 
     async def _play_step(self, number: int, step: ScenarioStep) -> None:
         self._answers, self._has_answers = deque(step.approvals), bool(step.approvals)
+        turns_before = self._turns
         with self._triggers(step) as in_flight:
             self._model.load(step, in_flight)
-            if step.prompt is not None:
-                await self.session.submit(step.prompt)
-            elif step.compact:
-                await self.session.compact()
-        if step.resume:
+            # The session opens within the first step, as its hooks may already start a turn.
+            if number == 1:
+                await self._unless_stopped(self.session.open())
+            if not self._played.stopped_early:
+                await self._act_on(number, step)
+            await self._unless_stopped(self._wait_for_turns(step, turns_before))
+        if self.session.state.runs and step.shell is None:
+            await self._unless_stopped(self.session.settle(max(self._await_async, self._head_start_left())))
+            await self._unless_stopped(self.session.wait_until_idle())
+
+    async def _act_on(self, number: int, step: ScenarioStep) -> None:
+        if step.prompt is not None:
+            await self.session.submit(step.prompt)
+        elif step.compact:
+            await self.session.compact(step.compact if isinstance(step.compact, str) else None)
+        elif step.clear:
+            await self._unless_stopped(self.session.clear())
+        elif step.resume:
             await self.session.close()
-            self.session = self._new_session(self.session.log, resume=True)
+            hooks = chosen_hooks(self._hooks, self._real_cwd, self._bypass_trust, self._host.name)
+            self.session = self._new_session(hooks, self.session.log, resume=step.resume)
             self._played.hooks = self.session.hooks
             await self._unless_stopped(self.session.open())
         elif step.shell is not None:
             self._played.shell_steps.add(number)
             await self._unless_stopped(self._run_shell(number, step.shell))
-        elif self.session.state.runs:
-            await self._unless_stopped(self.session.settle(max(self._await_async, self._head_start_left())))
+
+    async def _wait_for_turns(self, step: ScenarioStep, turns_before: int) -> None:
+        """A step that has replies and no prompt expects a turn from a hook that can wake the model."""
+        state = self.session.state
+        if step.model:
+            await self.session.until(
+                lambda: (
+                    self._turns > turns_before
+                    or not any(state.handlers[run.due.hook].wakes for run in state.runs.values())
+                )
+            )
+        await self.session.wait_until_idle()
 
     def _note(self, record: e.Record) -> None:
         self._played.records.append(record)
-        if isinstance(record.event, e.HookStarted) and record.event.mode == "async":
+        event = record.event
+        self._turns += isinstance(event, e.TurnStarted) and event.agent is None
+        if isinstance(event, e.HookBackgrounded) or (
+            isinstance(event, e.HookStarted) and event.mode == "async"
+        ):
             self._head_start_ends = time.monotonic() + _HEAD_START_SECONDS
 
     def _head_start_left(self) -> float:
@@ -194,7 +243,7 @@ class Player:
             env=self._workspace.env,
             timeout=COMMAND_TIMEOUT,
             merge_stderr=True,
-            wait_for_pipes=False,
+            pipe_grace=DRAIN_SECONDS,
         )
         if finished.exit_code:
             said = finished.stdout.strip()[-500:]
@@ -220,8 +269,7 @@ class Player:
                     watcher.result()
 
     async def _watch(self, path: Path, trigger: Trigger) -> None:
-        while not os.path.exists(path):
-            await asyncio.sleep(_POLL_SECONDS)
+        await _appearance_of(path)
         self._act(trigger)
 
     def _act(self, *triggers: Trigger) -> None:
@@ -233,10 +281,12 @@ class Player:
             if trigger.then_touch:
                 (self._cwd / trigger.then_touch).touch()
 
-    def _new_session(self, log: PathLike | None, *, resume: bool) -> Session:
-        hooks = self._workspace.prepared(chosen_hooks(self._hooks, self._real_cwd, self._bypass_trust))
+    def _new_session(
+        self, hooks: HookSet, log: PathLike | None, *, resume: bool | Literal["fork"]
+    ) -> Session:
+        hooks = self._workspace.prepared(hooks)
         # Neither the user's rules nor their settings may decide how a guard's test ends.
-        setup = Setup() if self._only_hooks_refuse else hooks.setup
+        setup = hooks.setup.for_testing_guards(hooks.host) if self._only_hooks_refuse else hooks.setup
         session = Session(
             self._model,
             tools=partial(self._new_tools, setup.policy),
@@ -247,7 +297,7 @@ class Player:
             log=log,
             resume=resume,
             user=self._answer,
-            settings=self._scenario.settings.over(setup.settings),
+            settings=self._scenario.settings.over(setup.settings, self._host),
             origin="scenario",
             **self._session_options,
         )
@@ -269,10 +319,22 @@ class Player:
         return self._tools
 
     async def _answer(self, call: Call) -> Answer:
+        if self._answers and isinstance(self._answers[0], TimedAnswer):
+            await _appearance_of(self._cwd / self._answers[0].on_file)
+        else:
+            await self.session.wait_for_approval_hooks(call)
         if self._answers:
-            return self._answers.popleft()
-        is_meant = self._scenario.settings.approval_policy and call.id not in self._tools.precautions
+            given = self._answers.popleft()
+            return given.answer if isinstance(given, TimedAnswer) else given
+        settings = self._scenario.settings
+        names_a_policy = settings.approval_policy or settings.permission_mode
+        is_meant = names_a_policy and call.id not in self._tools.precautions
         if self._only_hooks_refuse and not (self._has_answers or is_meant):
             return "approve"
         self._played.lacked_answers = True
         return "deny"
+
+
+async def _appearance_of(path: Path) -> None:
+    while not os.path.exists(path):
+        await asyncio.sleep(_POLL_SECONDS)

@@ -17,7 +17,8 @@ from turnflow.runtime.descriptors import SHORTAGES, Backoff, counted_process
 MAX_OUTPUT = 64 * 2**20
 """Bytes on one stream. Codex has no limit; a process that passes ours is killed."""
 _LONGEST_WAIT = 10**8
-_DRAIN_SECONDS = 0.05
+DRAIN_SECONDS = 0.05
+"""Time enough to read what a process wrote just before it exited."""
 
 _Stream = Literal["stdout", "stderr"]
 _KilledFor = Literal["timeout", _Stream] | None
@@ -46,21 +47,26 @@ async def run_process(
     argv: Sequence[str],
     *,
     cwd: str,
-    timeout: float,
+    timeout: float | None,
     env: Mapping[str, str] | None = None,
     stdin: bytes | None = None,
     merge_stderr: bool = False,
-    wait_for_pipes: bool = True,
+    pipe_grace: float | None = None,
     on_start: Callable[[int, bytearray], object] | None = None,
+    lifts_timeout: Callable[[str], bool] | None = None,
 ) -> Finished:
-    """Raises OSError if it cannot start. With `wait_for_pipes`, it lasts while a child holds stdout.
+    """Raises OSError if it cannot start. A child that holds stdout delays its end, at most by `pipe_grace`.
 
-    `on_start` is given the process's id, and the buffer in which its stdout gathers.
+    `on_start` is given the process's id, and the buffer in which its stdout gathers. `lifts_timeout` is
+    given the first line of stdout.
     """
     with counted_process():
-        transport, watch = await _start(argv, cwd, env, stdin is not None, merge_stderr, wait_for_pipes)
-        timer = asyncio.get_running_loop().call_later(min(timeout, _LONGEST_WAIT), watch.stop, "timeout")
+        transport, watch = await _start(argv, cwd, env, stdin is not None, merge_stderr, pipe_grace)
+        seconds = _LONGEST_WAIT if timeout is None else min(timeout, _LONGEST_WAIT)
+        timer = asyncio.get_running_loop().call_later(seconds, watch.stop, "timeout")
         try:
+            if lifts_timeout:
+                watch.tell_first_line(lambda line: timer.cancel() if lifts_timeout(line) else None)
             if on_start:
                 on_start(transport.get_pid(), watch.output["stdout"])
             if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
@@ -80,13 +86,13 @@ async def _start(
     env: Mapping[str, str] | None,
     has_stdin: bool,
     merge_stderr: bool,
-    wait_for_pipes: bool,
+    pipe_grace: float | None,
 ) -> tuple[asyncio.SubprocessTransport, "_ProcessWatch"]:
     backoff = Backoff()
     while True:
         starting = asyncio.ensure_future(
             asyncio.get_running_loop().subprocess_exec(
-                lambda: _ProcessWatch(1 if merge_stderr else 2, wait_for_pipes),
+                lambda: _ProcessWatch(1 if merge_stderr else 2, pipe_grace),
                 *argv,
                 cwd=cwd,
                 env=env,
@@ -112,13 +118,20 @@ async def _start(
 
 
 class _ProcessWatch(asyncio.SubprocessProtocol):
-    def __init__(self, open_pipes: int, wait_for_pipes: bool) -> None:
+    def __init__(self, open_pipes: int, pipe_grace: float | None) -> None:
         self._loop = asyncio.get_running_loop()
         self.output: dict[_Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
         self.over: asyncio.Future[_KilledFor] = self._loop.create_future()
         self._exited: asyncio.Future[None] = self._loop.create_future()
         self._open_pipes = open_pipes
-        self._wait_for_pipes = wait_for_pipes
+        self._pipe_grace = pipe_grace
+        self._awaits_first_line: Callable[[str], None] | None = None
+
+    def tell_first_line(self, listener: Callable[[str], None]) -> None:
+        line, is_whole, _ = self.output["stdout"].partition(b"\n")
+        self._awaits_first_line = None if is_whole else listener
+        if is_whole:
+            listener(line.decode(errors="replace"))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         stream: _Stream = "stdout" if fd == 1 else "stderr"
@@ -126,6 +139,8 @@ class _ProcessWatch(asyncio.SubprocessProtocol):
             self.stop(stream)
         else:
             self.output[stream] += data
+            if self._awaits_first_line and fd == 1 and b"\n" in data:
+                self.tell_first_line(self._awaits_first_line)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         self._open_pipes -= fd != 0
@@ -136,8 +151,8 @@ class _ProcessWatch(asyncio.SubprocessProtocol):
         self._exited.set_result(None)
         if not self._open_pipes:
             self.stop()
-        elif not self._wait_for_pipes:
-            self._loop.call_later(_DRAIN_SECONDS, self.stop)
+        elif self._pipe_grace is not None:
+            self._loop.call_later(self._pipe_grace, self.stop)
 
     def stop(self, reason: _KilledFor = None) -> None:
         if not self.over.done():

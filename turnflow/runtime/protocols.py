@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Sequence
 from typing import Any, Literal, Protocol
 
-from attrs import field, frozen
+from attrs import field, fields_dict, frozen
 
 from turnflow.errors import TurnflowError
+from turnflow.lifecycle.events import ToolReturned
 from turnflow.lifecycle.history import Item
 from turnflow.lifecycle.values import Answer, Call, Usage
 
@@ -16,6 +17,8 @@ class ModelRequest:
     """For `compact`, reply with a summary of the history."""
     agent: str | None
     """A subagent's id; None for the main agent."""
+    instructions: tuple[str, ...] = ()
+    """What the user and hooks want of a summary."""
     _items: list[Item] = field(repr=False)
     _length: int
 
@@ -37,8 +40,10 @@ class Reply:
 class ModelError(TurnflowError):
     """Raise it from `respond` to fail the turn, or to have the request sent again."""
 
-    def __init__(self, message: str, *, retryable: bool = False) -> None:
+    def __init__(self, message: str, *, retryable: bool = False, status: int | None = None) -> None:
         super().__init__(message)
+        self.status = status
+        """Of HTTP. Claude Code's rules go by it."""
         self.retryable = retryable
 
 
@@ -58,9 +63,18 @@ class ToolResult:
     executed: bool = True
     process: int | None = None
     """The id under which the command still runs."""
+    cwd: str | None = None
+    """The folder that the command has made the session's."""
+    duration_ms: int = 0
+
+    @classmethod
+    def of(cls, returned: ToolReturned, **changes: Any) -> "ToolResult":
+        return cls(**{name: getattr(returned, name) for name in fields_dict(cls)} | changes)
 
 
 class Tools(Protocol):
+    """It may also have `check(call)`, which says what is wrong with a change before hooks see it."""
+
     async def knows(self, call: Call, /) -> bool:
         """A call to an unknown tool fires no hook."""
 

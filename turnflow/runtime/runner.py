@@ -1,8 +1,9 @@
-"""Runs one hook, as a process or as a call to an MCP tool, and reports its raw result."""
+"""Runs one hook, as a process, a call to an MCP tool or a request to a URL, and reports its raw result."""
 
 import asyncio
+import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from attrs import frozen
 
 from turnflow.config.hookset import HookSet
 from turnflow.config.pins import changed_pin
-from turnflow.hooks.handler import Handler, McpTarget
+from turnflow.hooks.handler import Handler, HttpTarget, McpTarget, with_placeholders
 from turnflow.hooks.verdict import RunErrorCode
-from turnflow.hosts.codex.template import expand
+from turnflow.hosts import HOSTS
 from turnflow.lifecycle.events import HookErrored, HookExited
+from turnflow.lifecycle.host import Launch
 from turnflow.runtime.descriptors import wait_for_descriptors
 from turnflow.runtime.environment import Environment
+from turnflow.runtime.http import HttpError, post
 from turnflow.runtime.mcp import McpError, McpServers
 from turnflow.runtime.process import account_shell, run_process
 
@@ -33,8 +36,9 @@ _Exit = tuple[int, str, str]
 class HookRunner:
     def __init__(self, hooks: HookSet, cwd: Path, env: Mapping[str, str] | None = None) -> None:
         """`env` stands in for the process's environment. Close the runner when no hook is left to run."""
-        self.environment = Environment(env, hooks.setup.variables)
-        self.servers = McpServers(hooks.mcp_servers, str(cwd), self.environment.variables)
+        self._host = HOSTS[hooks.host]
+        self.environment = Environment(env, hooks.setup.variables, self._host.tools.programs)
+        self.servers = McpServers(hooks.mcp_servers, str(cwd), self.environment.variables, self._host)
         self._hooks = hooks
         self._cwd = str(cwd)
 
@@ -47,8 +51,16 @@ class HookRunner:
         await self.servers.start({hook.mcp.server for hook in handlers if hook.mcp and not hook.modified})
 
     async def run(
-        self, handler: Handler, stdin: Mapping[str, Any], *, run: int = 0, agent: str | None = None
+        self,
+        handler: Handler,
+        stdin: Mapping[str, Any],
+        *,
+        run: int = 0,
+        agent: str | None = None,
+        cwd: str | None = None,
+        on_async: Callable[[], object] | None = None,
     ) -> HookExited | HookErrored:
+        """`cwd` is where a command has moved the session. `on_async` is told if the hook turns async."""
         await wait_for_descriptors()
         if self._hooks.stdin_for:
             stdin = self._hooks.stdin_for(handler, stdin)
@@ -58,8 +70,13 @@ class HookRunner:
             result = _Failure("changed", changed or handler.plugin_root or handler.label)
         elif handler.mcp:
             result = await self._call_tool(handler.mcp, handler.timeout, stdin)
+        elif handler.http:
+            result = await self._post(handler, handler.http, stdin)
         else:
-            result = await self._run_command(self._hooks.started_as.get(handler.id, handler), stdin)
+            # The folder that a command moved to may have been removed since.
+            folder = cwd if cwd and cwd != self._cwd and os.path.isdir(cwd) else self._cwd
+            started = self._hooks.started_as.get(handler.id, handler)
+            result = await self._run_command(started, stdin, folder, on_async)
         took = round((time.monotonic() - began) * 1000)
         if isinstance(result, _Failure):
             return HookErrored(
@@ -70,14 +87,33 @@ class HookRunner:
             agent=agent, run=run, exit_code=exit_code, stdout=stdout, stderr=stderr, duration_ms=took
         )
 
-    async def _run_command(self, handler: Handler, stdin: Mapping[str, Any]) -> _Exit | _Failure:
+    async def _run_command(
+        self, handler: Handler, stdin: Mapping[str, Any], cwd: str, on_async: Callable[[], object] | None
+    ) -> _Exit | _Failure:
+        launch = self._host.launch(handler, stdin, self._cwd)
+        if launch.refusal:
+            return _Failure("not_started", launch.refusal)
+        env = {**self.environment.with_programs, **launch.variables}
+        if launch.env_file_variable:
+            env[launch.env_file_variable] = str(self.environment.new_env_file())
+
+        def turns_async(first_line: str) -> bool:
+            is_async = bool(launch.turns_async and launch.turns_async(first_line))
+            if is_async and on_async:
+                on_async()
+            return is_async
+
         try:
+            if launch.makes_plugin_data and handler.plugin_data:
+                os.makedirs(handler.plugin_data, exist_ok=True)
             finished = await run_process(
-                [account_shell(), "-c", handler.shell_line],
-                cwd=self._cwd,
-                timeout=handler.timeout,
-                env={**self.environment.with_programs, **handler.plugin_variables},
-                stdin=orjson.dumps(stdin),
+                _argv(handler, launch),
+                cwd=cwd,
+                timeout=None if launch.turns_async and handler.is_async else handler.timeout,
+                env=env,
+                stdin=orjson.dumps(stdin) + launch.stdin_ending,
+                pipe_grace=launch.pipe_grace,
+                lifts_timeout=turns_async if launch.turns_async and not handler.is_async else None,
             )
         except OSError as error:
             return _Failure("not_started", str(error))
@@ -91,7 +127,7 @@ class HookRunner:
         self, target: McpTarget, timeout: float, stdin: Mapping[str, Any]
     ) -> _Exit | _Failure:
         try:
-            arguments = expand(target.input, stdin)
+            arguments = self._host.tools.mcp.fill(target.input, stdin)
         except KeyError as error:
             return _Failure("missing_template_field", error.args[0])
         try:
@@ -102,3 +138,19 @@ class HookRunner:
         except McpError as error:
             return _Failure("mcp_error", str(error))
         return _Failure("mcp_error", result.text) if result.is_error else (0, result.text, "")
+
+    async def _post(self, handler: Handler, target: HttpTarget, stdin: Mapping[str, Any]) -> _Exit | _Failure:
+        headers = self._hooks.http_headers.get(handler.id, {})
+        try:
+            async with asyncio.timeout(handler.timeout):
+                return 0, await post(target, headers, orjson.dumps(stdin)), ""
+        except TimeoutError:
+            return _Failure("timeout")
+        except HttpError as error:
+            return _Failure("http_error", str(error))
+
+
+def _argv(handler: Handler, launch: Launch) -> list[str]:
+    if handler.args is None:
+        return [launch.shell or account_shell(), "-c", handler.shell_line]
+    return [with_placeholders(word, launch.placeholders) for word in (handler.command or "", *handler.args)]

@@ -3,7 +3,7 @@
 import difflib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -16,7 +16,8 @@ from attrs import field, frozen
 
 from turnflow.errors import InputError
 from turnflow.hooks.values import MAX_NESTING, nesting, parse_exactly
-from turnflow.hosts.codex.policy import compaction_limit
+from turnflow.hooks.verdict import PermissionMode
+from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import ApprovalPolicy, Sandbox, Settings
 
 MAX_SIZE = 256 * 2**20
@@ -56,6 +57,7 @@ class ScriptedReply:
     calls: tuple[ScriptedCall, ...] = ()
     tokens: int = 0
     error: str | None = None
+    status: int | None = None
     done: bool = True
     repeat: int = 1
 
@@ -65,6 +67,8 @@ class ScriptedReply:
         )
         _require(not (self.call and self.calls), 'a reply has "call" or "calls", not both')
         _require(self.error is None or not (self.say or self.call or self.calls), 'an "error" stands alone')
+        _require(self.status is None or self.error is not None, 'a "status" needs an "error"')
+        _require(self.status is None or 400 <= self.status < 600, 'a "status" lies between 400 and 599')
         _require(self.tokens >= 0, '"tokens" cannot be negative')
         _require(self.repeat >= 1, '"repeat" is at least 1')
 
@@ -94,28 +98,48 @@ class Steer(Trigger):
 
 
 @frozen(kw_only=True)
+class TimedAnswer:
+    """The user answers once a file exists, even if hooks for the approval still run."""
+
+    answer: UserAnswer
+    on_file: str
+
+
+@frozen(kw_only=True)
 class ScenarioStep:
     prompt: str | None = None
-    compact: bool = False
-    resume: bool = False
+    compact: bool | str = False
+    """A text holds the user's instructions for the summary."""
+    resume: bool | Literal["fork"] = False
+    clear: bool = False
     shell: str | None = None
     model: tuple[ScriptedReply, ...] = ()
     subagent: tuple[ScriptedReply, ...] = ()
     subagents: tuple[tuple[ScriptedReply, ...], ...] = ()
-    approvals: tuple[UserAnswer, ...] = ()
+    approvals: tuple[UserAnswer | TimedAnswer, ...] = ()
     interrupt: Trigger | None = None
     steer: Steer | None = None
 
     def __attrs_post_init__(self) -> None:
-        kinds = [self.prompt is not None, self.compact, self.resume, self.shell is not None]
-        _require(sum(kinds) == 1, 'a step has exactly one of "prompt", "compact", "resume" and "shell"')
+        kinds = [self.prompt is not None, self.compact, self.resume, self.clear, self.shell is not None]
+        _require(
+            sum(map(bool, kinds)) == 1,
+            'a step has exactly one of "prompt", "compact", "resume", "clear" and "shell"',
+        )
         _require(not (self.subagent and self.subagents), 'a step has "subagent" or "subagents", not both')
+
+    @property
+    def opening(self) -> str | None:
+        """The source of the session that the step opens."""
+        return "clear" if self.clear else {True: "resume", "fork": "fork"}.get(self.resume)
 
 
 @frozen(kw_only=True)
 class ScenarioSettings:
     approval_policy: ApprovalPolicy | None = None
     sandbox: Sandbox | None = None
+    permission_mode: PermissionMode | None = None
+    model: str | None = None
     auto_compact_token_limit: int | None = None
     max_stop_continuations: int | None = 25
 
@@ -123,23 +147,12 @@ class ScenarioSettings:
         for name in ("auto_compact_token_limit", "max_stop_continuations"):
             _require((getattr(self, name) or 0) >= 0, f'"{name}" cannot be negative')
 
-    def over(self, configured: Settings) -> Settings:
+    def over(self, configured: Settings, host: Host) -> Settings:
         """The settings of the session, given those of the host's config."""
         settings = attrs.evolve(configured, max_stop_continuations=self.max_stop_continuations)
-        if self.approval_policy:
-            settings = attrs.evolve(
-                settings,
-                approval_policy=self.approval_policy,
-                refused_prompts=(),
-                sandbox="danger-full-access",
-            )
         if self.auto_compact_token_limit is not None:
             settings = attrs.evolve(settings, auto_compact_token_limit=self.auto_compact_token_limit)
-        return attrs.evolve(
-            settings,
-            sandbox=self.sandbox or settings.sandbox,
-            auto_compact_token_limit=compaction_limit(settings),
-        )
+        return host.chosen_settings(settings, self.approval_policy, self.sandbox, self.permission_mode)
 
 
 @frozen(kw_only=True)
@@ -224,7 +237,15 @@ def _converter() -> cattrs.Converter:
         lambda kind: guarded(list, cattrs.cols.homogenous_tuple_structure_factory(kind, converter)),
     )
     converter.register_structure_hook_func(
-        lambda kind: kind in (UserAnswer, ApprovalPolicy, Sandbox), _one_of
+        lambda kind: kind in (UserAnswer, ApprovalPolicy, Sandbox, PermissionMode), _one_of
+    )
+    unions: dict[Any, Callable[[Any], Any]] = {
+        bool | str: lambda value: str if isinstance(value, str) else bool,
+        bool | Literal["fork"]: lambda value: str if value == "fork" else bool,
+        UserAnswer | TimedAnswer: lambda value: TimedAnswer if isinstance(value, dict) else UserAnswer,
+    }
+    converter.register_structure_hook_func(
+        lambda kind: kind in unions, lambda value, kind: converter.structure(value, unions[kind](value))
     )
     return converter
 

@@ -1,14 +1,15 @@
 """A scenario's stand-in for the model."""
 
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, count, repeat
 from typing import Any
 
 from turnflow.hooks.values import map_texts
-from turnflow.hosts.codex.mcp import plain_name
 from turnflow.hosts.codex.tools import is_mcp
+from turnflow.lifecycle.host import ToolRules
 from turnflow.lifecycle.values import Call, Usage
 from turnflow.runtime.protocols import ModelError, ModelRequest, Reply
 from turnflow.runtime.scenario import ScenarioStep, ScriptedCall, ScriptedReply, ScriptedResult
@@ -18,12 +19,17 @@ NO_REPLY_LEFT = ScriptedReply(error="the scenario has no reply left")
 
 
 class ScriptedModel:
-    name = "scripted"
-
     def __init__(
-        self, spawned: Callable[[], list[str]], delay: Callable[[], Awaitable[None]], *, executes: bool
+        self,
+        spawned: Callable[[], list[str]],
+        delay: Callable[[], Awaitable[None]],
+        *,
+        name: str,
+        tools: ToolRules,
+        executes: bool,
     ) -> None:
         """`spawned` gives the subagents' ids, in the order of their spawning. Each reply awaits `delay`."""
+        self.name = name
         self.results: dict[str, ScriptedResult] = {}
         """The scripted results, by call id."""
         self.last_process = 0
@@ -31,7 +37,8 @@ class ScriptedModel:
         self._spawned = spawned
         self._delay = delay
         self._executes = executes
-        self._call_numbers = {"call": count(1), "subcall": count(1)}
+        self._tools = tools
+        self._call_numbers: Counter[str] = Counter()
         self._responses = count(1)
 
     def load(self, step: ScenarioStep, in_flight: Mapping[int, Callable[[], None]]) -> None:
@@ -57,19 +64,22 @@ class ScriptedModel:
             done=scripted.done,
             response_id=f"resp_{next(self._responses)}",
         )
-        return self._deliver(reply, scripted.error, happening)
+        return self._deliver(reply, scripted, happening)
 
-    async def _deliver(self, reply: Reply, error: str | None, happening: Callable[[], None] | None) -> Reply:
+    async def _deliver(
+        self, reply: Reply, scripted: ScriptedReply, happening: Callable[[], None] | None
+    ) -> Reply:
         await self._delay()
         if happening:
             happening()
-        if error is not None:
-            raise ModelError(error)
+        if scripted.error is not None:
+            raise ModelError(scripted.error, status=scripted.status)
         return reply
 
     def _call(self, scripted: ScriptedCall, agent: str | None) -> Call:
-        prefix = "call" if agent is None else "subcall"
-        call_id = f"{prefix}_{next(self._call_numbers[prefix])}"
+        prefix = self._tools.call_prefix(agent is not None)
+        self._call_numbers[prefix] += 1
+        call_id = f"{prefix}_{self._call_numbers[prefix]}"
         if scripted.result:
             self.results[call_id] = scripted.result
         args: Any = scripted.args
@@ -79,7 +89,8 @@ class ScriptedModel:
             args = {**args, "session_id": self.last_process}
         # With no server to say which names exist, a call goes by the name that the host would give its tool.
         is_renamed = is_mcp(scripted.call) and (scripted.result or not self._executes)
-        return Call(id=call_id, name=plain_name(scripted.call) if is_renamed else scripted.call, args=args)
+        name = self._tools.mcp.plain_name(scripted.call) if is_renamed else scripted.call
+        return Call(id=call_id, name=name, args=args)
 
     def _subagent_id(self, found: re.Match[str]) -> str:
         """`$subagent` is the latest one, `$subagent2` the second of this step."""

@@ -6,13 +6,8 @@ from itertools import count
 from attrs import evolve
 
 from turnflow.hooks.values import map_texts
-from turnflow.hosts.codex.tools import (
-    UNEXECUTED_TOOLS,
-    UNMODELLED_TOOLS,
-    WORKSPACE_TOOLS,
-    fed_process,
-    is_mcp,
-)
+from turnflow.hosts.codex.tools import is_mcp
+from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.policy import Decision, HostPolicy, PolicyQuestion
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Call
@@ -57,9 +52,15 @@ class ScriptedTools:
             ]
 
     async def knows(self, call: Call) -> bool:
+        if self._policy.removes(call.name):
+            return False
         if self._is_executed(call):
             return await self._toolbox.knows(call)
-        return bool(self._scripted(call)) or call.name in WORKSPACE_TOOLS or is_mcp(call.name)
+        is_own = call.name in self._state().host.tools.workspace_tools
+        return bool(self._scripted(call)) or is_own or is_mcp(call.name)
+
+    def check(self, call: Call) -> str | None:
+        return self._toolbox.check(self._in_workspace(call)) if self._is_executed(call) else None
 
     async def run(self, call: Call) -> ToolResult:
         is_executed = self._is_executed(call)
@@ -78,28 +79,28 @@ class ScriptedTools:
 
     async def _decision(self, call: Call) -> Decision:
         state, servers, is_executed = self._state(), self._toolbox.servers, self._is_executed(call)
-        moved = self._in_workspace(call)
-        if is_executed and (misfit := self._toolbox.misfit(moved)):
+        open_call = next(filter(None, (agent.turn.calls.get(call.id) for agent in state.busy.values())))
+        if not open_call.is_checked and (misfit := self.check(call)):
             return Decision("forbidden", misfit)
-        open_calls = (agent.turn.calls.get(call.id) for agent in state.busy.values())
         question = PolicyQuestion(
-            call=moved,
+            call=self._in_workspace(call),
             settings=state.opening.settings,
-            cwd=state.opening.cwd,
+            cwd=state.cwd,
+            project=state.opening.cwd,
             mcp_tool=await servers.offered(call.name) if is_executed else servers.configured(call.name),
-            fed_command=next((each.fed_command for each in open_calls if each), None),
+            fed_command=open_call.fed_command,
+            hooks_say=open_call.hooks_say,
+            grants=state.grants,
         )
         return self._policy.decide(question)
 
     def _made_up(self, call: Call) -> ToolResult:
-        result = self._scripted(call) or ScriptedResult()
-        if is_mcp(call.name):
-            return ToolResult(result.output, is_error=bool(result.exit_code), executed=False)
-        if result.running:
-            process = fed_process(call.name, call.args)
+        result, state = self._scripted(call) or ScriptedResult(), self._state()
+        if result.running and not is_mcp(call.name):
+            process = state.host.tools.fed_process(call.name, call.args)
             return ToolResult(result.output, executed=False, process=process or next(self._processes))
-        exit_code = result.exit_code or 0 if call.name in WORKSPACE_TOOLS else result.exit_code
-        return ToolResult(result.output, exit_code, executed=False)
+        returned = state.host.tools.made_up(call, result.output, result.exit_code, state.cwd)
+        return ToolResult.of(returned, executed=False)
 
     def _in_workspace(self, call: Call) -> Call:
         return (
@@ -116,15 +117,15 @@ class ScriptedTools:
         return self._model.results.get(call.id.partition("-")[0])
 
 
-def unplayable_calls(scenario: Scenario) -> Iterator[tuple[int, str]]:
-    """The index of the step and the reason, for each call whose course turnflow could only guess."""
+def unplayable_steps(scenario: Scenario, host: Host) -> Iterator[tuple[int, str]]:
+    """The index of the step and the reason, for each thing whose course turnflow could only guess."""
     for index, step in enumerate(scenario.steps):
+        if step.opening not in (None, *host.openings):
+            yield index, f'turnflow does not model "{step.opening}" for {host.title}'
         replies = (reply for script in (step.model, step.subagent, *step.subagents) for reply in script)
         for call in (call for reply in replies for call in reply.all_calls):
-            if reason := UNMODELLED_TOOLS.get(call.call):
-                yield index, f"turnflow does not model Codex's tool {call.call}: {reason}"
-            elif call.call in UNEXECUTED_TOOLS and call.result is None:
-                yield (
-                    index,
-                    f'turnflow does not model what Codex\'s tool {call.call} returns. Give it a "result"',
-                )
+            tool = f"{host.title}'s tool {call.call}"
+            if reason := host.tools.unmodelled_tools.get(call.call):
+                yield index, f"turnflow does not model {tool}: {reason}"
+            elif call.call in host.tools.unexecuted_tools and call.result is None:
+                yield index, f'turnflow does not model what {tool} returns. Give it a "result"'

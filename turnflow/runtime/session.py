@@ -1,4 +1,4 @@
-"""A session for a Python agent: Codex's lifecycle, its hooks, and a log."""
+"""A session for a Python agent: a host's lifecycle, its hooks, and a log."""
 
 import asyncio
 import os
@@ -16,13 +16,14 @@ from turnflow.config.discovery import discover, record_baselines
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.moments import Moment
-from turnflow.hosts import new_state
+from turnflow.hosts import HOSTS, new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.history import Item
 from turnflow.lifecycle.machines import SessionPhase
+from turnflow.lifecycle.state import TurnState
 from turnflow.lifecycle.step import RULES_VERSION
-from turnflow.lifecycle.values import ApprovalPolicy, Call, Settings
+from turnflow.lifecycle.values import Answer, ApprovalPolicy, Call, Settings
 from turnflow.log.line import FORMAT_VERSION
 from turnflow.log.reader import LogReader
 from turnflow.log.writer import LogWriter
@@ -31,7 +32,7 @@ from turnflow.runtime.parts import Parts
 from turnflow.runtime.performer import Performer
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
-from turnflow.runtime.toolbox import Toolbox
+from turnflow.runtime.toolbox import TOOLBOXES, Toolbox
 from turnflow.runtime.views import Views, spill_folder
 
 
@@ -44,9 +45,10 @@ class Session:
         *,
         tools: Tools | Callable[[Toolbox], Tools] | None = None,
         hooks: HookSet | None = None,
+        host: e.HostName | None = None,
         cwd: str | os.PathLike[str] = ".",
         log: str | os.PathLike[str] | None = None,
-        resume: bool = False,
+        resume: bool | Literal["fork"] = False,
         policy: Policy | None = None,
         approval_policy: ApprovalPolicy = "untrusted",
         user: Approver | None = None,
@@ -66,7 +68,10 @@ class Session:
             raise InputError("strict review needs a reviewer")
         self.id = str(uuid.uuid4())
         self.cwd = Path(cwd).resolve()
-        self.hooks = discover(self.cwd) if hooks is None else hooks
+        self.hooks = discover(self.cwd, host=host) if hooks is None else hooks.for_host(host)
+        self.host = HOSTS[self.hooks.host]
+        if resume == "fork":
+            self._require_opening("fork")
         self.state = new_state()
         """Read it; only the session changes it."""
         self.torn_tail: Path | None = None
@@ -78,23 +83,30 @@ class Session:
         self._origin = origin
         self._runner = HookRunner(self.hooks, self.cwd, env)
         self._servers = self._runner.servers
-        settings = settings or Settings(
-            approval_policy=approval_policy,
-            auto_compact_token_limit=auto_compact_token_limit,
-            max_stop_continuations=max_stop_continuations,
-        )
+        if settings is None:
+            configured = self.hooks.setup.settings
+            settings = Settings(
+                auto_compact_token_limit=auto_compact_token_limit,
+                max_stop_continuations=max_stop_continuations,
+                host_stop_cap=configured.host_stop_cap,
+                mcp_sources=configured.mcp_sources,
+                agent_types=configured.agent_types,
+            )
+            settings = self.host.chosen_settings(settings, approval_policy, None, None)
         self._settings = attrs.evolve(
             settings,
             parallel_mcp_tools=self._servers.parallel_prefixes(),
             review="strict" if strict_review else "on" if reviewer else "off",
         )
         self._durable = durable
-        toolbox = self._toolbox = Toolbox(str(self.cwd), self._servers, self._runner.environment)
+        toolbox = self._toolbox = TOOLBOXES[self.host.name](
+            self.state, self._servers, self._runner.environment
+        )
         self._parts = Parts(
             model=model,
             tools=tools(toolbox) if callable(tools) else tools or toolbox,
             policy=policy or (_ask_for_all if approval_policy != "never" else lambda call: "allowed"),
-            user=user,
+            user=user or self._deny,
             reviewer=reviewer,
         )
         self._transcripts = folder / "transcripts" if self.hooks.handlers else None
@@ -103,6 +115,7 @@ class Session:
         self._subscribers: list[Subscriber] = []
         self._resources = AsyncExitStack()
         self._opened: Driver | None = None
+        self._awaits_a_turn = False
 
     async def __aenter__(self) -> Self:
         await self.open()
@@ -147,16 +160,46 @@ class Session:
                 driver.feed(e.LogStarted(format=FORMAT_VERSION, rules=RULES_VERSION, origin=self._origin))
             if self.state.phase in (SessionPhase.OPEN, SessionPhase.CLOSING):
                 driver.feed(e.CrashNoticed())
-            driver.feed(self._opening())
-            self._opened, self._resources = driver, resources.pop_all()
+            source: e.SessionSource = "startup" if self.state.phase is SessionPhase.NEW else "resume"
+            driver.feed(self._opening("fork" if (source, self._resume) == ("resume", "fork") else source))
+            self._opened = driver
+            resources.callback(setattr, self, "_opened", None)
+            await self._until_announced()
+            self._resources = resources.pop_all()
 
     async def submit(self, prompt: str) -> e.TurnEnded:
         """Run a turn to its end. Cancelling the call interrupts the turn."""
         return await self._run_turn(e.PromptSubmitted(turn_id=str(uuid.uuid4()), text=prompt))
 
-    async def compact(self) -> e.TurnEnded:
+    async def compact(self, instructions: str | None = None) -> e.TurnEnded:
         """Replace the history with a summary, in a turn of its own."""
-        return await self._run_turn(e.CompactionRequested(turn_id=str(uuid.uuid4())))
+        return await self._run_turn(
+            e.CompactionRequested(turn_id=str(uuid.uuid4()), instructions=instructions)
+        )
+
+    async def clear(self) -> None:
+        """End this session and begin one with an empty history and a new id, in the same log."""
+        self._require_opening("clear")
+        await self._end(self._driver, e.CloseRequested(reason="clear"))
+        self._driver.feed(self._opening("clear"))
+        await self._until_announced()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait until `condition` holds. It is tried after each batch of events."""
+        await self._driver.until(condition)
+
+    async def wait_until_idle(self) -> None:
+        """Wait for the turns that start by themselves, and for the subagents whose end starts one."""
+        await self.until(
+            lambda: all(
+                agent.spawned and not agent.spawned.in_background for agent in self.state.busy.values()
+            )
+        )
+
+    async def wait_for_approval_hooks(self, call: Call) -> None:
+        """On Claude Code these race the user. An approver that waits here leaves the decision to them."""
+        runs = self.state.runs.values()
+        await self.until(lambda: not any(run.mode == "sync" and run.due.call == call.id for run in runs))
 
     def steer(self, text: str) -> bool:
         """Add input to the running turn. False if no turn could take it: submit it instead."""
@@ -177,18 +220,14 @@ class Session:
         runs = self.state.runs
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._driver.until(lambda: all(run.due.mode != "async" for run in runs.values()))
+                await self._driver.until(lambda: all(run.mode != "async" for run in runs.values()))
 
     async def close(self) -> None:
         """Interrupt any turn, kill async hooks, run SessionEnd and close the log."""
         driver = self._opened
         try:
             if driver and driver.failure is None and self.state.phase is SessionPhase.OPEN:
-                self.interrupt()
-                await driver.until(self._is_at_rest)
-                if self.state.phase is SessionPhase.OPEN:
-                    driver.feed(e.CloseRequested())
-                await driver.until(lambda: self.state.phase is SessionPhase.CLOSED)
+                await self._end(driver, e.CloseRequested())
         finally:
             self._opened = None
             await self._resources.aclose()
@@ -199,17 +238,43 @@ class Session:
             raise InputError("the session is not open")
         return self._opened
 
+    async def _end(self, driver: Driver, request: e.CloseRequested) -> None:
+        turn = self.state.main.turn
+        self.interrupt()
+        # Input that was queued may start another turn, which the request then ends.
+        await driver.until(lambda: self._has_ended(turn))
+        if self.state.phase is SessionPhase.OPEN:
+            driver.feed(request)
+        await driver.until(lambda: self.state.phase is SessionPhase.CLOSED)
+
+    async def _until_announced(self) -> None:
+        runs = self.state.runs.values()
+        await self.until(lambda: None in self.state.busy or all(run.mode != "sync" for run in runs))
+
+    async def _deny(self, call: Call) -> Answer:
+        await self.wait_for_approval_hooks(call)
+        return "deny"
+
+    def _require_opening(self, source: e.SessionSource) -> None:
+        if source not in self.host.openings:
+            raise InputError(f'turnflow does not model "{source}" for {self.host.title}')
+
     async def _run_turn(self, input: e.PromptSubmitted | e.CompactionRequested) -> e.TurnEnded:
+        """A turn that started by itself comes first."""
         driver = self._driver
+        if not self._awaits_a_turn:
+            await driver.until(lambda: None not in self.state.busy)
         if None in self.state.busy:
             raise InputError("a turn is running. Steer it, interrupt it, or wait for its end.")
         driver.feed(input)
-        turn = self.state.main.turn
+        turn, self._awaits_a_turn = self.state.main.turn, True
         try:
-            await driver.until(lambda: turn.ended and not self._interrupt_hooks_run())
+            await driver.until(lambda: self._has_ended(turn))
         except asyncio.CancelledError:
             self._interrupt(turn.id)
             raise
+        finally:
+            self._awaits_a_turn = False
         assert turn.ended
         return turn.ended
 
@@ -218,8 +283,8 @@ class Session:
         if driver and driver.failure is None and turn.id == turn_id and None in self.state.busy:
             driver.feed(e.InterruptRequested())
 
-    def _is_at_rest(self) -> bool:
-        return None not in self.state.busy and not self._interrupt_hooks_run()
+    def _has_ended(self, turn: TurnState) -> bool:
+        return (turn.ended is not None or not turn.id) and not self._interrupt_hooks_run()
 
     def _interrupt_hooks_run(self) -> bool:
         return any(
@@ -234,14 +299,24 @@ class Session:
                 raise InputError(f"{self.log} is a recording of Codex, which only Codex can resume")
             evolve(self.state, record.event)
             self._views.apply(record)
+        if self.state.opening.session_id and self.state.host is not self.host:
+            was = self.state.host
+            raise InputError(
+                f'{self.log} follows the rules of {was.title}. Resume it with host="{was.name}".'
+            )
         self.id = self.state.opening.session_id or self.id
 
-    def _opening(self) -> e.SessionOpened:
+    def _opening(self, source: e.SessionSource) -> e.SessionOpened:
+        parent = self.id
+        if source in ("clear", "fork"):
+            self.id = str(uuid.uuid4())
         return e.SessionOpened(
+            host=self.host.name,
+            forked_from=parent if source == "fork" else None,
             session_id=self.id,
             cwd=str(self.cwd),
             model=str(getattr(self._parts.model, "name", type(self._parts.model).__name__)),
-            source="startup" if self.state.phase is SessionPhase.NEW else "resume",
+            source=source,
             settings=self._settings,
             handlers=self.hooks.handlers,
             withheld=self.hooks.withheld,

@@ -11,7 +11,6 @@ from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import Histories
 from turnflow.lifecycle.host import TranscriptWriter
-from turnflow.lifecycle.ids import transcript_name
 from turnflow.log.reader import read_log
 from turnflow.places import open_private
 
@@ -22,8 +21,9 @@ class Views:
         self._folder = transcript_folder
         self._opening: e.SessionOpened | None = None
         self._transcripts: dict[str | None, TranscriptWriter] = {}
-        self._unwritten: defaultdict[str | None, list[bytes]] = defaultdict(list)
-        self._sizes: dict[str | None, int] = {}
+        self._unwritten: defaultdict[str, list[bytes]] = defaultdict(list)
+        """By the name of the file, as is `_sizes`."""
+        self._sizes: dict[str, int] = {}
         """The size of each transcript when it was last written."""
         self._log = log.absolute()
 
@@ -33,12 +33,11 @@ class Views:
         if self._folder is None:
             return
         if isinstance(event, e.SessionOpened):
-            self._opening = event
-            self._transcripts.setdefault(None, HOSTS[event.host].transcript(event, None))
+            self._open(event)
         elif isinstance(event, e.SubagentSpawned) and self._opening:
             self._transcripts[event.child] = HOSTS[self._opening.host].transcript(self._opening, event)
         if transcript := self._transcripts.get(event.agent):
-            self._unwritten[event.agent] += transcript.lines(record, added)
+            self._unwritten[self._name_of(event.agent)] += transcript.lines(record, added)
 
     def write_transcripts(self, needed: Iterable[str | None]) -> None:
         """Bring the files up to date. Those of the `needed` agents are there afterwards, come what may.
@@ -47,22 +46,35 @@ class Views:
         """
         if self._folder is None or self._opening is None:
             return
-        for agent in {*needed, *self._unwritten}:
-            path = self._folder / transcript_name(agent or self._opening.session_id)
-            if agent in self._sizes and _size_of(path) != self._sizes[agent]:
-                del self._sizes[agent]
-                self._unwritten[agent] = self._derive_again(agent)
-            if data := b"".join(self._unwritten.pop(agent, ())):
-                _write(path, data, "ab" if agent in self._sizes else "wb")
-                self._sizes[agent] = self._sizes.get(agent, 0) + len(data)
+        for name in {*map(self._name_of, needed), *self._unwritten}:
+            path = self._folder / name
+            if name in self._sizes and _size_of(path) != self._sizes[name]:
+                del self._sizes[name]
+                self._unwritten[name] = self._derive_again(name)
+            if data := b"".join(self._unwritten.pop(name, ())):
+                _write(path, data, "ab" if name in self._sizes else "wb")
+                self._sizes[name] = self._sizes.get(name, 0) + len(data)
 
-    def _derive_again(self, agent: str | None) -> list[bytes]:
+    def _open(self, opening: e.SessionOpened) -> None:
+        """A fork's file begins with its parent's lines. They were just read from the log, and are at hand."""
+        inherited = list(self._unwritten[self._name_of(None)]) if opening.source == "fork" else None
+        self._opening = opening
+        if inherited:
+            self._unwritten[self._name_of(None)] = inherited
+        if opening.source == "clear" or None not in self._transcripts:
+            self._transcripts = {None: HOSTS[opening.host].transcript(opening, None)}
+
+    def _name_of(self, agent: str | None) -> str:
+        assert self._opening
+        return HOSTS[self._opening.host].transcript_name(self._opening.session_id, agent)
+
+    def _derive_again(self, name: str) -> list[bytes]:
         """The lines of a transcript that a hook, or someone who cleared the state folder, has removed."""
         views = Views(self._folder, self._log)
         with read_log(self._log) as records:
             for record in records:
                 views.apply(record)
-        return views._unwritten[agent]
+        return views._unwritten[name]
 
 
 def _size_of(path: Path) -> int | None:

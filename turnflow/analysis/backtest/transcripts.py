@@ -15,7 +15,7 @@ from turnflow.hosts import CODEX
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import History, Item, output_of
 from turnflow.lifecycle.host import TranscriptWriter
-from turnflow.lifecycle.ids import thread_id, transcript_name
+from turnflow.lifecycle.ids import thread_id
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call
 from turnflow.places import open_private
@@ -64,7 +64,9 @@ class TranscriptFolder:
 
     def _begin(self, thread: str) -> str:
         # A thread's id is whatever its file says.
-        name = transcript_name(f"{next(self._numbers)}-{re.sub(r'[^-0-9A-Za-z]', '_', thread[:80])}")
+        name = CODEX.transcript_name(
+            f"{next(self._numbers)}-{re.sub(r'[^-0-9A-Za-z]', '_', thread[:80])}", None
+        )
         path = self._latest[thread] = str(self._path / name)
         self._unwritten[path] += b""
         return path

@@ -12,7 +12,7 @@ from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, McpTarget
 from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 from turnflow.hosts.codex.events import EVENTS
-from turnflow.hosts.codex.template import expand
+from turnflow.hosts.template import expand
 
 _ALWAYS_SUCCEEDS = re.compile(r"""(\|\||;) ?\s*(true|:|exit 0)[;'"\s]*$""")
 _HOUR = 3600

@@ -3,21 +3,21 @@
 import posixpath
 from collections.abc import Iterable
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from turnflow.hooks.verdict import Grant, PermissionMode
 from turnflow.hosts.claude.commands import CommandLine, Subcommand, read_line
 from turnflow.hosts.claude.permission_rules import Folders, PermissionRule, parse_rule
 from turnflow.hosts.claude.tools import READERS, SHELL, WRITERS, command_of, path_of
 from turnflow.lifecycle.policy import Decision, PolicyQuestion
-from turnflow.lifecycle.values import Call, Settings
+from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox, Settings
 
 CONTEXT_WINDOW = 200_000
 COMPACTION_RESERVE = 33_000
 """The limit lies this far below `CLAUDE_CODE_AUTO_COMPACT_WINDOW`."""
 STOP_CAP = 8
 BUILT_IN_AGENT_TYPES = ("general-purpose", "Explore", "Plan", "statusline-setup", "claude")
-DEFAULT_SETTINGS = Settings(context_window=CONTEXT_WINDOW, host_stop_cap=STOP_CAP)
+DEFAULT_SETTINGS = Settings(context_window=CONTEXT_WINDOW, host_stop_cap=STOP_CAP, max_retries=2)
 
 _PROTECTED = frozenset({".claude", ".git", ".vscode", ".idea", ".husky", ".mcp.json", ".claude.json"})
 _NEED_APPROVAL = ("WebFetch", "WebSearch", "Skill", "ExitPlanMode")
@@ -43,13 +43,21 @@ class ClaudePolicy:
         if denial := check.matching("deny"):
             return Decision("forbidden", f"the rule {denial} denies this call")
         if check.matching("ask") or check.is_protected_write():
-            is_refused = mode == "dontAsk" and question.guards_say != "ask"
+            is_refused = mode == "dontAsk" and question.hooks_say != "ask"
             return _refusal(call, mode) if is_refused else Decision("insists_on_approval")
         if mode == "bypassPermissions" or check.is_allowed():
             return _ALLOWED
         # The classifier of the mode auto runs on the API's side, and without it Claude Code refuses.
-        is_refused = mode in ("dontAsk", "auto") and question.guards_say is None
+        is_refused = mode in ("dontAsk", "auto") and question.hooks_say is None
         return _refusal(call, mode) if is_refused else Decision("needs_approval")
+
+
+def chosen_settings(
+    settings: Settings, policy: ApprovalPolicy | None, sandbox: Sandbox | None, mode: PermissionMode | None
+) -> Settings:
+    if policy and not mode:
+        mode = "bypassPermissions" if policy == "never" else "default"
+    return evolve(settings, permission_mode=mode or settings.permission_mode)
 
 
 def current_mode(settings: Settings, grants: Iterable[Grant]) -> PermissionMode:

@@ -13,10 +13,11 @@ WRITERS = ("Write", "Edit", "NotebookEdit")
 READERS = ("Read", "Grep", "Glob")
 WORKSPACE_TOOLS = (SHELL, "Read", "Write", "Edit")
 UNEXECUTED_TOOLS = frozenset(
-    {"Grep", "Glob", "NotebookEdit", "WebFetch", "WebSearch", "TodoWrite", "Skill", "AskUserQuestion"}
-    | {"EnterPlanMode", "ExitPlanMode", "TaskCreate", "TaskUpdate", "TaskOutput", "TaskStop", "ToolSearch"}
+    {"NotebookEdit", "WebFetch", "WebSearch", "Skill", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode"}
+    | {"TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "CronCreate", "CronDelete", "CronList"}
+    | {"EnterWorktree", "ExitWorktree", "ListAgents", "Monitor", "ScheduleWakeup"}
 )
-"""Hooks see them as they see any tool, but only a scripted result can say what they return."""
+UNMODELLED_TOOLS = dict.fromkeys(("SendMessage", "Workflow"), "it starts the turns of subagents. Call Agent")
 
 _NUMBER = (int, float)
 _Fields = Mapping[str, type | tuple[type, ...]]
@@ -75,8 +76,11 @@ def is_well_formed(tool: str, args: Any) -> bool:
         return False
     required, optional = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))
     kinds = {**required, **optional}
-    return required.keys() <= args.keys() and all(
-        isinstance(value, kinds[name]) for name, value in args.items() if name in kinds
+    takes_any = not required or tool in hook_names(SUBAGENT)
+    return (
+        required.keys() <= args.keys()
+        and (takes_any or args.keys() <= kinds.keys())
+        and all(isinstance(value, kinds[name]) for name, value in args.items() if name in kinds)
     )
 
 

@@ -16,6 +16,13 @@ RuleDecision = Literal["allow", "prompt", "forbidden"]
 _MAX_WRAPPERS = 8
 _FORCE = re.compile(r"--force\Z|-(?!-).*f", re.DOTALL)
 _OPTION_OF_ENV = re.compile(r"(?:-i|--ignore-environment)\Z|[^-=][^=]*=")
+_ANY_SCRIPT = re.compile(
+    r"(?:/bin/)?(?:ba|z)?sh(?: -l?c)?|(?:da|k|fi)sh(?: -c)?|cmd(?:\.exe)?(?: /[ck])?"
+    r"|(?:powershell(?:\.exe)?|pwsh)(?: -(?:c|command|encodedcommand|file))?|pwsh -(?:e|ec|f)"
+    r"|(?:bun|julia|lua|node|nodejs|perl|ruby)(?: -e)?|deno(?: eval)?|php(?: -r)?|(?:bun|p?npm|yarn) run"
+    r"|python3?(?: -c?)?|py(?: -3)?|pypy3?|pythonw|pyw|env|git|rm|rscript|osascript|sudo",
+    re.IGNORECASE,
+)
 
 
 @frozen
@@ -43,6 +50,11 @@ class CommandRules:
         if found or not words[0].startswith("/") or words[0] not in self.executables.get(name, words[:1]):
             return found
         return [rule for rule in self.prefixes if rule.matches((name, *words[1:]))]
+
+
+def is_too_wide(prefix: Words) -> bool:
+    """Whether Codex no longer offers to allow this prefix for good."""
+    return not any(" " in word for word in prefix) and bool(_ANY_SCRIPT.fullmatch(" ".join(prefix)))
 
 
 def is_dangerous(words: Words, depth: int = 0) -> bool:

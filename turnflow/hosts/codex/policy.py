@@ -3,15 +3,16 @@
 import posixpath
 from typing import get_args
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
+from turnflow.hooks.verdict import PermissionMode
 from turnflow.hosts.codex import mcp
 from turnflow.hosts.codex.exec_policy import CommandRules, PrefixRule, RuleDecision, is_dangerous
 from turnflow.hosts.codex.patch import parse_patch
 from turnflow.hosts.codex.tools import command_of, fed_process, hook_names, is_mcp, working_folder
 from turnflow.hosts.shell_words import Words, plain_commands
 from turnflow.lifecycle.policy import Decision, PolicyQuestion
-from turnflow.lifecycle.values import Call, Settings
+from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox, Settings
 
 CONTEXT_WINDOW = 272_000
 DEFAULT_SETTINGS = Settings(
@@ -88,7 +89,18 @@ def escalates(call: Call) -> bool:
     return is_shell and call.args.get("sandbox_permissions") == "require_escalated"
 
 
-def compaction_limit(settings: Settings) -> int | None:
+def chosen_settings(
+    settings: Settings, policy: ApprovalPolicy | None, sandbox: Sandbox | None, mode: PermissionMode | None
+) -> Settings:
+    """A policy that is named without a sandbox means no sandbox."""
+    if policy := policy or ("never" if mode == "bypassPermissions" else None):
+        settings = evolve(settings, approval_policy=policy, refused_prompts=(), sandbox="danger-full-access")
+    return evolve(
+        settings, sandbox=sandbox or settings.sandbox, auto_compact_token_limit=_compaction_limit(settings)
+    )
+
+
+def _compaction_limit(settings: Settings) -> int | None:
     """Whatever limit is set, Codex compacts at nine tenths of the model's window."""
     limits = (
         settings.auto_compact_token_limit,

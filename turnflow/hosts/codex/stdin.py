@@ -6,7 +6,7 @@ from turnflow.hooks.moments import REQUESTS, STOPS, Moment
 from turnflow.hosts.codex import tools
 from turnflow.hosts.codex.events import EVENT_AT, EVENTS, payload
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.ids import derived_id, thread_id, transcript_path
+from turnflow.lifecycle.ids import derived_id, thread_id
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call, Usage
 
@@ -23,6 +23,17 @@ def names_of(point: HookPoint) -> tuple[str, ...]:
 
 def stdin_of(point: HookPoint) -> dict[str, Any]:
     return payload(EVENT_AT[point.moment], _facts(point))
+
+
+def transcript_name(session: str, agent: str | None) -> str:
+    return f"rollout-{agent or session}.jsonl"
+
+
+def transcript_path(opening: e.SessionOpened, agent: str | None) -> str | None:
+    return (
+        opening.transcript_folder
+        and f"{opening.transcript_folder}/{transcript_name(opening.session_id, agent)}"
+    )
 
 
 def codex_usage(usage: Usage) -> dict[str, int]:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from turnflow.hooks.values import map_texts
 from turnflow.hosts.codex.patch import is_patch
+from turnflow.lifecycle.events import ToolReturned
 from turnflow.lifecycle.values import Call, Settings
 
 # Tools whose `tool_input` is {"command": ...}, and the argument that holds it.
@@ -34,12 +35,10 @@ UNMODELLED_TOOLS = {
     **dict.fromkeys(("tool_search", "web_search"), "it fires no tool hook. Leave it out"),
     **dict.fromkeys(("send_input", "resume_agent"), "it starts a subagent's turn. Spawn another subagent"),
 }
-"""Their calls do more than return a result. Each has the reason, and what to script in its place."""
 UNEXECUTED_TOOLS = frozenset(
     {"view_image", "request_user_input", "list_agent_models", "get_goal", "create_goal", "update_goal"}
     | {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
 )
-"""Hooks see them as they see any tool, but only a scripted result can say what they return."""
 _ESCALATIONS = ("use_default", "require_escalated", "with_additional_permissions")
 
 
@@ -208,6 +207,16 @@ def inner_call(tool: str, args: Any) -> tuple[str, Any] | None:
     return ("apply_patch", patch) if patch else None
 
 
-def runs_alone(tool: str, settings: Settings) -> bool:
+def runs_alone(call: Call, settings: Settings) -> bool:
     """Hooks included. The other calls of one reply overlap."""
-    return not tool.startswith(settings.parallel_mcp_tools) if is_mcp(tool) else tool == "apply_patch"
+    if is_mcp(call.name):
+        return not call.name.startswith(settings.parallel_mcp_tools)
+    return call.name == "apply_patch" or call.route == "subagents"
+
+
+def made_up(call: Call, output: str, exit_code: int | None, cwd: str) -> ToolReturned:
+    if is_mcp(call.name):
+        return ToolReturned(call=call.id, output=output, is_error=bool(exit_code))
+    return ToolReturned(
+        call=call.id, output=output, exit_code=exit_code or 0 if call.name in WORKSPACE_TOOLS else exit_code
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from enum import IntEnum, auto
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, get_args
 
 from attrs import Factory, define, frozen
 
@@ -46,6 +46,12 @@ class Scene:
     """The `TurnStarted` of each agent that is in a turn."""
     runs: dict[int, Record] = Factory(dict)
     """The latest `HookQueued` or `HookStarted` of each run that has not ended."""
+    let_go: set[int] = Factory(set)
+    """Those of them that began as sync runs, and that nothing waits for any more."""
+
+    def is_awaited(self, run: int) -> bool:
+        due = self.due(run)
+        return due is not None and due.mode == "sync" and run not in self.let_go
 
     def due(self, run: int) -> e.HookDue | None:
         begun = self.runs.get(run)
@@ -79,6 +85,8 @@ class Invariant(Watcher):
 
     name: str
     needs = Evidence.TURNS
+    hosts: tuple[e.HostName, ...] = get_args(e.HostName)
+    """Those on which it holds."""
     scene: Scene
     report: Callable[[Violation, Record], None]
 

@@ -33,7 +33,7 @@ class _AboutRefusals(Invariant):
     def _hook(self, event: e.HookCompleted, record: Record) -> None:
         if self.scene.moment_of(event) is self.guard and event.verdict.status == "blocked":
             due = self.scene.due(event.run)
-            if due and due.mode == "sync" and due.call is not None:
+            if due and due.call is not None and self.scene.is_awaited(event.run):
                 self._mark(due.call, record)
 
     @on(e.ToolCalled)
@@ -134,6 +134,7 @@ class DenyBeatsAllow(_AboutRefusals):
     """If any PermissionRequest hook denies a call, it does not run and nobody else is asked."""
 
     name = "deny-beats-allow"
+    hosts = ("codex",)
     needs = Evidence.HOOK_RUNS
     guard = Moment.APPROVAL
 
@@ -141,3 +142,44 @@ class DenyBeatsAllow(_AboutRefusals):
     def _go_on(self, event: e.CallEvent, record: Record) -> None:
         if denial := self._refusals[event.agent].pop(event.call, None):
             self.fail(f"call {event.call} went on although a hook denied it", record, denial)
+
+
+class FirstDecisionWins(Invariant):
+    """Of the PermissionRequest hooks and the user, whoever decides first settles a call."""
+
+    name = "first-decision-wins"
+    needs = Evidence.HOOK_RUNS
+    hosts = ("claude",)
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str | None, str], tuple[bool, Record]] = {}
+        """For each open call that has been decided: whether it was allowed, and where."""
+
+    @on(e.HookCompleted)
+    def _hook(self, event: e.HookCompleted, record: Record) -> None:
+        due, verdict = self.scene.due(event.run), event.verdict
+        has_decided = verdict.allows or verdict.status == "blocked"
+        is_heard = self.scene.moment_of(event) is Moment.APPROVAL and self.scene.is_awaited(event.run)
+        if due and due.call is not None and has_decided and is_heard:
+            self._first.setdefault((event.agent, due.call), (verdict.allows, record))
+
+    @on(e.ApprovalAnswered)
+    def _answer(self, event: e.ApprovalAnswered, record: Record) -> None:
+        if first := self._first.get((event.agent, event.call)):
+            self.fail(f"call {event.call} got an answer after it had been decided", record, first[1])
+        elif event.answer != "pass":
+            self._first[event.agent, event.call] = event.answer == "approve", record
+
+    @on(e.ToolStarted)
+    def _start(self, event: e.ToolStarted, record: Record) -> None:
+        is_allowed, decision = self._first.get((event.agent, event.call), (True, record))
+        if not is_allowed:
+            self.fail(f"call {event.call} ran although the first decision denied it", record, decision)
+
+    @on(e.ToolEnded)
+    def _end(self, event: e.ToolEnded, record: Record) -> None:
+        is_allowed, decision = self._first.pop((event.agent, event.call), (False, record))
+        if is_allowed and isinstance(event, e.ToolDenied) and event.by != "policy":
+            self.fail(
+                f"call {event.call} was denied although the first decision allowed it", record, decision
+            )

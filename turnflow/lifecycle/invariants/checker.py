@@ -58,7 +58,8 @@ class Checker(Watcher):
         return invariant
 
     def _applicable(self) -> list[Invariant]:
-        return [invariant for invariant in self._invariants if invariant.needs <= self.scene.evidence]
+        evidence, host = self.scene.evidence, self.scene.opening.host
+        return [each for each in self._invariants if each.needs <= evidence and host in each.hosts]
 
     def _watchers_of(self, kind: type[e.Event]) -> tuple[_Method, ...]:
         if not issubclass(kind, e.Event):
@@ -87,6 +88,8 @@ class Checker(Watcher):
 
     @on(e.SessionOpened)
     def _open_session(self, event: e.SessionOpened, record: Record) -> None:
+        if event.host != self.scene.opening.host:
+            self._watchers.clear()
         self.scene.opening = event
         if event.program != "turnflow" and not self._is_log:
             self._weigh(Evidence.TURNS)
@@ -113,6 +116,11 @@ class Checker(Watcher):
     @on(e.HookCompleted, e.HookCancelled)
     def _end_run(self, event: e.RunEvent, record: Record) -> None:
         self.scene.runs.pop(event.run, None)
+        self.scene.let_go.discard(event.run)
+
+    @on(e.HookReleased, e.HookBackgrounded)
+    def _let_go(self, event: e.RunEvent, record: Record) -> None:
+        self.scene.let_go.add(event.run)
 
     @on(e.Gap)
     def _pass_over(self, event: e.Gap, record: Record) -> None:

@@ -11,7 +11,7 @@ _Consumption = e.PromptAccepted | e.PromptRejected | e.ContextAdded | e.MailDeli
 
 
 class RejectedPromptStaysOut(Invariant):
-    """A prompt that a UserPromptSubmit hook blocked or stopped never reaches the model."""
+    """A prompt that a UserPromptSubmit hook blocked, or on Codex stopped, never reaches the model."""
 
     name = "rejected-prompt-stays-out"
     needs = Evidence.HOOK_RUNS
@@ -26,10 +26,10 @@ class RejectedPromptStaysOut(Invariant):
 
     @on(e.HookCompleted)
     def _hook(self, event: e.HookCompleted, record: Record) -> None:
-        if self.scene.moment_of(event) is Moment.PROMPT and event.verdict.status in ("blocked", "stopped"):
-            due = self.scene.due(event.run)
-            if due and due.mode == "sync":
-                self._objections[event.agent] = record
+        objections = ("blocked", "stopped") if self.scene.opening.host == "codex" else ("blocked",)
+        is_heard = self.scene.moment_of(event) is Moment.PROMPT and self.scene.is_awaited(event.run)
+        if is_heard and event.verdict.status in objections:
+            self._objections[event.agent] = record
 
     @on(e.PromptAccepted)
     def _accept(self, event: e.PromptAccepted, record: Record) -> None:
@@ -38,7 +38,10 @@ class RejectedPromptStaysOut(Invariant):
 
 
 class InputConsumedOnce(Invariant):
-    """Each queued input is accepted, rejected or dropped exactly once, and no turn completes over one."""
+    """Each queued input is accepted, rejected or dropped exactly once, and no turn completes over one.
+
+    On Claude Code, input that comes during a turn may wait for the next.
+    """
 
     name = "input-consumed-once"
     needs = Evidence.HOOK_RUNS
@@ -83,6 +86,13 @@ class InputConsumedOnce(Invariant):
         # A manual compaction leaves the queue to the next turn.
         if isinstance(event, e.TurnCompleted) and event.reason == "compacted":
             return
-        left = self._queued.pop(event.agent, None)
-        if left and self.scene.evidence is Evidence.INPUTS:
-            self.fail("the turn ended with input that it neither took in nor dropped", record, *left.values())
+        queued, start = self._queued[event.agent], self.scene.turns.get(event.agent)
+        left = list(queued)
+        if self.scene.opening.host == "claude" and start:
+            takes_input = getattr(start.event, "started_by", None) not in ("command", "deferred_call")
+            left = [seq for seq in left if takes_input and seq < start.seq]
+        unconsumed = [queued.pop(seq) for seq in left]
+        if not queued:
+            del self._queued[event.agent]
+        if unconsumed and self.scene.evidence is Evidence.INPUTS:
+            self.fail("the turn ended with input that it neither took in nor dropped", record, *unconsumed)

@@ -1,5 +1,8 @@
 """Invariants of a turn and its model steps."""
 
+from collections import Counter
+
+from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.invariants.base import Evidence, Invariant, on
@@ -100,22 +103,67 @@ class StopHookActive(Invariant):
 
 
 class StopCapHolds(Invariant):
-    """Stop hooks continue a turn at most `max_stop_continuations` times, and are overruled no sooner."""
+    """Stop hooks continue a turn as often as our cap and the host's allow, and are overruled no sooner.
+
+    The host's cap counts the continuations since the last reply that made a call.
+    """
 
     name = "stop-cap-holds"
     needs = Evidence.INPUTS
 
     def __init__(self) -> None:
-        self._counts: dict[str | None, int] = {}
+        self._in_turn: Counter[str | None] = Counter()
+        self._in_a_row: Counter[str | None] = Counter()
+
+    def _caps_and_counts(self, agent: str | None) -> list[tuple[int, int]]:
+        settings = self.scene.opening.settings
+        caps = (settings.max_stop_continuations, settings.host_stop_cap)
+        counts = (self._in_turn[agent], self._in_a_row[agent])
+        return [(cap, count) for cap, count in zip(caps, counts, strict=True) if cap is not None]
+
+    @on(e.ModelResponded)
+    def _step(self, event: e.ModelResponded, record: Record) -> None:
+        if event.calls:
+            del self._in_a_row[event.agent]
 
     @on(e.StopBlocked)
     def _block(self, event: e.StopBlocked, record: Record) -> None:
-        count = self._counts[event.agent] = self._counts.get(event.agent, 0) + 1
-        if count - 1 == self.scene.opening.settings.max_stop_continuations:
-            self.fail(f"Stop hooks continued the turn past the cap of {count - 1}", record)
+        if reached := [cap for cap, count in self._caps_and_counts(event.agent) if cap == count]:
+            self.fail(f"Stop hooks continued the turn past the cap of {reached[0]}", record)
+        self._in_turn[event.agent] += 1
+        self._in_a_row[event.agent] += 1
 
     @on(e.TurnEnded)
     def _end(self, event: e.TurnEnded, record: Record) -> None:
-        count, cap = self._counts.pop(event.agent, 0), self.scene.opening.settings.max_stop_continuations
-        if isinstance(event, e.TurnCompleted) and event.reason == "cap" and (cap is None or count < cap):
-            self.fail(f"the cap ended the turn after only {count} continuations", record)
+        is_capped = isinstance(event, e.TurnCompleted) and event.reason == "cap"
+        if is_capped and all(count < cap for cap, count in self._caps_and_counts(event.agent)):
+            self.fail(f"the cap ended the turn after only {self._in_turn[event.agent]} continuations", record)
+        del self._in_turn[event.agent], self._in_a_row[event.agent]
+
+
+class HaltEndsTheTurn(Invariant):
+    """After a hook's `continue: false` the model is not asked again in that turn."""
+
+    name = "halt-ends-the-turn"
+    needs = Evidence.HOOK_RUNS
+    hosts = ("claude",)
+
+    def __init__(self) -> None:
+        self._halts: dict[str | None, Record] = {}
+
+    @on(e.HookCompleted)
+    def _hook(self, event: e.HookCompleted, record: Record) -> None:
+        # One that also blocks a prompt only drops that input.
+        only_drops = self.scene.moment_of(event) is Moment.PROMPT and event.verdict.reason is not None
+        if event.verdict.status == "stopped" and self.scene.is_awaited(event.run) and not only_drops:
+            self._halts[event.agent] = record
+
+    # The hooks that see a summariser stop have no say.
+    @on(e.TurnEnded, e.HistoryCompacted)
+    def _forget(self, event: e.Event, record: Record) -> None:
+        self._halts.pop(event.agent, None)
+
+    @on(e.ModelRequested, e.SummaryRequested)
+    def _ask(self, event: e.Event, record: Record) -> None:
+        if halt := self._halts.pop(event.agent, None):
+            self.fail("the model was asked again although a hook had ended the turn", record, halt)

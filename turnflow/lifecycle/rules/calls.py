@@ -1,18 +1,8 @@
-"""A tool call's way through its guards, the policy, approval, the tool and the hooks after it."""
+"""What all hosts do alike with a tool call."""
 
-from turnflow.hooks.moments import Moment
+from typing import Literal
+
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.machines import CallPhase
-from turnflow.lifecycle.points import result_moment
-from turnflow.lifecycle.rules import ending, subagents
-from turnflow.lifecycle.rules.dispatch import (
-    NO_HOOKS,
-    Events,
-    FoldedRuns,
-    add_contexts,
-    for_model,
-    start_hooks,
-)
 from turnflow.lifecycle.state import Agent, OpenCall, State, TurnState
 from turnflow.lifecycle.values import Call
 
@@ -21,136 +11,48 @@ def can_admit(state: State, turn: TurnState) -> bool:
     if not turn.waiting_calls:
         return False
     first = next(iter(turn.calls.values()), None)
-    return first is None or not (_is_exclusive(state, first) or _is_exclusive(state, turn.waiting_calls[0]))
-
-
-def _is_exclusive(state: State, call: Call | OpenCall) -> bool:
-    return call.route == "subagents" or state.host.tools.runs_alone(call.name, state.opening.settings)
-
-
-def admit(state: State, agent: Agent) -> Events:
-    call = agent.turn.waiting_calls[0]
-    yield from _propose(
-        state,
-        agent,
-        e.ToolCalled(agent=agent.id, call=call.id, name=call.name, args=call.args, route=call.route),
+    return first is None or not (
+        _is_exclusive(state, first.as_call()) or _is_exclusive(state, turn.waiting_calls[0])
     )
 
 
-def _propose(state: State, agent: Agent, called: e.ToolCalled) -> Events:
-    yield called
-    call = agent.turn.calls[called.call]
+def _is_exclusive(state: State, call: Call) -> bool:
+    return state.host.tools.runs_alone(call, state.opening.settings)
+
+
+def next_call(agent: Agent) -> e.ToolCalled:
+    call = agent.turn.waiting_calls[0]
+    return e.ToolCalled(agent=agent.id, call=call.id, name=call.name, args=call.args, route=call.route)
+
+
+def refusal_of(state: State, agent: Agent, call: OpenCall) -> e.ToolRefused | None:
+    """For a call that is turned away before any hook sees it."""
     if call.route == "unknown":
-        yield e.ToolRefused(agent=agent.id, call=call.id, code="unknown_tool")
-    elif call.route == "inexact":
-        yield e.ToolRefused(agent=agent.id, call=call.id, code="inexact_arguments")
-    elif not state.host.tools.is_well_formed(call.name, call.args):
-        yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_arguments"))
-    elif _feeds(state, call) or not (yield from start_hooks(state, agent, Moment.BEFORE_TOOL, call)):
-        yield from after_guards(state, agent, call, NO_HOOKS)
+        return e.ToolRefused(agent=agent.id, call=call.id, code="unknown_tool")
+    if call.route == "inexact":
+        return e.ToolRefused(agent=agent.id, call=call.id, code="inexact_arguments")
+    if not state.host.tools.is_well_formed(call.name, call.args):
+        return e.ToolRefused(agent=agent.id, call=call.id, code="bad_arguments")
+    return None
 
 
-def _feeds(state: State, call: OpenCall) -> bool:
-    return state.host.tools.fed_process(call.name, call.args) is not None
+def needs_no_approval(state: State, call: OpenCall) -> bool:
+    return call.ruling == "allowed" and state.opening.settings.review != "strict"
 
 
-def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
-    tools = state.host.tools
-    yield from add_contexts(state, agent, outcome, call.id)
-    if outcome.effect == "block":
-        blocker = outcome.deciders[0]
-        reason = blocker.verdict.reason or ""
-        yield from _end(call, e.ToolBlocked(agent=agent.id, call=call.id, reason=reason, hook=blocker.hook))
-        return
-    if outcome.effect == "rewrite":
-        rewriter = outcome.deciders[0]
-        args = tools.rewritten(call.name, call.args, rewriter.verdict.rewrite)
-        if args is None:
-            yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite"))
-            return
-        yield e.ToolRewritten(agent=agent.id, call=call.id, args=args, hook=rewriter.hook)
-    if tools.misuses_patch(call.name, call.args):
-        yield e.ToolRefused(agent=agent.id, call=call.id, code="bad_patch")
-    elif inner := tools.inner_call(call.name, call.args):
-        yield e.ToolDelegated(agent=agent.id, call=call.id)
-        inner_id = f"{call.id}-patch-{state.seq}"
-        yield from _propose(
-            state,
-            agent,
-            e.ToolCalled(agent=agent.id, call=inner_id, name=inner[0], args=inner[1], parent=call.id),
-        )
-    else:
-        yield e.PolicyAsked(agent=agent.id, call=call.id)
+def first_question(state: State, agent: Agent, call: OpenCall) -> e.ApprovalAsked:
+    is_reviewed = state.opening.settings.review != "off"
+    return e.ApprovalAsked(agent=agent.id, call=call.id, approver="reviewer" if is_reviewed else "user")
 
 
-def on_ruling(state: State, agent: Agent, event: e.PolicyAnswered) -> Events:
-    call = agent.turn.calls[event.call]
-    if event.ruling == "forbidden":
-        yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by="policy", reason=event.reason))
-    elif event.ruling == "allowed" and state.opening.settings.review != "strict":
-        yield from _run(state, agent, call, "policy")
-    elif not (yield from start_hooks(state, agent, Moment.APPROVAL, call)):
-        yield from after_approval_hooks(state, agent, call, NO_HOOKS)
-
-
-def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
-    if outcome.effect == "block":
-        denier = outcome.deciders[0]
-        denial = e.ToolDenied(
-            agent=agent.id, call=call.id, by="hook", reason=denier.verdict.reason, hook=denier.hook
-        )
-        yield from _end(call, denial)
-    elif outcome.effect == "allow":
-        yield from _run(state, agent, call, "hook")
-    elif call.ruling == "needs_hook_approval":
-        yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by="policy"))
-    else:
-        reviewed = state.opening.settings.review != "off"
-        yield e.ApprovalAsked(agent=agent.id, call=call.id, approver="reviewer" if reviewed else "user")
-
-
-def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
-    call = agent.turn.calls[event.call]
+def meaning_of(
+    state: State, call: OpenCall, event: e.ApprovalAnswered
+) -> Literal["deny", "interrupt", "ask_user"] | e.Authority:
+    """What follows from an approver's answer. An authority means that the call runs on its word."""
     if event.answer == "approve":
-        yield from _run(state, agent, call, event.approver)
-    elif event.answer == "cancel" and state.host.tools.cancelling_ends_the_turn(call.name):
-        yield from ending.interrupt(state, agent, "approval")
-    elif event.answer != "pass" or event.approver == "user":
-        yield from _end(
-            call, e.ToolDenied(agent=agent.id, call=call.id, by=event.approver, reason=event.reason)
-        )
-    elif call.ruling == "allowed":
-        yield from _run(state, agent, call, "policy")
-    else:
-        yield e.ApprovalAsked(agent=agent.id, call=call.id, approver="user")
-
-
-def _run(state: State, agent: Agent, call: OpenCall, allowed_by: e.Authority) -> Events:
-    yield e.ToolStarted(agent=agent.id, call=call.id, allowed_by=allowed_by)
-    if call.route == "subagents":
-        yield from subagents.answer(state, agent, call)
-        if call.phase is CallPhase.RETURNED:
-            yield from on_return(state, agent, call)
-
-
-def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
-    assert call.result is not None
-    # A command's hooks run once, for the call that sees it exit.
-    has_hooks = call.result.process is None and (call.fed_command or not _feeds(state, call))
-    if not (has_hooks and (yield from start_hooks(state, agent, result_moment(call.result), call))):
-        yield from after_result_hooks(state, agent, call, NO_HOOKS)
-
-
-def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
-    yield from add_contexts(state, agent, outcome, call.id)
-    feedback = None
-    if outcome.effect == "feedback":
-        text = "\n\n".join(decider.verdict.reason or "" for decider in outcome.deciders)
-        feedback = yield from for_model(state, agent, text)
-    yield from _end(call, e.ToolFinished(agent=agent.id, call=call.id, feedback=feedback))
-
-
-def _end(call: OpenCall, end: e.ToolEnded) -> Events:
-    yield end
-    if call.parent is not None:
-        yield e.ToolFinished(agent=end.agent, call=call.parent)
+        return event.approver
+    if event.answer == "cancel" and state.host.tools.cancelling_ends_the_turn(call.name):
+        return "interrupt"
+    if event.answer != "pass" or event.approver == "user":
+        return "deny"
+    return "policy" if call.ruling == "allowed" and call.hooks_say != "ask" else "ask_user"

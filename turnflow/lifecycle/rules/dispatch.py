@@ -3,10 +3,11 @@
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from attrs import evolve
+
 from turnflow.hooks.fold import Effect
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT, Withheld
 from turnflow.hooks.moments import Moment
-from turnflow.hooks.values import count_tokens
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.ids import derived_id, thread_id
 from turnflow.lifecycle.points import HookPoint, point_at
@@ -40,10 +41,8 @@ def start_hooks(
     yield (point := point_at(state, agent, moment, about))
     if (declared := state.declared.get(moment)) is None:
         return False
-    names, call, group = host.names(point), about.id if about else None, None
-    for hook in declared:
-        if not host.matches(hook.matcher, names):
-            continue
+    call, group = about.id if about else None, None
+    for hook in host.selected(declared, point):
         run = state.seq + 1
         if isinstance(hook, Withheld):
             yield e.HookSkipped(agent=agent.id, hook=hook.id, event=event)
@@ -58,9 +57,29 @@ def start_hooks(
     return group is not None
 
 
-def complete_group(state: State, runs: Sequence[OpenRun]) -> Generator[e.Event, None, FoldedRuns]:
+def is_decided(state: State, group: Sequence[OpenRun]) -> bool:
+    """Whether a group need not be waited for any longer."""
+    ended = [run for run in group if run.result is not None]
+    if len(ended) == len(group):
+        return True
+    is_early = bool(ended) and state.host.events[ended[0].due.event].ends_early
+    return is_early and _folded(state, ended).effect != "none"
+
+
+def complete_group(state: State, group: Sequence[OpenRun]) -> Generator[e.Event, None, FoldedRuns]:
+    """The runs that have ended fold. Any others run on unheeded."""
+    ended = [run for run in group if run.result is not None]
+    for run in [run for run in group if run.result is None]:
+        yield e.HookReleased(agent=run.due.agent, run=run.due.run)
+    outcome = _folded(state, ended) if ended else NO_HOOKS
+    yield from outcome.results
+    return outcome
+
+
+def _folded(state: State, runs: Sequence[OpenRun]) -> FoldedRuns:
+    if state.host.loop.folds_as_runs_end:
+        runs = sorted(runs, key=lambda run: run.since)
     results = [completion(state, run) for run in runs]
-    yield from results
     fold = state.host.events[runs[0].due.event].fold
     effect, deciders = fold([result.verdict for result in results], [run.since for run in runs])
     return FoldedRuns(effect, [results[index] for index in deciders], results)
@@ -69,7 +88,10 @@ def complete_group(state: State, runs: Sequence[OpenRun]) -> Generator[e.Event, 
 def completion(state: State, run: OpenRun) -> e.HookCompleted:
     due = run.due
     assert run.result is not None
-    verdict = state.host.verdict_of(state.handlers[due.hook], run.result)
+    handler = state.handlers[due.hook]
+    if run.mode == "async" and not handler.is_async:
+        handler = evolve(handler, is_async=True)
+    verdict = state.host.verdict_of(handler, run.result)
     return e.HookCompleted(agent=due.agent, run=due.run, hook=due.hook, event=due.event, verdict=verdict)
 
 
@@ -81,6 +103,10 @@ def fill_async_slots(state: State, agent: Agent) -> Events:
         )
 
 
+def no_events(*_: object) -> Events:
+    return iter(())
+
+
 def cancel_runs(runs: Sequence[OpenRun]) -> Events:
     for run in runs:
         yield e.HookCancelled(agent=run.due.agent, run=run.due.run, hook=run.due.hook, event=run.due.event)
@@ -88,27 +114,15 @@ def cancel_runs(runs: Sequence[OpenRun]) -> Events:
 
 def add_contexts(state: State, agent: Agent, outcome: FoldedRuns, call: str | None = None) -> Events:
     for result in outcome.results:
-        if (text := (yield from _context_of(state, agent, result))) is not None:
+        if (text := (yield from context_of(state, agent, result))) is not None:
             yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call, text=text)
-
-
-def drain_async(state: State, agent: Agent, *, into_queue: bool) -> Events:
-    while agent.async_results:
-        result = agent.async_results[0]
-        text = yield from _context_of(state, agent, result)
-        queued = text if into_queue else None
-        yield e.AsyncDrained(
-            agent=agent.id, run=result.run, warning=result.verdict.warning, queued_context=queued
-        )
-        if text is not None and not into_queue:
-            yield e.ContextAdded(agent=agent.id, hook=result.hook, text=text)
 
 
 def for_model(
     state: State, agent: Agent, text: str, limit: int = DEFAULT_TEXT_LIMIT
 ) -> Generator[e.Event, None, str]:
     """Returns what the model sees of a hook's text, which spills to a file if it is over `limit`."""
-    if not limit or count_tokens(text) <= limit:
+    if not state.host.is_too_long(text, limit):
         return text
     opening = state.opening
     path = f"{opening.spill_folder}/{thread_id(opening, agent.id)}/{derived_id(opening, state.seq)}.txt"
@@ -116,7 +130,7 @@ def for_model(
     return state.host.spill_preview(text, limit, path)
 
 
-def _context_of(state: State, agent: Agent, result: e.HookCompleted) -> Generator[e.Event, None, str | None]:
+def context_of(state: State, agent: Agent, result: e.HookCompleted) -> Generator[e.Event, None, str | None]:
     if result.verdict.context is None:
         return None
     return (

@@ -1,19 +1,17 @@
 """Cuts a turn's work short, and ends the turn."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import orjson
 
 from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import IN_FLIGHT, CallPhase, SessionPhase
-from turnflow.lifecycle.rules.dispatch import Events, cancel_runs, start_hooks
+from turnflow.lifecycle.rules.calls import next_call
+from turnflow.lifecycle.rules.dispatch import Events, FoldedRuns, cancel_runs, start_hooks
 from turnflow.lifecycle.state import Agent, OpenRun, Queued, State
 
 
 def awaited_runs(state: State, agent: Agent) -> list[OpenRun]:
-    return [run for run in state.runs.values() if run.due.agent == agent.id and run.due.mode == "sync"]
+    return [run for run in state.runs.values() if run.due.agent == agent.id and run.mode == "sync"]
 
 
 def cancel_work(state: State, agent: Agent, *, crashed: bool = False) -> Events:
@@ -24,8 +22,7 @@ def cancel_work(state: State, agent: Agent, *, crashed: bool = False) -> Events:
     if turn.phase in IN_FLIGHT or any(state.moment_of(run) is Moment.BEFORE_REQUEST for run in runs):
         yield from cancel_request(state, agent)
     while turn.waiting_calls:
-        call = turn.waiting_calls[0]
-        yield e.ToolCalled(agent=agent.id, call=call.id, name=call.name, args=call.args, route=call.route)
+        yield next_call(agent)
     started = {
         c.parent or c.id for c in turn.calls.values() if c.phase in (CallPhase.RUNNING, CallPhase.RETURNED)
     }
@@ -55,36 +52,34 @@ def interrupt(state: State, agent: Agent, by: e.InterruptedBy) -> Events:
     yield from end_turn(state, agent, e.TurnInterrupted(agent=agent.id, by=by))
 
 
-def conclude(state: State, agent: Agent, ending: e.TurnEnding) -> Events:
-    if ending.by is None:
-        yield from end_turn(state, agent, e.TurnFailed(agent=agent.id, error=ending.error))
-    else:
-        yield from end_turn(state, agent, e.TurnInterrupted(agent=agent.id, by=ending.by, hook=ending.hook))
-
-
-def end_turn(state: State, agent: Agent, end: e.TurnEnded) -> Events:
+def end_turn(state: State, agent: Agent, end: e.TurnEnded, *, tells_hooks: bool = True) -> Events:
+    is_open, loop = state.phase is SessionPhase.OPEN, state.host.loop
     if not isinstance(end, e.TurnCompleted):
-        yield from drop(agent, [*agent.turn.intake, *agent.inbox])
+        is_kept = is_open and loop.keeps_queued_input and agent.id is None
+        yield from drop(agent, [*agent.turn.intake, *(() if is_kept else agent.inbox)])
     yield end
-    if state.phase is not SessionPhase.OPEN:
+    if not is_open:
         return
-    if isinstance(end, e.TurnFailed):
+    if tells_hooks and isinstance(end, e.TurnFailed):
         yield from start_hooks(state, agent, Moment.TURN_FAILED, mode="detached")
-    if agent.id is None:
-        if isinstance(end, e.TurnInterrupted):
-            yield from start_hooks(state, agent, Moment.INTERRUPT, mode="detached")
-    elif not isinstance(end, e.TurnInterrupted):
-        notice = orjson.dumps({"agent_path": agent.id, "status": status_of(agent)}).decode()
-        yield e.MailQueued(agent=agent.parent, sender=agent.id, text=notice)
+    if tells_hooks and agent.id is None and isinstance(end, e.TurnInterrupted):
+        yield from start_hooks(state, agent, Moment.INTERRUPT, mode="detached")
+    yield from loop.after_turn(state, agent)
 
 
-def status_of(agent: Agent) -> Any:
-    """A subagent's status in the JSON that Codex shows to its parent."""
-    end = agent.turn.ended
-    if agent.closed:
-        return "shutdown"
-    if isinstance(end, e.TurnCompleted):
-        return {"completed": agent.turn.last_message}
-    if isinstance(end, e.TurnFailed):
-        return {"errored": end.error}
-    return "interrupted" if end else "running"
+def ended_by_hooks(
+    agent: Agent, reason: e.CompletionReason, outcome: FoldedRuns, cap: int | None = None
+) -> e.TurnCompleted:
+    hooks = tuple(decider.hook for decider in outcome.deciders)
+    return e.TurnCompleted(
+        agent=agent.id, reason=reason, hooks=hooks, text=words_of(outcome.deciders[0]), cap=cap
+    )
+
+
+def ended_by_rejection(agent: Agent, rejection: e.PromptRejected) -> e.TurnCompleted:
+    hooks = (rejection.hook,) if rejection.hook else ()
+    return e.TurnCompleted(agent=agent.id, reason="prompt_rejected", hooks=hooks, text=rejection.reason)
+
+
+def words_of(result: e.HookCompleted) -> str | None:
+    return result.verdict.reason or result.verdict.stop_reason

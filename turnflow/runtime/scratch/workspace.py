@@ -84,6 +84,7 @@ class Workspace:
         return evolve(
             handler,
             command=handler.command and self.relocated(handler.command),
+            args=handler.args and tuple(map(self.relocated, handler.args)),
             plugin_root=handler.plugin_root and self.root + handler.plugin_root,
             plugin_data=handler.plugin_data and self.root + handler.plugin_data,
         )

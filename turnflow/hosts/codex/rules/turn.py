@@ -1,9 +1,9 @@
-"""The turn loop, in the order in which a turn goes through it.
+"""Codex's turn loop, in the order in which a turn goes through it.
 
 A function that starts hooks returns while they run. `decide` then resumes at the matching `after_...`.
 """
 
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import COMPACTIONS, Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import TurnPhase
 from turnflow.lifecycle.points import start_moment, stop_moment
@@ -13,7 +13,7 @@ from turnflow.lifecycle.rules.dispatch import (
     Events,
     FoldedRuns,
     add_contexts,
-    drain_async,
+    context_of,
     for_model,
     start_hooks,
 )
@@ -21,8 +21,13 @@ from turnflow.lifecycle.state import Agent, State
 from turnflow.lifecycle.values import Block
 
 
+def on_prompt(state: State, agent: Agent, event: e.PromptSubmitted) -> Events:
+    yield e.TurnStarted(agent=agent.id, turn_id=event.turn_id, started_by="parent" if agent.id else "user")
+    yield from begin(state, agent)
+
+
 def begin(state: State, agent: Agent) -> Events:
-    yield from drain_async(state, agent, into_queue=False)
+    yield from _drain_async(state, agent, into_queue=False)
     yield from compact(state, agent) if _over_limit(state, agent) else _announce(state, agent)
 
 
@@ -45,7 +50,7 @@ def after_start(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     yield e.StartAnnounced(agent=agent.id, source=agent.start_sources[0])
     if outcome.effect == "stop":
         yield from ending.drop(agent, list(agent.turn.intake))
-        yield from _finish(state, agent, _ended_by_hooks(agent, "start_stopped", outcome))
+        yield from _finish(state, agent, ending.ended_by_hooks(agent, "start_stopped", outcome))
     else:
         yield from _announce(state, agent)
 
@@ -72,13 +77,9 @@ def take_in(state: State, agent: Agent) -> Events:
         else:
             yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
     if turn.ending:
-        yield from ending.conclude(state, agent, turn.ending)
+        yield from _conclude(state, agent, turn.ending)
     elif turn.rejection and not turn.accepted:
-        hooks = (turn.rejection.hook,) if turn.rejection.hook else ()
-        end = e.TurnCompleted(
-            agent=agent.id, reason="prompt_rejected", hooks=hooks, text=turn.rejection.reason
-        )
-        yield from _finish(state, agent, end)
+        yield from _finish(state, agent, ending.ended_by_rejection(agent, turn.rejection))
     else:
         if turn.steps:
             yield e.TurnContinued(agent=agent.id, causes=tuple(turn.causes))
@@ -89,7 +90,9 @@ def after_prompt_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Event
     item = agent.turn.intake[0]
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
-        yield e.PromptRejected(agent=agent.id, input=item.seq, hook=blocker.hook, reason=_words_of(blocker))
+        yield e.PromptRejected(
+            agent=agent.id, input=item.seq, hook=blocker.hook, reason=ending.words_of(blocker)
+        )
     else:
         yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
     yield from add_contexts(state, agent, outcome)
@@ -143,7 +146,7 @@ def after_response(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
 def after_step(state: State, agent: Agent) -> Events:
     """The reply has come and all its calls have ended."""
     if agent.async_results:
-        yield from drain_async(state, agent, into_queue=True)
+        yield from _drain_async(state, agent, into_queue=True)
     if agent.turn.model_continues or agent.inbox:
         yield from compact(state, agent) if _over_limit(state, agent) else _next_step(state, agent)
         return
@@ -153,6 +156,11 @@ def after_step(state: State, agent: Agent) -> Events:
 
 
 # Compaction
+
+
+def on_compaction(state: State, agent: Agent, event: e.CompactionRequested) -> Events:
+    yield e.TurnStarted(agent=agent.id, turn_id=event.turn_id, started_by="command")
+    yield from compact(state, agent)
 
 
 def compact(state: State, agent: Agent) -> Events:
@@ -190,9 +198,9 @@ def after_stop_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     if outcome.effect == "none":
         yield from _finish(state, agent, e.TurnCompleted(agent=agent.id))
     elif outcome.effect == "stop":
-        yield from _finish(state, agent, _ended_by_hooks(agent, "hook_stopped", outcome))
+        yield from _finish(state, agent, ending.ended_by_hooks(agent, "hook_stopped", outcome))
     elif cap is not None and agent.turn.stop_continuations >= cap:
-        yield from _finish(state, agent, _ended_by_hooks(agent, "cap", outcome, cap))
+        yield from _finish(state, agent, ending.ended_by_hooks(agent, "cap", outcome, cap))
     else:
         blocks = []
         for blocker in outcome.deciders:
@@ -210,6 +218,17 @@ def _finish(state: State, agent: Agent, end: e.TurnCompleted) -> Events:
         yield from ending.end_turn(state, agent, end)
 
 
+def on_interrupt(state: State, agent: Agent, event: e.InterruptRequested) -> Events:
+    # A summary request that is cut off lets the turn record its prompt. A compaction hook does not.
+    if agent.turn.phase in (TurnPhase.COMPACTING, TurnPhase.SUMMARIZING) and not any(
+        state.moment_of(run) in COMPACTIONS for run in ending.awaited_runs(state, agent)
+    ):
+        yield from ending.cancel_work(state, agent)
+        yield from wind_down(state, agent, e.TurnEnding(agent=agent.id, by="user"))
+    else:
+        yield from ending.interrupt(state, agent, "user")
+
+
 def wind_down(state: State, agent: Agent, end: e.TurnEnding) -> Events:
     """Codex records a prompt that the turn had taken, and after an error any queued input, before it ends."""
     takes_inbox = end.error is not None and agent.inbox
@@ -217,20 +236,26 @@ def wind_down(state: State, agent: Agent, end: e.TurnEnding) -> Events:
         yield end
         yield from _next_step(state, agent) if takes_inbox else take_in(state, agent)
     else:
-        yield from ending.conclude(state, agent, end)
+        yield from _conclude(state, agent, end)
 
 
-def _ended_by_hooks(
-    agent: Agent, reason: e.CompletionReason, outcome: FoldedRuns, cap: int | None = None
-) -> e.TurnCompleted:
-    hooks = tuple(decider.hook for decider in outcome.deciders)
-    return e.TurnCompleted(
-        agent=agent.id, reason=reason, hooks=hooks, text=_words_of(outcome.deciders[0]), cap=cap
-    )
+def _conclude(state: State, agent: Agent, end: e.TurnEnding) -> Events:
+    if end.by is None:
+        yield from ending.end_turn(state, agent, e.TurnFailed(agent=agent.id, error=end.error))
+    else:
+        yield from ending.end_turn(state, agent, e.TurnInterrupted(agent=agent.id, by=end.by, hook=end.hook))
 
 
-def _words_of(result: e.HookCompleted) -> str | None:
-    return result.verdict.reason or result.verdict.stop_reason
+def _drain_async(state: State, agent: Agent, *, into_queue: bool) -> Events:
+    while agent.async_results:
+        result = agent.async_results[0]
+        text = yield from context_of(state, agent, result)
+        queued = text if into_queue else None
+        yield e.AsyncDrained(
+            agent=agent.id, run=result.run, warning=result.verdict.warning, queued_context=queued
+        )
+        if text is not None and not into_queue:
+            yield e.ContextAdded(agent=agent.id, hook=result.hook, text=text)
 
 
 def _is_steered(agent: Agent) -> bool:

@@ -4,10 +4,11 @@ from typing import Any
 
 import orjson
 
+from turnflow.hosts.codex.rules import turn
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.ids import derived_id
 from turnflow.lifecycle.machines import CallPhase
-from turnflow.lifecycle.rules import ending, turn
+from turnflow.lifecycle.rules import ending
 from turnflow.lifecycle.rules.dispatch import Events, cancel_runs
 from turnflow.lifecycle.state import Agent, OpenCall, State
 
@@ -37,22 +38,36 @@ def wait_result(state: State, agent: Agent) -> e.ToolReturned | None:
     """The answer to a wait of which a target has ended."""
     for call in agent.turn.calls.values():
         if call.route == "subagents" and call.phase is CallPhase.RUNNING:
-            ended = {
-                t: ending.status_of(state.agents[t]) for t in call.args["targets"] if t not in state.busy
-            }
+            ended = {t: _status_of(state.agents[t]) for t in call.args["targets"] if t not in state.busy}
             if ended:
                 return _result(agent.id, call.id, {"status": ended, "timed_out": False})
     return None
 
 
-def seconds_to_wait(call: OpenCall) -> float:
+def timeout_of(agent: Agent, call: OpenCall) -> tuple[float, e.ToolReturned]:
     asked = call.args.get("timeout_ms") if isinstance(call.args, dict) else None
     within_bounds = min(max(asked, _LEAST_WAIT_MS), _LONGEST_WAIT_MS) if isinstance(asked, int) else None
-    return (within_bounds or _USUAL_WAIT_MS) / 1000
+    return (within_bounds or _USUAL_WAIT_MS) / 1000, _result(
+        agent.id, call.id, {"status": {}, "timed_out": True}
+    )
 
 
-def wait_timed_out(agent: Agent, call: OpenCall) -> e.ToolReturned:
-    return _result(agent.id, call.id, {"status": {}, "timed_out": True})
+def tell_parent(state: State, agent: Agent) -> Events:
+    if agent.id is not None and not isinstance(agent.turn.ended, e.TurnInterrupted):
+        notice = orjson.dumps({"agent_path": agent.id, "status": _status_of(agent)}).decode()
+        yield e.MailQueued(agent=agent.parent, sender=agent.id, text=notice)
+
+
+def _status_of(agent: Agent) -> Any:
+    """A subagent's status in the JSON that Codex shows to its parent."""
+    end = agent.turn.ended
+    if agent.closed:
+        return "shutdown"
+    if isinstance(end, e.TurnCompleted):
+        return {"completed": agent.turn.last_message}
+    if isinstance(end, e.TurnFailed):
+        return {"errored": end.error}
+    return "interrupted" if end else "running"
 
 
 def _spawn(state: State, agent: Agent, call: OpenCall, task: object, agent_type: object) -> Events:
@@ -72,7 +87,7 @@ def _close(state: State, agent: Agent, call: OpenCall, child: Agent | None) -> E
     if child is None or child.id is None:
         yield _error(agent, call, "target must be an agent id")
         return
-    previous = ending.status_of(child)
+    previous = _status_of(child)
     if child.id in state.busy:
         yield from ending.interrupt(state, child, "parent")
     yield from cancel_runs([run for run in state.runs.values() if run.due.agent == child.id])

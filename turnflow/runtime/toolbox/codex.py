@@ -1,25 +1,26 @@
-"""Codex's own tools, for real and without a sandbox: commands, patches and MCP tools."""
+"""Codex's commands and patches."""
 
 import asyncio
 import os
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from turnflow.hosts.codex.mcp import for_model
 from turnflow.hosts.codex.patch import PatchError
-from turnflow.hosts.codex.tools import WORKSPACE_TOOLS, command_of, fed_process, working_folder
+from turnflow.hosts.codex.tools import command_of, fed_process, working_folder
 from turnflow.hosts.codex.truncation import truncate
+from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Call
 from turnflow.runtime.commands import RunningCommand
-from turnflow.runtime.descriptors import wait_for_descriptors
 from turnflow.runtime.environment import Environment
-from turnflow.runtime.mcp import McpError, McpServers
+from turnflow.runtime.mcp import McpServers
 from turnflow.runtime.patching import apply_patch, plan_patch
 from turnflow.runtime.process import account_shell
 from turnflow.runtime.protocols import ToolResult
+from turnflow.runtime.toolbox.base import Toolbox
 
 FIRST_PROCESS = 1000
 _LEAST_WAIT_MS, _LEAST_POLL_MS, _LONGEST_WAIT_MS, _LONGEST_POLL_MS = 250, 5000, 30_000, 300_000
@@ -35,15 +36,9 @@ _COMMAND_ENV = {
 }
 
 
-class Toolbox:
-    def __init__(self, cwd: str, servers: McpServers, environment: Environment) -> None:
-        self.servers = servers
-        self.default_yield_ms: int | None = None
-        """How long a call waits for its command, unless it says. None is to the end."""
-        self.needed_servers: Collection[str] = ()
-        """These start as the session opens. Any other starts when a call names it."""
-        self._cwd = cwd
-        self._environment = environment
+class CodexToolbox(Toolbox):
+    def __init__(self, state: State, servers: McpServers, environment: Environment) -> None:
+        super().__init__(state, servers, environment)
         self._running: dict[int, RunningCommand] = {}
         self._processes = count(FIRST_PROCESS)
 
@@ -51,32 +46,28 @@ class Toolbox:
         while self._running:
             await self._running.popitem()[1].close()
 
-    async def knows(self, call: Call) -> bool:
-        return call.name in WORKSPACE_TOOLS or await self.servers.offered(call.name) is not None
-
-    async def run(self, call: Call) -> ToolResult:
-        command, folder = command_of(call.name, call.args) or "", working_folder(call.args, self._cwd)
-        await wait_for_descriptors()
-        try:
-            if tool := await self.servers.offered(call.name):
-                result = await self.servers.call(tool.server, tool.name, call.args)
-                return ToolResult(for_model(result.whole), is_error=result.is_error, response=result.whole)
-            if call.name == "apply_patch":
-                return ToolResult(apply_patch(command, Path(folder)), exit_code=0)
-            if (process := fed_process(call.name, call.args)) is not None:
-                return await self._type_into(process, call.args)
-            return await self._start(command, folder, call.args)
-        except (McpError, PatchError, OSError) as error:
-            return ToolResult(f"{call.name} failed: {error}", is_error=True)
-
-    def misfit(self, call: Call) -> str | None:
-        """Why a patch does not fit the files. Codex checks that before it asks for approval."""
+    def check(self, call: Call) -> str | None:
         if call.name == "apply_patch":
+            folder = working_folder(call.args, self._state.cwd)
             try:
-                plan_patch(command_of(call.name, call.args) or "", Path(working_folder(call.args, self._cwd)))
+                plan_patch(command_of(call.name, call.args) or "", Path(folder))
             except PatchError as error:
                 return f"apply_patch verification failed: {error}"
         return None
+
+    async def _run_own(self, call: Call) -> ToolResult:
+        command, folder = command_of(call.name, call.args) or "", working_folder(call.args, self._state.cwd)
+        if (process := fed_process(call.name, call.args)) is not None:
+            return await self._type_into(process, call.args)
+        if call.name != "apply_patch":
+            return await self._start(command, folder, call.args)
+        try:
+            return ToolResult(apply_patch(command, Path(folder)), exit_code=0)
+        except PatchError as error:
+            return ToolResult(f"{call.name} failed: {error}", is_error=True)
+
+    def _mcp_result(self, call: Call, result: dict[str, Any]) -> ToolResult:
+        return ToolResult(for_model(result), is_error=bool(result.get("isError")), response=result)
 
     async def _start(self, command: str, folder: str, args: Mapping[str, Any]) -> ToolResult:
         env = {**self._environment.with_programs, **_COMMAND_ENV}

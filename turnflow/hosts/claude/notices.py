@@ -1,0 +1,37 @@
+"""What Claude Code tells a headless client about a run of the main agent's."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.moments import Moment
+from turnflow.hooks.verdict import Fault, Verdict
+from turnflow.hosts.claude.events import EVENTS
+
+_MESSAGES_SHOWN = frozenset(
+    {Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_BATCH, Moment.BEFORE_STOP}
+)
+_COULD_NOT_RUN = (126, 127)
+
+
+def shown(
+    handler: Handler, verdict: Verdict, prompt: str, after_compaction: bool
+) -> Iterator[tuple[Literal["message", "no_verdict"], str]]:
+    moment = EVENTS[handler.event].moment
+    if verdict.warning and (
+        moment in _MESSAGES_SHOWN or (moment is Moment.SESSION_START and after_compaction)
+    ):
+        yield "message", verdict.warning
+    if moment is Moment.PROMPT and verdict.reason is not None:
+        yield "message", verdict.reason + ("" if verdict.hides_prompt else f"\n\nOriginal prompt: {prompt}")
+    elif moment is Moment.PROMPT and verdict.stop_reason:
+        yield "message", verdict.stop_reason
+    elif moment is Moment.BEFORE_TOOL and verdict.status == "failed" and _left_no_verdict(verdict.fault):
+        yield "no_verdict", f"{handler.label} gave no verdict, so the call went on without one"
+
+
+def _left_no_verdict(fault: Fault | None) -> bool:
+    """An ordinary exit, such as 1, passes in silence."""
+    return (
+        fault is None or fault.exit_code is None or fault.exit_code < 0 or fault.exit_code in _COULD_NOT_RUN
+    )

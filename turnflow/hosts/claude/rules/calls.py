@@ -1,0 +1,161 @@
+"""A tool call's way through its check, its guards, the policy, approval, the tool and the hooks after it."""
+
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.claude import results, tools
+from turnflow.hosts.claude.rules import subagents, turn
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.machines import CallPhase
+from turnflow.lifecycle.points import result_moment
+from turnflow.lifecycle.rules.calls import (
+    first_question,
+    meaning_of,
+    needs_no_approval,
+    next_call,
+    refusal_of,
+)
+from turnflow.lifecycle.rules.dispatch import (
+    NO_HOOKS,
+    Events,
+    FoldedRuns,
+    add_contexts,
+    complete_group,
+    context_of,
+    start_hooks,
+)
+from turnflow.lifecycle.rules.ending import awaited_runs
+from turnflow.lifecycle.state import Agent, OpenCall, State
+
+
+def admit(state: State, agent: Agent) -> Events:
+    yield (called := next_call(agent))
+    call = agent.turn.calls[called.call]
+    if refusal := refusal_of(state, agent, call):
+        yield refusal
+    elif call.name in tools.WRITERS:
+        yield e.CheckAsked(agent=agent.id, call=call.id)
+    else:
+        yield from _guard(state, agent, call)
+
+
+def on_check(state: State, agent: Agent, event: e.CheckAnswered) -> Events:
+    if event.problem is None:
+        yield from _guard(state, agent, agent.turn.calls[event.call])
+    else:
+        yield e.ToolRefused(agent=agent.id, call=event.call, code="bad_call", problem=event.problem)
+
+
+def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
+    if not (yield from start_hooks(state, agent, Moment.BEFORE_TOOL, call)):
+        yield from after_guards(state, agent, call, NO_HOOKS)
+
+
+def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
+    """A guard that halts the turn does not stop the call by that."""
+    if outcome.effect == "defer":
+        yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
+        return
+    yield from add_contexts(state, agent, outcome, call.id)
+    yield from turn.halts(agent, outcome, call.id)
+    if outcome.effect == "block":
+        blocker = outcome.deciders[0]
+        yield e.ToolBlocked(
+            agent=agent.id, call=call.id, reason=blocker.verdict.reason or "", hook=blocker.hook
+        )
+        return
+    rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
+    if rewriters:
+        yield _rewrite(agent, call, rewriters[-1])
+    if call.id in agent.turn.calls:
+        says: e.HooksSay | None = (
+            "ask" if outcome.effect == "ask" else "allow" if outcome.effect == "allow" else None
+        )
+        yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=says)
+
+
+def _rewrite(agent: Agent, call: OpenCall, rewriter: e.HookCompleted) -> e.ToolRewritten | e.ToolRefused:
+    args = tools.rewritten(call.name, call.args, rewriter.verdict.rewrite)
+    if args is None:
+        return e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite")
+    return e.ToolRewritten(agent=agent.id, call=call.id, args=args, hook=rewriter.hook)
+
+
+def on_ruling(state: State, agent: Agent, event: e.PolicyAnswered) -> Events:
+    call = agent.turn.calls[event.call]
+    if event.ruling == "forbidden":
+        yield e.ToolDenied(agent=agent.id, call=call.id, by="policy", reason=event.reason)
+    elif call.hooks_say == "approve" or (call.hooks_say == "allow" and event.ruling == "needs_approval"):
+        yield from _run(state, agent, call, "hook")
+    elif call.hooks_say != "ask" and needs_no_approval(state, call):
+        yield from _run(state, agent, call, "policy")
+    else:
+        # The hooks race the user.
+        yield from start_hooks(state, agent, Moment.APPROVAL, call)
+        yield first_question(state, agent, call)
+
+
+def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
+    if outcome.effect == "none":
+        return
+    decider = outcome.deciders[0]
+    verdict = decider.verdict
+    yield e.ApprovalWithdrawn(agent=agent.id, call=call.id)
+    if verdict.interrupts:
+        yield from _interrupt(state, agent, "approval_hook", decider.hook)
+    elif outcome.effect == "block":
+        yield e.ToolDenied(agent=agent.id, call=call.id, by="hook", reason=verdict.reason, hook=decider.hook)
+    else:
+        if verdict.grants:
+            yield e.PermissionsGranted(agent=agent.id, hook=decider.hook, grants=verdict.grants)
+        if verdict.rewrite is None:
+            yield from _run(state, agent, call, "hook")
+            return
+        yield _rewrite(agent, call, decider)
+        if call.id in agent.turn.calls:
+            yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say="approve")
+
+
+def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
+    call = agent.turn.calls[event.call]
+    meaning = meaning_of(state, call, event)
+    if meaning == "ask_user":
+        yield e.ApprovalAsked(agent=agent.id, call=call.id, approver="user")
+        return
+    yield from complete_group(state, [run for run in awaited_runs(state, agent) if run.due.call == call.id])
+    if meaning == "interrupt":
+        yield from _interrupt(state, agent, "approval")
+    elif meaning == "deny":
+        yield e.ToolDenied(agent=agent.id, call=call.id, by=event.approver, reason=event.reason)
+    else:
+        yield from _run(state, agent, call, meaning)
+
+
+def _interrupt(state: State, agent: Agent, by: e.InterruptedBy, hook: str | None = None) -> Events:
+    """From within a subagent, it ends the turn that waits for that subagent."""
+    is_awaited = agent.id and any(call.child == agent.id for call in state.main.turn.calls.values())
+    yield from turn.interrupt(state, state.main if is_awaited else agent, by, hook)
+
+
+def _run(state: State, agent: Agent, call: OpenCall, allowed_by: e.Authority) -> Events:
+    yield e.ToolStarted(agent=agent.id, call=call.id, allowed_by=allowed_by)
+    if call.route == "subagents":
+        yield from subagents.spawn(state, agent, call)
+        if call.phase is CallPhase.RETURNED:
+            yield from on_return(state, agent, call)
+
+
+def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
+    assert call.result is not None
+    if not (yield from start_hooks(state, agent, result_moment(call.result), call)):
+        yield from after_result_hooks(state, agent, call, NO_HOOKS)
+
+
+def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
+    """A block's reason stands beside the output. Only a response in the tool's own shape replaces that."""
+    replacement = None
+    for result in outcome.results:
+        for text in filter(None, (result.verdict.reason, (yield from context_of(state, agent, result)))):
+            yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call.id, text=text)
+        if (text_of_rewrite := results.replaced_text(call.name, result.verdict.rewrite)) is not None:
+            replacement = text_of_rewrite
+    yield from turn.halts(agent, outcome, call.id)
+    yield e.ToolFinished(agent=agent.id, call=call.id, feedback=replacement)

@@ -1,0 +1,37 @@
+"""The frames that Claude Code puts around texts, as far as hooks and readers go by them."""
+
+import re
+
+MAX_CHARACTERS = 10_000
+NO_REPORT = "(The subagent gave no report.)"
+_PREVIEW_CHARACTERS = 2000
+_SUMMARY = re.compile(r"<summary>(.*)</summary>", re.DOTALL)
+
+
+def is_overflow(error: str | None, status: int | None) -> bool:
+    return status == 400 and "prompt is too long" in (error or "").lower()
+
+
+def spill_preview(text: str, limit: int, path: str) -> str:
+    return (
+        f"<persisted-output>\nThe output has {len(text):,} characters, and is saved whole at {path}\n\n"
+        f"{text[:_PREVIEW_CHARACTERS]}\n...\n</persisted-output>"
+    )
+
+
+def summary_in(reply: str) -> str:
+    found = _SUMMARY.search(reply)
+    return (found[1] if found else reply).strip()
+
+
+def launched(agent: str) -> str:
+    return f"The subagent runs in the background.\nagentId: {agent}"
+
+
+def task_notification(agent: str, status: str, text: str) -> str:
+    fields = f"<task-id>{agent}</task-id>\n<status>{status}</status>\n<result>{text}</result>"
+    return f"<task-notification>\n{fields}\n</task-notification>"
+
+
+def hook_notification(text: str) -> str:
+    return f"<task-notification>\n<summary>Stop hook feedback</summary>\n</task-notification>\n{text}"

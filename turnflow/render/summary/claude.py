@@ -1,0 +1,89 @@
+"""What a client of Claude Code's headless stream sees."""
+
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.moments import CALLS, Moment
+from turnflow.hosts import MOMENT_OF
+from turnflow.hosts.claude import notices, tools
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.history import ToolOutput
+from turnflow.render.summary.view import STATUSES, ClientView, Entries, Json
+from turnflow.runtime.player import Played
+from turnflow.sources.traces import CallTrace
+
+_ABOUT_TOOLS = CALLS | {Moment.AFTER_BATCH}
+_REASONS = {
+    "hook_stopped": "hook_stopped",
+    "tool_hook_stopped": "hook_stopped",
+    "cap": "stop_cap",
+    "tool_deferred": "tool_deferred",
+}
+
+
+class ClaudeView(ClientView):
+    def __init__(self, played: Played) -> None:
+        super().__init__(played)
+        self._unreported: set[int] = set()
+        """The runs that are async."""
+        self._unheeded: set[int] = set()
+        self._in_background: set[str] = set()
+        self._prompt = ""
+        self._is_manual = False
+        self._has_compacted = False
+
+    def items_for(self, event: e.Event) -> Entries:
+        match event:
+            case e.HookStarted(mode="async") | e.HookBackgrounded():
+                self._unreported.add(event.run)
+            case e.HookReleased():
+                self._unheeded.add(event.run)
+            case e.HookCompleted() if event.run not in self._unreported:
+                yield from self._run(event, self._assembler.handlers[event.hook])
+            case e.SubagentSpawned(in_background=True):
+                self._in_background.add(event.child)
+            case e.PromptSubmitted() | e.InputSteered():
+                self._prompt = event.text
+            case e.CompactionStarted():
+                self._is_manual = event.trigger == "manual"
+            case e.HistoryCompacted() | e.StartAnnounced():
+                self._has_compacted = isinstance(event, e.HistoryCompacted)
+            case e.CompactionSkipped(reason=str(reason)) if self._is_manual:
+                yield _warning("message", reason)
+            case e.ModelRequested():
+                yield "requests", {"purpose": "turn", **self._news_for(event.agent)}
+            case e.SummaryRequested():
+                notes = [{"kind": "context", "text": note} for note in event.notes]
+                yield "requests", {"purpose": "compact", "new": notes}
+            case e.ApprovalAnswered(approver="user") if isinstance(call := self._trace, CallTrace):
+                yield "approvals", {**_approval(call), "answer": event.answer}
+            case e.TurnEnded(agent=None) if type(event) in STATUSES:
+                code = _REASONS.get(event.reason) if isinstance(event, e.TurnCompleted) else None
+                yield "turns", {"status": STATUSES[type(event)], "reason": code}
+            case e.SessionOpened(source="clear"):
+                yield "turns", {"status": "completed", "reason": None}
+
+    def _run(self, run: e.HookCompleted, handler: Handler) -> Entries:
+        """The stream says whose run it is only for a subagent's start and stop, and while one is awaited."""
+        moment = MOMENT_OF[run.event]
+        is_awaited = run.agent and run.agent not in self._in_background and moment in _ABOUT_TOOLS
+        is_subagents = is_awaited or moment in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
+        about = {"event": run.event, "type": handler.type, "handler": handler.label}
+        yield (
+            "hook_runs",
+            {"agent": "subagent" if is_subagents else "main", **about, "status": run.verdict.status},
+        )
+        if run.agent is None and run.run not in self._unheeded:
+            for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
+                yield _warning(kind, text)
+
+    def _result(self, output: ToolOutput) -> Json:
+        return {"is_error": output.is_error, "text": output.text.strip()}
+
+
+def _warning(kind: str, text: str) -> tuple[str, Json]:
+    return "warnings", {"agent": "main", "kind": kind, "text": text}
+
+
+def _approval(call: CallTrace) -> Json:
+    if (command := tools.command_of(call.made.name, call.args)) is not None:
+        return {"kind": "command", "command": command}
+    return {"kind": "patch" if call.made.name in ("Write", "Edit") else "mcp"}

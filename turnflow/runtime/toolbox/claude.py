@@ -1,0 +1,144 @@
+"""Claude Code's Bash, Read, Write and Edit."""
+
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from turnflow.hosts.claude import results
+from turnflow.hosts.claude.tools import SHELL, tool_input
+from turnflow.lifecycle.state import State
+from turnflow.lifecycle.values import Call
+from turnflow.runtime.commands import COMMAND_TIMEOUT, RunningCommand
+from turnflow.runtime.environment import Environment
+from turnflow.runtime.mcp import McpServers
+from turnflow.runtime.process import DRAIN_SECONDS, account_shell, run_process
+from turnflow.runtime.protocols import ToolResult
+from turnflow.runtime.toolbox.base import Toolbox
+
+_DEFAULT_TIMEOUT_MS = 120_000
+_LARGEST_FILE = 256 * 2**10
+"""Bytes that Read takes without a `limit`."""
+_COMMAND_ENV = {"CLAUDECODE": "1", "GIT_EDITOR": "true"}
+
+
+class ClaudeToolbox(Toolbox):
+    def __init__(self, state: State, servers: McpServers, environment: Environment) -> None:
+        super().__init__(state, servers, environment)
+        self._seen: set[Path] = set()
+        """The files that the model has read or written."""
+        self._in_background: list[RunningCommand] = []
+
+    async def close(self) -> None:
+        while self._in_background:
+            await self._in_background.pop().close()
+
+    async def run(self, call: Call) -> ToolResult:
+        began = time.monotonic()
+        result = await super().run(call)
+        return evolve(result, duration_ms=round((time.monotonic() - began) * 1000))
+
+    def check(self, call: Call) -> str | None:
+        if call.name not in ("Write", "Edit"):
+            return None
+        call = self._completed(call)
+        path = Path(call.args["file_path"])
+        try:
+            if path not in self._seen and path.exists() and call.args.get("old_string") != "":
+                return "The file has not been read yet. Read it before you change it."
+            _changed(call, _text_of(path))
+        except (OSError, ValueError) as error:
+            return str(error)
+        return None
+
+    async def _run_own(self, call: Call) -> ToolResult:
+        if call.name == SHELL:
+            return await self._run_command(call)
+        call = self._completed(call)
+        try:
+            return self._read(call) if call.name == "Read" else self._write(call)
+        except ValueError as error:
+            return ToolResult(str(error), is_error=True)
+
+    def _mcp_result(self, call: Call, result: dict[str, Any]) -> ToolResult:
+        return ToolResult.of(results.mcp_result(call, result))
+
+    def _completed(self, call: Call) -> Call:
+        return evolve(call, args=tool_input(call, self._state.cwd))
+
+    def _read(self, call: Call) -> ToolResult:
+        path = Path(call.args["file_path"])
+        if "limit" not in call.args and path.is_file() and path.stat().st_size > _LARGEST_FILE:
+            raise ValueError("The file is too large. Read a part of it, with offset and limit.")
+        if (text := _text_of(path)) is None:
+            raise ValueError("File does not exist.")
+        self._seen.add(path)
+        return ToolResult.of(results.read_result(call, text))
+
+    def _write(self, call: Call) -> ToolResult:
+        path = Path(call.args["file_path"])
+        before = _text_of(path)
+        after = _changed(call, before)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(after.encode(errors="surrogateescape"))
+        self._seen.add(path)
+        return ToolResult.of(results.write_result(call, before, after))
+
+    async def _run_command(self, call: Call) -> ToolResult:
+        """Each command has a new shell. Only the folder in which it succeeds carries over."""
+        last_folder = self._environment.new_path()
+        script = [f". {shlex.quote(str(file))}" for file in self._environment.env_files if file.exists()]
+        script.append(
+            f"eval {shlex.quote(call.args['command'])} && pwd -P >| {shlex.quote(str(last_folder))}"
+        )
+        argv, env = (
+            [account_shell(), "-c", "\n".join(script)],
+            {**self._environment.variables, **_COMMAND_ENV},
+        )
+        project, folder = self._state.opening.cwd, self._state.cwd
+        folder = folder if Path(folder).is_dir() else project
+        if call.args.get("run_in_background"):
+            self._in_background.append(RunningCommand(argv, folder, env, on_terminal=False))
+            return ToolResult.of(results.background_result(call, f"b{len(self._in_background)}"))
+        seconds = min((call.args.get("timeout") or _DEFAULT_TIMEOUT_MS) / 1000, COMMAND_TIMEOUT)
+        finished = await run_process(
+            argv, cwd=folder, env=env, timeout=seconds, merge_stderr=True, pipe_grace=DRAIN_SECONDS
+        )
+        exit_code = 128 - finished.exit_code if finished.exit_code < 0 else finished.exit_code
+        printed = finished.stdout + ("\nThe command was killed." if finished.killed_for else "")
+        reached = (_text_of(last_folder) or folder).removesuffix("\n")
+        has_left = not Path(reached).is_relative_to(project)
+        returned = results.command_result(call, printed, exit_code, reset_to=project if has_left else None)
+        reached = project if has_left else reached
+        return ToolResult.of(returned, cwd=None if reached == self._state.cwd else reached)
+
+
+def _text_of(path: Path) -> str | None:
+    """None if there is no such file."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a file.")
+    return path.read_bytes().decode(errors="surrogateescape") if path.exists() else None
+
+
+def _changed(call: Call, before: str | None) -> str:
+    """The file's text after a Write or an Edit. Raises ValueError if that does not fit."""
+    if call.name == "Write":
+        return str(call.args["content"])
+    old, new = call.args["old_string"], call.args["new_string"]
+    if old == new:
+        raise ValueError("old_string and new_string are the same.")
+    if not old:
+        if before and not before.isspace():
+            raise ValueError("The file exists, so old_string cannot be empty.")
+        return str(new)
+    if before is None:
+        raise ValueError("File does not exist.")
+    if old not in before and "\r\n" in before:
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+    if old not in before:
+        raise ValueError("String to replace not found in file.")
+    if before.count(old) > 1 and not call.args["replace_all"]:
+        raise ValueError(f"old_string occurs {before.count(old)} times. Add context, or set replace_all.")
+    return before.replace(old, new)
