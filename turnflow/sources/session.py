@@ -51,6 +51,8 @@ class SessionFile:
         self.unknown_types: Counter[str] = Counter()
         self.origin: str | None = None
         """What made the file, if it is one of our logs."""
+        self.is_redacted = False
+        """It is one of our logs, and `redact` wrote it."""
         self.log: LogReader | None = None
         self._follow = follow
         self._problems = Problems()
@@ -62,6 +64,7 @@ class SessionFile:
             from turnflow.log import reader
 
             self.origin = string(head.row.get("origin")) or None
+            self.is_redacted = head.row.get("redacted") is True
             self.log = reader.LogReader(path, chain.from_iterable(blocks))
             self.state = new_state(OBSERVED if self.origin == "recording" else DECIDED)
             self._records = self._ahead = self._read_log(self.log)
@@ -87,7 +90,7 @@ class SessionFile:
     @property
     def holds_inputs(self) -> bool:
         """Whether the file has the raw inputs, so that they can be decided again."""
-        return self.log is not None and self.origin != "recording"
+        return self.log is not None and self.origin != "recording" and not self.is_redacted
 
     def with_points(self) -> Iterator[Record | HookPoint]:
         """Another way to iterate a file that `holds_inputs`: with the hook points between its records."""
@@ -195,12 +198,29 @@ def open_session(
     at the end of the file: it waits, and returns whether to read on. `advance` is told how many more of the
     file's bytes have been read. Raises InputError, or its subclass NotASessionError.
     """
-    found = file_named(path)
+    return session_in(*open_named(path), detail=detail, follow=follow, advance=advance)
+
+
+def session_in(
+    path: Path,
+    file: io.FileIO,
+    *,
+    detail: bool = False,
+    follow: Follow | None = None,
+    advance: Advance | None = None,
+) -> SessionFile:
+    """Takes over an open file, and closes it if it holds no session. `path` names it in errors."""
     with ExitStack() as cleanup:
-        file = cleanup.enter_context(_open(path if os.path.lexists(path) else found))
-        session = SessionFile(found, file, detail=detail, follow=follow, advance=advance)
+        cleanup.enter_context(file)
+        session = SessionFile(path, file, detail=detail, follow=follow, advance=advance)
         cleanup.pop_all()
         return session
+
+
+def open_named(name: str | PathLike[str]) -> tuple[Path, io.FileIO]:
+    """The file that a path, a session id or `-` stands for."""
+    found = file_named(name)
+    return found, _open(name if os.path.lexists(name) else found)
 
 
 def _open(path: str | PathLike[str]) -> io.FileIO:

@@ -11,20 +11,20 @@ from turnflow.hosts.codex.tools import command_of
 from turnflow.sources.codex.javascript import tool_calls
 from turnflow.sources.codex.tools import command_line
 
-_WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
+WAITING_TOOLS = frozenset({"wait", "sleep", "BashOutput", "TaskOutput", "AgentOutputTool"})
 # These may come with a namespace in front.
-_WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
-_EDITING_TOOLS = frozenset({"apply_patch", "Edit", "MultiEdit", "NotebookEdit", "Write"})
-_PLANNING_TOOLS = frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "update_plan"})
-_SHELL_ARGUMENTS = frozenset(
+WAITING_FOR_AGENTS = ("wait_agent", "list_agents")
+EDITING_TOOLS = frozenset({"apply_patch", "Edit", "MultiEdit", "NotebookEdit", "Write"})
+PLANNING_TOOLS = frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "update_plan"})
+SHELL_ARGUMENTS = frozenset(
     {
         *("cmd", "command", "workdir", "description", "justification", "shell", "login", "tty"),
         *("timeout", "timeout_ms", "yield_time_ms", "max_output_tokens", "run_in_background"),
         *("sandbox_permissions", "prefix_rule", "dangerouslyDisableSandbox"),
     }
 )
-_READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "WebFetch", "WebSearch", "read_file", "view_image"})
-_TELLING_ARGUMENTS = (
+READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "WebFetch", "WebSearch", "read_file", "view_image"})
+TELLING_ARGUMENTS = (
     "cmd",
     "command",
     "file_path",
@@ -36,20 +36,21 @@ _TELLING_ARGUMENTS = (
     "skill",
     "description",
 )
-_SLEEP = re.compile(r"\s*sleep +[\d.]+[smh]?\s*(?:$|;|&&)")
+SLEEP = re.compile(r"\s*sleep +[\d.]+[smh]?\s*(?:$|;|&&)")
 _GLUED_NAMESPACE = re.compile(r"(^| > )(collaboration|codex_app|image_gen|web(?=run$))(?=[a-z])")
+PATCH_START = "*** Begin Patch"
 _LONGEST_LABEL = 200
 
 
 def is_poll(tool: str, args: Any) -> bool:
     """Whether the call only waits for something that is already running."""
-    if tool in _WAITING_TOOLS or tool.endswith(_WAITING_FOR_AGENTS):
+    if tool in WAITING_TOOLS or tool.endswith(WAITING_FOR_AGENTS):
         return True
     if isinstance(args, dict):
         if tool == "write_stdin":
             return not args.get("chars")
         command = shell_command(args)
-        return "sleep" in command and _SLEEP.match(command) is not None
+        return "sleep" in command and SLEEP.match(command) is not None
     called = _calls_in(tool, args)
     return bool(called) and all(is_poll(*inner) for inner in called)
 
@@ -70,7 +71,7 @@ def _calls_in(tool: str, args: Any) -> list[tuple[str, Any]]:
 def subject_of(args: Any) -> str:
     """Equal for calls of one tool that do the same. A shell call's description and timeout change nothing."""
     subject = args
-    if isinstance(args, dict) and args.keys() <= _SHELL_ARGUMENTS and (command := shell_command(args)):
+    if isinstance(args, dict) and args.keys() <= SHELL_ARGUMENTS and (command := shell_command(args)):
         return f"{command}\0{args['workdir']}" if args.get("workdir") else command
     if isinstance(subject, str):
         return subject
@@ -85,15 +86,15 @@ def fingerprint(tool: str, args: Any) -> int:
 
 
 def is_edit(tool: str, subject: str) -> bool:
-    return tool in _EDITING_TOOLS or "*** Begin Patch" in subject
+    return tool in EDITING_TOOLS or PATCH_START in subject
 
 
 def only_plans(tool: str) -> bool:
-    return tool in _PLANNING_TOOLS
+    return tool in PLANNING_TOOLS
 
 
 def only_reads(tool: str) -> bool:
-    return tool in _READING_TOOLS
+    return tool in READING_TOOLS
 
 
 @lru_cache(maxsize=256)
@@ -111,7 +112,7 @@ def _plain(args: dict[str, Any]) -> str:
 def label(tool: str, args: Any) -> str:
     """The call in a few words, such as `exec_command: git commit`."""
     if isinstance(args, dict):
-        args = next((args[name] for name in _TELLING_ARGUMENTS if args.get(name)), None) or _plain(args)
+        args = next((args[name] for name in TELLING_ARGUMENTS if args.get(name)), None) or _plain(args)
     if isinstance(args, list):
         args = " ".join(word for word in args if isinstance(word, str))
     if not isinstance(args, str) or not args:

@@ -3,7 +3,7 @@
 import re
 
 # A failing test or a linter may print the same words, so they count only at the very start.
-_FAILURES = (
+FAILURES = (
     r"(?:[A-Z]:\\[^:\n]*|[^\s:]*)(?i:python)[\w.]*: can't open file ",
     r"(?:\S*/)?(?:ba|da|a|k|z)?sh: (?:\d+: )?(?i:can't|cannot) open ",
     r"(?:(?:\S*/)?(?:ba|da|a|k|z)?sh|\S*hook\S*): (?:-c: )?(?:line )?\d+: "
@@ -13,7 +13,7 @@ _FAILURES = (
     r"Can't open perl script ",
     r"make: \*\*\* No (?:rule to make target \S+  Stop|targets specified)",
 )
-_CRASHES = (
+CRASHES = (
     r"Traceback \(most recent call last\):\n(?: .*\n)+(?!Assert)[\w.]*Error\b.*\s*\Z",
     r' *File ".*", line \d+\n(?: .*\n)*(?:Syntax|Indentation)Error: ',
     r"(?:ModuleNotFound|Import)Error: .*\s*\Z",
@@ -29,17 +29,17 @@ _CRASHES = (
     r".*: cannot load such file -- |Can't locate \S+ in @INC",
 )
 _QUOTED_COMMAND = r"(?:\[[^\n]*?\]: )?"
-_LONGEST_ERROR = 10_000
+LONGEST_ERROR = 10_000
 
 
 def is_launch_failure(reason: str) -> bool:
-    return _starts_with_any(_FAILURES, reason)
+    return _starts_with_any(FAILURES, reason)
 
 
 def looks_broken(reason: str) -> bool:
     """A crash counts too, though a hook could pass on such an error from the code that it checks."""
-    return is_launch_failure(reason) or _starts_with_any(_CRASHES, reason)
+    return is_launch_failure(reason) or _starts_with_any(CRASHES, reason)
 
 
 def _starts_with_any(patterns: tuple[str, ...], text: str) -> bool:
-    return re.match(f"{_QUOTED_COMMAND}(?:{'|'.join(patterns)})", text[:_LONGEST_ERROR]) is not None
+    return re.match(f"{_QUOTED_COMMAND}(?:{'|'.join(patterns)})", text[:LONGEST_ERROR]) is not None

@@ -4,12 +4,12 @@ import re
 
 _WHOLE_UP_TO = 8000
 # The digits in a name or a path, as in `part3` or `logs/3.txt`, tell one thing from another.
-_NUMBER = re.compile(r"\d(?:(?<![\w/.]\d)|(?<=\s-[A-Za-z]\d))\d*+(?:\.\d+)?+(?!\.[A-Za-z]|/)")
-_WRITES_A_FILE = re.compile(
+NUMBER = re.compile(r"\d(?:(?<![\w/.]\d)|(?<=\s-[A-Za-z]\d))\d*+(?:\.\d+)?+(?!\.[A-Za-z]|/)")
+WRITES_A_FILE = re.compile(
     r"\bsed -i|\bperl -p?i|\b(?:echo|printf|cat) [^\n|;&>]{0,500}(?:>>? ?(?!/dev/)[^&>\s]|\| ?tee )"
     r'|\.write(?:_text|FileSync)?\(|"(?:new_str|new_string|newText|content|file_text)":'
 )
-_STAMP = re.compile(
+STAMP = re.compile(
     r'"(?:chunk_id|wall_time_seconds|session_id)": ?[^,}]{1,60}'
     r"|(?:agentId|with ID): \w+"
     r"|<(task-id|tool-use-id|output-file|usage)>(?s:.{0,300}?)</\1>"
@@ -17,22 +17,22 @@ _STAMP = re.compile(
     r"|\b(?=[a-z]{0,30}\d)(?=\d{0,30}[a-z])[a-z\d][a-f\d]{6,39}\b|\b1\d{12}\b"
 )
 """Times of day, and the ids that Codex and Claude Code give to each process, task and agent."""
-_DURATION = re.compile(r"\d(?<![\d.]\d)\d*+(?:\.\d+)?+ ?(?:[mµn]?s|m|h|sec|seconds)\b")
+DURATION = re.compile(r"\d(?<![\d.]\d)\d*+(?:\.\d+)?+ ?(?:[mµn]?s|m|h|sec|seconds)\b")
 _DIGITS = re.compile(r"\d+")
 
 
 def without_numbers(call: str) -> str:
     """A call that writes a file keeps its numbers, since they are its work."""
-    masked = _masked(_NUMBER, call)
-    return call if masked != call and _WRITES_A_FILE.search(call) else masked
+    masked = _masked(NUMBER, call)
+    return call if masked != call and WRITES_A_FILE.search(call) else masked
 
 
 def without_stamps(text: str) -> str:
-    return _masked(_STAMP, text)
+    return _masked(STAMP, text)
 
 
 def without_durations(text: str) -> str:
-    return _masked(_DURATION, text)
+    return _masked(DURATION, text)
 
 
 def without_digits(text: str) -> str:

@@ -69,7 +69,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Callable[[Any], bool]]] = {
     },
     "write_stdin": {**_WAITING, "chars": _is_a(str)},
 }
-_PATCH_IN_SHELL = re.compile(
+PATCH_IN_SHELL = re.compile(
     r"\s*(?:cd +(?P<quote>['\"]?)(?P<folder>[^'\"\n&;|$]+?)(?P=quote) *&& *)?apply_?patch *"
     r"<<-? *(?P<mark_quote>['\"]?)(?P<mark>\w+)(?P=mark_quote) *\n"
     # The first line that holds only the mark ends the document, and nothing may follow it.
@@ -196,7 +196,7 @@ def misuses_patch(tool: str, args: Any) -> bool:
 
 def patch_in_shell(tool: str, args: Any) -> dict[str, Any] | None:
     """The arguments of the `apply_patch` call that Codex makes of `apply_patch <<EOF` in a shell call."""
-    found = _PATCH_IN_SHELL.fullmatch(command_of(tool, args) or "") if hook_names(tool) == ("Bash",) else None
+    found = PATCH_IN_SHELL.fullmatch(command_of(tool, args) or "") if hook_names(tool) == ("Bash",) else None
     if found is None:
         return None
     workdir = posixpath.join(str(args.get("workdir") or ""), found["folder"] or "")

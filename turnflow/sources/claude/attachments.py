@@ -16,7 +16,7 @@ _HALTS: dict[str, e.CompletionReason] = {
     **dict.fromkeys(("SessionStart", "SubagentStart", "PreCompact", "PostCompact"), "start_stopped"),
     "UserPromptSubmit": "prompt_rejected",
 }
-_HOST_TEXTS = {
+HOST_TEXTS = {
     *("edited_text_file", "file", "directory", "nested_memory", "diagnostics", "plan_file_reference"),
     *("invoked_skills", "skill_listing", "agent_listing_delta", "mcp_instructions_delta"),
 }
@@ -58,7 +58,7 @@ class TranscriptAttachments:
             case "hook_stopped_continuation":
                 reason = _HALTS.get(string(attachment.get("hookEvent")), "tool_hook_stopped")
                 stops.ending = e.TurnCompleted(reason=reason, text=string(attachment.get("message")))
-            case kind if kind in _HOST_TEXTS:
+            case kind if kind in HOST_TEXTS:
                 name = string(attachment.get("filename") or attachment.get("path"))
                 emitter.add_host_text(f"{kind.replace('_', ' ')} {name}".rstrip(), len(str(attachment)))
             case "max_turns_reached":

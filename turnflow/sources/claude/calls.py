@@ -9,14 +9,14 @@ from turnflow.sources.rows import Row, mapping, media_in, required, string, text
 
 INTERRUPTED = "[Request interrupted by user"
 _MAX_EARLY_RESULTS = 64
-_BLOCKED = re.compile(
+BLOCKED = re.compile(
     r"PreToolUse:\S+ hook (?:blocking )?error: |\S+ operation blocked by hook:\n|(?=Hook PreToolUse:)"
 )
-_REJECTED = "The user doesn't want to "
-_USER_SAID = "the user said:\n"
-_HOSTS_NOTES = ("Tool loaded.", "<system-reminder>", INTERRUPTED)
-_FORBIDDEN = re.compile(r"Permission to use \S+ .*has been denied|Claude requested permissions to ")
-_EXIT_CODE = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
+REJECTED = "The user doesn't want to "
+USER_SAID = "the user said:\n"
+HOSTS_NOTES = ("Tool loaded.", "<system-reminder>", INTERRUPTED)
+FORBIDDEN = re.compile(r"Permission to use \S+ .*has been denied|Claude requested permissions to ")
+EXIT_CODE = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
 
 
 class TranscriptCalls:
@@ -58,7 +58,7 @@ class TranscriptCalls:
                 )
             )
         output, failed = text_of(result.get("content")), bool(result.get("is_error"))
-        if exited := failed and _EXIT_CODE.match(output):
+        if exited := failed and EXIT_CODE.match(output):
             returned = e.ToolReturned(call=call.id, output=output[exited.end() :], exit_code=int(exited[1]))
         else:
             returned = e.ToolReturned(
@@ -70,23 +70,23 @@ class TranscriptCalls:
 def _typed_beside(row: Row) -> str | None:
     """What the user typed at an approval is a text in the row of the call's result."""
     parts = texts(mapping(row.get("message")).get("content"))
-    return "\n".join(part for part in parts if not part.startswith(_HOSTS_NOTES)) or None
+    return "\n".join(part for part in parts if not part.startswith(HOSTS_NOTES)) or None
 
 
 def _early_ending(call: str, error: str, row: Row) -> e.ToolEnded | None:
     """The ending of a call that did not run to its end."""
     decision = mapping(row.get("permissionDecision"))
     rejected = decision.get("decision") == "reject"
-    lead = _BLOCKED.match(error)
+    lead = BLOCKED.match(error)
     if lead or (rejected and decision.get("source") == "hook"):
         hook, reason = split_command(error[lead.end() :] if lead else error)
         return e.ToolBlocked(call=call, reason=reason, hook=hook)
     ended = row.get("toolCallEnded")
     if ended in ("end_unknown", "stopped_during_run") or INTERRUPTED in error[-80:]:
         return e.ToolAborted(call=call, outcome_unknown=ended == "end_unknown")
-    if error.startswith(_REJECTED) or (rejected and string(decision.get("source")).startswith("user")):
-        comment = error.partition(_USER_SAID)[2] or _typed_beside(row)
+    if error.startswith(REJECTED) or (rejected and string(decision.get("source")).startswith("user")):
+        comment = error.partition(USER_SAID)[2] or _typed_beside(row)
         return e.ToolDenied(call=call, by="user", reason=error, comment=comment)
-    if rejected or _FORBIDDEN.match(error):
+    if rejected or FORBIDDEN.match(error):
         return e.ToolDenied(call=call, by="policy", reason=error)
     return None

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from turnflow.lifecycle.values import StartedBy
 from turnflow.sources.rows import Row, mapping, string
 
-_NOTICES = ("<task-notification>", "<bash-notification>", "<agent-notification>")
-_FROM_TEAMMATE = re.compile(
+REMINDER, REMINDER_END = "<system-reminder>", "</system-reminder>"
+NOTICE_END = "</task-notification>"
+NOTICES = ("<task-notification>", "<bash-notification>", "<agent-notification>")
+FROM_TEAMMATE = re.compile(
     r"(?:Another Claude session[^\n]{0,100}\n+)?<(?:teammate|cross-session)-message(?: \w+=\"([^\"]*)\")?"
 )
-_FROM_HOOK = re.compile(r'<system-reminder>\s*\w+ hook blocking error from command "(\w+)[^"\n]*": ')
-_STATED: dict[str, StartedBy] = {
+FROM_HOOK = re.compile(r'<system-reminder>\s*\w+ hook blocking error from command "(\w+)[^"\n]*": ')
+STATED_ORIGINS: dict[str, StartedBy] = {
     "human": "user",
     "scheduled": "schedule",
     "peer": "teammate",
@@ -29,24 +31,24 @@ class HookDemand(NamedTuple):
 
 def origin_of(row: Row, text: str) -> StartedBy:
     """The row's own word counts first. Older versions leave only the text to go by."""
-    stated = _STATED.get(string(row.get("turnOrigin") or mapping(row.get("origin")).get("kind")))
+    stated = STATED_ORIGINS.get(string(row.get("turnOrigin") or mapping(row.get("origin")).get("kind")))
     if stated is not None and stated != "task_notification":
         return stated
-    if _FROM_TEAMMATE.match(text):
+    if FROM_TEAMMATE.match(text):
         return "teammate"
-    if stated or text.startswith(_NOTICES) or row.get("commandMode") == "task-notification":
+    if stated or text.startswith(NOTICES) or row.get("commandMode") == "task-notification":
         return "hook" if hook_demand(text) else "task_notification"
     return "user"
 
 
 def teammate_in(text: str) -> str | None:
-    found = _FROM_TEAMMATE.match(text)
+    found = FROM_TEAMMATE.match(text)
     return found[1] if found else None
 
 
 def hook_demand(text: str) -> HookDemand | None:
     # A task's result can quote such a reminder, but only within the notice.
-    found = _FROM_HOOK.match(after := text.split("</task-notification>", 1)[-1].lstrip())
+    found = FROM_HOOK.match(after := text.split(NOTICE_END, 1)[-1].lstrip())
     if found is None:
         return None
-    return HookDemand(found[1], after[found.end() :].partition("</system-reminder>")[0].strip())
+    return HookDemand(found[1], after[found.end() :].partition(REMINDER_END)[0].strip())

@@ -6,6 +6,7 @@ from turnflow.sources.claude.origins import origin_of
 from turnflow.sources.emitter import Place
 from turnflow.sources.rows import Row, text_of
 
+QUEUED_TASK = '{"task_id"'
 _MAX_QUEUED = 100
 
 
@@ -31,4 +32,4 @@ class Queue:
 
 
 def _is_typed(text: str) -> bool:
-    return origin_of({}, text) == "user" and not text.startswith('{"task_id"')
+    return origin_of({}, text) == "user" and not text.startswith(QUEUED_TASK)

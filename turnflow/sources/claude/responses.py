@@ -10,7 +10,7 @@ from turnflow.sources.rows import Row, count, mapping, objects, string
 _INTERLEAVED_RESPONSES = 64
 _LATE_ACROSS_TURNS = 4
 """An older response that comes again in another turn is part of a copy of the history."""
-_BILLED_APART = ("advisor_message", "compaction")
+BILLED_APART = ("advisor_message", "compaction")
 """The kinds of `iterations` that the response's own counts leave out."""
 _NOTHING = Usage()
 
@@ -86,7 +86,7 @@ def _usage_and_parts(counts: Row, model: str | None) -> tuple[Usage, tuple[Usage
     own = total = usage_in(counts)
     parts = []
     for iteration in objects(counts.get("iterations")):
-        if iteration.get("type") in _BILLED_APART:
+        if iteration.get("type") in BILLED_APART:
             parts.append(UsagePart(string(iteration.get("model")) or model, usage_in(iteration)))
             total += parts[-1].usage
     return total, (UsagePart(model, own), *parts) if parts else ()

@@ -12,13 +12,13 @@ from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter, Place
 from turnflow.sources.rows import Row, objects, string
 
 FEEDBACK = "Stop hook feedback:"
-_FROM_COMMAND = re.compile(r"(?:- )?\[(.*?)\]: (.*)", re.DOTALL)
-_CAP = re.compile(r"(\d{1,9}) consecutive times")
+FROM_COMMAND = re.compile(r"(?:- )?\[(.*?)\]: (.*)", re.DOTALL)
+CAP = re.compile(r"(\d{1,9}) consecutive times")
 
 
 def split_command(text: str) -> tuple[str | None, str]:
     """A hook that exits 2 is quoted as `[command]: stderr`; a JSON block is the bare reason."""
-    found = _FROM_COMMAND.match(text)
+    found = FROM_COMMAND.match(text)
     return (found[1], found[2].rstrip()) if found else (None, text)
 
 
@@ -127,7 +127,7 @@ class Stops:
         return runs
 
     def overrule(self, notice: str) -> None:
-        blocks = _CAP.search(notice)
+        blocks = CAP.search(notice)
         self.ending = e.TurnCompleted(
             reason="cap",
             hooks=tuple(demand.hook for demand in self._demands if demand.hook),

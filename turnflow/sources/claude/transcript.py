@@ -9,7 +9,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.claude.attachments import TranscriptAttachments
 from turnflow.sources.claude.calls import INTERRUPTED, TranscriptCalls
-from turnflow.sources.claude.origins import origin_of
+from turnflow.sources.claude.origins import REMINDER, REMINDER_END, origin_of
 from turnflow.sources.claude.queue import Queue
 from turnflow.sources.claude.responses import ResponseTokens
 from turnflow.sources.claude.stops import FEEDBACK
@@ -20,22 +20,26 @@ from turnflow.sources.reader import Reader
 from turnflow.sources.recent import Recent
 from turnflow.sources.rows import Row, mapping, objects, required, string, text_of, texts
 
-_PASSED_OVER = {
+PASSED_OVER = {
     *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "cost-state"),
     *("agent-color", "agent-name", "agent-setting", "ai-title", "custom-title", "summary", "tag"),
     *("attribution-snapshot", "file-history-delta", "file-history-snapshot", "content-replacement"),
     *("atis-latch", "bridge-session", "mode", "permission-mode", "pr-link", "worktree-state"),
     *("call-started", "last-prompt", "progress", "tools-used"),
 }
-_COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>([^<]*)<")
-_COMMAND_OUTPUT = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
-_PROMPT_STOPPED = "Operation stopped by hook:"
-_PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
-_EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>")
+COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>([^<]*)<")
+COMMAND_OUTPUT = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
+PROMPT_STOPPED = "Operation stopped by hook:"
+PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook:"
+EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>")
+TOKEN_LIMIT = "Output token limit hit"
+SHELL_INPUT = "<bash-input>"
+ORIGINAL_PROMPT = "\n\nOriginal prompt:"
+CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 _COMMAND_TOOLS = ("Skill", "SlashCommand")
 _MAX_HELD_EVENTS = 100
-_NO_CONTENT = "(no content)"
-_NO_ANSWERS: dict[str, e.NoAnswer] = {
+NO_CONTENT = "(no content)"
+NO_ANSWERS: dict[str, e.NoAnswer] = {
     "max_tokens": "cut_off",
     "model_context_window_exceeded": "cut_off",
     "refusal": "refusal",
@@ -71,7 +75,7 @@ class TranscriptReader(Reader):
         kind = string(row.get("type"))
         handler = self._handlers.get(kind)
         if handler is None:
-            if kind not in _PASSED_OVER:
+            if kind not in PASSED_OVER:
                 self.count_unknown(kind or "(no type)")
         elif row.get("isSidechain") and self._has_main_rows:
             self.count_unknown("sidechain")  # 1.0 mixes a subagent's rows into its parent's file
@@ -97,11 +101,11 @@ class TranscriptReader(Reader):
         if counts := mapping(message.get("usage")):
             self._tokens.take(key, counts)
         if step:
-            if (text := text_of(content)) and text != _NO_CONTENT:
+            if (text := text_of(content)) and text != NO_CONTENT:
                 step.text = text
             stop_reason = message.get("stop_reason")
             self._may_go_on = stop_reason is None
-            step.no_answer = _NO_ANSWERS.get(string(stop_reason))
+            step.no_answer = NO_ANSWERS.get(string(stop_reason))
             self._turns.awaits_call = stop_reason == "tool_use"
             if stop_reason == "max_tokens":
                 self._cut_off_line = emitter.line
@@ -170,7 +174,7 @@ class TranscriptReader(Reader):
         if results:
             if parts and parts[-1].startswith(INTERRUPTED):
                 self.emitter.end_turn(e.TurnInterrupted())
-        elif not (len(parts) == len(content) and all(part.startswith(_EDITOR_CONTEXT) for part in parts)):
+        elif not (len(parts) == len(content) and all(part.startswith(EDITOR_CONTEXT) for part in parts)):
             self._user_text(row, "\n".join(parts))
 
     def _user_text(self, row: Row, text: str) -> None:
@@ -183,10 +187,10 @@ class TranscriptReader(Reader):
             self._meta(row, text)
         elif _is_interrupt_marker(row, text):
             emitter.end_turn(e.TurnInterrupted())
-        elif text.startswith(_PROMPT_STOPPED):
+        elif text.startswith(PROMPT_STOPPED):
             if not _is_fresh(turn):
                 turns.start(row, "user")
-            turns.reject_prompt(text.removeprefix(_PROMPT_STOPPED).strip())
+            turns.reject_prompt(text.removeprefix(PROMPT_STOPPED).strip())
         elif (origin := origin_of(row, text)) != "user":
             turns.wake(row, origin, text)
         elif (command := slash_command(text)) is not None:
@@ -197,8 +201,8 @@ class TranscriptReader(Reader):
                 turns.start(row, "command")
             turns.command = command
             emitter.accept_prompt(text)
-        elif not text.startswith(_COMMAND_OUTPUT):
-            turns.start(row, "command" if text.startswith("<bash-input>") else "user")
+        elif not text.startswith(COMMAND_OUTPUT):
+            turns.start(row, "command" if text.startswith(SHELL_INPUT) else "user")
             emitter.accept_prompt(text)
 
     def _meta(self, row: Row, text: str) -> None:
@@ -206,7 +210,7 @@ class TranscriptReader(Reader):
         if text.startswith(FEEDBACK):
             emitter.finish_step()
             self._turns.stops.add_feedback(text, emitter.place, is_goal=bool(row.get("goalNotMet")))
-        elif text.startswith("Output token limit hit"):
+        elif text.startswith(TOKEN_LIMIT):
             self._cut_off_line = self._cut_off_line or emitter.line
         else:
             self._turns.note_meta(row, text)
@@ -257,18 +261,16 @@ class TranscriptReader(Reader):
                     turns.start(row, "command")
                     turns.command = "/compact"
                 self._awaits_summary = self._compact()
-            case _ if text.startswith(_PROMPT_BLOCKED):
+            case _ if text.startswith(PROMPT_BLOCKED):
                 turns.start(row, "user")
-                turns.reject_prompt(
-                    text.removeprefix(_PROMPT_BLOCKED).partition("\n\nOriginal prompt:")[0].strip()
-                )
-            case _ if "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP" in text and row.get("subtype") == "informational":
+                turns.reject_prompt(text.removeprefix(PROMPT_BLOCKED).partition(ORIGINAL_PROMPT)[0].strip())
+            case _ if CAP_VARIABLE in text and row.get("subtype") == "informational":
                 turns.stops.overrule(text)
 
 
 def slash_command(text: str) -> str | None:
     """The name of the command, if the prompt is one."""
-    found = _COMMAND.match(text)
+    found = COMMAND.match(text)
     return found[1] if found else None
 
 
@@ -288,7 +290,7 @@ def _is_fresh(turn: SeenTurn | None) -> bool:
 
 def _is_reminder(row: Row, text: str) -> bool:
     """Whether the row holds nothing but context from Claude Code."""
-    if not text.startswith("<system-reminder>") or "turnOrigin" in row:
+    if not text.startswith(REMINDER) or "turnOrigin" in row:
         return False
-    *reminders, rest = text.split("</system-reminder>")
-    return not rest.strip() and all(each.lstrip().startswith("<system-reminder>") for each in reminders)
+    *reminders, rest = text.split(REMINDER_END)
+    return not rest.strip() and all(each.lstrip().startswith(REMINDER) for each in reminders)

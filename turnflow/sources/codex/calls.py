@@ -17,8 +17,9 @@ from turnflow.sources.emitter import LOOK_AHEAD, EventEmitter, SeenCall, SeenTur
 from turnflow.sources.recent import Recent
 from turnflow.sources.rows import Row, mapping, media_in, string, texts
 
-_RUNNING = re.compile(r"Script running with cell ID (\S+)")
-_SCRIPT_ERROR = "Script error:\n"
+RUNNING = re.compile(r"Script running with cell ID (\S+)")
+SCRIPT_ERROR = "Script error:\n"
+INNER_CALL = "exec-"
 _MAX_SCRIPTS = 64
 
 
@@ -92,7 +93,7 @@ class RolloutCalls:
             children = item.get("receiver_thread_ids")
             for child in children if type(children) is list else ():
                 self.spawn(child, {"message": item.get("prompt")}, call)
-        if call.startswith("exec-"):
+        if call.startswith(INNER_CALL):
             self._note_inner(run_in(item))
         elif item["type"] != "CollabAgentToolCall":
             self._note_command(call, item.get("command"))
@@ -151,17 +152,17 @@ class RolloutCalls:
                 break
         else:
             return
-        if output.startswith("Script completed"):
+        if output.startswith(outputs.SCRIPT_COMPLETED):
             script.take_printed(texts(content)[-1])
             self._end_script(script, completed=True)
             return
-        if running := _RUNNING.match(output):
+        if running := RUNNING.match(output):
             script.cell = running[1]
             return
         refusal = None
-        if output.startswith("Script failed"):
+        if output.startswith(outputs.SCRIPT_FAILED):
             # Both markers, and in the last part: a script can print the phrase itself.
-            before, marker, error = texts(content)[-1].partition(_SCRIPT_ERROR)
+            before, marker, error = texts(content)[-1].partition(SCRIPT_ERROR)
             if marker and (not before or type(content) is str):
                 refusal = outputs.refusal_in(error)
         self._end_script(script, completed=False, refusal=refusal)

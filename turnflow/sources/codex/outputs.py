@@ -10,24 +10,29 @@ from turnflow.lifecycle import events as e
 from turnflow.sources.rows import mapping
 
 _BLOCKED = r"(Command|Tool call) blocked by PreToolUse hook: ?"
-_ABORTED = r"(?:Wall time: [\d.]+ seconds\n)?aborted(?: by user.{0,40})?\Z"
-_REJECTED = r"(?:exec command |patch )?rejected by (user|policy|reviewer|hook)"
-_NOT_STARTED = r"\w+ failed(?: for `|: CreateProcess)"
-_UNKNOWN_TOOL = r"unsupported (?:custom tool )?call: "
-_MISFIT_PATCH = "apply_patch verification failed"
+ABORTED = r"(?:Wall time: [\d.]+ seconds\n)?aborted(?: by user.{0,40})?\Z"
+REJECTED = r"(?:exec command |patch )?rejected by (user|policy|reviewer|hook)"
+NOT_STARTED = r"\w+ failed(?: for `|: CreateProcess)"
+UNKNOWN_TOOL = r"unsupported (?:custom tool )?call: "
+MISFIT_PATCH = "apply_patch verification failed"
 NOTABLE = re.compile(
-    f"{_BLOCKED}|{_ABORTED}|{_REJECTED}|{_NOT_STARTED}|{_UNKNOWN_TOOL}|Script (?:failed|running)"
+    f"{_BLOCKED}|{ABORTED}|{REJECTED}|{NOT_STARTED}|{UNKNOWN_TOOL}|Script (?:failed|running)"
 )
 """How every output starts that is more than a plain result."""
 
-_BLOCK = rf"(?s){_BLOCKED}(.*?)(?:\. (?:Command: (.*)|Tool: (\S+)))?\Z"
-_REJECTION = re.compile(r'CreateProcess \{ message: "Rejected\(\\"(.*)\\"\)" \}\Z', re.DOTALL)
-_HEADER = re.compile(
-    r"(?:Command: .*?\n)??(?:(?:Chunk ID:|Wall time:?|Original token count:|Total output lines:|Script"
-    r"|Process running) [^\n]*\n|(?:Process exited with code|Exit code:) (-?\d{1,10})\n){1,8}Output:\n?",
-    re.DOTALL,
+BLOCK = rf"(?s){_BLOCKED}(.*?)(?:\. (?:Command: (.*)|Tool: (\S+)))?\Z"
+REJECTION = re.compile(r'CreateProcess \{ message: "Rejected\(\\"(.*)\\"\)" \}\Z', re.DOTALL)
+HEADER_COMMAND = r"Command: .*?\n"
+HEADER_LINE = (
+    r"(?:(?:Chunk ID:|Wall time:?|Original token count:|Total output lines:|Script|Process running) [^\n]*\n"
+    r"|(?:Process exited with code|Exit code:) (-?\d{1,10})\n)"
 )
+HEADER_END = r"Output:\n?"
+_HEADER = re.compile(f"(?:{HEADER_COMMAND})??{HEADER_LINE}{{1,8}}{HEADER_END}", re.DOTALL)
 _HEADER_LENGTH = 20_000
+SCRIPT_COMPLETED = "Script completed"
+SCRIPT_FAILED = "Script failed"
+JSON_WRAPPING = '{"output":'
 
 
 class Refusal(NamedTuple):
@@ -40,7 +45,7 @@ class Refusal(NamedTuple):
 
 
 def refusal_in(output: str) -> Refusal | None:
-    found = re.match(_BLOCK, output)
+    found = re.match(BLOCK, output)
     return Refusal(found[2], found[1] == "Command", found[3], found[4]) if found else None
 
 
@@ -48,16 +53,16 @@ def early_ending(call: str, output: str) -> e.ToolEnded | None:
     """The ending of a call that did not run to its end."""
     if refusal := refusal_in(output):
         return e.ToolBlocked(call=call, reason=refusal.reason)
-    if re.match(_ABORTED, output):
+    if re.match(ABORTED, output):
         return e.ToolAborted(call=call)
-    if re.match(_UNKNOWN_TOOL, output):
+    if re.match(UNKNOWN_TOOL, output):
         return e.ToolRefused(call=call, code="unknown_tool")
-    rejection = _REJECTION.search(output, max(0, output.rfind("CreateProcess {")))
-    if rejection and re.match(_NOT_STARTED, output):
+    rejection = REJECTION.search(output, max(0, output.rfind("CreateProcess {")))
+    if rejection and re.match(NOT_STARTED, output):
         output = rejection[1]
-    elif not re.match(_REJECTED, output):
+    elif not re.match(REJECTED, output):
         return None
-    stated = re.match(_REJECTED, output)
+    stated = re.match(REJECTED, output)
     by: Any = stated[1] if stated else "policy"
     return e.ToolDenied(call=call, by=by, reason=output)
 
@@ -73,15 +78,15 @@ def unwrapped(call: str, output: str) -> e.ToolReturned | None:
     """The tool's own output, without what Codex wraps it in. None if it has no such wrapping."""
     if header := _HEADER.match(output, 0, _HEADER_LENGTH):
         exit_code = int(header[1]) if header[1] else None
-        has_failed = output.startswith("Script failed")
+        has_failed = output.startswith(SCRIPT_FAILED)
         return e.ToolReturned(
             call=call, output=output[header.end() :], exit_code=exit_code, is_error=has_failed
         )
-    wrapped = json_object(output) if output.startswith('{"output":') else {}
+    wrapped = json_object(output) if output.startswith(JSON_WRAPPING) else {}
     exit_code = mapping(wrapped.get("metadata")).get("exit_code")
     if type(exit_code) is int and type(wrapped.get("output")) is str:
         return e.ToolReturned(call=call, output=wrapped["output"], exit_code=exit_code)
-    if re.match(f"{_NOT_STARTED}|{_MISFIT_PATCH}", output):
+    if re.match(f"{NOT_STARTED}|{MISFIT_PATCH}", output):
         return e.ToolReturned(call=call, output=output, is_error=True)
     return None
 

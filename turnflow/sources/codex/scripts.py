@@ -10,6 +10,7 @@ from turnflow.sources.codex.outputs import Refusal, json_object
 from turnflow.sources.codex.runs import ToolRecord
 from turnflow.sources.codex.tools import modernise, scripted_tool_name
 
+PRINTED_RESULT = '{"chunk_id":'
 _MAX_SITES = 500
 _COMMAND_TOOLS = ("exec_command", "shell_command", "apply_patch")
 
@@ -50,7 +51,7 @@ class Script:
 
     def take_printed(self, text: str) -> None:
         """Older versions keep no record of a command, but a script of one call often prints its result."""
-        if len(self.sites) != 1 or self.strays or not text.startswith('{"chunk_id":'):
+        if len(self.sites) != 1 or self.strays or not text.startswith(PRINTED_RESULT):
             return
         site, printed = self.sites[0], json_object(text)
         if site.run is None and type(printed.get("exit_code")) is int:

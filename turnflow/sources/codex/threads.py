@@ -9,7 +9,7 @@ from turnflow.lifecycle.events import SessionOpened
 from turnflow.lifecycle.values import ApprovalPolicy, Settings
 from turnflow.sources.rows import Row, count, mapping, string
 
-_UUID_V7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
+UUID_V7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _VERSION = re.compile(r"(\d{1,9})\.(\d{1,9})")
 _UNTAGGED_STOP_VERSIONS = ((0, 114), (0, 117))
 _FIRST_WITH_HOOKS = (0, 114)
@@ -70,7 +70,7 @@ class RolloutThread:
             return ordinal < self.first_own_ordinal
         own_id = self.opening.session_id
         # Such ids begin with their time, and a thread's own turns start after it does.
-        comparable = _UUID_V7.match(turn_id) and _UUID_V7.match(own_id)
+        comparable = UUID_V7.match(turn_id) and UUID_V7.match(own_id)
         return (
             bool((self.opening.forked_from or self.opening.parent) and comparable)
             and turn_id[:13] < own_id[:13]

@@ -3,7 +3,7 @@
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Block, StartedBy
 from turnflow.sources.codex.calls import RolloutCalls
-from turnflow.sources.codex.messages import RoleMessage, is_from_automation, is_v2_task
+from turnflow.sources.codex.messages import SHELL_COMMAND, RoleMessage, is_from_automation, is_v2_task
 from turnflow.sources.codex.steps import RolloutSteps
 from turnflow.sources.codex.threads import RolloutThread
 from turnflow.sources.emitter import EventEmitter, Place, SeenTurn
@@ -131,7 +131,7 @@ class RolloutTurns:
             self._pursue_goal(turn, message)
         elif (sender := message.notifier) is not None:
             self.mail(sender, message.text, message.place, is_notice=True)
-        elif message.text.startswith("<user_shell_command>") and not turn.steps and not turn.prompted:
+        elif message.text.startswith(SHELL_COMMAND) and not turn.steps and not turn.prompted:
             self.started_by("command")
 
     def take_developer(self, message: RoleMessage) -> None:

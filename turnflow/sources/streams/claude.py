@@ -20,7 +20,7 @@ from turnflow.sources.streams.claude_subagents import StreamSubagents
 from turnflow.sources.streams.holding import HoldingReader
 from turnflow.sources.streams.tokens import beyond
 
-_PASSED_OVER = {
+PASSED_OVER = {
     *("control_request", "control_response", "control_cancel_request", "keep_alive", "auth_status"),
     *("rate_limit_event", "tool_progress", "tool_use_summary", "prompt_suggestion", "command_lifecycle"),
 }
@@ -67,7 +67,7 @@ class ClaudeStreamReader(HoldingReader):
 
     def _take(self, row: Row, kind: str) -> None:
         if kind not in ("system", "assistant", "user", "stream_event", "result"):
-            if kind not in _PASSED_OVER:
+            if kind not in PASSED_OVER:
                 self.count_unknown(kind or "(no type)")
         elif call := string(row.get("parent_tool_use_id")):
             self._enter_session(row)

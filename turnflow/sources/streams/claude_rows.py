@@ -11,7 +11,7 @@ from turnflow.lifecycle.values import Usage
 from turnflow.sources.claude.responses import usage_in
 from turnflow.sources.rows import Row, mapping, objects, string
 
-_RENAMED = {
+RENAMED = {
     "written_at": "timestamp",
     "isSynthetic": "isMeta",
     "tool_use_result": "toolUseResult",
@@ -21,12 +21,12 @@ _RENAMED = {
     "permission_decision": "permissionDecision",
     "call_ended": "toolCallEnded",
 }
-_STEP_LIMIT = re.compile(r"\((\d{1,9})\)")
+STEP_LIMIT = re.compile(r"\((\d{1,9})\)")
 
 
 def transcript_row(row: Row) -> Row:
     facts = row | next(iter(objects(row.get("tool_result_meta"))), {})
-    renamed = {new: facts[old] for old, new in _RENAMED.items() if old in facts} | row
+    renamed = {new: facts[old] for old, new in RENAMED.items() if old in facts} | row
     # Older versions mark a request's error by this key alone.
     renamed.setdefault("isApiErrorMessage", bool(row.get("error")))
     return renamed
@@ -49,7 +49,7 @@ def hook_attachment(row: Row) -> Row | None:
 def limit_attachment(result: Row) -> Row | None:
     if result.get("subtype") != "error_max_turns":
         return None
-    limit = _STEP_LIMIT.search(_errors_in(result))
+    limit = STEP_LIMIT.search(_errors_in(result))
     return {"type": "max_turns_reached", "maxTurns": int(limit[1]) if limit else None}
 
 
