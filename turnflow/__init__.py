@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnflow.analysis.backtest import backtest
     from turnflow.analysis.doctor import diagnose
+    from turnflow.analysis.redact import redact
     from turnflow.analysis.replay import Replay, replay
     from turnflow.analysis.scan import scan
     from turnflow.analysis.why import why
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "analysis.backtest": ("backtest",),
     "analysis.doctor": ("diagnose",),
+    "analysis.redact": ("redact",),
     "analysis.replay": ("Replay", "replay"),
     "analysis.scan": ("scan",),
     "analysis.why": ("why",),
@@ -75,6 +77,7 @@ __all__ = [
     "load_hooks",
     "probe",
     "record",
+    "redact",
     "replay",
     "report",
     "rows",

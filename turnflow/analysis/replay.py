@@ -13,7 +13,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.history import Histories
 from turnflow.lifecycle.invariants import INVARIANTS, Checker, Violation
-from turnflow.lifecycle.machines import OBSERVED, SessionPhase
+from turnflow.lifecycle.machines import SessionPhase
 from turnflow.log.replay import DivergenceError, decide_again
 from turnflow.sources import SessionFile, open_session
 from turnflow.sources.kinds import KINDS
@@ -36,6 +36,7 @@ class Replay:
         self.kind = KINDS[self.program]
         self.decided = False
         """Whether the file holds raw inputs, so that they were decided again."""
+        self.is_redacted = False
         self.rules: int | None = None
         self.events = 0
         self.turns = 0
@@ -89,7 +90,9 @@ class Replay:
             self.failure = failure
 
     def _follow(self, session: SessionFile) -> Iterator[e.Record]:
-        self.decided = session.holds_inputs
+        self.decided, self.is_redacted = session.holds_inputs, session.is_redacted
+        if not self.decided:
+            self.state = new_state(session.state.machines)
         if session.log is None:
             records = self._observe(self._checked([record] for record in session))
         else:
@@ -132,7 +135,6 @@ class Replay:
             raise
 
     def _observe(self, batches: Iterable[list[e.Record]]) -> Iterator[e.Record]:
-        self.state = new_state(OBSERVED)
         for record in chain.from_iterable(batches):
             if self.until is None or record.seq <= self.until:
                 try:

@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "see what turnflow does, in one screen",
     "run": "play a scripted session through your real hooks",
     "replay": "show a session step by step, and check that it holds up",
+    "redact": "copy a session without its contents, to attach to a bug report",
     "why": "explain why a turn continued, and why it ended",
     "scan": "find the sessions that ran away, and what that cost",
     "hooks": "list, trust, disable and check your hooks",

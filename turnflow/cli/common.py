@@ -4,7 +4,7 @@ import argparse
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from types import GeneratorType
 
 from turnflow.errors import InputError
@@ -72,7 +72,7 @@ def warn(message: object) -> None:
     print(f"turnflow: {safe(message)}", file=sys.stderr)
 
 
-def warn_of_damage(path: object, problems: list[tuple[int, str]], count: int) -> None:
+def warn_of_damage(path: object, problems: Sequence[tuple[int, str]], count: int) -> None:
     for line, message in problems:
         warn(f"{path}:{line}: {message}")
     if more := count - len(problems):

@@ -61,6 +61,8 @@ class LogStarted(Event):
     rules: int
     origin: Literal["scenario", "agent", "recording"]
     """A recording of real Codex holds no raw inputs, so it cannot be decided again."""
+    redacted: bool = False
+    """Its texts are placeholders, so it cannot be decided again either."""
 
 
 @frozen(kw_only=True)

@@ -67,6 +67,8 @@ def _cited(replay: Replay, violation: Violation, label: str) -> str:
 def _checked(replay: Replay) -> str:
     if replay.decided:
         return paint("Every input was decided again, with the same result.", "good")
+    if replay.is_redacted:
+        return "It is redacted, so nothing was decided again: only its checksums and invariants were checked."
     if replay.kind.is_log:
         return "Its checksums hold. A recording has no raw hook output, so it cannot be decided again."
     return f"{replay.kind.author} wrote it. Hook decisions are not in it, so none could be replayed."
@@ -183,6 +185,7 @@ def verdict_json(replay: Replay) -> Json:
         "program": replay.program,
         "ok": replay.ok,
         "decided": replay.decided,
+        "redacted": replay.is_redacted,
         "unfinished": replay.unfinished,
         "events": replay.events,
         "turns": replay.turns,
