@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from turnflow.analysis.redact import redact
     from turnflow.analysis.replay import Replay, replay
     from turnflow.analysis.scan import scan
+    from turnflow.analysis.walk import Walk
     from turnflow.analysis.why import why
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
@@ -36,6 +37,7 @@ _EXPORTS = {
     "analysis.redact": ("redact",),
     "analysis.replay": ("Replay", "replay"),
     "analysis.scan": ("scan",),
+    "analysis.walk": ("Walk",),
     "analysis.why": ("why",),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
@@ -70,6 +72,7 @@ __all__ = [
     "ToolResult",
     "TurnflowError",
     "Usage",
+    "Walk",
     "backtest",
     "diagnose",
     "discover",

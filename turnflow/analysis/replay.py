@@ -7,8 +7,9 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from turnflow.analysis.model_view import ModelView
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
-from turnflow.hosts import HOSTS, MOMENT_OF, new_state
+from turnflow.hosts import MOMENT_OF, new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.history import Histories
@@ -16,6 +17,7 @@ from turnflow.lifecycle.invariants import INVARIANTS, Checker, Violation
 from turnflow.lifecycle.machines import SessionPhase
 from turnflow.log.replay import DivergenceError, decide_again
 from turnflow.sources import SessionFile, open_session
+from turnflow.sources.assembler import Assembler, Trace
 from turnflow.sources.kinds import KINDS
 
 
@@ -23,15 +25,23 @@ class Replay:
     """Iterate it to step through the file: after each record, `state` is as that event left it."""
 
     def __init__(
-        self, path: str | os.PathLike[str], *, until: int | None = None, detail: bool = True
+        self,
+        path: str | os.PathLike[str],
+        *,
+        until: int | None = None,
+        detail: bool = True,
+        history: bool = True,
     ) -> None:
-        """`detail` keeps tool output and each agent's history, which a verdict alone does not need."""
+        """A verdict alone needs no `detail`. Without `history`, memory does not grow with the file."""
         self.path = Path(path)
         self._name = path
         self.until = until
         self.state = new_state()
-        self.histories = Histories(HOSTS)
-        """What each agent's model sees. Only a log that is decided again has them."""
+        self.seen = ModelView()
+        """What each agent's model sees, as far as the file holds it."""
+        self.trace: Trace | None = None
+        """The turn, step, call or hook run that the last record is about."""
+        self.holds_subagents = False
         self.program: e.Program = "turnflow"
         self.kind = KINDS[self.program]
         self.decided = False
@@ -45,13 +55,17 @@ class Replay:
         """Lines and what is odd about them, where that leaves the rest readable."""
         self.problem_count = 0
         self.unknown_types: Counter[str] = Counter()
-        self._detail = detail
+        self._detail, self._keeps_history = detail, detail and history
         self._read_whole = False
         self._checker = Checker(INVARIANTS, MOMENT_OF)
 
     @property
     def ok(self) -> bool:
         return self.failure is None and not self.violations
+
+    @property
+    def histories(self) -> Histories:
+        return self.seen.histories
 
     @property
     def invariants(self) -> list[str]:
@@ -91,13 +105,16 @@ class Replay:
 
     def _follow(self, session: SessionFile) -> Iterator[e.Record]:
         self.decided, self.is_redacted = session.holds_inputs, session.is_redacted
+        is_our_own = session.log is not None and session.origin != "recording"
+        self.holds_subagents = is_our_own or session.kind.holds_subagents
+        self.seen = ModelView(has_raw_replies=is_our_own)
         if not self.decided:
             self.state = new_state(session.state.machines)
         if session.log is None:
             records = self._observe(self._checked([record] for record in session))
         else:
             records = self._follow_log(self._checked(session.log.batches()))
-        keeps_history, until, seq = self.decided and self._detail, self.until, 0
+        assemble, until, seq = Assembler().take if self._detail else None, self.until, 0
         for record in records:
             event, seq = record.event, record.seq
             if until is not None and seq > until:
@@ -107,8 +124,10 @@ class Replay:
                 self.turns += 1
             elif type(event) is e.LogStarted:
                 self.rules = event.rules
-            if keeps_history:
-                self.histories.apply(event)
+            if assemble:
+                self.trace = assemble(record)
+                if self._keeps_history:
+                    self.seen.take(record, self.trace)
             yield record
             if seq == until and session.log:
                 return

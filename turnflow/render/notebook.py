@@ -3,6 +3,7 @@
 `import turnflow` loads this in IPython, so it imports nothing of ours until a result is shown.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -10,24 +11,30 @@ if TYPE_CHECKING:
     from turnflow.analysis.backtest import Backtest
     from turnflow.analysis.replay import Replay
     from turnflow.analysis.scan import ScanResult
+    from turnflow.analysis.walk import Walk
     from turnflow.analysis.why import ExplainedTurn, Explanation
     from turnflow.lifecycle.events import Record
+    from turnflow.render.timeline import Timeline
     from turnflow.runtime.player import Played
 
 Row = dict[str, Any]
+_COLUMNS = 160
 
 
 def rows(result: Any) -> list[Row]:
     """Flat rows: the turns of `why`, the continuations of a turn, the sessions of `scan`, the changes of
-    `backtest`, or the events of a replay, a run or any records."""
+    `backtest`, or the events of a replay, a walk, a run or any records."""
     from turnflow.analysis.replay import Replay
+    from turnflow.analysis.walk import Walk
     from turnflow.analysis.why import ExplainedTurn
 
+    if isinstance(result, Walk):
+        return list(_entry_rows(result))
     if isinstance(result, ExplainedTurn):
         return list(_continuation_rows(result))
     if isinstance(result, Replay):
         # A replay keeps no events, and runs once.
-        return list(_event_rows(Replay(result.path, until=result.until)))
+        return list(_event_rows(Replay(result.path, until=result.until, history=False)))
     if hasattr(result, "rows"):
         return list(result.rows())
     return list(_event_rows(getattr(result, "records", result)))
@@ -51,18 +58,32 @@ def _event_rows(records: Iterable["Record"]) -> Iterator[Row]:
     from turnflow.render.timeline import Timeline
 
     timeline = Timeline()
-    for record in records:
-        told = timeline.row(record.event)
-        yield {
-            "seq": record.seq,
-            "time": record.time,
-            "type": type(record.event).__name__,
-            "agent": record.event.agent,
-            "cause": record.cause,
-            "inferred": record.inferred,
-            "lane": told and told.lane,
-            "text": told and told.text,
-        }
+    return (_event_row(record, timeline) for record in records)
+
+
+def _entry_rows(walk: "Walk") -> Iterator[Row]:
+    from turnflow.render.timeline import Timeline
+
+    timelines: dict[object, Timeline] = defaultdict(lambda: Timeline(whole=True))
+    for entry in walk.entries():
+        row = _event_row(entry.record, timelines[entry.path])
+        if entry.is_chosen:
+            hits = "\n".join(hit.line for hit in entry.hits) or None
+            yield row | {"turn": entry.turn or None, "file": str(entry.path), "hits": hits}
+
+
+def _event_row(record: "Record", timeline: "Timeline") -> Row:
+    told = timeline.row(record.event)
+    return {
+        "seq": record.seq,
+        "time": record.time,
+        "type": type(record.event).__name__,
+        "agent": record.event.agent,
+        "cause": record.cause,
+        "inferred": record.inferred,
+        "lane": told and told.lane,
+        "text": told and told.text,
+    }
 
 
 def _why(explanation: "Explanation") -> Iterable[str]:
@@ -89,7 +110,20 @@ def _replay(replay: "Replay") -> Iterable[str]:
 
     if not (replay.events or replay.failure):
         return [f"{safe(replay.path)}: nothing is replayed yet. Iterate over it to step through its events."]
-    return verdict_lines(replay) if replay.until is None or replay.failure else state_lines(replay)
+    return verdict_lines(replay) if replay.until is None or replay.failure else state_lines(replay, _COLUMNS)
+
+
+def _walk(walk: "Walk") -> Iterator[str]:
+    from turnflow.render.replay import state_lines, verdict_lines
+    from turnflow.render.text import safe
+    from turnflow.render.walk import walk_lines
+
+    yield from walk_lines(walk, _COLUMNS)
+    yield from map(safe, walk.unread)
+    if not walk.replay.ok:
+        yield from verdict_lines(walk.replay)
+    elif walk.until is not None:
+        yield from state_lines(walk.replay, _COLUMNS)
 
 
 def _run(played: "Played") -> Iterable[str]:
@@ -103,6 +137,7 @@ VIEWS: dict[str, Callable[[Any], Iterable[str]]] = {
     "turnflow.analysis.scan.result.ScanResult": _scan,
     "turnflow.analysis.backtest.result.Backtest": _backtest,
     "turnflow.analysis.replay.Replay": _replay,
+    "turnflow.analysis.walk.Walk": _walk,
     "turnflow.runtime.player.Played": _run,
 }
 

@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 from attrs import asdict
 
+from turnflow.analysis.model_view import SeenItem
 from turnflow.analysis.replay import Replay
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import HookPrompt, Item, Message, ToolOutput
 from turnflow.lifecycle.invariants import INVARIANTS, Violation
 from turnflow.lifecycle.invariants.checker import MAX_VIOLATIONS
 from turnflow.lifecycle.state import Agent
@@ -17,7 +17,7 @@ from turnflow.lifecycle.step import RULES_VERSION
 from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, RunTool, Wait, Work, pending
 from turnflow.log.codec import to_fields
 from turnflow.log.replay import DivergenceError
-from turnflow.render.text import clip, labelled, paint, plural, safe
+from turnflow.render.text import clip, fit, labelled, paint, plural, safe, wrapped
 
 Json = dict[str, Any]
 
@@ -98,25 +98,40 @@ def state_json(replay: Replay) -> Json:
     return {"session": state.phase.value, "agents": [_agent(replay, agent) for agent in agents]}
 
 
-def state_lines(replay: Replay) -> Iterator[str]:
+def state_lines(replay: Replay, columns: int | None = None) -> Iterator[str]:
+    """With `columns`, each line is cut to fit."""
     state = state_json(replay)
     yield paint(f"State after event {replay.until}", "strong")
+    room = columns and columns - len("  model sees  ")
     for agent in state["agents"]:
-        rows = [("subagent", safe(agent["agent"])) if agent["agent"] else ("session", state["session"])]
+        rows = [("subagent", agent["agent"]) if agent["agent"] else ("session", state["session"])]
         active = "; stop_hook_active is true" if agent["stop_hook_active"] else ""
         rows.append(
             ("phase", f"{agent['phase']}, after {plural(agent['model_steps'], 'model step')}{active}")
         )
         rows += _listed("pending", agent["pending"] or ["nothing"])
         rows += _listed("queued", agent["queued"])
-        if agent["history"] is not None:
-            seen = [f"{item['kind']}: {item['text']}" for item in agent["history"]]
-            rows += _listed("model sees", seen or ["nothing yet"])
-        yield from labelled(rows)
+        rows += _listed("model sees", list(_history_lines(agent)) or ["nothing yet"])
+        yield from labelled((label, fit(safe(value[:columns]), room)) for label, value in rows)
+    if not replay.decided and not replay.is_redacted:
+        yield from wrapped(
+            "The host's instructions and tools, images and the model's reasoning are not shown."
+        )
+
+
+def _history_lines(agent: Json) -> Iterator[str]:
+    items = agent["history"]
+    for item in items:
+        yield f"{item['seq']:>5} {item['bytes']:>9,} B  {item['kind']}: {item['text']}"
+    if items:
+        size, tokens = (sum(item[name] for item in items) for name in ("bytes", "tokens"))
+        yield f"in all {plural(len(items), 'item')}, {plural(size, 'byte')}, about {plural(tokens, 'token')}"
+    if agent["last_input_tokens"]:
+        yield f"its last step reported {plural(agent['last_input_tokens'], 'token')} of input"
 
 
 def _listed(label: str, values: list[str]) -> list[tuple[str, str]]:
-    return [("" if index else label, clip(value, 160)) for index, value in enumerate(values)]
+    return [("" if index else label, value) for index, value in enumerate(values)]
 
 
 def _agent(replay: Replay, agent: Agent) -> Json:
@@ -128,7 +143,8 @@ def _agent(replay: Replay, agent: Agent) -> Json:
         "stop_hook_active": turn.stop_hook_active,
         "pending": list(_pending(replay, agent)),
         "queued": [item.text for item in (*turn.intake, *agent.inbox)],
-        "history": [_item(item) for item in replay.histories[agent.id].items] if replay.decided else None,
+        "history": [_item(item) for item in replay.seen.of(agent.id)],
+        "last_input_tokens": replay.seen.last_input.get(agent.id),
     }
 
 
@@ -152,15 +168,8 @@ def _work_words(work: Work) -> str:
     return f"call {work.call.id} to {work.call.name} ({phase})"
 
 
-def _item(item: Item) -> Json:
-    match item:
-        case Message():
-            return {"kind": item.kind, "text": item.text}
-        case HookPrompt():
-            return {"kind": "hook_prompt", "text": "\n".join(block.reason for block in item.blocks)}
-        case ToolOutput():
-            return {"kind": "tool_result", "text": item.text}
-    return {"kind": "call", "text": f"{item.name} {orjson.dumps(item.args).decode()}"}
+def _item(seen: SeenItem) -> Json:
+    return {"kind": seen.kind, "text": seen.text, "seq": seen.seq, "bytes": seen.size, "tokens": seen.tokens}
 
 
 def event_json(event: e.Event | None) -> Json | None:

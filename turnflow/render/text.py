@@ -3,8 +3,11 @@
 import os
 import re
 import sys
+from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Literal
+from unicodedata import east_asian_width
 
 Tone = Literal["strong", "faint", "good", "bad", "warn"]
 _CODES: dict[Tone, str] = {"strong": "1", "faint": "2", "good": "32", "bad": "31", "warn": "33"}
@@ -14,12 +17,34 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 def safe(text: object) -> str:
     """One line that a terminal shows and does not obey."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    # Line breaks and tabs are by far the most common, and replacing them first spares most texts the search.
+    line = str(text).replace("\n", "\\n").replace("\t", "\\t")
+    if line.isprintable():
+        return line
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), line)
 
 
 def clip(text: str, width: int = 100) -> str:
     """`safe`, and at most about `width` characters."""
     return safe(text) if len(text) <= width else safe(text[: width - 1]) + "…"
+
+
+def terminal_columns() -> int | None:
+    """None for a pipe, which takes lines of any length."""
+    if not sys.stdout.isatty():
+        return None
+    import shutil
+
+    return shutil.get_terminal_size().columns
+
+
+def fit(line: str, columns: int | None) -> str:
+    """A safe line without colour, cut to at most `columns` cells of a terminal."""
+    if columns is None or (line.isascii() and len(line) <= columns):
+        return line
+    head = line[: max(columns, 0) + 1]
+    ends = list(accumulate(2 if east_asian_width(character) in "WF" else 1 for character in head))
+    return line if ends[-1:] <= [columns] else line[: bisect_left(ends, columns)] + "…"
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
@@ -40,12 +65,11 @@ def paint(text: str, tone: Tone | None) -> str:
 
 def wrapped(text: str, indent: str = "  ") -> list[str]:
     """Prose, broken between words on a terminal. A pipe gets one line, for grep."""
-    if not sys.stdout.isatty():
+    if (columns := terminal_columns()) is None:
         return [indent + text]
-    import shutil
     import textwrap
 
-    width = max(shutil.get_terminal_size().columns - len(indent), 40)
+    width = max(columns - len(indent), 40)
     lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
     return [indent + line for line in lines]
 

@@ -1,7 +1,7 @@
 """A session as one line for each event that a person cares about."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import orjson
@@ -13,7 +13,7 @@ from turnflow.hosts.codex.tools import command_of
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Cause, Usage
 from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
-from turnflow.render.text import Tone, clip, paint, plural, safe
+from turnflow.render.text import Tone, clip, fit, paint, plural, safe
 from turnflow.sources.kinds import KINDS
 
 _CAUSES = {
@@ -60,6 +60,10 @@ _SHELL_REFUSALS = {
     ("Bash", "unknown_tool"): 'only hooks call it that, so none fired (call exec_command with {"cmd": ...})',
     ("exec_command", "bad_arguments"): 'its arguments do not parse, so no hook fired (it takes {"cmd": ...})',
 }
+_LEAST_ROOM = 12
+
+Shorten = Callable[..., str]
+"""It takes a text and, as `clip` does, a width, and gives a safe line."""
 
 
 class Row(NamedTuple):
@@ -72,12 +76,16 @@ class Row(NamedTuple):
 class Timeline:
     """Give it a session's records in order. It remembers the names that later lines need."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, whole: bool = False, columns: int | None = None) -> None:
+        """Long texts are abridged, unless they are wanted `whole`. No line is wider than `columns`."""
+        self._columns = columns
+        self._cut: Shorten = (lambda text, _=0: safe(text[:columns])) if whole else clip
         self._labels: dict[str, str] = {}
         self._statuses: dict[str, str | None] = {}
         self._withheld: dict[str, str] = {}
         self._agents: dict[str, int] = {}
         self._turns: Counter[str | None] = Counter()
+        self._turn_names: dict[str | None, str] = {}
         self._calls: dict[tuple[str | None, str], str] = {}
         self._runs: dict[int, e.HookDue] = {}
 
@@ -86,16 +94,26 @@ class Timeline:
             if (line := self.line(record)) is not None:
                 yield line
 
-    def line(self, record: e.Record) -> str | None:
+    def pass_over(self, event: e.Event) -> None:
+        """Takes note of an event that is not to be shown."""
+        if isinstance(event, e.SessionOpened | e.TurnStarted | e.SubagentSpawned):
+            self.row(event)
+
+    def line(self, record: e.Record, indent: str = "") -> str | None:
         row = self.row(record.event)
         if row is None:
             return None
         agent = record.event.agent
         scope = f"[subagent {self._agents.setdefault(agent, len(self._agents) + 1)}] " if agent else ""
-        note = paint(" (inferred)", "faint") if record.inferred else ""
-        return (
-            f"{paint(f'{record.seq:>5}', 'faint')}  {row.lane:<17} {scope}{paint(row.text, row.tone)}{note}"
-        )
+        number, lead, text = f"{record.seq:>5}", f"  {indent + row.lane:<17} {scope}", row.text
+        note = " (inferred)" if record.inferred else ""
+        if self._columns:
+            tokens = _tokens(record.event.usage) if isinstance(record.event, e.ModelResponded) else ""
+            room = self._columns - len(number + lead + note + tokens)
+            if room < _LEAST_ROOM:
+                return fit(number + lead + text, self._columns)
+            text = fit(text.removesuffix(tokens), room) + tokens
+        return f"{paint(number, 'faint')}{lead}{paint(text, row.tone)}{note and paint(note, 'faint')}"
 
     def row(self, event: e.Event) -> Row | None:
         if isinstance(event, e.RunEvent | e.HookSkipped):
@@ -122,7 +140,9 @@ class Timeline:
                 return Row("session", "closed")
             case e.SubagentSpawned():
                 number = self._agents.setdefault(event.child, len(self._agents) + 1)
-                return Row("subagent", f"{number} spawned" + (f": {clip(event.task)}" if event.task else ""))
+                return Row(
+                    "subagent", f"{number} spawned" + (f": {self._cut(event.task)}" if event.task else "")
+                )
             case e.OutputSpilled():
                 return Row("spill", f"too long for the model; saved whole to {safe(event.path)}", "warn")
             case e.ArrivedLate():
@@ -134,42 +154,51 @@ class Timeline:
         return None
 
     def _turn_row(self, event: e.TurnEvent) -> Row | None:
-        turn = f"turn {self._turns[event.agent]}"
+        if isinstance(event, e.TurnStarted):
+            # As in `why`, a turn that was copied from another session has no number.
+            self._turns[event.agent] += not event.inherited
+            self._turn_names[event.agent] = (
+                "copied turn" if event.inherited else f"turn {self._turns[event.agent]}"
+            )
+        turn = self._turn_names.get(event.agent, "turn 0")
         match event:
             case e.TurnStarted():
-                self._turns[event.agent] += 1
                 how = "copied from the parent" if event.inherited else f"started by {event.started_by}"
-                return Row(f"turn {self._turns[event.agent]}", how.replace("_", " "), "strong")
+                return Row(turn, how.replace("_", " "), "strong")
             case e.InputSteered():
-                return Row("user", f"steers: {clip(event.text)}")
+                return Row("user", f"steers: {self._cut(event.text)}")
             case e.PromptAccepted():
-                return Row("prompt", clip(event.text))
+                return Row("prompt", self._cut(event.text))
             case e.PromptRejected():
                 return Row("prompt", "rejected; the model never sees it", "warn")
             case e.ContextAdded() if event.input is not None or event.hook is None:
-                return Row("context", clip(event.text))
+                return Row("context", self._cut(event.text))
             case e.AsyncDrained(warning=str(warning)):
-                return Row("warning", clip(warning), "warn")
+                return Row("warning", self._cut(warning), "warn")
             case e.MailDelivered():
-                return Row("subagent", f"reports: {clip(event.text)}")
+                return Row("subagent", f"reports: {self._cut(event.text)}")
             case e.InputDropped():
                 return Row("input", f"from event {event.input} is dropped", "faint")
             case e.ModelResponded() if event.text or not event.calls:
-                return Row("model", (clip(event.text) if event.text else "(no text)") + _tokens(event.usage))
+                return Row(
+                    "model", (self._cut(event.text) if event.text else "(no text)") + _tokens(event.usage)
+                )
             case e.ModelFailed():
-                return Row("model", f"failed: {clip(event.error)}", "bad")
+                return Row("model", f"failed: {self._cut(event.error)}", "bad")
             case e.RequestCancelled():
                 return Row("model", "request cancelled", "warn")
             case e.StopBlocked() if not any(block.hook in self._labels for block in event.blocks):
                 return Row(
                     EVENT_AT[Moment.BEFORE_STOP],
-                    "blocked: " + "; ".join(clip(block.reason) for block in event.blocks),
+                    "blocked: " + "; ".join(self._cut(block.reason) for block in event.blocks),
                     "warn",
                 )
             case e.TurnContinued() if any(cause.kind != "tool_result" for cause in event.causes):
                 return Row(turn, f"continues after {_causes(event.causes)}", "warn")
             case e.HistoryCompacted():
-                return Row("compaction", f"history replaced: {clip(event.summary, 70)}".removesuffix(": "))
+                return Row(
+                    "compaction", f"history replaced: {self._cut(event.summary, 70)}".removesuffix(": ")
+                )
             case e.TurnReopened():
                 return Row(turn, "reopens for input that came as it was ending")
             case e.TurnEnded():
@@ -185,7 +214,7 @@ class Timeline:
                     text = text.replace(" on ", f" of {event.cap} ", 1)
                 return text, "good" if text == "completed" else "warn"
             case e.TurnFailed():
-                return f"failed: {clip(event.error or '')}".removesuffix(": "), "bad"
+                return f"failed: {self._cut(event.error or '')}".removesuffix(": "), "bad"
             case e.TurnInterrupted():
                 return f"interrupted by {_INTERRUPTERS[event.by]}", "warn"
         return "unfinished: it has no end on record", "bad"
@@ -195,24 +224,28 @@ class Timeline:
         if isinstance(event, e.ToolCalled):
             self._calls[key] = safe(event.name)
             lane = "inner call" if event.parent else "model"
-            return Row(lane, f"calls {self._calls[key]}{_arguments(event.name, event.args)}")
+            return Row(lane, f"calls {self._calls[key]}{_arguments(event.name, event.args, self._cut)}")
         name = self._calls.pop(key, "") if isinstance(event, e.ToolEnded) else self._calls.get(key, "")
         match event:
             case e.ToolRewritten():
-                return Row("tool", f"{name} rewritten to{_arguments(name, event.args)}", "warn")
+                return Row("tool", f"{name} rewritten to{_arguments(name, event.args, self._cut)}", "warn")
             case e.ApprovalAnswered():
                 return Row(event.approver, f"answers {event.answer} for {name}")
             case e.ToolReturned():
-                return Row("tool", f"{name} {_result(event)}", "bad" if event.is_error else None)
+                return Row("tool", f"{name} {_result(event, self._cut)}", "bad" if event.is_error else None)
             case e.ToolFinished(feedback=str(feedback)):
                 return Row(
-                    "tool", f"{name}: the model sees this in place of the output: {clip(feedback)}", "warn"
+                    "tool",
+                    f"{name}: the model sees this in place of the output: {self._cut(feedback)}",
+                    "warn",
                 )
             case e.ToolBlocked():
-                reason = "" if event.hook in self._labels else f": {clip(event.reason)}"
+                reason = "" if event.hook in self._labels else f": {self._cut(event.reason)}"
                 return Row("tool", f"{name} does not run, as a hook blocked it{reason}", "warn")
             case e.ToolDenied():
-                reason = f": {clip(event.reason)}" if event.reason and event.hook not in self._labels else ""
+                reason = (
+                    f": {self._cut(event.reason)}" if event.reason and event.hook not in self._labels else ""
+                )
                 return Row("tool", f"{name} does not run, as the {event.by} denied it{reason}", "warn")
             case e.ToolRefused():
                 why = _SHELL_REFUSALS.get((name, event.code), _REFUSALS[event.code])
@@ -240,21 +273,25 @@ class Timeline:
                     )
                     return Row(event.event, f"{self._label(event.hook)} {what}", "faint")
                 if status := self._statuses.get(event.hook):
-                    return Row(event.event, f"{self._label(event.hook)} runs: {clip(status)}", "faint")
+                    return Row(event.event, f"{self._label(event.hook)} runs: {self._cut(status)}", "faint")
             case e.HookCancelled():
                 self._runs.pop(event.run, None)
                 return Row(event.event, f"{self._label(event.hook)} is cancelled", "warn")
             case e.HookCompleted():
                 due = self._runs.pop(event.run, None)
-                text, tone = describe_run(event, is_async=due is not None and due.mode == "async")
+                text, tone = describe_run(
+                    event, is_async=due is not None and due.mode == "async", cut=self._cut
+                )
                 return Row(event.event, f"{self._label(event.hook)} {text}", tone)
         return None
 
     def _label(self, hook: str) -> str:
-        return clip(self._labels.get(hook) or hook_name(hook or None), 60)
+        return (clip if self._columns else self._cut)(self._labels.get(hook) or hook_name(hook or None), 60)
 
 
-def describe_run(run: e.HookCompleted, *, is_async: bool = False) -> tuple[str, Tone | None]:
+def describe_run(
+    run: e.HookCompleted, *, is_async: bool = False, cut: Shorten = clip
+) -> tuple[str, Tone | None]:
     """What a hook did, as a phrase that follows its name."""
     verdict, parts = run.verdict, []
     tone: Tone | None = None
@@ -263,14 +300,14 @@ def describe_run(run: e.HookCompleted, *, is_async: bool = False) -> tuple[str, 
         consequence = None if is_async else after_failure(run.event)
         if verdict.status == "blocked":
             consequence = "it blocks, as onFailure says"
-        parts.append(f"failed: it {clip(describe_fault(run.event, verdict.fault), 300)}")
+        parts.append(f"failed: it {cut(describe_fault(run.event, verdict.fault), 300)}")
         parts[-1] += f", so {consequence}" if consequence else ""
         if form := valid_form(run.event, verdict.fault):
             parts.append(f"a valid output is {form}")
     elif verdict.status != "completed":
         tone = "warn"
         words = verdict.reason if verdict.status == "blocked" else verdict.stop_reason
-        parts.append(verdict.status + (f": {clip(words)}" if words else ""))
+        parts.append(verdict.status + (f": {cut(words)}" if words else ""))
     elif verdict.ignored_output:
         tone = "warn"
         why = "an async hook cannot block or rewrite" if is_async else "Codex ignores what it printed"
@@ -279,9 +316,9 @@ def describe_run(run: e.HookCompleted, *, is_async: bool = False) -> tuple[str, 
     elif verdict.rewrite is not None or verdict.allows:
         parts.append("allowed it" if verdict.allows else "rewrote the call")
     if verdict.context is not None:
-        parts.append(f"added context: {clip(verdict.context)}")
+        parts.append(f"added context: {cut(verdict.context)}")
     if verdict.warning is not None:
-        parts.append(f"warned: {clip(verdict.warning)}")
+        parts.append(f"warned: {cut(verdict.warning)}")
     return "; ".join(parts) or "passed", tone
 
 
@@ -297,13 +334,13 @@ def _tokens(usage: Usage | None) -> str:
     )
 
 
-def _arguments(name: str, args: Any) -> str:
+def _arguments(name: str, args: Any, cut: Shorten) -> str:
     command = command_of(name, args)
-    return f": {clip(orjson.dumps(args).decode() if command is None else command)}" if args else ""
+    return f": {cut(orjson.dumps(args).decode() if command is None else command)}" if args else ""
 
 
-def _result(event: e.ToolReturned) -> str:
-    output = f": {clip(event.output.strip(), 80)}" if event.output.strip() else ""
+def _result(event: e.ToolReturned, cut: Shorten) -> str:
+    output = f": {cut(event.output.strip(), 80)}" if event.output.strip() else ""
     if event.process is not None:
         return f"leaves its command running as session {event.process}{output}"
     if not event.executed:

@@ -28,6 +28,10 @@ class SourceKind:
     """If not, a turn without a prompt may still have had one."""
     holds_stop_blocks: bool = True
     """If not, a step whose cause is unknown may follow a Stop hook's block."""
+    holds_subagents: bool = False
+    """Its subagents' events are in it, and they have no files of their own beside it."""
+    compaction_keeps_prompts: bool = True
+    """After a compaction the model sees the user's prompts as well as the summary."""
     digested_tools: tuple[str, ...] = ()
     """Their calls have a digest in place of their arguments, so two that look alike may differ."""
 
@@ -48,6 +52,7 @@ KINDS: Mapping[Program, SourceKind] = {
         author="Claude Code",
         title="Claude Code transcript",
         copies_keep_times=True,
+        compaction_keeps_prompts=False,
         raising_the_cap=_RAISING_CLAUDES_CAP,
     ),
     "codex-stream": SourceKind(
@@ -79,5 +84,7 @@ KINDS: Mapping[Program, SourceKind] = {
         ),
         is_excerpt=True,
         holds_prompts=False,
+        holds_subagents=True,
+        compaction_keeps_prompts=False,
     ),
 }
