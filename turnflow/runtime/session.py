@@ -232,6 +232,8 @@ class Session:
         for record in reader:
             if isinstance(record.event, e.LogStarted) and record.event.origin == "recording":
                 raise InputError(f"{self.log} is a recording of Codex, which only Codex can resume")
+            if isinstance(record.event, e.LogStarted) and record.event.redacted:
+                raise InputError(f"{self.log} is redacted, so its session cannot go on")
             evolve(self.state, record.event)
             self._views.apply(record)
         self.id = self.state.opening.session_id or self.id

@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import stat
+from contextlib import suppress
 from itertools import chain, product
 from os import PathLike
 from pathlib import Path
@@ -98,20 +99,17 @@ def _write_faithfully(draft: "_Draft", survey: OriginalSurvey, turn: int | None)
     for (excerpt, number), placeholders in product(excerpts, (Placeholders, ShapedPlaceholders)):
         is_log = draft.write(ValueRedactor(placeholders(), survey.hook_texts), excerpt)
         findings = Findings(number)
-        try:
-            with draft.open(draft.copy) as copy:
-                findings.read(copy)
-        except (LogDamagedError, NotASessionError):
-            differences = ["turns"]
-            continue
-        differences = survey.differences(findings)
-        # An excerpt of a log may lack the start of something that it ends, such as an async hook's run.
-        is_unsound = is_log and excerpt.first > 1 and excerpt != excerpts[-1][0] and not replay(draft.copy).ok
-        if not differences and not is_unsound:
-            return findings.turn_count, placeholders is ShapedPlaceholders
+        # A copy that cannot be read has no findings, and so differs.
+        with suppress(LogDamagedError, NotASessionError), draft.open(draft.copy) as copy:
+            findings.read(copy)
+            # An excerpt of a log may lack the start of something that it ends, such as an async hook's run.
+            may_be_unsound = is_log and excerpt.first > 1
+            if not survey.differences(findings) and (not may_be_unsound or replay(draft.copy).ok):
+                return findings.turn_count, placeholders is ShapedPlaceholders
+    differences = " and ".join(survey.differences(findings)) or "events"
+    advice = "Try a single turn with --turn." if turn is None else "Try it without --turn."
     raise RedactionError(
-        f"{draft.name}: `why` would find other {' and '.join(differences)} in a redacted copy, "
-        "so nothing was written." + " Try a single turn with --turn." * (turn is None)
+        f"{draft.name}: `why` would find other {differences} in a redacted copy, so nothing was written. {advice}"
     )
 
 

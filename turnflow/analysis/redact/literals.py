@@ -7,7 +7,7 @@ from itertools import count
 _QUANTIFIER = r"(?:(?:[*+?]|\{\d*,?\d*\})[+?]?)?"
 _SYNTAX = rf"\(\?P<\w+>|\(\?P=\w+\)|\(\?[a-zA-Z]*[:)]|\(\?<?[=!]|\(\?>|[(|^$]|\){_QUANTIFIER}"
 # A set is spelled out if it lists its characters one by one.
-_LITERAL = r"\\[^a-zA-Z0-9]|\\[nt]|\[(?:\\[^a-zA-Z0-9]|[^\]\\^-])+\]|[^\\.\[()|^$]"
+_LITERAL = r"\\[^a-zA-Z0-9]|\\[nt]|\[(?:\\[^a-zA-Z0-9]|[^\]\\^-])+\]|[^\\.\[()|^$*+?]"
 _WILDCARD = rf"(?:\[(?:\\.|[^\]\\])+\]|\\.|\.){_QUANTIFIER}"
 _COUNT = r"\\d\{1,\d+\}"
 
@@ -27,9 +27,11 @@ def literal_spans(pattern: str, text: str, start: int, *, with_counts: bool) -> 
 def _capturing(pattern: str, with_counts: bool) -> re.Pattern[str]:
     """The same pattern, with a group around each run of literals."""
     literal = f"(?:{_LITERAL}){_QUANTIFIER}" + (f"|{_COUNT}" if with_counts else "")
+    # A reference to a group of literals is as literal as that group.
+    references = {f"(?P={name})" for name in re.findall(rf"\(\?P<(\w+)>(?:{literal})+\)", pattern)}
     numbers = count()
 
     def captured(token: re.Match[str]) -> str:
-        return f"(?P<_{next(numbers)}>{token[0]})" if token["literal"] else token[0]
+        return f"(?P<_{next(numbers)}>{token[0]})" if token["literal"] or token[0] in references else token[0]
 
     return re.compile(re.sub(f"{_SYNTAX}|(?P<literal>(?:{literal})+)|{_WILDCARD}", captured, pattern))

@@ -40,13 +40,12 @@ class Placeholders:
 
     def text(self, text: str) -> str:
         if numeral := _NUMERAL.fullmatch(text):
-            point, hidden = len(numeral[1]), self.digits(numeral[1] + numeral[3])
-            return hidden[:point] + numeral[2] + hidden[point:]
+            return self._numeral(numeral)
         return as_wide_as(text, self.letters(text, len(text)))
 
     def number(self, number: int | float) -> int | float:
-        spelled = repr(abs(number))
-        hidden = type(number)(self.text(spelled)) if _NUMERAL.fullmatch(spelled) else 0.0
+        numeral = _NUMERAL.fullmatch(repr(abs(number)))
+        hidden = type(number)(self._numeral(numeral)) if numeral else 0.0
         # JSON readers take no larger integer.
         return hidden % 2**63 if number >= 0 else -(hidden % 2**63)
 
@@ -76,6 +75,10 @@ class Placeholders:
 
     def noise(self, seed: str, size: int) -> bytes:
         return shake_128(self._key + seed.encode()).digest(size)
+
+    def _numeral(self, numeral: re.Match[str]) -> str:
+        point, hidden = len(numeral[1]), self.digits(numeral[1] + numeral[3])
+        return hidden[:point] + numeral[2] + hidden[point:]
 
     def _permuted(self, number: str, context: str) -> str:
         if len(number) > _SURELY_UNIQUE:

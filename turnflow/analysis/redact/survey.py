@@ -67,9 +67,8 @@ class OriginalSurvey(Findings):
         self.excerpt = Excerpt()
         self.hook_texts: set[int] = set()
         self._keep_hooks = keep_hooks
-        self._opening = self._last_end = 0
-        self._chosen: Turn | None = None
-        self._is_past = False
+        self._opening = self._reached = self._last_end = 0
+        self._is_found = self._is_past = False
 
     def took(self, record: e.Record, trace: Trace | None, assembler: Assembler) -> None:
         if self._keep_hooks:
@@ -78,23 +77,21 @@ class OriginalSurvey(Findings):
             self._follow_turns(record, trace)
 
     def _follow_turns(self, record: e.Record, trace: Trace | None) -> None:
-        line = record.line
-        if isinstance(record.event, e.SessionOpened):
+        line, event = record.line, record.event
+        # In the oldest rollouts a turn's last items come after its end.
+        self._reached = max(self._reached, line)
+        if isinstance(event, e.SessionOpened):
             self._opening = line
-        elif not isinstance(trace, Turn):
-            return
-        elif trace.end is not None:
-            self._last_end = line
-            if trace is self._chosen:
-                self.excerpt = self.excerpt._replace(last=line)
-        elif self._chosen:
+        elif isinstance(event, e.TurnEnded):
+            self._last_end = self._reached
+        elif isinstance(trace, Turn) and self._is_found:
             # An end that is only inferred bears the line that starts the next turn.
-            self.excerpt, self._is_past = self.excerpt._replace(last=min(self.excerpt.last, line - 1)), True
-        else:
-            self._opening *= self._opening != line
+            self.excerpt, self._is_past = self.excerpt._replace(last=min(self._last_end, line - 1)), True
+        elif isinstance(trace, Turn):
+            self._opening = 0 if self._opening == line else self._opening
             if trace.number == self._turn and not trace.start.inherited:
-                self._chosen = trace
                 self.excerpt = Excerpt(min(line, self._last_end + 1), opening=self._opening)
+                self._is_found = True
 
 
 def _hook_texts(record: e.Record, assembler: Assembler) -> Iterator[str | None]:
