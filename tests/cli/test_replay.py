@@ -5,7 +5,6 @@ import pytest
 
 from tests.support import ROOT, hook_set, one_turn, shell
 from turnflow import events, run
-from turnflow.cli import main
 from turnflow.log.writer import LogWriter
 
 
@@ -15,15 +14,6 @@ def played(tmp_path):
     played = run(one_turn("one", shell("pytest"), "two"), hooks=hook_set(("Stop", stop)), cwd=tmp_path)
     (tmp_path / "ran").unlink()
     return played
-
-
-@pytest.fixture
-def replay(capfd):
-    def call(*words):
-        status = main(["replay", *map(str, words)])
-        return (status, *capfd.readouterr())
-
-    return call
 
 
 def seq_of(played, kind):

@@ -7,21 +7,11 @@ import turnflow
 from tests.support import ROOT
 from tests.why.stories import Rollout, recorded
 from turnflow import Walk, events
-from turnflow.cli import main
 from turnflow.render.text import fit
 from turnflow.render.walk import walk_lines
 
 LONG = "first line\n" + "x" * 300 + " needle \x1b[31m end\nlast line"
 CLAUDE_PARENT = recorded("subagent-stop-block", "claude-2.1.358")
-
-
-@pytest.fixture
-def replay(capfd):
-    def call(*words):
-        status = main(["replay", *map(str, words)])
-        return (status, *capfd.readouterr())
-
-    return call
 
 
 @pytest.fixture

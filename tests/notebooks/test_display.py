@@ -46,6 +46,11 @@ def test_each_result_shows_what_its_command_prints(results):
     assert "nothing is replayed yet" in shown(turnflow.Replay(LOG))
 
 
+def test_a_walk_shows_what_it_chose():
+    assert "Found in" in shown(turnflow.Walk(LOG, grep="."))
+    assert "model sees" in shown(turnflow.Walk(LOG, turn=1, until=13))
+
+
 def test_each_result_gives_flat_rows(results):
     results["turn"] = results["why"].turns[0]
     tables = {name: turnflow.rows(result) for name, result in results.items()}

@@ -1,6 +1,7 @@
 import asyncio
 import io
 import json
+import re
 import shutil
 
 import pytest
@@ -120,6 +121,12 @@ def test_one_turn_comes_alone(kind, tmp_path):
 def test_a_turn_that_cannot_stand_alone_comes_with_those_before_it(cli):
     done = cli("redact", recorded("resume", "codex-stream-0.177.4"), "--turn", 2, "-o", "copy.jsonl")
     assert done.returncode == 0 and "turns 1 to 2, as turn 2 cannot be read without" in done.stdout
+
+
+def test_counts_that_were_saved_as_text_still_count(tmp_path):
+    original = tmp_path / "rollout.jsonl"
+    original.write_text(re.sub(r'(_tokens":)(\d+)', r'\1"\2"', STOP_LOOP.read_text(encoding="utf-8")))
+    assert why(redact(original, tmp_path / "copy.jsonl").output).tokens == why(STOP_LOOP).tokens > 0
 
 
 def test_nothing_is_written_if_the_story_would_change(tmp_path, monkeypatch):

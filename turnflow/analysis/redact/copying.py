@@ -109,7 +109,8 @@ def _write_faithfully(draft: "_Draft", survey: OriginalSurvey, turn: int | None)
     differences = " and ".join(survey.differences(findings)) or "events"
     advice = "Try a single turn with --turn." if turn is None else "Try it without --turn."
     raise RedactionError(
-        f"{draft.name}: `why` would find other {differences} in a redacted copy, so nothing was written. {advice}"
+        f"{draft.name}: `why` would find other {differences} in a redacted copy, "
+        f"so nothing was written. {advice}"
     )
 
 

@@ -32,6 +32,8 @@ def _capturing(pattern: str, with_counts: bool) -> re.Pattern[str]:
     numbers = count()
 
     def captured(token: re.Match[str]) -> str:
+        if token[0] == r"\b":  # The mark that ends a word must stay for the word to end there.
+            return rf"\b(?=(?P<_{next(numbers)}>[ -/:-@]?))"
         return f"(?P<_{next(numbers)}>{token[0]})" if token["literal"] or token[0] in references else token[0]
 
     return re.compile(re.sub(f"{_SYNTAX}|(?P<literal>(?:{literal})+)|{_WILDCARD}", captured, pattern))

@@ -5,6 +5,7 @@ A text is replaced whole and not word by word, since a cipher of words yields to
 
 import os
 import re
+from functools import lru_cache
 from hashlib import shake_128
 from itertools import count
 from string import ascii_letters, digits
@@ -15,7 +16,10 @@ _LETTERS = "gjklpqrtvwxz"
 _SURELY_UNIQUE = 12
 """Two longer stand-ins are all but never equal by chance."""
 _PLAIN_TRIES, _MOST_TRIES = 8, 256
+_LONGEST_PERMUTED = 8
+"""Longer numbers are drawn, which is quicker."""
 _ROUNDS = 8
+_REMEMBERED_NUMBERS = 4096
 _NUMERAL = re.compile(r"([0-9]+)(\.?)([0-9]*)")
 # Added to an ASCII character, each gives a character of 1, 2, 3 or 4 bytes.
 _WIDENINGS = [{code: code + shift for code in range(128)} for shift in (0, 0x100, 0xFEE0, 0x1D3B9)]
@@ -37,6 +41,7 @@ class Placeholders:
         self._key = os.urandom(_KEY_BYTES)
         self._short: dict[tuple[str, int], str] = {}
         self._taken: set[str] = set()
+        self.digits = lru_cache(_REMEMBERED_NUMBERS)(self._digits)
 
     def text(self, text: str) -> str:
         if numeral := _NUMERAL.fullmatch(text):
@@ -63,7 +68,7 @@ class Placeholders:
         self._taken.add(drawn)
         return drawn
 
-    def digits(self, number: str, context: str = "") -> str:
+    def _digits(self, number: str, context: str = "") -> str:
         """A secret permutation of the numbers of this length, and another one in each context."""
         if len(number) == 1:
             weights = self.noise(f"order {context}", 40)
@@ -81,7 +86,7 @@ class Placeholders:
         return hidden[:point] + numeral[2] + hidden[point:]
 
     def _permuted(self, number: str, context: str) -> str:
-        if len(number) > _SURELY_UNIQUE:
+        if len(number) > _LONGEST_PERMUTED:
             return self.noise(f"{number} {context}", len(number)).translate(_AS_DIGITS).decode()
         # A Feistel network needs no table of the numbers that it has given out.
         left, right = number[: len(number) // 2], number[len(number) // 2 :]

@@ -19,7 +19,7 @@ def redacted_lines(lines: Iterable[bytes], redactor: ValueRedactor, excerpt: Exc
             return
         if number >= excerpt.first or number == excerpt.opening:
             found, problem = salvage(line)
-            copy = b"".join(orjson.dumps(rows.redact(row)) for row in found)
+            copy = b"".join([orjson.dumps(rows.redact(row)) for row in found])
             yield (_DAMAGED if problem and not found else copy) + b"\n"
 
 

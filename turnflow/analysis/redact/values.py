@@ -50,10 +50,12 @@ class ValueRedactor:
             return [self.value(item, fields, kind, depth + 1) for item in value]
         redacted = {}
         for key, item in value.items():
-            if known := fields.get(key):
-                redacted[key] = self.value(item, fields, known, depth + 1)
-            else:
+            if not (known := fields.get(key)):
                 redacted[self.text(key)] = self.value(item, _UNKNOWN, "text", depth + 1)
+            elif known == "count" and type(item) is int:  # The most common value is spared a call.
+                redacted[key] = item
+            else:
+                redacted[key] = self.value(item, fields, known, depth + 1)
         return redacted
 
     def string(self, text: str, kind: FieldKind) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from turnflow.analysis.why import calls
 from turnflow.hosts import MOMENT_OF
+from turnflow.hosts.codex.tools import PATCH_PROGRAMS, UNEXECUTED_TOOLS
 from turnflow.sources.claude import attachments, origins, responses, transcript
 from turnflow.sources.codex import tools, vocabulary
 from turnflow.sources.streams import claude as claude_stream
@@ -120,22 +121,23 @@ WORD_ENDS = re.compile(r"(automation_|aborted|user_)?(.*?)(_run_now)?", re.DOTAL
 _NAMESPACES = (*tools.UNNAMED_NAMESPACES, "collaboration")
 _OTHER_TOOLS = """
     exec exec_command shell_command write_stdin spawn_agent send_input send_message close_agent resume_agent
-    followup_task tool_search goal_objective create_goal get_goal update_goal request_user_input
+    followup_task tool_search goal_objective
     Bash Task Agent Skill SlashCommand SendMessage ToolSearch AskUserQuestion EnterPlanMode ExitPlanMode
     TaskList TaskGet TaskStop KillShell Monitor
 """
 _TOOLS = (
     *(*calls.WAITING_TOOLS, *calls.WAITING_FOR_AGENTS, *calls.EDITING_TOOLS, *calls.PLANNING_TOOLS),
-    *(*calls.READING_TOOLS, *tools.ARGV_SHELLS, *_OTHER_TOOLS.split()),
+    *(*calls.READING_TOOLS, *tools.ARGV_SHELLS, *UNEXECUTED_TOOLS, *_OTHER_TOOLS.split()),
 )
 TOOLS = frozenset(namespace + tool for namespace in ("", *_NAMESPACES) for tool in ("", *_TOOLS))
 """The programs' own tools, and their namespaces."""
 
 NAMES_IN_FRAMES = frozenset({*TOOLS, *MOMENT_OF, "/compact"})
-ARGV_WORDS = frozenset({*tools.SCRIPT_FLAGS, "apply_patch", "applypatch"})
+ARGV_WORDS = frozenset({*tools.SCRIPT_FLAGS, *PATCH_PROGRAMS})
 
 _MODEL_WORDS = "opus|sonnet|haiku|fable|codex|mini|nano|max|pro|spark|sol|luna|terra|astra|latest"
 FORMS: Mapping[str, re.Pattern[str]] = {
+    "count": re.compile(r"[0-9]{1,12}"),
     "time": re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"),
     "version": re.compile(r"\d{1,2}\.\d{1,3}\.\d{1,4}(?:-(?:alpha|beta)\.\d{1,3})?"),
     # The name of a private deployment or a tuned model has other words.
