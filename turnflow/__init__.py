@@ -11,8 +11,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnflow.analysis.backtest import backtest
     from turnflow.analysis.doctor import diagnose
+    from turnflow.analysis.redact import redact
     from turnflow.analysis.replay import Replay, replay
     from turnflow.analysis.scan import scan
+    from turnflow.analysis.walk import Walk
     from turnflow.analysis.why import why
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
@@ -32,8 +34,10 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "analysis.backtest": ("backtest",),
     "analysis.doctor": ("diagnose",),
+    "analysis.redact": ("redact",),
     "analysis.replay": ("Replay", "replay"),
     "analysis.scan": ("scan",),
+    "analysis.walk": ("Walk",),
     "analysis.why": ("why",),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
@@ -68,6 +72,7 @@ __all__ = [
     "ToolResult",
     "TurnflowError",
     "Usage",
+    "Walk",
     "backtest",
     "diagnose",
     "discover",
@@ -75,6 +80,7 @@ __all__ = [
     "load_hooks",
     "probe",
     "record",
+    "redact",
     "replay",
     "report",
     "rows",
