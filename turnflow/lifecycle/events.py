@@ -49,7 +49,7 @@ class Record:
 
 # The session
 
-InputKind = Literal["user_input", "async_hook", "subagent"]
+InputKind = Literal["user_input", "async_hook", "subagent", "goal"]
 SessionSource = Literal["startup", "resume", "clear", "fork"]
 HostName = Literal["codex", "claude"]
 Program = Literal["turnflow", "codex", "claude-code", "codex-stream", "claude-code-stream"]

@@ -18,9 +18,10 @@ Ruling = Literal[
 ]
 Answer = Literal["approve", "deny", "cancel", "pass"]
 """`cancel` ends the turn. With `pass` a reviewer leaves the question to the user."""
-Route = Literal["tool", "subagents", "unknown", "inexact"]
+Route = Literal["tool", "subagents", "unknown", "inexact", "script"]
 """Who answers a call: the agent's tools, the lifecycle itself, or nobody, as the tool is unknown or the
-arguments cannot be passed on exactly. The arguments are then kept as text."""
+arguments cannot be passed on exactly. The arguments are then kept as text. A script is run by the agent's
+tools too, but hooks see only the calls that it makes."""
 StartedBy = Literal[
     "user", "goal", "command", "task_notification", "parent", "schedule", "teammate", "hook", "deferred_call"
 ]

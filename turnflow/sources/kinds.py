@@ -12,6 +12,8 @@ class SourceKind:
     author: str
     title: str
     """What one such file is called."""
+    host: HostName | None = None
+    """Whose rules its turns follow. None if the file itself says."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
     transcript_of: HostName | None = None
@@ -34,6 +36,12 @@ class SourceKind:
     """After a compaction the model sees the user's prompts as well as the summary."""
     digested_tools: tuple[str, ...] = ()
     """Their calls have a digest in place of their arguments, so two that look alike may differ."""
+    script_tools: tuple[str, ...] = ()
+    """Their calls run a script that makes calls of its own, or wait for one."""
+    has_mail_that_waits: bool = False
+    """An agent's mail, unlike a notice of its end, does not make the model go on after a final answer."""
+    checks_goals_at_stop: bool = False
+    """A goal that is not met continues the turn as a Stop hook does."""
 
 
 _RAISING_CLAUDES_CAP = "If the loop is wanted, raise CLAUDE_CODE_STOP_HOOK_BLOCK_CAP."
@@ -47,10 +55,19 @@ KINDS: Mapping[Program, SourceKind] = {
             "Codex has no cap, and would go on. If the loop is wanted, raise max_stop_continuations."
         ),
     ),
-    "codex": SourceKind(author="Codex", title="Codex rollout", transcript_of="codex"),
+    "codex": SourceKind(
+        author="Codex",
+        title="Codex rollout",
+        host="codex",
+        transcript_of="codex",
+        script_tools=("exec", "wait"),
+        has_mail_that_waits=True,
+    ),
     "claude-code": SourceKind(
         author="Claude Code",
         title="Claude Code transcript",
+        host="claude",
+        checks_goals_at_stop=True,
         copies_keep_times=True,
         compaction_keeps_prompts=False,
         raising_the_cap=_RAISING_CLAUDES_CAP,
@@ -58,6 +75,7 @@ KINDS: Mapping[Program, SourceKind] = {
     "codex-stream": SourceKind(
         author="Codex",
         title="Codex stream",
+        host="codex",
         limits=(
             "A Codex stream has tokens only for a whole turn, and its steps are inferred. It shows no "
             "prompt, hook, blocked call or compaction. The session's rollout has more."
@@ -77,6 +95,8 @@ KINDS: Mapping[Program, SourceKind] = {
     "claude-code-stream": SourceKind(
         author="Claude Code",
         title="Claude Code stream",
+        host="claude",
+        checks_goals_at_stop=True,
         raising_the_cap=_RAISING_CLAUDES_CAP,
         limits=(
             "A Claude Code stream has output tokens by step only with --include-partial-messages, and "
