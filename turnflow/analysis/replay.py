@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from turnflow.analysis.model_view import ModelView
+from turnflow.analysis.verify import TurnVerdicts, TurnVerifier
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
 from turnflow.hosts import MOMENT_OF, new_state
 from turnflow.lifecycle import events as e
@@ -50,6 +51,9 @@ class Replay:
         self.rules: int | None = None
         self.events = 0
         self.turns = 0
+        self.verdicts = TurnVerdicts()
+        """How many turns the rules explain, and what is wrong with the others."""
+        self.opening = e.SessionOpened(session_id="")
         self.failure: LogDamagedError | DivergenceError | None = None
         self.problems: list[tuple[int, str]] = []
         """Lines and what is odd about them, where that leaves the rest readable."""
@@ -102,6 +106,17 @@ class Replay:
                     self.unknown_types = session.unknown_types
         except (LogDamagedError, DivergenceError) as failure:
             self.failure = failure
+        if self.kind.is_log:
+            self._count_logged_turns()
+
+    def _count_logged_turns(self) -> None:
+        """A log is decided again as a whole, so a turn's verdict follows from how far that got."""
+        verdicts, is_cut = self.verdicts, self.failure is not None and None in self.state.busy
+        if self.decided:
+            verdicts.verified = self.turns - is_cut
+            verdicts.diverged = int(is_cut and isinstance(self.failure, DivergenceError))
+        if left := self.turns - verdicts.verified - verdicts.diverged:
+            verdicts.reasons["lost_lines" if self.decided else "not_decided"] = left
 
     def _follow(self, session: SessionFile) -> Iterator[e.Record]:
         self.decided, self.is_redacted = session.holds_inputs, session.is_redacted
@@ -114,23 +129,33 @@ class Replay:
             records = self._observe(self._checked([record] for record in session))
         else:
             records = self._follow_log(self._checked(session.log.batches()))
-        assemble, until, seq = Assembler().take if self._detail else None, self.until, 0
+        assembler, until, seq = Assembler(), self.until, 0
+        verifier = None if session.log else TurnVerifier(self.kind, assembler, self.verdicts)
+        assemble = assembler.take if self._detail or verifier else None
         for record in records:
             event, seq = record.event, record.seq
             if until is not None and seq > until:
+                if verifier:
+                    verifier.stop("until")
                 return
             self.events += 1
             if type(event) is e.TurnStarted and event.agent is None:
                 self.turns += 1
             elif type(event) is e.LogStarted:
                 self.rules = event.rules
+            elif type(event) is e.SessionOpened:
+                self.opening = event
             if assemble:
                 self.trace = assemble(record)
+                if verifier:
+                    verifier.take(record, self.trace)
                 if self._keeps_history:
                     self.seen.take(record, self.trace)
             yield record
             if seq == until and session.log:
                 return
+        if verifier:
+            verifier.stop("no_end")
         # No record is left. Reading to its end lets the session note a torn tail or a resaved log.
         deque(session, maxlen=0)
         self._read_whole = until is None

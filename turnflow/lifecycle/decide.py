@@ -49,7 +49,11 @@ def _check_addressee(state: State, input: e.Event) -> None:
     if isinstance(input, e.LogStarted | e.SessionOpened | e.CloseRequested | e.CrashNoticed):
         raise IllegalMoveError(f"{name} concerns the whole session, and cannot come from a subagent")
     agent = state.agents.get(input.agent)
-    if agent and agent.closed and isinstance(input, e.PromptSubmitted | e.CompactionRequested):
+    if (
+        agent
+        and agent.closed
+        and isinstance(input, e.PromptSubmitted | e.TurnTriggered | e.CompactionRequested)
+    ):
         raise IllegalMoveError(f"{name} cannot come for a subagent that was closed")
 
 
@@ -98,12 +102,23 @@ def _is_late(state: State, input: Any) -> bool:
         if call is None or call.phase is not _AWAITED_BY_CALL[kind]:
             return True
         return kind is e.ApprovalAnswered and input.approver != call.approver
+    if kind is e.ToolCalled:
+        return agent is None or not _comes_from_a_running_script(state, agent, input)
     if kind is e.InputSteered:
         return agent is None or agent.turn.started_by == "command" or agent.turn.ending is not None
     if kind is e.InterruptRequested:
         # One turn's timer must not interrupt the next.
         return agent is None or input.grace_of not in (None, agent.turn.ending_at)
     return False
+
+
+def _comes_from_a_running_script(state: State, agent: Agent, called: e.ToolCalled) -> bool:
+    calls = agent.turn.calls
+    script = calls.get(called.parent or "")
+    if script is None or script.route != "script" or script.phase is not CallPhase.RUNNING:
+        return False
+    is_new = called.call not in calls and all(call.id != called.call for call in agent.turn.waiting_calls)
+    return is_new and called.route not in ("script", "subagents") and e.ToolCalled in state.host.loop.on_input
 
 
 # What a hook's result leads to

@@ -21,6 +21,7 @@ from turnflow.lifecycle.values import (
     Ruling,
     Settings,
     StartedBy,
+    Trigger,
     Usage,
     UsagePart,
 )
@@ -158,12 +159,19 @@ class SubagentClosed(Event):
 
 @frozen(kw_only=True)
 class MailQueued(Event):
-    """A message from a subagent or a hook awaits `agent`."""
+    """Input, unless the lifecycle itself sends it. A message from another agent or a hook awaits `agent`."""
 
     sender: str
     text: str
     kind: InputKind = "subagent"
     """A hook can also speak as the user."""
+    can_wait: bool = False
+    """It does not make the model go on after a final answer."""
+
+
+@frozen(kw_only=True)
+class HistoryFilled(Event):
+    """Input. By the host's own count, `agent`'s history must be compacted before the next step."""
 
 
 @frozen(kw_only=True)
@@ -186,6 +194,15 @@ class PromptSubmitted(TurnEvent):
 
     turn_id: str
     text: str
+
+
+@frozen(kw_only=True)
+class TurnTriggered(TurnEvent):
+    """Input. A turn starts with no prompt of its own, and takes in whatever is queued."""
+
+    turn_id: str
+    started_by: Trigger
+    objective: str | None = None
 
 
 @frozen(kw_only=True)
@@ -487,6 +504,8 @@ class CallEvent(Event):
 
 @frozen(kw_only=True)
 class ToolCalled(CallEvent):
+    """Input, if a running script makes it."""
+
     name: str
     args: Any = None
     route: Route = "tool"
@@ -723,9 +742,10 @@ class HookCancelled(RunEvent):
 
 Input = (
     LogStarted | SessionOpened | CloseRequested | CrashNoticed
-    | PromptSubmitted | CompactionRequested | InputSteered | InterruptRequested
+    | PromptSubmitted | TurnTriggered | CompactionRequested | InputSteered | InterruptRequested
+    | MailQueued | HistoryFilled
     | ModelResponded | SummaryReceived | ModelFailed
-    | CheckAnswered | PolicyAnswered | ApprovalAnswered | ToolReturned
+    | ToolCalled | CheckAnswered | PolicyAnswered | ApprovalAnswered | ToolReturned
     | HookBackgrounded | HookExited | HookErrored
 )  # fmt: skip
 """The events that come from outside."""

@@ -12,7 +12,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import DECIDED, CallPhase, RunPhase
 from turnflow.lifecycle.points import point_at
 from turnflow.lifecycle.state import Agent, Compaction, EndedCall, OpenCall, OpenRun, Queued, State, TurnState
-from turnflow.lifecycle.values import Cause
+from turnflow.lifecycle.values import Cause, CauseKind
 
 KEPT_PROMPT_TOKENS = 20_000
 """Codex keeps this much of the user's prompts through a compaction."""
@@ -73,6 +73,7 @@ def _on(*kinds: type[e.Event]) -> Callable[[_U], _U]:
 @_on(e.LogStarted, e.SessionOpened, e.CloseRequested, e.CrashNoticed, e.SessionClosed, e.ArrivedLate, e.Gap)
 @_on(e.OutputSpilled, e.SubagentSpawned, e.SubagentClosed, e.MailQueued, e.HookSkipped, e.HookDue)
 @_on(e.PromptSubmitted, e.CompactionRequested, e.TurnStarted, e.HostTextAdded, e.PermissionsGranted)
+@_on(e.TurnTriggered, e.HistoryFilled)
 def _move_session(state: State, agent: Agent, event: e.Event) -> None:
     state.phase = state.machines.session[state.phase, type(event)]
 
@@ -124,7 +125,12 @@ def _close_subagent(state: State, agent: Agent, event: e.SubagentClosed) -> None
 
 @_on(e.MailQueued)
 def _queue_mail(state: State, agent: Agent, event: e.MailQueued) -> None:
-    agent.inbox.append(Queued(event.kind, state.seq, event.text, event.sender))
+    agent.inbox.append(Queued(event.kind, state.seq, event.text, event.sender, event.can_wait))
+
+
+@_on(e.HistoryFilled, e.CompactionStarted)
+def _note_fullness(state: State, agent: Agent, event: e.Event) -> None:
+    agent.is_history_full = isinstance(event, e.HistoryFilled)
 
 
 # The turn
@@ -239,7 +245,8 @@ def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
     turn.steps += 1
     turn.outcome = event
     turn.last_message = event.text if event.text and not event.text.isspace() else None
-    turn.causes = [] if event.done else [Cause(kind="model_not_done", seq=state.seq)]
+    unfinished: CauseKind = "max_tokens" if event.no_answer == "cut_off" else "model_not_done"
+    turn.causes = [] if event.done else [Cause(kind=unfinished, seq=state.seq)]
     turn.model_continues = bool(event.calls) or not event.done
     agent.replies += 1
     if event.calls:

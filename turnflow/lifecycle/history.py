@@ -86,7 +86,12 @@ class History:
 
     def _on_call(self, event: e.CallEvent) -> Sequence[Item]:
         if isinstance(event, e.ToolCalled) and event.parent is not None:
-            self._inner[event.call] = self._slots[event.parent]
+            outer = self._slot(event.parent)
+            # The model is not shown the results of a script's calls.
+            is_scripted = outer.call.route == "script"
+            self._inner[event.call] = (
+                _Slot(Call(id=event.call, name=event.name, args=event.args)) if is_scripted else outer
+            )
         elif isinstance(event, e.ToolReturned):
             self._slot(event.call).returned = event
         elif isinstance(event, e.ToolEnded):

@@ -71,7 +71,9 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     point.moved_cwd, point.title, point.grants = state.cwd, state.title, state.grants
     if call is not None:
         point.is_plain_question = call.ruling == "needs_approval" and call.hooks_say is None
-        point.call, point.outer_call, point.result = call.as_call(), call.parent, call.result
+        outer = turn.calls.get(call.parent or "")
+        point.outer_call = None if outer and outer.route == "script" else call.parent
+        point.call, point.result = call.as_call(), call.result
         point.fed_command = call.fed_command
         if call.result and call.fed_command:
             point.call = call.fed_command

@@ -29,6 +29,7 @@ class Queued:
     text: str
     sender: str | None = None
     """The hook or the subagent."""
+    can_wait: bool = False
 
 
 @define
@@ -158,6 +159,8 @@ class Agent:
     """The last reported usage, plus an estimate of what the history has gained since."""
     prompt_tokens: int = 0
     """An estimate of what compaction keeps."""
+    is_history_full: bool = False
+    """The host has said so, whatever `tokens` holds."""
     closed: bool = False
 
 
@@ -187,6 +190,10 @@ class State:
     @property
     def main(self) -> Agent:
         return self.agents[None]
+
+    def needs_compaction(self, agent: Agent) -> bool:
+        limit = self.opening.settings.auto_compact_token_limit
+        return agent.is_history_full or (limit is not None and agent.tokens >= limit)
 
     def moment_of(self, run: OpenRun) -> Moment:
         return self.host.events[run.due.event].moment

@@ -22,9 +22,9 @@ Route = Literal["tool", "subagents", "unknown", "inexact", "script"]
 """Who answers a call: the agent's tools, the lifecycle itself, or nobody, as the tool is unknown or the
 arguments cannot be passed on exactly. The arguments are then kept as text. A script is run by the agent's
 tools too, but hooks see only the calls that it makes."""
-StartedBy = Literal[
-    "user", "goal", "command", "task_notification", "parent", "schedule", "teammate", "hook", "deferred_call"
-]
+Trigger = Literal["user", "goal", "task_notification", "parent", "schedule", "teammate", "hook"]
+"""What can start a turn that begins by asking the model."""
+StartedBy = Literal[Trigger, "command", "deferred_call"]
 CauseKind = Literal[
     "tool_result",
     "stop_hook",

@@ -30,6 +30,8 @@ class SourceKind:
     """If not, a turn without a prompt may still have had one."""
     holds_stop_blocks: bool = True
     """If not, a step whose cause is unknown may follow a Stop hook's block."""
+    holds_all_results: bool = True
+    """If not, the model may have been told that a command runs on, and the file does not show it."""
     holds_subagents: bool = False
     """Its subagents' events are in it, and they have no files of their own beside it."""
     compaction_keeps_prompts: bool = True
@@ -83,6 +85,7 @@ KINDS: Mapping[Program, SourceKind] = {
         is_excerpt=True,
         holds_prompts=False,
         holds_stop_blocks=False,
+        holds_all_results=False,
         digested_tools=(
             "apply_patch",
             "update_plan",

@@ -40,7 +40,7 @@ class RejectedPromptStaysOut(Invariant):
 class InputConsumedOnce(Invariant):
     """Each queued input is accepted, rejected or dropped exactly once, and no turn completes over one.
 
-    On Claude Code, input that comes during a turn may wait for the next.
+    Mail that can wait does so for the next turn. On Claude Code, so may any input that comes during a turn.
     """
 
     name = "input-consumed-once"
@@ -87,7 +87,7 @@ class InputConsumedOnce(Invariant):
         if isinstance(event, e.TurnCompleted) and event.reason == "compacted":
             return
         queued, start = self._queued[event.agent], self.scene.turns.get(event.agent)
-        left = list(queued)
+        left = [seq for seq, each in queued.items() if not getattr(each.event, "can_wait", False)]
         if self.scene.opening.host == "claude" and start:
             takes_input = getattr(start.event, "started_by", None) not in ("command", "deferred_call")
             left = [seq for seq in left if takes_input and seq < start.seq]

@@ -26,6 +26,7 @@ LOOP = TurnLoop(
     on_input={
         e.SessionOpened: turn.announce,
         e.PromptSubmitted: turn.on_prompt,
+        e.TurnTriggered: turn.on_trigger,
         e.CompactionRequested: turn.on_compaction,
         e.InterruptRequested: lambda state, agent, _: turn.interrupt(state, agent, "user"),
         e.ModelResponded: turn.on_reply,

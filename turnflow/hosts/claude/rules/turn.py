@@ -72,6 +72,13 @@ def on_prompt(state: State, agent: Agent, event: e.PromptSubmitted) -> Events:
     yield from announce(state, agent)
 
 
+def on_trigger(state: State, agent: Agent, event: e.TurnTriggered) -> Events:
+    yield e.TurnStarted(
+        agent=agent.id, turn_id=event.turn_id, started_by=event.started_by, objective=event.objective
+    )
+    yield from announce(state, agent)
+
+
 def on_compaction(state: State, agent: Agent, event: e.CompactionRequested) -> Events:
     yield e.TurnStarted(agent=agent.id, turn_id=event.turn_id, started_by="command")
     yield from announce(state, agent)
@@ -162,9 +169,7 @@ def halts(agent: Agent, outcome: FoldedRuns, call: str | None = None) -> Iterato
 
 
 def _next_step(state: State, agent: Agent) -> Events:
-    limit = state.opening.settings.auto_compact_token_limit
-    is_over_limit = limit is not None and agent.tokens >= limit
-    yield from compaction.compact(state, agent) if is_over_limit else request(state, agent)
+    yield from compaction.compact(state, agent) if state.needs_compaction(agent) else request(state, agent)
 
 
 def request(state: State, agent: Agent) -> Events:

@@ -27,12 +27,14 @@ def _settle(state: State, agent: Agent) -> Events:
 LOOP = TurnLoop(
     on_input={
         e.PromptSubmitted: turn.on_prompt,
+        e.TurnTriggered: turn.on_trigger,
         e.CompactionRequested: turn.on_compaction,
         e.InputSteered: lambda state, agent, _: turn.preempt(state, agent),
         e.InterruptRequested: turn.on_interrupt,
         e.ModelResponded: lambda state, agent, _: turn.on_response(state, agent),
         e.SummaryReceived: lambda state, agent, _: turn.on_response(state, agent),
         e.ModelFailed: lambda state, agent, _: turn.on_response(state, agent),
+        e.ToolCalled: calls.on_call,
         e.PolicyAnswered: calls.on_ruling,
         e.ApprovalAnswered: calls.on_answer,
         e.ToolReturned: lambda state, agent, event: calls.on_return(

@@ -19,6 +19,7 @@ from turnflow.lifecycle.rules.dispatch import (
     Events,
     FoldedRuns,
     add_contexts,
+    cancel_runs,
     for_model,
     start_hooks,
 )
@@ -31,10 +32,18 @@ def admit(state: State, agent: Agent) -> Events:
 
 def _propose(state: State, agent: Agent, called: e.ToolCalled) -> Events:
     yield called
+    yield from on_call(state, agent, called)
+
+
+def on_call(state: State, agent: Agent, called: e.ToolCalled) -> Events:
     call = agent.turn.calls[called.call]
     if refusal := refusal_of(state, agent, call):
-        yield from _end(call, refusal)
-    elif _feeds(call) or not (yield from start_hooks(state, agent, Moment.BEFORE_TOOL, call)):
+        yield from _end(agent, call, refusal)
+    elif (
+        _feeds(call)
+        or call.route == "script"
+        or not (yield from start_hooks(state, agent, Moment.BEFORE_TOOL, call))
+    ):
         yield from after_guards(state, agent, call, NO_HOOKS)
 
 
@@ -47,13 +56,15 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
         reason = blocker.verdict.reason or ""
-        yield from _end(call, e.ToolBlocked(agent=agent.id, call=call.id, reason=reason, hook=blocker.hook))
+        yield from _end(
+            agent, call, e.ToolBlocked(agent=agent.id, call=call.id, reason=reason, hook=blocker.hook)
+        )
         return
     if outcome.effect == "rewrite":
         rewriter = outcome.deciders[0]
         args = tools.rewritten(call.name, call.args, rewriter.verdict.rewrite)
         if args is None:
-            yield from _end(call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite"))
+            yield from _end(agent, call, e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite"))
             return
         yield e.ToolRewritten(agent=agent.id, call=call.id, args=args, hook=rewriter.hook)
     if tools.misuses_patch(call.name, call.args):
@@ -73,7 +84,9 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
 def on_ruling(state: State, agent: Agent, event: e.PolicyAnswered) -> Events:
     call = agent.turn.calls[event.call]
     if event.ruling == "forbidden":
-        yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by="policy", reason=event.reason))
+        yield from _end(
+            agent, call, e.ToolDenied(agent=agent.id, call=call.id, by="policy", reason=event.reason)
+        )
     elif needs_no_approval(state, call):
         yield from _run(state, agent, call, "policy")
     elif not (yield from start_hooks(state, agent, Moment.APPROVAL, call)):
@@ -86,11 +99,11 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
         denial = e.ToolDenied(
             agent=agent.id, call=call.id, by="hook", reason=denier.verdict.reason, hook=denier.hook
         )
-        yield from _end(call, denial)
+        yield from _end(agent, call, denial)
     elif outcome.effect == "allow":
         yield from _run(state, agent, call, "hook")
     elif call.ruling == "needs_hook_approval":
-        yield from _end(call, e.ToolDenied(agent=agent.id, call=call.id, by="policy"))
+        yield from _end(agent, call, e.ToolDenied(agent=agent.id, call=call.id, by="policy"))
     else:
         yield first_question(state, agent, call)
 
@@ -102,7 +115,7 @@ def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
         yield from ending.interrupt(state, agent, "approval")
     elif meaning == "deny":
         yield from _end(
-            call, e.ToolDenied(agent=agent.id, call=call.id, by=event.approver, reason=event.reason)
+            agent, call, e.ToolDenied(agent=agent.id, call=call.id, by=event.approver, reason=event.reason)
         )
     elif meaning == "ask_user":
         yield e.ApprovalAsked(agent=agent.id, call=call.id, approver="user")
@@ -120,6 +133,10 @@ def _run(state: State, agent: Agent, call: OpenCall, allowed_by: e.Authority) ->
 
 def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
     assert call.result is not None
+    if call.route == "script":
+        yield from _abort_inner_calls(state, agent, call)
+        yield e.ToolFinished(agent=agent.id, call=call.id)
+        return
     # A command's hooks run once, for the call that sees it exit.
     has_hooks = call.result.process is None and (call.fed_command or not _feeds(call))
     if not (has_hooks and (yield from start_hooks(state, agent, result_moment(call.result), call))):
@@ -132,10 +149,18 @@ def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fold
     if outcome.effect == "feedback":
         text = "\n\n".join(decider.verdict.reason or "" for decider in outcome.deciders)
         feedback = yield from for_model(state, agent, text)
-    yield from _end(call, e.ToolFinished(agent=agent.id, call=call.id, feedback=feedback))
+    yield from _end(agent, call, e.ToolFinished(agent=agent.id, call=call.id, feedback=feedback))
 
 
-def _end(call: OpenCall, end: e.ToolEnded) -> Events:
+def _abort_inner_calls(state: State, agent: Agent, outer: OpenCall) -> Events:
+    """A script need not wait for the calls that it has made."""
+    for call in [call for call in agent.turn.calls.values() if call.parent == outer.id]:
+        yield from _abort_inner_calls(state, agent, call)
+        yield from cancel_runs([run for run in ending.awaited_runs(state, agent) if run.due.call == call.id])
+        yield e.ToolAborted(agent=agent.id, call=call.id)
+
+
+def _end(agent: Agent, call: OpenCall, end: e.ToolEnded) -> Events:
     yield end
-    if call.parent is not None:
+    if call.parent is not None and agent.turn.calls[call.parent].phase is CallPhase.DELEGATED:
         yield e.ToolFinished(agent=end.agent, call=call.parent)

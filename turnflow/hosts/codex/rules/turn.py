@@ -26,9 +26,16 @@ def on_prompt(state: State, agent: Agent, event: e.PromptSubmitted) -> Events:
     yield from begin(state, agent)
 
 
+def on_trigger(state: State, agent: Agent, event: e.TurnTriggered) -> Events:
+    yield e.TurnStarted(
+        agent=agent.id, turn_id=event.turn_id, started_by=event.started_by, objective=event.objective
+    )
+    yield from begin(state, agent)
+
+
 def begin(state: State, agent: Agent) -> Events:
     yield from _drain_async(state, agent, into_queue=False)
-    yield from compact(state, agent) if _over_limit(state, agent) else _announce(state, agent)
+    yield from compact(state, agent) if state.needs_compaction(agent) else _announce(state, agent)
 
 
 # The start of a session or a subagent
@@ -68,7 +75,7 @@ def take_in(state: State, agent: Agent) -> Events:
     turn = agent.turn
     while turn.intake:
         item = turn.intake[0]
-        if item.kind == "async_hook":
+        if item.kind in ("async_hook", "goal"):
             yield e.ContextAdded(agent=agent.id, input=item.seq, hook=item.sender, text=item.text)
         elif item.kind == "subagent":
             yield e.MailDelivered(agent=agent.id, input=item.seq, sender=item.sender, text=item.text)
@@ -147,8 +154,8 @@ def after_step(state: State, agent: Agent) -> Events:
     """The reply has come and all its calls have ended."""
     if agent.async_results:
         yield from _drain_async(state, agent, into_queue=True)
-    if agent.turn.model_continues or agent.inbox:
-        yield from compact(state, agent) if _over_limit(state, agent) else _next_step(state, agent)
+    if agent.turn.model_continues or _input_needs_a_step(agent):
+        yield from compact(state, agent) if state.needs_compaction(agent) else _next_step(state, agent)
         return
     yield e.StopRequested(agent=agent.id, stop_hook_active=agent.turn.stop_hook_active)
     if not (yield from start_hooks(state, agent, stop_moment(agent.id is not None))):
@@ -211,7 +218,7 @@ def after_stop_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
 
 
 def _finish(state: State, agent: Agent, end: e.TurnCompleted) -> Events:
-    if agent.inbox:
+    if any(not item.can_wait for item in agent.inbox):
         yield e.TurnReopened(agent=agent.id)
         yield from begin(state, agent)
     else:
@@ -262,6 +269,7 @@ def _is_steered(agent: Agent) -> bool:
     return any(item.kind == "user_input" for item in agent.inbox)
 
 
-def _over_limit(state: State, agent: Agent) -> bool:
-    limit = state.opening.settings.auto_compact_token_limit
-    return limit is not None and agent.tokens >= limit
+def _input_needs_a_step(agent: Agent) -> bool:
+    reply = agent.turn.outcome
+    has_answered = isinstance(reply, e.ModelResponded) and reply.text and not reply.no_answer
+    return any(not (item.can_wait and has_answered) for item in agent.inbox)

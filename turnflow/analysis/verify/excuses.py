@@ -1,0 +1,46 @@
+"""When a file holds too little for a verdict. Such a turn is neither verified nor blamed."""
+
+from collections.abc import Mapping
+
+from turnflow.analysis.verify.feeder import Played
+from turnflow.analysis.verify.verdicts import TurnDifference, Unchecked
+from turnflow.hosts import HOSTS
+from turnflow.lifecycle import events as e
+from turnflow.sources.kinds import SourceKind
+from turnflow.sources.recorded import Lack, RecordedTurn, Stretch
+
+_FATAL_LACKS: Mapping[Lack, Unchecked] = {"lines": "lost_lines", "start": "no_start", "room": "too_large"}
+
+
+def obstacle_in(turn: RecordedTurn, stretch: Stretch) -> Unchecked | None:
+    """Why the stretch cannot be played at all."""
+    for lack in turn.lacks:
+        if lack in _FATAL_LACKS and not (turn.start.started_by == "command" and lack == "start"):
+            return "copied" if turn.start.inherited and lack == "start" else _FATAL_LACKS[lack]
+    if turn.start.started_by == "command" and not isinstance(turn.ending, e.TurnCompleted):
+        return "command"
+    return None
+
+
+def excuse_for(
+    difference: TurnDifference, turn: RecordedTurn, stretch: Stretch, played: Played, kind: SourceKind
+) -> Unchecked | None:
+    """Why the difference may come from what the file leaves out, and not from what the agent did."""
+    recorded, replayed = difference.recorded, difference.replayed
+    if turn.start.inherited:
+        return "copied"
+    if isinstance(recorded, e.TurnCompleted) and recorded.reason in ("turn_limit", "budget"):
+        return "limit"
+    if isinstance(recorded, e.TurnAbandoned):
+        return "no_end"
+    if isinstance(recorded, e.TurnInterrupted | e.TurnFailed) and stretch.reply and not stretch.calls:
+        return "cut_short"
+    if isinstance(recorded, e.HistoryCompacted) and played.has_too_little_history:
+        return "no_history"
+    if isinstance(replayed, e.ToolStarted) and not kind.holds_all_results:
+        return "no_result"
+    if "cause" in turn.lacks and not kind.holds_stop_blocks:
+        return "no_cause"
+    if played.was_nudged and turn.opening.version != HOSTS[turn.host].version:
+        return "other_version"
+    return None

@@ -1,0 +1,31 @@
+"""A host for recorded turns. Its rules are its own, and only what a file cannot show is put aside."""
+
+from collections.abc import Callable, Sequence
+
+from attrs import evolve
+
+from turnflow.hooks.handler import Handler, Withheld
+from turnflow.lifecycle.host import Host
+from turnflow.lifecycle.points import HookPoint
+
+
+def stand_in_hooks(host: Host) -> tuple[Handler, ...]:
+    """No file lists its session's hooks, so one for each event gives all the recorded answers."""
+    return tuple(Handler(id=event, event=event, command="") for event in host.events)
+
+
+def for_recordings(host: Host, count_answers: Callable[[HookPoint], int]) -> Host:
+    """At each point, as many hooks run as `count_answers` finds traces of."""
+
+    def selected(declared: Sequence[Handler | Withheld], point: HookPoint) -> Sequence[Handler | Withheld]:
+        return [declared[0]] * count_answers(point)
+
+    is_well_formed = host.tools.is_well_formed
+    tools = evolve(
+        host.tools,
+        is_well_formed=lambda tool, args: args is None or is_well_formed(tool, args),
+        # Files do not show which calls overlapped.
+        runs_alone=lambda call, settings: False,
+    )
+    # A recorded text is what the model saw, so one that was too long has been cut already.
+    return evolve(host, selected=selected, tools=tools, is_too_long=lambda *_: False, stdin=lambda _: {})

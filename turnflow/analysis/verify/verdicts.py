@@ -1,0 +1,82 @@
+"""What checking a turn against the rules can come to."""
+
+from collections import Counter
+from typing import Literal
+
+from attrs import Factory, define, frozen
+
+from turnflow.lifecycle.events import Event
+
+MAX_LISTED_TURNS = 100
+"""For each status. The counts go on."""
+
+Unchecked = Literal[
+    "lost_lines",
+    "no_start",
+    "no_end",
+    "cut_short",  # an interrupt or an error follows a reply that may or may not have been whole
+    "no_cause",  # this kind of file shows no Stop hook's block
+    "no_result",  # nor the result of a command that runs on
+    "copied",
+    "command",
+    "limit",
+    "no_history",
+    "other_version",
+    "too_large",
+    "until",
+    "not_decided",  # a log of ours that holds no inputs, or none that can be trusted
+]
+
+
+@frozen(kw_only=True)
+class TurnDifference:
+    """The first place at which the rules and the file part."""
+
+    line: int
+    step: int
+    """The last step before it. 0 if there was none."""
+    recorded: Event
+    replayed: Event
+    """A `ToolStarted` means that the rules still wait for that call."""
+
+
+@frozen(kw_only=True)
+class TurnVerdict:
+    turn: int
+    """As `why` counts."""
+    line: int
+    inherited: bool = False
+    difference: TurnDifference | None = None
+    reason: Unchecked | None = None
+
+    @property
+    def status(self) -> Literal["verified", "diverged", "unchecked"]:
+        return "unchecked" if self.reason else "diverged" if self.difference else "verified"
+
+
+@define
+class TurnVerdicts:
+    """Those of one file."""
+
+    verified: int = 0
+    diverged: int = 0
+    reasons: Counter[Unchecked] = Factory(Counter)
+    """How many turns were not checked for each reason."""
+    listed: list[TurnVerdict] = Factory(list)
+    """The first turns that diverged or were not checked."""
+
+    @property
+    def unchecked(self) -> int:
+        return self.reasons.total()
+
+    def add(self, verdict: TurnVerdict) -> None:
+        if verdict.reason:
+            self.reasons[verdict.reason] += 1
+            count = self.unchecked
+        elif verdict.difference:
+            count = self.diverged = self.diverged + 1
+        else:
+            self.verified += 1
+            return
+        if count <= MAX_LISTED_TURNS:
+            self.listed.append(verdict)

@@ -1,0 +1,80 @@
+"""Gives each turn of another program's file its verdict, as the file is read."""
+
+from turnflow.analysis.verify.comparison import difference_in
+from turnflow.analysis.verify.excuses import excuse_for, obstacle_in
+from turnflow.analysis.verify.feeder import Played, TurnFeeder
+from turnflow.analysis.verify.verdicts import TurnDifference, TurnVerdict, TurnVerdicts, Unchecked
+from turnflow.lifecycle import events as e
+from turnflow.sources.assembler import Assembler, Trace
+from turnflow.sources.kinds import SourceKind
+from turnflow.sources.recorded import RecordedTurn, Stretch, StretchCollector
+
+
+class TurnVerifier:
+    def __init__(self, kind: SourceKind, assembler: Assembler, verdicts: TurnVerdicts) -> None:
+        assert kind.host is not None
+        self._kind = kind
+        self._verdicts = verdicts
+        self._collector = StretchCollector(kind, assembler)
+        self._feeder = TurnFeeder(kind.host)
+        self._difference: TurnDifference | None = None
+        self._reason: Unchecked | None = None
+
+    def take(self, record: e.Record, trace: Trace | None) -> None:
+        """Give it each record, with what the assembler made of it."""
+        if (stretch := self._collector.take(record, trace)) and (turn := self._collector.turn):
+            if not (self._difference or self._reason):
+                self._check(turn, stretch)
+            if turn.ending:
+                self._conclude(turn)
+
+    def stop(self, reason: Unchecked) -> None:
+        """No more records will come, and a turn may be open."""
+        if self._collector.finish() and (turn := self._collector.turn):
+            self._reason = None if self._difference else self._reason or reason
+            self._conclude(turn)
+
+    def _check(self, turn: RecordedTurn, stretch: Stretch) -> None:
+        self._reason = obstacle_in(turn, stretch)
+        if self._reason is None:
+            played = self._play(turn, stretch)
+            if difference := difference_in(turn, stretch, played):
+                self._reason = excuse_for(difference, turn, stretch, played, self._kind)
+                self._difference = None if self._reason else difference
+
+    def _play(self, turn: RecordedTurn, stretch: Stretch) -> Played:
+        feeder, ending = self._feeder, turn.ending
+        if stretch.reply is None:
+            if turn.start.started_by == "command" and not stretch.compactions:
+                # The host carries out such a command itself. All that its rules say is that no step follows.
+                return Played(heard=set(map(id, stretch.arrivals)), ending=e.TurnCompleted())
+            feeder.start(turn, stretch)
+            if turn.start.started_by == "command":
+                feeder.played.heard.update(map(id, stretch.arrivals))
+        else:
+            assert feeder.played.request is not None
+            cap = ending.cap if isinstance(ending, e.TurnCompleted) else None
+            if cap is not None and feeder.state.main.turn.stops_in_a_row <= cap:
+                feeder.set_stop_cap(cap)
+            feeder.reply(stretch, feeder.played.request)
+        if ending and feeder.played.ending is None:
+            feeder.end(ending)
+        return feeder.played
+
+    def _conclude(self, turn: RecordedTurn) -> None:
+        if "lines" in turn.lacks:
+            # A lost line is told after the step that it belongs to, and so after a difference that it causes.
+            self._difference, self._reason = None, "lost_lines"
+        self._verdicts.add(
+            TurnVerdict(
+                turn=turn.number,
+                line=turn.line,
+                inherited=turn.start.inherited,
+                difference=self._difference,
+                reason=self._reason,
+            )
+        )
+        state = self._feeder.state
+        if self._difference or self._reason or state.busy or state.opening.settings.host_stop_cap is not None:
+            self._feeder.abandon()
+        self._difference = self._reason = None
