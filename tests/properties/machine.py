@@ -8,11 +8,10 @@ from hypothesis import note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tests.properties.oracles import hooks, turns, views
+from tests.properties.oracles import claude, codex
 from tests.properties.seeded import SEEDED
 from turnflow.errors import IllegalMoveError
 from turnflow.hosts import MOMENT_OF, new_state
-from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.invariants import INVARIANTS, Checker
@@ -23,19 +22,7 @@ from turnflow.log.replay import decide_again
 from turnflow.testing.actors import World
 from turnflow.testing.strategies import session_openings, texts, work_rolls
 
-ORACLES = (
-    hooks.the_matching_hooks_fire,
-    hooks.results_fold,
-    hooks.each_agent_has_eight_async_slots,
-    hooks.only_closing_kills_what_no_turn_awaits,
-    hooks.async_results_are_drained,
-    turns.the_turn_goes_on_for_its_causes,
-    turns.calls_run_on_authority,
-    turns.endings_have_their_consequences,
-    turns.work_is_cut_short_only_for_cause,
-    turns.awaiting_is_honoured,
-    views.the_model_sees_a_whole_history,
-)
+ORACLES_OF = {"codex": codex, "claude": claude}
 
 rolls = st.integers(0, 255)
 
@@ -45,12 +32,13 @@ class Lifecycle(RuleBasedStateMachine):
 
     totals: ClassVar = Counter()
 
-    def __init__(self, hooked):
+    def __init__(self, host, hooked):
         super().__init__()
-        self.hooked = hooked
+        self.host, self.hooked = host, hooked
 
-    @initialize(opening=session_openings(), text=texts())
-    def open(self, opening, text):
+    @initialize(data=st.data(), text=texts())
+    def open(self, data, text):
+        opening = data.draw(session_openings(host=self.host))
         handlers = tuple(handler for handler in opening.handlers if handler.event in self.hooked)
         self.world = World(attrs.evolve(opening, handlers=handlers), text)
         self.simulator = self.world.simulator
@@ -114,8 +102,17 @@ class Lifecycle(RuleBasedStateMachine):
     @invariant()
     def no_turn_is_stuck(self):
         self.totals["steps"] += 1
-        working = {work.agent for work in self.simulator.pending if getattr(work, "mode", "sync") == "sync"}
-        assert working == self.simulator.state.busy.keys()
+        state = self.simulator.state
+        working = {work.agent for work in self.simulator.pending if self.simulator.mode_of(work) == "sync"}
+        working |= {
+            agent.id
+            for agent in state.busy.values()
+            if any(call.child in working - {None} for call in agent.turn.calls.values())
+        }
+        # A host may run the hooks of a session's start before any turn.
+        assert state.busy.keys() <= working <= {*state.busy, *[None] * bool(state.main.start_sources)}
+        if self.host == "claude" and state.phase is SessionPhase.OPEN and None not in working:
+            assert not state.main.inbox, "input waits, and no turn comes for it"
 
     @invariant()
     def batches_add_up_to_what_is_pending(self):
@@ -149,10 +146,11 @@ class Lifecycle(RuleBasedStateMachine):
         assert simulator.state.phase is SessionPhase.CLOSED
         self.invariants_hold()
         events = [record.event for record in simulator.records]
-        for oracle in ORACLES:
+        oracles = ORACLES_OF[self.host]
+        for oracle in oracles.ORACLES:
             oracle(events)
         started = [work for batch in simulator.batches for work in batch.start]
-        views.hooks_read_the_facts(events, {w.run: w.stdin for w in started if isinstance(w, RunHook)})
+        oracles.hooks_read_the_facts(events, {w.run: w.stdin for w in started if isinstance(w, RunHook)})
         assert_replays(simulator)
         inputs = sum(record.cause is None for record in simulator.records)
         self.totals.update(sessions=1, inputs=inputs, events=len(events))
@@ -160,7 +158,7 @@ class Lifecycle(RuleBasedStateMachine):
 
 def ends(input, work):
     if isinstance(work, RunHook):
-        return getattr(input, "run", None) == work.run
+        return getattr(input, "run", None) == work.run and type(input) is not e.HookBackgrounded
     if isinstance(work, AskModel):
         return (input.agent, getattr(input, "request", None)) == (work.agent, work.request)
     call = getattr(work.then, "call", None) if isinstance(work, Wait) else work.call.id
@@ -179,7 +177,7 @@ def assert_replays(simulator):
     assert decided == evolved == simulator.state
 
 
-def run_lifecycle(number, *, examples, steps=30, hooked=EVENTS):
+def run_lifecycle(number, host, *, examples, steps=30, hooked=MOMENT_OF):
     """`number` seeds the run. With few events `hooked`, each of them comes round more often."""
     chosen = settings(SEEDED, max_examples=examples, stateful_step_count=steps)
-    run_state_machine_as_test(seed(number)(lambda: Lifecycle(hooked)), settings=chosen)
+    run_state_machine_as_test(seed(number)(lambda: Lifecycle(host, hooked)), settings=chosen)

@@ -3,12 +3,11 @@ from copy import deepcopy
 import pytest
 from hypothesis import strategies as st
 
-from tests.properties.machine import run_lifecycle
-from tests.properties.oracles.turns import calls_run_on_authority
+from tests.properties.machine import ORACLES_OF, run_lifecycle
 from tests.properties.seeded import examples
 from turnflow.analysis.invariants import check_invariants
 from turnflow.errors import IllegalMoveError
-from turnflow.hosts import new_state
+from turnflow.hosts import HOSTS, new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OPEN_CALL, SessionPhase, TurnPhase
@@ -20,11 +19,13 @@ from turnflow.testing.strategies import sessions
 MAX_SEEDS = 80
 
 
-@pytest.mark.parametrize("number", range(4))
-def test_generated_sessions_keep_every_rule(number):
-    run_lifecycle(100 + number, examples=50)
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("number", range(3))
+def test_generated_sessions_keep_every_rule(number, host):
+    run_lifecycle(100 + number, host, examples=50)
 
 
+@pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize(
     "hooked",
     [
@@ -34,15 +35,16 @@ def test_generated_sessions_keep_every_rule(number):
     ],
     ids="+".join,
 )
-def test_sessions_that_dwell_on_a_few_events_keep_every_rule(hooked):
-    run_lifecycle(200, examples=70, hooked=hooked)
+def test_sessions_that_dwell_on_a_few_events_keep_every_rule(hooked, host):
+    run_lifecycle(200, host, examples=70, hooked=hooked)
 
 
 def test_every_move_of_every_machine_is_reached():
     for machine in DECIDED:
         machine.clear()
     for number in range(MAX_SEEDS):
-        run_lifecycle(number, examples=30)
+        for host in HOSTS:
+            run_lifecycle(number, host, examples=20)
         missed = [(m.name, move) for m in DECIDED for move in m.table if (move.source, move.on) not in m]
         if not missed:
             break
@@ -62,9 +64,12 @@ def inputs_for(state, agent_id):
     yield e.ModelFailed(request=agent.requests, error="down", **to)
     for call in list(agent.turn.calls)[-2:] or ["none"]:
         yield from (e.PolicyAnswered(call=call, ruling="allowed", **to), e.ToolReturned(call=call, **to))
+        yield e.CheckAnswered(call=call, **to)
         yield e.ApprovalAnswered(call=call, approver="user", answer="cancel", **to)
         yield e.ApprovalAnswered(call=call, approver="reviewer", answer="approve", **to)
     for run in list(state.runs)[-1:] or [0]:
+        if state.host.name == "claude":
+            yield e.HookBackgrounded(run=run, **to)
         yield e.HookErrored(run=run, code="timeout", **to)
         if not (run and state.handlers[state.runs[run].due.hook].modified):
             yield e.HookExited(run=run, exit_code=2, stderr="no", **to)
@@ -107,11 +112,12 @@ def try_every_input(state, events, agent):
             assert trial == state
         else:
             assert check_invariants([*events, *batch]) == []
-            calls_run_on_authority([*events, *batch])
+            ORACLES_OF[trial.host.name].calls_run_on_authority([*events, *batch])
             trial = copy_of(state)
 
 
-def test_every_input_has_an_answer_in_every_phase():
+@pytest.mark.parametrize(("host", "lacking"), [("codex", "checking"), ("claude", "delegated")])
+def test_every_input_has_an_answer_in_every_phase(host, lacking):
     tried = set()
 
     def explore(records):
@@ -128,10 +134,11 @@ def test_every_input_has_an_answer_in_every_phase():
 
     wanted = {("session", phase) for phase in SessionPhase}
     wanted |= {("turn", phase) for phase in TurnPhase if phase is not TurnPhase.UNKNOWN}
-    wanted |= {("call", phase) for phase in OPEN_CALL}
-    wanted |= {("subagent", "closed"), ("subagent", TurnPhase.SAMPLING), ("subagent", TurnPhase.COMPLETED)}
+    wanted |= {("call", phase) for phase in OPEN_CALL if phase != lacking}
+    wanted |= {("subagent", "closed")} if host == "codex" else set()
+    wanted |= {("subagent", TurnPhase.SAMPLING), ("subagent", TurnPhase.COMPLETED)}
     for number in range(MAX_SEEDS):
-        for records in examples(sessions(text=st.just("")), number, count=20):
+        for records in examples(sessions(text=st.just(""), host=host), number, count=20):
             explore(records)
         if wanted <= tried:
             break

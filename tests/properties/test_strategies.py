@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 
-from tests.properties.oracles.views import SOMETIMES_SENT
+from tests.properties.oracles.codex.views import SOMETIMES_SENT
 from tests.properties.seeded import SEEDED, examples
 from turnflow.errors import InputError
 from turnflow.hosts.codex.events import EVENTS

@@ -1,4 +1,4 @@
-"""Each kind of output means the same whatever text it carries. The table is Codex's."""
+"""Each kind of output means the same whatever text it carries. There is a table for each host."""
 
 import pytest
 from hypothesis import given, settings
@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from tests.properties.seeded import SEEDED
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.verdict import Fault
+from turnflow.hosts import CLAUDE
 from turnflow.hosts.codex.answers import failed, interpret
 from turnflow.hosts.codex.events import EVENTS
 from turnflow.testing.answers import OUTPUTS
@@ -51,7 +52,7 @@ def status_of(name, event, exit_code):
 @pytest.mark.parametrize("event", EVENTS)
 @settings(SEEDED, max_examples=10)
 @given(texts().map("<{}>".format))
-def test_an_output_has_its_status_whatever_its_text(event, text):
+def test_an_output_has_its_status_on_codex_whatever_its_text(event, text):
     plain = Handler(id="hook", event=event, command="hook")
     closed = Handler(id="hook", event=event, command="hook", fails_closed=True)
     for name, make in OUTPUTS.items():
@@ -63,3 +64,33 @@ def test_an_output_has_its_status_whatever_its_text(event, text):
         assert status != "blocked" or text in verdict.reason
         assert interpret(closed, *output).status == ("blocked" if status == "failed" else status)
     assert [failed(each, Fault("timeout")).status for each in (plain, closed)] == ["failed", "blocked"]
+
+
+CLAUDE_STOPS = {"UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolBatch", *STOPS}
+CLAUDE_BLOCKS = {*CLAUDE_STOPS, "PostToolUseFailure", "PreCompact"}
+# For each output that can object, the events on which it does. On any other it completes.
+CLAUDE_OBJECTIONS = {
+    **dict.fromkeys(
+        ("block", "long_block", "block_with_context", "blank_block", "unknown_field"),
+        ("blocked", CLAUDE_BLOCKS),
+    ),
+    "stop": ("stopped", CLAUDE_STOPS),
+    "deny_call": ("blocked", {"PreToolUse"}),
+    **dict.fromkeys(("deny", "deny_and_interrupt"), ("blocked", {"PermissionRequest"})),
+}
+
+
+@pytest.mark.parametrize("event", CLAUDE.events)
+@settings(SEEDED, max_examples=10)
+@given(texts().map("<{}>".format))
+def test_an_output_has_its_status_on_claude_whatever_its_text(event, text):
+    for name, make in OUTPUTS.items():
+        output = make(event, text)
+        objection, where = CLAUDE_OBJECTIONS.get(name, (None, ()))
+        if output.exit_code:
+            status = "blocked" if output.exit_code == 2 and event in CLAUDE_BLOCKS else "failed"
+        else:
+            status = objection if event in where else "completed"
+        assert CLAUDE.interpret(Handler(id="hook", event=event, command="hook"), *output).status == status, (
+            name
+        )

@@ -9,8 +9,8 @@ from hypothesis import given, seed, settings
 from tests.properties.seeded import SEEDED
 from turnflow.analysis.invariants import check_invariants
 from turnflow.analysis.why import explain, why
+from turnflow.hosts import CODEX
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.ids import transcript_name
 from turnflow.runtime.views import Views
 from turnflow.sources import open_session
 from turnflow.testing.strategies import sessions
@@ -56,7 +56,7 @@ def assert_agreement(records, folder):
     ours = explain(records)
     turns = [*ours.turns, *ours.subagent_turns]
     for agent in {turn.agent for turn in turns}:
-        path = folder / transcript_name(agent or "session")
+        path = folder / CODEX.transcript_name("session", agent)
         theirs = why(path)
         assert theirs.problems == [] and not theirs.unknown_types
         with open_session(path) as transcript:

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 
+from turnflow.errors import InputError
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.moments import Moment
 from turnflow.hosts.claude import CLAUDE
 from turnflow.hosts.codex import CODEX
-from turnflow.lifecycle.host import Hosts
+from turnflow.lifecycle.host import Host, Hosts
 from turnflow.lifecycle.machines import DECIDED, Machines
 from turnflow.lifecycle.state import State
 
-__all__ = ["CLAUDE", "CODEX", "HOSTS", "MOMENT_OF", "new_state"]
+__all__ = ["CLAUDE", "CODEX", "HOSTS", "MOMENT_OF", "host_named", "new_state"]
 
 HOSTS: Hosts = {CODEX.name: CODEX, CLAUDE.name: CLAUDE}
 
@@ -18,6 +19,14 @@ MOMENT_OF: Mapping[HookEvent, Moment] = {
     event: rules.moment for host in HOSTS.values() for event, rules in host.events.items()
 }
 """Hosts that share an event's name mean the same moment by it."""
+
+
+def host_named(name: str) -> Host:
+    """Checks a name that a user gave."""
+    for host in HOSTS.values():
+        if host.name == name:
+            return host
+    raise InputError(f"{name!r} is no host. Choose {' or '.join(HOSTS)}.")
 
 
 def new_state(machines: Machines = DECIDED) -> State:

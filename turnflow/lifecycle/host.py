@@ -102,7 +102,7 @@ class Host:
     events: Mapping[HookEvent, EventRules]
     """In the order in which the host lists the hooks of one file."""
     loop: TurnLoop
-    openings: Collection[str]
+    openings: Sequence[e.SessionSource]
     """The sources of `SessionOpened` that turnflow models for it."""
     selected: Callable[[Sequence[Handler | Withheld], "HookPoint"], Sequence[Handler | Withheld]]
     """Of the hooks that are declared for a point's event, those that it fires."""

@@ -4,7 +4,9 @@ from attrs import evolve
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import SessionPhase
-from turnflow.testing.answers import answer, pick
+from turnflow.lifecycle.work import Work
+from turnflow.testing.answers import answer
+from turnflow.testing.repertoire import pick
 from turnflow.testing.simulator import Simulator
 
 _MAX_SETTLING_INPUTS = 10_000
@@ -26,7 +28,7 @@ class World:
         for which, how in zip(rolls[::2], rolls[1::2], strict=False):
             pending = self.simulator.pending
             # Async hooks mostly lag behind, so that they pile up and outlive turns.
-            awaited = [work for work in pending if getattr(work, "mode", None) != "async"]
+            awaited = [work for work in pending if self.simulator.mode_of(work) in ("sync", "detached")]
             if candidates := pending if which >= 192 else awaited:
                 self.simulator.feed(answer(self.simulator, pick(candidates, which), how, self._text))
             else:
@@ -36,7 +38,8 @@ class World:
         """A steer if the agent is in a turn, or else a prompt."""
         agent = self._agent(roll)
         if self._state.phase is SessionPhase.CLOSED:
-            self.simulator.feed(evolve(self._opening, source="resume"))
+            later = [source for source in self._state.host.openings if source != "startup"]
+            self.simulator.feed(evolve(self._opening, source=pick(later, roll)))
         elif agent in self._state.busy or self._state.phase is SessionPhase.CLOSING:
             self.simulator.feed(e.InputSteered(agent=agent, text=self._words()))
         else:
@@ -51,8 +54,9 @@ class World:
 
     def answer_late(self, roll: int) -> None:
         """Answer work that was cancelled, or that has been answered already."""
-        if self.simulator.past:
-            work = pick(self.simulator.past, -1 - roll)
+        open_again = set(filter(None, map(_question_of, self.simulator.pending)))
+        if past := [work for work in self.simulator.past if _question_of(work) not in open_again]:
+            work = pick(past, -1 - roll)
             self.simulator.feed(answer(self.simulator, work, roll, self._text))
 
     def close(self) -> None:
@@ -81,3 +85,9 @@ class World:
 
     def _turn_id(self) -> str:
         return f"turn-{self._state.seq + 1}"
+
+
+def _question_of(work: Work) -> tuple[object, ...] | None:
+    """All that an answer about a call tells of its question, which can be put twice."""
+    call = getattr(work, "call", None)
+    return call and (type(work), call.id, getattr(work, "approver", None))

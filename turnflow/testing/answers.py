@@ -4,22 +4,20 @@ A roll of one byte picks an answer, and 0 is the plainest. Hypothesis draws and 
 than it does nested strategies, which is what lets a property take thousands of steps a second.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, get_args
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, get_args
 
 import orjson
 
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
-from turnflow.hooks.moments import Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Answer, Call, Ruling, Usage
-from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, Wait, Work
+from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, CheckCall, RunHook, Wait, Work
+from turnflow.testing.repertoire import REPERTOIRES, pick
 from turnflow.testing.simulator import Simulator
-
-_T = TypeVar("_T")
 
 
 class HookOutput(NamedTuple):
@@ -65,49 +63,42 @@ OUTPUTS: Mapping[str, Callable[[HookEvent, str], HookOutput]] = {
     "broken_json": lambda event, text: HookOutput(stdout="{" + text),
     "crash": lambda event, text: HookOutput(1, stderr=text),
     "signal": lambda event, text: HookOutput(-9),
+    "bare_allow": lambda event, text: _specific(event, permissionDecision="allow"),
+    "bare_rewrite": lambda event, text: _specific(event, updatedInput={"command": text}),
+    "defer": lambda event, text: _specific(event, permissionDecision="defer"),
+    "allow_rewritten": lambda event, text: _specific(
+        event, decision={"behavior": "allow", "updatedInput": {"command": text}}
+    ),
+    "allow_for_good": lambda event, text: _specific(
+        event, decision={"behavior": "allow", "updatedPermissions": [{"type": "setMode", "mode": "plan"}]}
+    ),
+    "deny_and_interrupt": lambda event, text: _specific(
+        event, decision={"behavior": "deny", "interrupt": True}
+    ),
+    "new_output": lambda event, text: _specific(
+        event, updatedToolOutput={"stdout": text, "stderr": "", "interrupted": False}
+    ),
+    "first_prompt": lambda event, text: _specific(event, initialUserMessage=text),
 }
 """What hooks print, by a name for it. Which of these an event takes is for the core to say."""
 
-_STOP = ("block", "exit_2", "block", "stop", "long_block")
-_TELLING: Mapping[Moment, Sequence[str]] = {
-    Moment.SESSION_START: ("context", "text", "stop", "long_context"),
-    Moment.SUBAGENT_START: ("context", "text", "stop", "crash"),
-    Moment.PROMPT: ("context", "text", "block", "stop", "block_with_context"),
-    Moment.BEFORE_TOOL: ("rewrite", "context", "deny_call", "rewrite", "block_with_context", "unfit_rewrite"),
-    Moment.APPROVAL: ("allow", "deny", "allow", "exit_2"),
-    Moment.AFTER_TOOL: ("context", "block", "stop", "long_block", "block_with_context"),
-    Moment.BEFORE_COMPACTION: ("warning", "stop"),
-    Moment.AFTER_COMPACTION: ("warning", "stop"),
-    Moment.BEFORE_STOP: _STOP,
-    Moment.BEFORE_SUBAGENT_STOP: _STOP,
-}
 _ALL_OUTPUTS = tuple(OUTPUTS)
-
-_PATCH = "*** Begin Patch\n*** Add File: note.txt\n+hello\n*** End Patch"
-_REPLIES: Sequence[Sequence[str]] = (
-    *[()] * 5,
-    *[("shell",), ("shell",), ("shell", "shell"), ("shell", "patch", "shell"), ("mcp", "shell")],
-    *[("patch_in_shell",), ("patch_in_shell", "shell"), ("unknown", "malformed"), ("unknown", "shell")],
-    *[("spawn",), ("spawn", "spawn", "shell"), ("wait",), ("close",), ("wait", "close")],
-)
-
-
-def pick(options: Sequence[_T], roll: int) -> _T:
-    return options[roll % len(options)]
 
 
 def answer(simulator: Simulator, work: Work, roll: int, text: str = "") -> e.Input:
-    """An input that ends `work`. Each text in it is unique in the session, and ends in `text`."""
+    """An input from `work`, which nearly always ends it. Each text in it is unique, and ends in `text`."""
     state, agent = simulator.state, work.agent
     words = f"#{state.seq + 1}{text}"
     if isinstance(work, RunHook):
-        return _hook_result(work, roll, words)
+        return _hook_result(state, work, roll, words)
     if isinstance(work, AskModel):
         return _reply(state, work, roll, words)
     if isinstance(work, Wait):
         return work.then
+    if isinstance(work, CheckCall):
+        return e.CheckAnswered(agent=agent, call=work.call.id, problem=words if roll >= 216 else None)
     if isinstance(work, AskPolicy):
-        ruling: Ruling = "forbidden" if roll >= 230 else "needs_approval" if roll % 2 else "allowed"
+        ruling: Ruling = "forbidden" if roll >= 230 else pick(REPERTOIRES[state.host.name].rulings, roll)
         return e.PolicyAnswered(agent=agent, call=work.call.id, ruling=ruling)
     if isinstance(work, AskApprover):
         choice: Answer = pick(("approve", "pass", *get_args(Answer)), roll)
@@ -122,16 +113,20 @@ def answer(simulator: Simulator, work: Work, roll: int, text: str = "") -> e.Inp
     )
 
 
-def _hook_result(work: RunHook, roll: int, words: str) -> e.Input:
-    event = work.handler.event
+def _hook_result(state: State, work: RunHook, roll: int, words: str) -> e.Input:
+    event, repertoire = work.handler.event, REPERTOIRES[state.host.name]
     if work.handler.modified:
         return e.HookErrored(agent=work.agent, run=work.run, code="changed")
     if roll >= 250:
         return e.HookErrored(agent=work.agent, run=work.run, code="timeout")
+    if 80 <= roll < 90 and state.host.launch(work.handler, work.stdin, work.cwd).turns_async:
+        return e.HookBackgrounded(agent=work.agent, run=work.run)
     if roll >= 206:
         name = pick(_ALL_OUTPUTS, roll)
+    elif roll >= 90 and work.handler.wakes:
+        name = "exit_2"
     elif roll >= 90:
-        name = pick(_TELLING.get(MOMENT_OF[event], ("warning",)), roll)
+        name = pick(repertoire.telling.get(MOMENT_OF[event], ("warning",)), roll)
     else:
         name = "silent"
     return e.HookExited(agent=work.agent, run=work.run, **OUTPUTS[name](event, words)._asdict())
@@ -139,6 +134,9 @@ def _hook_result(work: RunHook, roll: int, words: str) -> e.Input:
 
 def _reply(state: State, work: AskModel, roll: int, words: str) -> e.Input:
     about: dict[str, Any] = {"agent": work.agent, "request": work.request}
+    repertoire = REPERTOIRES[state.host.name]
+    if 224 <= roll < 232 and repertoire.overflow:
+        return e.ModelFailed(error=f"{repertoire.overflow} {words}", status=400, **about)
     if roll >= 224:
         return e.ModelFailed(error=words, retryable=roll < 246, **about)
     about |= {"usage": Usage(1000 if roll % 4 == 3 else 10, 0, 5), "response_id": f"response-{state.seq}"}
@@ -146,7 +144,7 @@ def _reply(state: State, work: AskModel, roll: int, words: str) -> e.Input:
         return e.SummaryReceived(text=words, **about)
     calls = tuple(
         _call(state, work, kind, f"{kind}-{state.seq}-{index}", roll, words)
-        for index, kind in enumerate(pick(_REPLIES, roll))
+        for index, kind in enumerate(pick(repertoire.replies, roll))
     )
     return e.ModelResponded(text=None if roll % 7 == 6 else words, calls=calls, done=roll % 9 != 8, **about)
 
@@ -154,21 +152,11 @@ def _reply(state: State, work: AskModel, roll: int, words: str) -> e.Input:
 def _call(state: State, work: AskModel, kind: str, call_id: str, roll: int, words: str) -> Call:
     children = [child for child in state.agents if child]
     child = pick(children[-3:] or ["nobody"], roll)
-    name, args = {
-        "shell": ("exec_command", {"cmd": f"echo {words}"}),
-        "patch": ("apply_patch", {"patch": _PATCH}),
-        "patch_in_shell": ("exec_command", {"cmd": f"apply_patch <<'EOF'\n{_PATCH}\nEOF"}),
-        "mcp": ("mcp__notes__add", {"note": words}),
-        "unknown": ("teleport", {}),
-        "malformed": ("exec_command", {}),
-        "spawn": ("spawn_agent", {"message": words, "agent_type": pick(("default", "reviewer"), roll)}),
-        "wait": ("wait_agent", {"targets": [child]}),
-        "close": ("close_agent", {"target": child}),
-    }[kind]
+    name, args = REPERTOIRES[state.host.name].calls(words, child, pick(("default", "reviewer"), roll))[kind]
     if name in work.own_tools:
         return Call(id=call_id, name=name, args=args, route="subagents")
-    known = kind != "unknown" and not name.endswith("_agent")
-    return Call(id=call_id, name=name, args=args, route="tool" if known else "unknown")
+    is_known = kind != "unknown" and name not in state.host.loop.own_tools(state.main)
+    return Call(id=call_id, name=name, args=args, route="tool" if is_known else "unknown")
 
 
 def _spilling(text: str) -> str:

@@ -6,7 +6,7 @@ from turnflow.hosts import new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.step import RULES_VERSION, Batch, step
-from turnflow.lifecycle.work import Work, pending
+from turnflow.lifecycle.work import RunHook, Work, pending
 from turnflow.log.line import FORMAT_VERSION
 
 _TIME = "2000-01-01T00:00:00.000Z"
@@ -33,3 +33,7 @@ class Simulator:
         still_open = {work.id for work in self.pending}
         self.past += [work for work in (*before, *batch.start) if work.id not in still_open]
         return batch
+
+    def mode_of(self, work: Work) -> str:
+        """How pending work is waited for now. A hook may have left the mode in which it started."""
+        return self.state.runs[work.run].mode if isinstance(work, RunHook) else "sync"

@@ -8,17 +8,17 @@ from typing import Any, Literal, get_args, get_origin
 import attrs
 from hypothesis import strategies as st
 
-from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.event_rules import EventRules, HookEvent
 from turnflow.hooks.handler import Handler, Withheld, hook_id
 from turnflow.hooks.moments import CALL_GUARDS, CALLS, COMPACTIONS, STOPS, Moment
-from turnflow.hosts import CODEX, MOMENT_OF
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts import MOMENT_OF, host_named
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import HookPoint
-from turnflow.lifecycle.state import RequestOutcome
+from turnflow.lifecycle.state import EndedCall, RequestOutcome
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Settings, Usage
 from turnflow.testing.actors import World
 from turnflow.testing.answers import OUTPUTS, HookOutput
+from turnflow.testing.repertoire import REPERTOIRES, patch_adding
 
 __all__ = [
     "events",
@@ -36,17 +36,11 @@ _AWKWARD = (
     *("</hook_prompt>", "&amp; <b>", "$(true) `true`", "${x}", "%s {0}"),
 )
 _MATCHERS: Mapping[str | None, Sequence[str]] = {
-    "tool_name": ("*", "Bash", "Edit|Agent", "^mcp__", "bash"),
     "source": ("startup|resume", "compact"),
     "trigger": ("auto", "manual"),
     "agent_type": ("reviewer",),
     "reason": ("other", "logout"),
 }
-_STANDINGS = (
-    *("trusted",) * 6,
-    *("async",) * 3,
-    *("fails_closed", "modified_plugin", "untrusted", "modified", "disabled"),
-)
 _ONLY_IN_SUBAGENTS = (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
 _NEVER_IN_SUBAGENTS = (Moment.SESSION_START, Moment.SESSION_END, Moment.BEFORE_STOP, Moment.INTERRUPT)
 _REQUEST_OUTCOMES: Sequence[RequestOutcome] = (
@@ -72,71 +66,97 @@ def json_values() -> st.SearchStrategy[Any]:
     )
 
 
-def hook_outputs(event: HookEvent) -> st.SearchStrategy[HookOutput]:
-    """Exit code, stdout and stderr of an `event` hook: what Codex accepts, rejects and ignores."""
-    event = CODEX.event_named(event)
+def hook_outputs(event: HookEvent, *, host: e.HostName = "codex") -> st.SearchStrategy[HookOutput]:
+    """Exit code, stdout and stderr of an `event` hook: what the host accepts, rejects and ignores."""
+    event = host_named(host).event_named(event)
     return st.builds(lambda name, text: OUTPUTS[name](event, text), st.sampled_from(list(OUTPUTS)), texts())
 
 
 @st.composite
 def hook_inputs(
-    draw: st.DrawFn, event: HookEvent, *, calls: st.SearchStrategy[Call] | None = None
+    draw: st.DrawFn,
+    event: HookEvent,
+    *,
+    calls: st.SearchStrategy[Call] | None = None,
+    host: e.HostName = "codex",
 ) -> dict[str, Any]:
-    """The JSON object that Codex sends to an `event` hook. A tool hook's is about one of `calls`."""
-    moment = MOMENT_OF[CODEX.event_named(event)]
-    settings = Settings(approval_policy=draw(st.sampled_from(get_args(ApprovalPolicy))))
-    opening = e.SessionOpened(session_id="session", cwd="/project", model="model", settings=settings)
-    point = HookPoint(moment, opening, turn_id="turn", request=1)
+    """The JSON object that the host sends to an `event` hook. A tool hook's is about one of `calls`."""
+    rules = host_named(host)
+    moment, calls = MOMENT_OF[rules.event_named(event)], tool_calls(host=host) if calls is None else calls
+    settings = rules.chosen_settings(Settings(), draw(st.sampled_from(get_args(ApprovalPolicy))), None, None)
+    opening = e.SessionOpened(
+        session_id="session", cwd="/project", model="model", settings=settings, host=host
+    )
+    point = HookPoint(moment, opening, turn_id="turn", prompt_id="turn", request=1)
+
+    def result_of(call: Call) -> e.ToolReturned:
+        return rules.tools.made_up(call, draw(texts()), int(moment is Moment.TOOL_FAILED), opening.cwd)
+
     if moment in _ONLY_IN_SUBAGENTS or (moment not in _NEVER_IN_SUBAGENTS and draw(st.booleans())):
         point.agent = "child"
     if moment in CALLS:
-        point.call = draw(tool_calls() if calls is None else calls)
-        point.result = None if moment in CALL_GUARDS else e.ToolReturned(call="", output=draw(texts()))
+        point.call = draw(calls)
+        point.result = None if moment in CALL_GUARDS else result_of(point.call)
+    elif moment is Moment.AFTER_BATCH:
+        made = draw(st.lists(calls, min_size=1, max_size=3))
+        point.batch = tuple(EndedCall(call, result_of(call), e.ToolFinished(call=call.id)) for call in made)
     elif moment in STOPS:
         point.stop_hook_active = draw(st.booleans())
         point.last_message = draw(st.none() | texts().filter(str.strip))
     elif moment in COMPACTIONS:
         point.trigger = draw(st.sampled_from(("auto", "manual")))
+        point.summary = draw(texts()) if moment is Moment.AFTER_COMPACTION else None
+    elif moment is Moment.TURN_FAILED:
+        point.ending = e.TurnFailed(error=draw(texts()), status=draw(st.sampled_from((500, 429, 401))))
     elif moment is Moment.PROMPT:
         point.prompt = draw(texts())
     elif moment is Moment.SESSION_START:
         point.source = draw(st.sampled_from(("startup", "resume", "clear", "compact", "fork")))
     elif moment is Moment.AFTER_REQUEST:
         point.request_outcome = draw(st.sampled_from(_REQUEST_OUTCOMES))
-    return CODEX.stdin(point)
+    return rules.stdin(point)
 
 
-def tool_calls(commands: st.SearchStrategy[str] | None = None) -> st.SearchStrategy[Call]:
-    """Shell, patch and MCP calls as a model makes them. `commands` is what shell calls ask for."""
+def tool_calls(
+    commands: st.SearchStrategy[str] | None = None, *, host: e.HostName = "codex"
+) -> st.SearchStrategy[Call]:
+    """Shell, file and MCP calls as the host's model makes them. `commands` is what shell calls ask for."""
     ids = st.integers(1, 999).map("call-{}".format)
 
     def calls(name: str, **args: st.SearchStrategy[Any]) -> st.SearchStrategy[Call]:
         return st.builds(Call, id=ids, name=st.just(name), args=st.fixed_dictionaries(args))
 
-    return st.one_of(
-        calls("exec_command", cmd=texts() if commands is None else commands),
-        calls("apply_patch", patch=texts().map(_patch_adding)),
-        calls("mcp__notes__add", note=json_values()),
-    )
-
-
-def _patch_adding(text: str) -> str:
-    return "*** Begin Patch\n*** Add File: note.txt\n+{}\n*** End Patch".format(text.replace("\n", "\n+"))
+    command, path = texts() if commands is None else commands, st.just("/project/note.txt")
+    own = {
+        "codex": [calls("exec_command", cmd=command), calls("apply_patch", patch=texts().map(patch_adding))],
+        "claude": [
+            calls("Bash", command=command),
+            calls("Write", file_path=path, content=texts()),
+            calls("Edit", file_path=path, old_string=texts(), new_string=texts()),
+            calls("Read", file_path=path),
+        ],
+    }
+    return st.one_of(*own[host_named(host).name], calls("mcp__notes__add", note=json_values()))
 
 
 @st.composite
-def session_openings(draw: st.DrawFn) -> e.SessionOpened:
+def session_openings(draw: st.DrawFn, *, host: e.HostName = "codex") -> e.SessionOpened:
     """Settings, and up to three hooks for each event: awaited, async, failing closed and withheld ones."""
+    events, repertoire = host_named(host).events, REPERTOIRES[host]
     hooks: list[Handler | Withheld] = []
-    for event, rules in EVENTS.items():
-        matchers = (None, None, *_MATCHERS.get(rules.matches_on, ()), None)
+    for event, rules in events.items():
+        own = repertoire.tool_matchers if rules.moment in CALLS else _MATCHERS.get(rules.matches_on, ())
         for _ in range(draw(st.sampled_from((0, 1, 2, 0, 3)))):
-            standing, matcher = draw(st.sampled_from(_STANDINGS)), draw(st.sampled_from(matchers))
-            hooks.append(_hook(event, len(hooks), matcher, standing))
+            standing = draw(st.sampled_from(repertoire.standings))
+            hooks.append(
+                _hook(event, rules, len(hooks), draw(st.sampled_from((None, None, *own, None))), standing)
+            )
+    own_cap = host_named(host).default_settings.host_stop_cap
     settings = Settings(
         approval_policy=draw(st.sampled_from(get_args(ApprovalPolicy))),
         auto_compact_token_limit=draw(st.sampled_from((None, 1000))),
         max_stop_continuations=draw(st.sampled_from((25, None, 0, 1, 2))),
+        host_stop_cap=own_cap and draw(st.sampled_from((own_cap, None, 1, 2))),
         max_retries=draw(st.sampled_from((4, 0, 1))),
         review=draw(st.sampled_from(("off", "on", "strict"))),
     )
@@ -149,17 +169,22 @@ def session_openings(draw: st.DrawFn) -> e.SessionOpened:
         withheld=tuple(hook for hook in hooks if isinstance(hook, Withheld)),
         transcript_folder="/transcripts",
         spill_folder="/spills",
+        host=host,
     )
 
 
-def _hook(event: HookEvent, order: int, matcher: str | None, standing: Any) -> Handler | Withheld:
+def _hook(
+    event: HookEvent, rules: EventRules, order: int, matcher: str | None, standing: Any
+) -> Handler | Withheld:
     named: dict[str, Any] = {"id": hook_id(event, order, "/hooks.json"), "event": event, "matcher": matcher}
     if standing in ("untrusted", "modified", "disabled"):
         return Withheld(label=f"hook-{order}", reason=standing, **named)
     return Handler(
-        command=f"hook-{order}",
-        is_async=standing == "async" and MOMENT_OF[event] is not Moment.SESSION_END,
-        fails_closed=standing == "fails_closed" and EVENTS[event].can_fail_closed,
+        command=f"hook-{order - 1 if standing == 'twin' else order}",
+        condition="Bash(touch *)" if standing == "conditional" else None,
+        is_async=standing in ("async", "wakes") and rules.moment is not Moment.SESSION_END,
+        wakes=standing == "wakes" and rules.moment is not Moment.SESSION_END,
+        fails_closed=standing == "fails_closed" and rules.can_fail_closed,
         modified=standing == "modified_plugin",
         **named,
     )
@@ -181,15 +206,15 @@ def sessions(
     *,
     text: st.SearchStrategy[str] | None = None,
     max_rounds: int = 20,
+    host: e.HostName = "codex",
 ) -> list[e.Record]:
     """The records of a whole, closed session, as the core decides it.
 
     In each round some work ends, in any order and any way, and then the user may act. What `text` gives is
-    put into every prompt, reply and hook output.
+    put into every prompt, reply and hook output. `openings` name their own host.
     """
-    world = World(
-        draw(session_openings() if openings is None else openings), draw(texts() if text is None else text)
-    )
+    opening = draw(session_openings(host=host) if openings is None else openings)
+    world = World(opening, draw(texts() if text is None else text))
     for _ in range(draw(st.integers(0, max_rounds))):
         world.work(draw(work_rolls()))
         draw(st.sampled_from(_ACTS))(world, draw(_ROLL))
@@ -232,6 +257,7 @@ def _of_type(kind: Any) -> st.SearchStrategy[Any]:
         NoneType: st.none(),
         bool: st.booleans(),
         int: st.integers(-(2**63), 2**63 - 1),
+        float: st.floats(allow_nan=False, allow_infinity=False),
         str: texts(),
         Any: json_values(),
     }

@@ -1,6 +1,7 @@
-"""Plants each bug of bugs.toml in a copy of the package, and reports whether the properties catch it.
+"""Plants each bug of HOST.toml in a copy of the package, and reports whether that host's properties catch it.
 
-`python -m tests.properties.planted.run [WORDS]` plants those whose name holds WORDS. Exits 1 on a miss.
+`python -m tests.properties.planted.run [WORDS]` plants those whose host and name hold WORDS.
+It exits 1 on a miss.
 """
 
 import os
@@ -14,11 +15,17 @@ from pathlib import Path
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 PROPERTIES = ["tests/properties/test_verdicts.py", "tests/properties/test_lifecycle.py"]
+BUGS = [
+    bug | {"host": path.stem, "name": f"{path.stem}: {bug['name']}"}
+    for path in sorted(HERE.glob("*.toml"))
+    for bug in tomllib.loads(path.read_text())["bug"]
+]
 
 
-def first_failure(copy):
+def first_failure(copy, host):
     """The property that fails in `copy`, if any does."""
     command = [sys.executable, "-B", "-m", "pytest", "-qx", "--tb=no", "-p", "no:cacheprovider", *PROPERTIES]
+    command += ["-k", host]
     done = subprocess.run(
         command, cwd=copy, env=os.environ | {"TURNFLOW_NO_SHRINKING": "1"}, capture_output=True, text=True
     )
@@ -29,22 +36,21 @@ def first_failure(copy):
 
 
 def main(words=""):
-    bugs = [bug for bug in tomllib.loads((HERE / "bugs.toml").read_text())["bug"] if words in bug["name"]]
+    bugs = [bug for bug in BUGS if words in bug["name"]]
     caught = 0
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         for name in ("turnflow", "tests/properties"):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
-        if failure := first_failure(copy):
-            sys.exit(f"{failure} fails with no bug planted")
+        for host in {bug["host"] for bug in bugs}:
+            if failure := first_failure(copy, host):
+                sys.exit(f"{failure} fails with no bug planted")
         for bug in bugs:
             path = copy / "turnflow" / bug["file"]
             source = path.read_text()
-            if source.count(bug["right"]) != 1:
-                sys.exit(f"{bug['name']}: {bug['file']} no longer holds the text to replace exactly once")
             path.write_text(source.replace(bug["right"], bug["wrong"]))
-            failure = first_failure(copy)
+            failure = first_failure(copy, bug["host"])
             path.write_text(source)
             caught += failure is not None
             print(f"{bug['name']}: {failure or 'MISSED'}", flush=True)

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from attrs import Factory, define
 
-from tests.properties.oracles.hooks import following
+from tests.properties.oracles.firing import following
 from turnflow.lifecycle import events as e
 
 

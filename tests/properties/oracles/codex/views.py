@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tests.properties.oracles.hooks import TOOL_NAMES
+from tests.properties.oracles.codex.hooks import TOOL_NAMES
 from turnflow.hosts import HOSTS
 from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle import events as e

@@ -3,6 +3,7 @@
 import re
 from itertools import islice, takewhile
 
+from tests.properties.oracles.firing import Firing, following
 from turnflow.lifecycle import events as e
 
 TOOL_NAMES = {
@@ -12,6 +13,7 @@ TOOL_NAMES = {
     "wait_agent": ["multi_agent_v1wait_agent"],
     "close_agent": ["multi_agent_v1close_agent"],
 }
+UNANNOUNCED = ("SessionStart", "SubagentStart", "SessionEnd", "UserPromptSubmit", "PreModelRequest")
 SPILLS_ABOVE_BYTES = 10_000
 
 
@@ -22,45 +24,21 @@ def selects(matcher, names):
     return any((re.fullmatch if whole else re.search)(matcher, name) for name in names)
 
 
-def following(events, index):
-    return (events[at] for at in range(index + 1, len(events)))
-
-
 def the_matching_hooks_fire(events):
     """At each point exactly the matching hooks start, in configured order, and at no other."""
     opening, closing, types, calls, triggers = None, False, {}, {}, {}
-    explained, ahead = set(), {}
 
     def expected(hook_event, names=None):
         declared = (*opening.handlers, *opening.withheld)
         return [hook.id for hook in declared if hook.event == hook_event and selects(hook.matcher, names)]
 
-    def begins_here(index):
-        event = events[index]
-        return type(event) is e.HookSkipped or (isinstance(event, e.HookDue) and event.run == index + 1)
-
-    def burst(start, hook_event):
-        def belongs(index):
-            return begins_here(index) and events[index].event == hook_event
-
-        found = list(takewhile(belongs, range(start, len(events))))
-        explained.update(found)
-        return [events[index].hook for index in found]
-
-    def fire_next(index, hook_event, names=None):
-        assert burst(index + 1, hook_event) == expected(hook_event, names), (index + 1, hook_event)
-
-    def have_fired(index, hook_event, names=None):
-        fired = ahead.pop((events[index].agent, hook_event), [])
-        assert fired == expected(hook_event, names), (index + 1, hook_event)
-
+    firing = Firing(events, expected)
+    fire_next, have_fired = firing.next, firing.earlier
     for index, event in enumerate(events):
         agent = event.agent
         match event:
             case e.HookDue() | e.HookSkipped():
-                if begins_here(index) and index not in explained:
-                    assert event.event.endswith(("Start", "End", "Submit", "PreModelRequest")), index + 1
-                    ahead[agent, event.event] = burst(index, event.event)
+                firing.note(index, UNANNOUNCED)
             case e.SessionOpened():
                 opening, closing = event, False
             case e.CloseRequested() | e.CrashNoticed():
@@ -70,7 +48,7 @@ def the_matching_hooks_fire(events):
             case e.SubagentSpawned():
                 types[event.child] = [event.agent_type]
             case e.TurnStarted():
-                ahead = {key: hooks for key, hooks in ahead.items() if key[0] != agent}
+                firing.forget(agent)
                 triggers[agent] = "manual" if type(events[index - 1]) is e.CompactionRequested else "auto"
             case e.StartAnnounced():
                 have_fired(

@@ -1,0 +1,6 @@
+from tests.properties.planted.run import BUGS, ROOT
+
+
+def test_every_bug_can_still_be_planted():
+    sources = {file: (ROOT / "turnflow" / file).read_text() for file in {bug["file"] for bug in BUGS}}
+    assert [bug["name"] for bug in BUGS if sources[bug["file"]].count(bug["right"]) != 1] == []
