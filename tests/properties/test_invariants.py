@@ -12,7 +12,7 @@ from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle import invariants
 from turnflow.lifecycle.invariants import INVARIANTS, Evidence, Invariant, Violation, on
-from turnflow.lifecycle.values import Block, Cause, Settings
+from turnflow.lifecycle.values import Block, Call, Cause, Settings
 
 LOG = e.LogStarted(format=1, rules=1, origin="agent")
 OPEN = e.SessionOpened(session_id="s")
@@ -43,6 +43,7 @@ def opened(**fields):
 DISABLED = opened(withheld=(Withheld(id="h", event="Stop", label="x", reason="disabled"),))
 MODIFIED = opened(handlers=(Handler(id="h", event="Stop", command="x", modified=True),))
 CAPPED = opened(settings=Settings(max_stop_continuations=1))
+CLAUDE = opened(host="claude", settings=Settings(host_stop_cap=1))
 GUARD = ran("PreToolUse", "blocked", call="c")
 DENY, ALLOW = ran("PermissionRequest", "blocked", call="c"), ran("PermissionRequest", run=2, allows=True)
 
@@ -66,6 +67,10 @@ BROKEN = {
     "stop-cap-holds": [
         ([LOG, CAPPED, START, BLOCK, BLOCK], (5,)),
         ([LOG, CAPPED, START, e.TurnCompleted(reason="cap")], (4,)),
+        ([LOG, CLAUDE, START, BLOCK, e.ModelResponded(calls=(Call(id="c", name="x"),)), BLOCK, BLOCK], (7,)),
+    ],
+    "halt-ends-the-turn": [
+        ([CLAUDE, START, *ran("PostToolUse", "stopped"), e.ModelRequested(request=2)], (4, 5))
     ],
     "call-ends-once": [
         ([START, CALL, CALL], (2, 3)),
@@ -82,6 +87,23 @@ BROKEN = {
     ],
     "block-voids-rewrite": [([START, CALL, *GUARD, e.ToolRewritten(call="c", args={})], (4, 5))],
     "deny-beats-allow": [([START, CALL, *DENY, *ALLOW, RUN], (4, 7))],
+    "first-decision-wins": [
+        ([CLAUDE, START, CALL, *DENY, RUN], (5, 6)),
+        (
+            [CLAUDE, START, CALL, *DENY, e.ApprovalAnswered(call="c", approver="user", answer="approve")],
+            (5, 6),
+        ),
+        (
+            [
+                CLAUDE,
+                START,
+                CALL,
+                *ran("PermissionRequest", allows=True, call="c"),
+                e.ToolDenied(call="c", by="hook"),
+            ],
+            (5, 6),
+        ),
+    ],
     "rejected-prompt-stays-out": [
         ([START, *ran("UserPromptSubmit", "stopped"), accepted()], (3, 4)),
     ],
@@ -90,6 +112,7 @@ BROKEN = {
         ([PROMPT, START, e.PromptRejected(input=1), accepted(1)], (3, 4)),
         ([START, accepted(7)], (2,)),
         ([LOG, PROMPT, START, END], (2, 4)),
+        ([LOG, CLAUDE, START, e.InputSteered(text="more"), END, START, END], (4, 7)),
     ],
     "hook-run-ends-once": [
         ([started("Stop"), started("Stop")], (1, 2)),

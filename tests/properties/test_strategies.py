@@ -48,9 +48,10 @@ def test_every_drawn_call_reaches_the_hooks(call):
 
 
 def test_the_page_lists_each_invariant_with_the_evidence_that_it_needs():
-    listed = re.findall(r"^\| `([a-z-]+)` \| `([A-Z_]+)` \|", PAGE, re.MULTILINE)
+    listed = re.findall(r"^\| `([a-z-]+)` \| `([A-Z_]+)` \| ([\w ]+) \|", PAGE, re.MULTILINE)
 
-    assert listed == [(invariant.name, invariant.needs.name) for invariant in INVARIANTS]
+    titles = {("codex",): "Codex", ("claude",): "Claude Code", ("codex", "claude"): "both"}
+    assert listed == [(each.name, each.needs.name, titles[each.hosts]) for each in INVARIANTS]
 
 
 def test_the_examples_on_the_page_run():

@@ -2,9 +2,10 @@
 
 import signal
 
-from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.event_rules import EventRules, HookEvent
 from turnflow.hooks.verdict import Fault
-from turnflow.hosts.codex.events import EVENTS, split_hook_id
+from turnflow.hosts import HOSTS, split_hook_id
+from turnflow.lifecycle.events import HostName
 
 _RUN_FAULTS = {
     "timeout": "timed out and was killed",
@@ -23,7 +24,7 @@ _OUTPUT_FAULTS = {
     "plain_text": "printed plain text, and {event} takes only JSON",
     "unknown_field": "printed the field {subject}, which {event} does not know",
     "missing_field": "left out the field {subject}",
-    "wrong_value": "printed a value for {subject} that Codex does not accept",
+    "wrong_value": "printed a value for {subject} that the host does not accept",
     "unsupported": "printed {subject}, which Codex does not support for {event}",
     "block_without_reason": "blocked without a non-blank {subject}",
     "reason_without_decision": "printed {subject} without a decision",
@@ -57,12 +58,18 @@ def describe_fault(event: HookEvent, fault: Fault) -> str:
     return f"{how}: {fault.subject}" if fault.subject else how
 
 
-def valid_form(event: HookEvent, fault: Fault) -> str | None:
-    """An output that Codex would have accepted, if the fault lies in the output."""
-    return EVENTS[event].valid_answer if fault.code in _OUTPUT_FAULTS else None
+def valid_form(event: HookEvent, fault: Fault, host: HostName | None = None) -> str | None:
+    """An output that the host would have accepted, if the fault lies in the output."""
+    return _rules_of(event, host).valid_answer if fault.code in _OUTPUT_FAULTS else None
 
 
-def after_failure(event: HookEvent) -> str | None:
+def after_failure(event: HookEvent, host: HostName | None = None) -> str | None:
     """What the host does after a failed run, since hooks fail open."""
-    consequences = EVENTS[event].consequences
+    consequences = _rules_of(event, host).consequences
     return consequences.after_failure if consequences else None
+
+
+def _rules_of(event: HookEvent, host: HostName | None) -> EventRules:
+    """Without a host, or if it lacks the event, those of the first that has it."""
+    hosts = (HOSTS[host], *HOSTS.values()) if host else HOSTS.values()
+    return next(each.events[event] for each in hosts if event in each.events)

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from turnflow.hooks.moments import CALL_GUARDS, Moment
-from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.events import EVENT_AT
-from turnflow.hosts.codex.tools import command_of
+from turnflow.hosts import CODEX, HOSTS, MOMENT_OF
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Cause, Usage
 from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
 from turnflow.render.text import Tone, clip, fit, paint, plural, safe
@@ -37,12 +36,14 @@ _COMPLETIONS = {
     "prompt_rejected": "blocked: a hook rejected the input",
     "start_stopped": "blocked: {hooks} said continue: false",
     "tool_hook_stopped": "blocked: a hook ended it after a tool",
+    "tool_deferred": "ended, as a hook put a call off until the session is resumed",
     "budget": "ended as its budget was used up",
     "turn_limit": "ended at the limit on model steps",
 }
 _INTERRUPTERS = {
     "user": "the user",
     "approval": "a cancelled approval",
+    "approval_hook": "a hook that denied a call",
     "compaction_hook": "a compaction hook",
     "parent": "its parent",
     "close": "the closing session",
@@ -54,11 +55,22 @@ _REFUSALS = {
     "bad_arguments": "its arguments or patch do not parse, so no hook fired",
     "bad_patch": "its patch does not parse, or was sent as the command itself",
     "inexact_arguments": "its arguments cannot be passed on exactly",
-    "bad_rewrite": "the hook's updatedInput has no command",
+    "bad_rewrite": "the hook's updatedInput does not fit the tool",
+    "bad_call": "it does not fit the file, so no hook fired",
 }
 _SHELL_REFUSALS = {
     ("Bash", "unknown_tool"): 'only hooks call it that, so none fired (call exec_command with {"cmd": ...})',
+    (
+        "exec_command",
+        "unknown_tool",
+    ): 'that is Codex\'s tool, so no hook fired (call Bash with {"command": ...})',
     ("exec_command", "bad_arguments"): 'its arguments do not parse, so no hook fired (it takes {"cmd": ...})',
+}
+_OPENINGS = {"startup": "opened", "resume": "resumed", "clear": "cleared and opened", "fork": "forked"}
+_SKIPS = {
+    "blocked": "a hook blocked it",
+    "too_little": "the history is too short",
+    "failed": "its request failed",
 }
 _LEAST_ROOM = 12
 
@@ -79,6 +91,7 @@ class Timeline:
     def __init__(self, *, whole: bool = False, columns: int | None = None) -> None:
         """Long texts are abridged, unless they are wanted `whole`. No line is wider than `columns`."""
         self._columns = columns
+        self._host = CODEX
         self._cut: Shorten = (lambda text, _=0: safe(text[:columns])) if whole else clip
         self._labels: dict[str, str] = {}
         self._statuses: dict[str, str | None] = {}
@@ -87,7 +100,8 @@ class Timeline:
         self._turns: Counter[str | None] = Counter()
         self._turn_names: dict[str | None, str] = {}
         self._calls: dict[tuple[str | None, str], str] = {}
-        self._runs: dict[int, e.HookDue] = {}
+        self._let_go: dict[int, str] = {}
+        """How each run goes on that no turn waits for."""
 
     def lines(self, records: Iterable[e.Record]) -> Iterator[str]:
         for record in records:
@@ -125,6 +139,7 @@ class Timeline:
     def _session_row(self, event: e.Event) -> Row | None:
         match event:
             case e.SessionOpened():
+                self._host = HOSTS[event.host]
                 self._labels = {hook.id: hook.label for hook in event.handlers}
                 self._labels |= {hook.id: hook.label for hook in event.withheld}
                 self._statuses = {hook.id: hook.status_message for hook in event.handlers}
@@ -132,8 +147,13 @@ class Timeline:
                 if not KINDS[event.program].is_log:
                     return Row("session", safe(f"{event.program} {event.version or ''}".strip()))
                 held = f", {len(event.withheld)} withheld" if event.withheld else ""
-                verb = "resumed" if event.source == "resume" else "opened"
-                return Row("session", f"{verb} with {plural(len(event.handlers), 'hook')}{held}")
+                hooks = f"{plural(len(event.handlers), 'hook')}{held}"
+                return Row(
+                    "session", f"{_OPENINGS[event.source]} with {hooks}, by {self._host.title}'s rules"
+                )
+            case e.PermissionsGranted():
+                grants = (grant.mode or f"{grant.behavior} {grant.rule}" for grant in event.grants)
+                return Row("permissions", f"from now on: {self._cut(', '.join(grants))}", "warn")
             case e.CrashNoticed():
                 return Row("session", "had crashed", "bad")
             case e.SessionClosed():
@@ -189,7 +209,7 @@ class Timeline:
                 return Row("model", "request cancelled", "warn")
             case e.StopBlocked() if not any(block.hook in self._labels for block in event.blocks):
                 return Row(
-                    EVENT_AT[Moment.BEFORE_STOP],
+                    self._host.event_at[Moment.BEFORE_STOP],
                     "blocked: " + "; ".join(self._cut(block.reason) for block in event.blocks),
                     "warn",
                 )
@@ -199,6 +219,8 @@ class Timeline:
                 return Row(
                     "compaction", f"history replaced: {self._cut(event.summary, 70)}".removesuffix(": ")
                 )
+            case e.CompactionSkipped():
+                return Row("compaction", f"is skipped, as {_SKIPS[event.code]}", "warn")
             case e.TurnReopened():
                 return Row(turn, "reopens for input that came as it was ending")
             case e.TurnEnded():
@@ -224,11 +246,11 @@ class Timeline:
         if isinstance(event, e.ToolCalled):
             self._calls[key] = safe(event.name)
             lane = "inner call" if event.parent else "model"
-            return Row(lane, f"calls {self._calls[key]}{_arguments(event.name, event.args, self._cut)}")
+            return Row(lane, f"calls {self._calls[key]}{self._arguments(event.name, event.args)}")
         name = self._calls.pop(key, "") if isinstance(event, e.ToolEnded) else self._calls.get(key, "")
         match event:
             case e.ToolRewritten():
-                return Row("tool", f"{name} rewritten to{_arguments(name, event.args, self._cut)}", "warn")
+                return Row("tool", f"{name} rewritten to{self._arguments(name, event.args)}", "warn")
             case e.ApprovalAnswered():
                 return Row(event.approver, f"answers {event.answer} for {name}")
             case e.ToolReturned():
@@ -249,7 +271,10 @@ class Timeline:
                 return Row("tool", f"{name} does not run, as the {event.by} denied it{reason}", "warn")
             case e.ToolRefused():
                 why = _SHELL_REFUSALS.get((name, event.code), _REFUSALS[event.code])
-                return Row("tool", f"{name} does not run: {why}", "bad")
+                problem = f": {self._cut(event.problem)}" if event.problem else ""
+                return Row("tool", f"{name} does not run: {why}{problem}", "bad")
+            case e.ToolDeferred():
+                return Row("tool", f"{name} does not run until the session is resumed", "warn")
             case e.ToolAborted():
                 return Row(
                     "tool",
@@ -264,8 +289,8 @@ class Timeline:
                 reason = self._withheld.get(event.hook, "withheld")
                 return Row(event.event, f"{self._label(event.hook)} is skipped: it is {reason}", "warn")
             case e.HookDue():
-                self._runs[event.run] = event
                 if event.mode == "async":
+                    self._let_go[event.run] = "async"
                     what = (
                         "waits for a free slot"
                         if isinstance(event, e.HookQueued)
@@ -274,35 +299,41 @@ class Timeline:
                     return Row(event.event, f"{self._label(event.hook)} {what}", "faint")
                 if status := self._statuses.get(event.hook):
                     return Row(event.event, f"{self._label(event.hook)} runs: {self._cut(status)}", "faint")
+            case e.HookBackgrounded() | e.HookReleased():
+                self._let_go[event.run] = "released" if isinstance(event, e.HookReleased) else "async"
             case e.HookCancelled():
-                self._runs.pop(event.run, None)
+                self._let_go.pop(event.run, None)
                 return Row(event.event, f"{self._label(event.hook)} is cancelled", "warn")
             case e.HookCompleted():
-                due = self._runs.pop(event.run, None)
-                text, tone = describe_run(
-                    event, is_async=due is not None and due.mode == "async", cut=self._cut
-                )
+                mode = self._let_go.pop(event.run, None)
+                text, tone = describe_run(event, host=self._host, is_async=mode is not None, cut=self._cut)
+                if mode == "released":
+                    text, tone = f"ended too late to count: {text}", "warn"
                 return Row(event.event, f"{self._label(event.hook)} {text}", tone)
         return None
+
+    def _arguments(self, name: str, args: Any) -> str:
+        command = self._host.tools.command_of(name, args)
+        return f": {self._cut(orjson.dumps(args).decode() if command is None else command)}" if args else ""
 
     def _label(self, hook: str) -> str:
         return (clip if self._columns else self._cut)(self._labels.get(hook) or hook_name(hook or None), 60)
 
 
 def describe_run(
-    run: e.HookCompleted, *, is_async: bool = False, cut: Shorten = clip
+    run: e.HookCompleted, *, host: Host = CODEX, is_async: bool = False, cut: Shorten = clip
 ) -> tuple[str, Tone | None]:
     """What a hook did, as a phrase that follows its name."""
     verdict, parts = run.verdict, []
     tone: Tone | None = None
     if verdict.fault:
         tone = "bad"
-        consequence = None if is_async else after_failure(run.event)
+        consequence = None if is_async else after_failure(run.event, host.name)
         if verdict.status == "blocked":
             consequence = "it blocks, as onFailure says"
         parts.append(f"failed: it {cut(describe_fault(run.event, verdict.fault), 300)}")
         parts[-1] += f", so {consequence}" if consequence else ""
-        if form := valid_form(run.event, verdict.fault):
+        if form := valid_form(run.event, verdict.fault, host.name):
             parts.append(f"a valid output is {form}")
     elif verdict.status != "completed":
         tone = "warn"
@@ -310,11 +341,22 @@ def describe_run(
         parts.append(verdict.status + (f": {cut(words)}" if words else ""))
     elif verdict.ignored_output:
         tone = "warn"
-        why = "an async hook cannot block or rewrite" if is_async else "Codex ignores what it printed"
+        why = "an async hook cannot block or rewrite" if is_async else f"{host.title} ignores what it printed"
         fails_open = MOMENT_OF[run.event] in CALL_GUARDS and not is_async
-        parts.append(f"passed, but {why}" + (f", so {after_failure(run.event)}" if fails_open else ""))
-    elif verdict.rewrite is not None or verdict.allows:
-        parts.append("allowed it" if verdict.allows else "rewrote the call")
+        parts.append(
+            f"passed, but {why}" + (f", so {after_failure(run.event, host.name)}" if fails_open else "")
+        )
+    else:
+        rewritten = "the output" if MOMENT_OF[run.event] is Moment.AFTER_TOOL else "the call"
+        acts = {
+            "allowed it": verdict.allows,
+            "wants the user asked": verdict.asks,
+            "put the call off": verdict.defers,
+            f"rewrote {rewritten}": verdict.rewrite is not None,
+            "gave the first prompt": verdict.first_prompt,
+            "woke the model": verdict.wake_text is not None,
+        }
+        parts += (act for act, is_done in acts.items() if is_done)
     if verdict.context is not None:
         parts.append(f"added context: {cut(verdict.context)}")
     if verdict.warning is not None:
@@ -332,11 +374,6 @@ def _tokens(usage: Usage | None) -> str:
         if usage and (usage.input or usage.output)
         else ""
     )
-
-
-def _arguments(name: str, args: Any, cut: Shorten) -> str:
-    command = command_of(name, args)
-    return f": {cut(orjson.dumps(args).decode() if command is None else command)}" if args else ""
 
 
 def _result(event: e.ToolReturned, cut: Shorten) -> str:

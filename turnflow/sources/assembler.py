@@ -12,7 +12,7 @@ from typing import Any
 from attrs import Factory, define
 
 from turnflow.hooks.handler import Handler
-from turnflow.hosts.codex.events import split_hook_id
+from turnflow.hosts import split_hook_id
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.traces import CallTrace, HookIdentity, Line, RunTrace, Step, StepCause, Turn

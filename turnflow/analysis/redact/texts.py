@@ -9,7 +9,7 @@ from uuid import UUID
 from turnflow.analysis.redact.frames import cuts_in
 from turnflow.analysis.redact.placeholders import Placeholders
 from turnflow.analysis.redact.vocabulary import NAMES_IN_FRAMES
-from turnflow.hosts.codex.events import split_hook_id
+from turnflow.hosts import split_hook_id
 from turnflow.hosts.codex.tools import is_mcp
 from turnflow.sources.codex.calls import INNER_CALL
 from turnflow.sources.codex.messages import HOOK_PROMPT

@@ -9,8 +9,7 @@ from turnflow.analysis.report.marks import Mark, Status
 from turnflow.analysis.why.hook_records import HookRecord, record_of
 from turnflow.hooks.moments import STOPS, Moment
 from turnflow.hooks.verdict import Verdict
-from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.events import split_hook_id
+from turnflow.hosts import MOMENT_OF, split_hook_id
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.state import State

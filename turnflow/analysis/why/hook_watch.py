@@ -6,8 +6,8 @@ from turnflow.analysis.why.loops import Loop, abridged
 from turnflow.analysis.why.turn import ExplainedTurn
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Fault
-from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.events import EVENT_AT, split_hook_id
+from turnflow.hosts import MOMENT_OF, split_hook_id
+from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.assembler import Assembler
@@ -56,7 +56,7 @@ class HookWatch:
             self._failed_closed[event.hook] = verdict.fault
         wakes = turn.started_by == "hook" and not turn.model_steps
         if verdict.status == "blocked" and (
-            wakes or MOMENT_OF[event.event] in (Moment.AFTER_TOOL, Moment.PROMPT)
+            wakes or MOMENT_OF[event.event] in (Moment.AFTER_TOOL, Moment.TOOL_FAILED, Moment.PROMPT)
         ):
             record.note_block(line, verdict.reason)
         return record

@@ -8,8 +8,7 @@ from pathlib import Path
 from turnflow.errors import TurnflowError
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
-from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.events import split_hook_id
+from turnflow.hosts import MOMENT_OF, split_hook_id
 
 
 class SubagentFinder:

@@ -17,7 +17,7 @@ Status = Literal["completed", "interrupted", "failed", "unfinished", "blocked"]
 LastReply = Literal["answer", "calls", "empty", e.NoAnswer]
 
 _TOLD_OF_A_CHAIN = 5
-_BLOCKING_REASONS = frozenset({"prompt_rejected", "start_stopped", "tool_hook_stopped"})
+_BLOCKING_REASONS = frozenset({"prompt_rejected", "start_stopped", "tool_hook_stopped", "tool_deferred"})
 
 
 @define

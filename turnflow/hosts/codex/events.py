@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnflow.hooks import fold
-from turnflow.hooks.event_rules import Consequences, EventRules, HookEvent, Shape, spelled
+from turnflow.hooks.event_rules import Consequences, EventRules, HookEvent, Shape
 from turnflow.hooks.moments import Moment
 
 # Codex takes any of these as `hookEventName`, whichever event fired.
@@ -228,18 +228,9 @@ EVENTS: Mapping[HookEvent, EventRules] = {
     ),
 }
 EVENT_AT = {rules.moment: event for event, rules in EVENTS.items()}
-_SPELLED_IN_IDS = {spelled(event, "-"): event for event in EVENTS}
 
 
 def payload(event: HookEvent, facts: Mapping[str, Any]) -> dict[str, Any]:
     """The stdin of an `event` hook: those of `facts` that Codex sends, in its order."""
     known = {**facts, "hook_event_name": event}
     return {name: known[name] for name in EVENTS[event].stdin if name in known}
-
-
-def split_hook_id(text: str) -> tuple[HookEvent, int, str] | None:
-    """The event, the place in the list of hooks and the file; None if `text` is no hook's id."""
-    name, _, rest = text.partition(":")
-    order, _, path = rest.partition(":")
-    event = _SPELLED_IN_IDS.get(name)
-    return (event, int(order), path) if event and order.isdecimal() and len(order) < 10 else None

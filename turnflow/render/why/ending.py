@@ -15,10 +15,12 @@ _COMPLETIONS = {
     "prompt_rejected": "a hook refused the prompt",
     "start_stopped": "a hook stopped it at its start",
     "tool_hook_stopped": "a hook ended it after a tool call",
+    "tool_deferred": "a hook put a call off until the session is resumed",
 }
 _INTERRUPTIONS = {
     "user": "it was interrupted",
     "approval": "the user cancelled it at an approval",
+    "approval_hook": "a hook denied a call and interrupted it",
     "compaction_hook": "a hook stopped its compaction",
     "parent": "its parent closed the subagent",
     "close": "the session was closed",
@@ -93,5 +95,8 @@ def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[
             "The file lacks the message that a user's interrupt leaves. A compaction hook that prints",
             "continue: false ends a turn in this way. `turnflow hooks list` shows whether you have one.",
         ]
-    advice = KINDS[opening.program].raising_the_cap if opening and turn.reason == "cap" else None
+    if not (opening and isinstance(end, e.TurnCompleted) and end.reason == "cap"):
+        return []
+    is_hosts = end.cap is not None and end.cap == opening.settings.host_stop_cap
+    advice = KINDS["claude-code" if is_hosts else opening.program].raising_the_cap
     return [advice] if advice else []

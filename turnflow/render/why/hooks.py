@@ -11,6 +11,7 @@ from turnflow.render.why.words import Rows, duration, excerpt, times
 
 _NOTICEABLE_MILLISECONDS = 1000
 _TIMED_SHOWN = 3
+_AFTER_CALLS = (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
 
 
 def hook_rows(turn: ExplainedTurn) -> Rows:
@@ -46,6 +47,6 @@ def _answering(turn: ExplainedTurn) -> list[HookRecord]:
     return [
         hook
         for hook in turn.hooks.values()
-        if (hook.blocks and MOMENT_OF[hook.event] is Moment.AFTER_TOOL and turn.started_by != "hook")
+        if (hook.blocks and MOMENT_OF[hook.event] in _AFTER_CALLS and turn.started_by != "hook")
         or (hook.is_broken and MOMENT_OF[hook.event] is Moment.PROMPT)
     ]

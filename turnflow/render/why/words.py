@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from turnflow.analysis.why.calls import shown_name
 from turnflow.analysis.why.costs import WHOLE_TURN, Cost, Costs
-from turnflow.hosts.codex.events import split_hook_id
+from turnflow.hosts import split_hook_id
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip, paint, plural, safe
 

@@ -1,7 +1,7 @@
 """The hook runs of which a transcript holds the time, the output or the failure."""
 
 from turnflow.hooks.verdict import Fault, Verdict
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts.claude.events import EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.sources.rows import Row, count, string
 
@@ -12,7 +12,7 @@ _LONGEST_ERROR = 500
 def run_events(
     line: int, event: str, hook: str, verdict: Verdict, facts: Row, call: str | None = None
 ) -> list[e.Event]:
-    """One whole run. `facts` may hold its result. An event that only Claude Code has gives nothing."""
+    """One whole run. `facts` may hold its result. An event that turnflow does not model gives nothing."""
     if event not in EVENTS or event == "SessionEnd":
         return []
     result: list[e.Event] = []
