@@ -112,7 +112,7 @@ class Lifecycle(RuleBasedStateMachine):
         # A host may run the hooks of a session's start before any turn.
         assert state.busy.keys() <= working <= {*state.busy, *[None] * bool(state.main.start_sources)}
         if self.host == "claude" and state.phase is SessionPhase.OPEN and None not in working:
-            assert not state.main.inbox, "input waits, and no turn comes for it"
+            assert all(item.can_wait for item in state.main.inbox), "input waits, and no turn comes for it"
 
     @invariant()
     def batches_add_up_to_what_is_pending(self):
@@ -146,14 +146,17 @@ class Lifecycle(RuleBasedStateMachine):
         assert simulator.state.phase is SessionPhase.CLOSED
         self.invariants_hold()
         events = [record.event for record in simulator.records]
-        oracles = ORACLES_OF[self.host]
-        for oracle in oracles.ORACLES:
-            oracle(events)
-        started = [work for batch in simulator.batches for work in batch.start]
-        oracles.hooks_read_the_facts(events, {w.run: w.stdin for w in started if isinstance(w, RunHook)})
+        self.ask_oracles(events)
         assert_replays(simulator)
         inputs = sum(record.cause is None for record in simulator.records)
         self.totals.update(sessions=1, inputs=inputs, events=len(events))
+
+    def ask_oracles(self, events):
+        oracles = ORACLES_OF[self.host]
+        for oracle in oracles.ORACLES:
+            oracle(events)
+        started = [work for batch in self.simulator.batches for work in batch.start]
+        oracles.hooks_read_the_facts(events, {w.run: w.stdin for w in started if isinstance(w, RunHook)})
 
 
 def ends(input, work):
@@ -177,7 +180,7 @@ def assert_replays(simulator):
     assert decided == evolved == simulator.state
 
 
-def run_lifecycle(number, host, *, examples, steps=30, hooked=MOMENT_OF):
+def run_lifecycle(number, host, *, examples, steps=30, hooked=MOMENT_OF, machine=Lifecycle):
     """`number` seeds the run. With few events `hooked`, each of them comes round more often."""
     chosen = settings(SEEDED, max_examples=examples, stateful_step_count=steps)
-    run_state_machine_as_test(seed(number)(lambda: Lifecycle(host, hooked)), settings=chosen)
+    run_state_machine_as_test(seed(number)(lambda: machine(host, hooked)), settings=chosen)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import strategies as st
 
 from tests.properties.machine import ORACLES_OF, run_lifecycle
+from tests.properties.outside import OutsideInputs
 from tests.properties.seeded import examples
 from turnflow.analysis.invariants import check_invariants
 from turnflow.errors import IllegalMoveError
@@ -39,12 +40,18 @@ def test_sessions_that_dwell_on_a_few_events_keep_every_rule(hooked, host):
     run_lifecycle(200, host, examples=70, hooked=hooked)
 
 
+@pytest.mark.parametrize("host", HOSTS)
+def test_triggers_mail_scripts_and_a_full_history_keep_every_invariant(host):
+    run_lifecycle(300, host, examples=12, machine=OutsideInputs)
+
+
 def test_every_move_of_every_machine_is_reached():
     for machine in DECIDED:
         machine.clear()
     for number in range(MAX_SEEDS):
         for host in HOSTS:
             run_lifecycle(number, host, examples=20)
+        run_lifecycle(number, "codex", examples=4, machine=OutsideInputs)
         missed = [(m.name, move) for m in DECIDED for move in m.table if (move.source, move.on) not in m]
         if not missed:
             break

@@ -1,6 +1,7 @@
 """Print a session's timeline. A turnflow log is also decided again, input by input, and compared with
 what it holds. No hook runs and no config is read. Exits 1 if a log is damaged, diverges or breaks an
-invariant. In another program's file a broken invariant is only a note."""
+invariant. The turns of another program's file are put through its host's rules, and each is verified,
+diverged or not checked. There a divergence or a broken invariant is only a note."""
 
 import argparse
 from typing import TYPE_CHECKING, Any

@@ -166,7 +166,7 @@ class MailQueued(Event):
     kind: InputKind = "subagent"
     """A hook can also speak as the user."""
     can_wait: bool = False
-    """It does not make the model go on after a final answer."""
+    """It neither starts a turn, nor makes the model go on after a final answer."""
 
 
 @frozen(kw_only=True)

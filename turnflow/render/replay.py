@@ -9,6 +9,7 @@ from attrs import asdict
 
 from turnflow.analysis.model_view import SeenItem
 from turnflow.analysis.replay import Replay
+from turnflow.analysis.verify import TurnVerdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.invariants import INVARIANTS, Violation
 from turnflow.lifecycle.invariants.checker import MAX_VIOLATIONS
@@ -17,6 +18,7 @@ from turnflow.lifecycle.step import RULES_VERSION
 from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, RunTool, Wait, Work, pending
 from turnflow.log.codec import to_fields
 from turnflow.log.replay import DivergenceError
+from turnflow.render.replay_turns import REASONS, counts_sentence, phrase, turn_lines
 from turnflow.render.text import clip, fit, labelled, paint, plural, safe, wrapped
 
 Json = dict[str, Any]
@@ -32,6 +34,8 @@ def verdict_lines(replay: Replay) -> Iterator[str]:
     else:
         size = f"{plural(replay.events, 'event')} in {plural(replay.turns, 'turn')}"
         yield f"{path}: {size}. {_checked(replay)}{_held(replay)}"
+    if not replay.kind.is_log:
+        yield from turn_lines(replay)
     yield from _invariants(replay)
     if replay.kind.limits:
         yield replay.kind.limits
@@ -71,7 +75,7 @@ def _checked(replay: Replay) -> str:
         return "It is redacted, so nothing was decided again: only its checksums and invariants were checked."
     if replay.kind.is_log:
         return "Its checksums hold. A recording has no raw hook output, so it cannot be decided again."
-    return f"{replay.kind.author} wrote it. Hook decisions are not in it, so none could be replayed."
+    return f"{replay.kind.author} wrote it. {counts_sentence(replay)}"
 
 
 def _divergence(replay: Replay, found: DivergenceError) -> Iterator[str]:
@@ -181,6 +185,20 @@ def record_json(record: e.Record) -> Json:
     return envelope | (event_json(record.event) or {})
 
 
+def _turn_json(verdict: TurnVerdict) -> Json:
+    turn = {"turn": verdict.turn, "inherited": verdict.inherited, "status": verdict.status}
+    if found := verdict.difference:
+        return turn | {
+            "line": found.line,
+            "step": found.step,
+            "recorded": event_json(found.recorded),
+            "replayed": event_json(found.replayed),
+            "message": f"recorded: {phrase(found.recorded)}; replayed: {phrase(found.replayed)}",
+        }
+    assert verdict.reason is not None
+    return turn | {"line": verdict.line, "reason": verdict.reason, "message": REASONS[verdict.reason]}
+
+
 def verdict_json(replay: Replay) -> Json:
     failure = replay.failure
     found: Json | None = None
@@ -198,6 +216,12 @@ def verdict_json(replay: Replay) -> Json:
         "unfinished": replay.unfinished,
         "events": replay.events,
         "turns": replay.turns,
+        "turns_verified": replay.verdicts.verified,
+        "turns_diverged": replay.verdicts.diverged,
+        "turns_unchecked": replay.verdicts.unchecked,
+        "turns_verified_without_end": replay.verdicts.unfinished,
+        "unchecked_reasons": dict(replay.verdicts.reasons),
+        "unverified_turns": [_turn_json(verdict) for verdict in replay.verdicts.listed],
         "failure": found,
         "invariants": replay.invariants,
         "violations": [asdict(violation) for violation in replay.violations],

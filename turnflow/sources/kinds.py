@@ -24,6 +24,8 @@ class SourceKind:
     """What to tell someone whose Stop loop was cut off and who wanted it."""
     limits: str | None = None
     """What to tell a reader who might take it for a full record."""
+    unrecorded_cause: str | None = None
+    """What to tell a reader who finds a step without a cause in it."""
     is_excerpt: bool = False
     """The program also keeps a fuller file of the same session, whose turns have other ids."""
     holds_prompts: bool = True
@@ -64,6 +66,9 @@ KINDS: Mapping[Program, SourceKind] = {
         transcript_of="codex",
         script_tools=("exec", "wait"),
         has_mail_that_waits=True,
+        unrecorded_cause=(
+            "Codex also asks again if its server marks a reply as not the last, and does not record that."
+        ),
     ),
     "claude-code": SourceKind(
         author="Claude Code",

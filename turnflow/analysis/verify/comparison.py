@@ -59,8 +59,10 @@ def _is_same_fate(call: RecordedCall, recorded: e.ToolEnded, replayed: e.ToolEnd
 
 
 def _is_same_ending(recorded: e.TurnEnded, replayed: e.TurnEnded) -> bool:
-    reasons = [getattr(ending, "reason", None) for ending in (recorded, replayed)]
-    return type(recorded) is type(replayed) and reasons[0] == reasons[1]
+    if isinstance(recorded, e.TurnCompleted) and isinstance(replayed, e.TurnCompleted):
+        # A block that the cap overrules still enters the history.
+        return recorded.reason == replayed.reason and (recorded.reason != "cap" or recorded.text is not None)
+    return type(recorded) is type(replayed)
 
 
 def _has_same_causes(stretch: Stretch, recorded: Iterable[StepCause], played: Played) -> bool:

@@ -15,11 +15,16 @@ _FATAL_LACKS: Mapping[Lack, Unchecked] = {"lines": "lost_lines", "start": "no_st
 def obstacle_in(turn: RecordedTurn, stretch: Stretch) -> Unchecked | None:
     """Why the stretch cannot be played at all."""
     for lack in turn.lacks:
-        if lack in _FATAL_LACKS and not (turn.start.started_by == "command" and lack == "start"):
-            return "copied" if turn.start.inherited and lack == "start" else _FATAL_LACKS[lack]
+        if lack in _FATAL_LACKS:
+            return "copied" if _is_partial_copy(turn) and lack == "start" else _FATAL_LACKS[lack]
     if turn.start.started_by == "command" and not isinstance(turn.ending, e.TurnCompleted):
         return "command"
     return None
+
+
+def _is_partial_copy(turn: RecordedTurn) -> bool:
+    """A subagent is given its parent's history without the calls. A fork is given all of it."""
+    return turn.start.inherited and turn.opening.parent is not None
 
 
 def excuse_for(
@@ -27,7 +32,7 @@ def excuse_for(
 ) -> Unchecked | None:
     """Why the difference may come from what the file leaves out, and not from what the agent did."""
     recorded, replayed = difference.recorded, difference.replayed
-    if turn.start.inherited:
+    if _is_partial_copy(turn):
         return "copied"
     if isinstance(recorded, e.TurnCompleted) and recorded.reason in ("turn_limit", "budget"):
         return "limit"
@@ -37,7 +42,8 @@ def excuse_for(
         return "cut_short"
     if isinstance(recorded, e.HistoryCompacted) and played.has_too_little_history:
         return "no_history"
-    if isinstance(replayed, e.ToolStarted) and not kind.holds_all_results:
+    # Real transcripts often lack the result that came last before a compaction.
+    if isinstance(replayed, e.ToolStarted) and (stretch.compactions or not kind.holds_all_results):
         return "no_result"
     if "cause" in turn.lacks and not kind.holds_stop_blocks:
         return "no_cause"

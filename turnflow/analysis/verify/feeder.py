@@ -65,7 +65,7 @@ class TurnFeeder:
             self._feed(e.CompactionRequested(turn_id=start.turn_id))
         elif start.started_by != "deferred_call":
             is_prompted = start.started_by == "user" and arrivals and arrivals[-1].kind == "user_input"
-            self._queue(arrivals[:-1] if is_prompted else arrivals)
+            self._queue(arrivals[:-1] if is_prompted else arrivals, awaits_turn=True)
             self._note_full_history()
             if is_prompted:
                 self._queued[self.state.seq + 1] = arrivals[-1]
@@ -126,13 +126,11 @@ class TurnFeeder:
         )
         self._answer_work()
 
-    def _queue(self, arrivals: list[Arrival]) -> None:
+    def _queue(self, arrivals: list[Arrival], *, awaits_turn: bool = False) -> None:
         for arrival in arrivals:
             self._queued[self.state.seq + 1] = arrival
-            sender = arrival.sender or ""
-            self._feed(
-                e.MailQueued(sender=sender, text=arrival.text, kind=arrival.kind, can_wait=arrival.can_wait)
-            )
+            sender, can_wait = arrival.sender or "", awaits_turn or arrival.can_wait
+            self._feed(e.MailQueued(sender=sender, text=arrival.text, kind=arrival.kind, can_wait=can_wait))
 
     def _note_full_history(self) -> None:
         if self.played.compactions < len(self._stretch.compactions):

@@ -16,7 +16,7 @@ Unchecked = Literal[
     "no_end",
     "cut_short",  # an interrupt or an error follows a reply that may or may not have been whole
     "no_cause",  # this kind of file shows no Stop hook's block
-    "no_result",  # nor the result of a command that runs on
+    "no_result",
     "copied",
     "command",
     "limit",
@@ -46,6 +46,8 @@ class TurnVerdict:
     """As `why` counts."""
     line: int
     inherited: bool = False
+    is_unfinished: bool = False
+    """It has no end on record."""
     difference: TurnDifference | None = None
     reason: Unchecked | None = None
 
@@ -59,6 +61,8 @@ class TurnVerdicts:
     """Those of one file."""
 
     verified: int = 0
+    unfinished: int = 0
+    """How many of the verified turns have no end on record. The rules were still in them too."""
     diverged: int = 0
     reasons: Counter[Unchecked] = Factory(Counter)
     """How many turns were not checked for each reason."""
@@ -77,6 +81,7 @@ class TurnVerdicts:
             count = self.diverged = self.diverged + 1
         else:
             self.verified += 1
+            self.unfinished += verdict.is_unfinished
             return
         if count <= MAX_LISTED_TURNS:
             self.listed.append(verdict)

@@ -62,14 +62,12 @@ class TurnVerifier:
         return feeder.played
 
     def _conclude(self, turn: RecordedTurn) -> None:
-        if "lines" in turn.lacks:
-            # A lost line is told after the step that it belongs to, and so after a difference that it causes.
-            self._difference, self._reason = None, "lost_lines"
         self._verdicts.add(
             TurnVerdict(
                 turn=turn.number,
                 line=turn.line,
                 inherited=turn.start.inherited,
+                is_unfinished=isinstance(turn.ending, e.TurnAbandoned),
                 difference=self._difference,
                 reason=self._reason,
             )

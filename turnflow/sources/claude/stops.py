@@ -124,7 +124,23 @@ class Stops:
                 runs += run_events(line, event, command, Verdict(status="completed"), info)
         for crash in crashes:
             runs += run_events(line, event, "", failure(crash), {})
+        for text in self._blocks_without_feedback(summary):
+            hook, reason = split_command(text)
+            runs += run_events(line, event, hook or "", Verdict(status="blocked", reason=reason), {})
         return runs
+
+    def _blocks_without_feedback(self, summary: Row) -> list[str]:
+        """Only a summary that marks its failures shows that the other errors are blocks."""
+        errors, failed = summary.get("hookErrors"), summary.get("failedHookErrorIndexes")
+        if (
+            type(errors) is not list
+            or type(failed) is not list
+            or len(errors) - len(failed) <= len(self._demands)
+        ):
+            return []
+        given = {demand.text for demand in self._demands}
+        blocks = (string(error) for index, error in enumerate(errors[:LOOK_AHEAD]) if index not in failed)
+        return [text for text in blocks if text not in given]
 
     def overrule(self, notice: str) -> None:
         blocks = CAP.search(notice)

@@ -27,6 +27,7 @@ LOOP = TurnLoop(
         e.SessionOpened: turn.announce,
         e.PromptSubmitted: turn.on_prompt,
         e.TurnTriggered: turn.on_trigger,
+        e.MailQueued: lambda state, agent, _: turn.wake(state, agent),
         e.CompactionRequested: turn.on_compaction,
         e.InterruptRequested: lambda state, agent, _: turn.interrupt(state, agent, "user"),
         e.ModelResponded: turn.on_reply,

@@ -86,7 +86,7 @@ def on_compaction(state: State, agent: Agent, event: e.CompactionRequested) -> E
 
 def wake(state: State, agent: Agent) -> Events:
     """Input that waits starts a turn of its own as soon as none is running."""
-    if agent.inbox and agent.id not in state.busy:
+    if agent.id not in state.busy and any(not item.can_wait for item in agent.inbox):
         turn_id = derived_id(state.opening, "turn", state.seq)
         yield e.TurnStarted(agent=agent.id, turn_id=turn_id, started_by=_starter(agent.inbox[0]))
         yield from announce(state, agent)

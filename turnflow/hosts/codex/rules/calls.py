@@ -89,7 +89,7 @@ def on_ruling(state: State, agent: Agent, event: e.PolicyAnswered) -> Events:
         )
     elif needs_no_approval(state, call):
         yield from _run(state, agent, call, "policy")
-    elif not (yield from start_hooks(state, agent, Moment.APPROVAL, call)):
+    elif call.route == "script" or not (yield from start_hooks(state, agent, Moment.APPROVAL, call)):
         yield from after_approval_hooks(state, agent, call, NO_HOOKS)
 
 
