@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts import CLAUDE, CODEX
 from turnflow.lifecycle.events import EVENT_TYPES
 from turnflow.lifecycle.machines import DECIDED
 from turnflow.runtime.scenario import Scenario
@@ -38,15 +38,15 @@ def table(heads, rows):
     return [f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows)]
 
 
-def stdin_table():
-    everywhere = set.intersection(*(set(rules.stdin) for rules in EVENTS.values()))
+def stdin_table(events):
+    everywhere = set.intersection(*(set(rules.stdin) for rules in events.values()))
     rows = [
         (
             event,
             f"`{rules.matches_on}`" if rules.matches_on else "ignored",
             ", ".join(f"`{name}`" for name in rules.stdin if name not in everywhere),
         )
-        for event, rules in EVENTS.items()
+        for event, rules in events.items()
     ]
     common = ", ".join(f"`{name}`" for name in sorted(everywhere))
     return [f"Every event has {common}.", "", *table(("Event", "Matcher", "Further fields"), rows)]
@@ -66,7 +66,8 @@ def events_table():
 
 SECTIONS = {
     **{f"{machine.name} machine": lambda machine=machine: diagram(machine) for machine in DECIDED},
-    "stdin": stdin_table,
+    "stdin": lambda: stdin_table(CODEX.events),
+    "claude stdin": lambda: stdin_table(CLAUDE.events),
     "events": events_table,
 }
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from turnflow.cli.common import add_host_option, add_json_option, print_json, print_lines, seconds, warn
 from turnflow.cli.running import require_posix, stop_in_order_on_signals
-from turnflow.render.text import safe
+from turnflow.render.text import clip, safe
 
 if TYPE_CHECKING:
     from turnflow.lifecycle.events import Record
@@ -127,11 +127,12 @@ def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
 
 
 def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
+    from turnflow.hosts import HOSTS
     from turnflow.lifecycle.events import ModelFailed
     from turnflow.render.listing import skipped_lines
     from turnflow.runtime.scripted import NO_REPLY_LEFT
 
-    log, hooks = safe(played.log), played.hooks
+    log, hooks, host = safe(played.log), played.hooks, HOSTS[played.hooks.host].title
     yield f"Log: {log}"
     yield f"To learn why a turn continued: turnflow why {shlex.quote(log)}"
     events = (record.event for record in played.records)
@@ -142,7 +143,11 @@ def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
     if any(handler.is_async for handler in hooks.handlers) and not args.await_async:
         yield "A scripted turn outruns slow async hooks. To see them finish, pass --await-async SECONDS."
     yield from skipped_lines(hooks)
+    for hook in hooks.untested:
+        yield safe(
+            f"Not run, as turnflow does not model it: the {hook.definition.event} hook {clip(hook.label)}"
+        )
     if hooks.withheld:
-        yield "Some hooks were withheld, as Codex would withhold them. See `turnflow hooks list`."
+        yield f"Some hooks were withheld, as {host} would withhold them. See `turnflow hooks list`."
     elif not (hooks.handlers or args.hooks):
-        yield "Codex would run no hook here. `turnflow hooks doctor` says why; --hooks FILE needs no trust."
+        yield f"{host} would run no hook here. `turnflow hooks doctor` says why; --hooks FILE needs no trust."

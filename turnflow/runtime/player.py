@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -178,8 +179,17 @@ class Player:
                 await self._act_on(number, step)
             await self._unless_stopped(self._wait_for_turns(step, turns_before))
         if self.session.state.runs and step.shell is None:
-            await self._unless_stopped(self.session.settle(max(self._await_async, self._head_start_left())))
-            await self._unless_stopped(self.session.wait_until_idle())
+            await self._unless_stopped(self._settle())
+
+    async def _settle(self) -> None:
+        """An async hook may start a turn, whose own hooks are then waited for too, up to the cap."""
+        cap = self._scenario.settings.max_stop_continuations
+        for _ in count() if cap is None else range(max(cap, 1)):
+            turns_before = self._turns
+            await self.session.settle(max(self._await_async, self._head_start_left()))
+            await self.session.wait_until_idle()
+            if self._turns == turns_before or not self._await_async:
+                return
 
     async def _act_on(self, number: int, step: ScenarioStep) -> None:
         if step.prompt is not None:

@@ -216,11 +216,13 @@ class Session:
         await self.wait_for_async(async_seconds)
 
     async def wait_for_async(self, seconds: float) -> None:
-        """Wait until no async hook runs, at most this long."""
-        runs = self.state.runs
+        """Wait until no async hook runs or one has started a turn, at most this long."""
+        runs, turn = self.state.runs.values(), self.state.main.turn
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._driver.until(lambda: all(run.mode != "async" for run in runs.values()))
+                await self.until(
+                    lambda: self.state.main.turn is not turn or all(run.mode != "async" for run in runs)
+                )
 
     async def close(self) -> None:
         """Interrupt any turn, kill async hooks, run SessionEnd and close the log."""

@@ -130,6 +130,8 @@ def explain(
             tracker = trackers.get(event.agent)
             if tracker is not None and tracker.turn is not None:
                 handler(tracker, tracker.turn, record, event, trace)
+            elif type(event) is e.HookCompleted and isinstance(trace, traces.RunTrace):
+                main.hold_for_next_turn(record, event, trace)
         elif isinstance(trace, traces.Turn) and trace.end is None:
             if event.agent not in trackers:
                 trackers[event.agent] = Tracker(event.agent, listener, assembler)

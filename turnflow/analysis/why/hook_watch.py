@@ -21,6 +21,14 @@ class HookWatch:
         self._failed_closed: dict[str, Fault] = {}
         """By hook, the fault of its last run, if `onFailure` made a block of that."""
         self._assembler = assembler
+        self._waker: tuple[HookRecord, int, str] | None = None
+        """The last run that asked for a turn, with its line and its words. Only our own logs hold one."""
+
+    def take_waker(self, turn: ExplainedTurn) -> HookRecord | None:
+        if self._waker is None:
+            return None
+        (hook, line, said), self._waker = self._waker, None
+        return self.note_block(turn, MOMENT_OF[hook.event], hook.identity, line, said)
 
     def note_block(
         self, turn: ExplainedTurn, moment: Moment, hook: HookIdentity | None, line: int, reason: str | None
@@ -54,6 +62,8 @@ class HookWatch:
             record.fault, record.trouble_line = record.fault or verdict.fault, record.trouble_line or line
         else:
             self._failed_closed[event.hook] = verdict.fault
+        if (demand := verdict.first_prompt or verdict.wake_text) is not None:
+            self._waker = record, line, demand
         wakes = turn.started_by == "hook" and not turn.model_steps
         if verdict.status == "blocked" and (
             wakes or MOMENT_OF[event.event] in (Moment.AFTER_TOOL, Moment.TOOL_FAILED, Moment.PROMPT)

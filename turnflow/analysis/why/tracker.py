@@ -1,6 +1,6 @@
 """Folds one agent's events into turns, as they stream by."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -14,12 +14,14 @@ from turnflow.analysis.why.loops import SENDING_BACK, Loop, LoopKind, abridged, 
 from turnflow.analysis.why.turn import Chain, Continuation, ExplainedTurn, LastReply, Mail, Subagent
 from turnflow.analysis.why.watch import LoopWatch
 from turnflow.hooks.moments import Moment
+from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources import traces
 from turnflow.sources.assembler import Assembler
 from turnflow.sources.traces import CallTrace, HookIdentity, RunTrace, Step, StepCause
 
+_KEPT_EARLY_RUNS = 256
 _ASKING_AGAIN = ("unknown", "nudge", "async_hook", "model_not_done", "max_tokens")
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
@@ -48,6 +50,7 @@ class Tracker:
         self._reply: str | None = None
         self._traced: traces.Turn | None = None
         self._mail: Record | None = None
+        self._early_runs: deque[tuple[Record, e.HookCompleted, RunTrace]] = deque(maxlen=_KEPT_EARLY_RUNS)
 
     # Turns
 
@@ -72,6 +75,13 @@ class Tracker:
             self._reply, self._chains = None, {}
         elif event.started_by == "goal":
             self._join_chain(turn, self._pursue_goal(turn, record.line, event.objective))
+        while self._early_runs:
+            self.complete_hook(turn, *self._early_runs.popleft())
+
+    def hold_for_next_turn(self, record: Record, event: e.HookCompleted, run: RunTrace) -> None:
+        """A run that ends between turns belongs to the next if it starts the session or wakes the model."""
+        if MOMENT_OF[event.event] is Moment.SESSION_START or event.verdict.wake_text is not None:
+            self._early_runs.append((record, event, run))
 
     def _join_chain(self, turn: ExplainedTurn, loop: Loop) -> None:
         turn.chain = self._chains.setdefault(loop.kind, Chain(loop, turn))
@@ -82,13 +92,15 @@ class Tracker:
         """By its first step, all is known of what started the turn."""
         mail = self._mail.event if self._mail else None
         message = mail.text if isinstance(mail, e.MailDelivered) else turn.prompt or ""
+        waker = self._hooks.take_waker(turn) if turn.started_by == "hook" else None
+        self._books.blockers += [waker] if waker else []
         hook = self._books.blockers[-1] if self._books.blockers else None
         if hook:
             message = turn.prompt = hook.reason or message
         kind = cast(LoopKind, turn.started_by)
         loop = self._watch.trigger(turn, kind, None, turn.line, message)
         if hook:
-            loop.identity, loop.event, loop.inferred = hook.identity, hook.event, True
+            loop.identity, loop.event, loop.inferred = hook.identity, hook.event, waker is None
         elif loop.round and kind != "hook":
             loop.round.has_news = self._watch.is_new_message(message) and loop.count > 1
         self._join_chain(turn, loop)

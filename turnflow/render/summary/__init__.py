@@ -25,6 +25,7 @@ def summarize(played: Played) -> Json:
     return {
         "host": played.hooks.host,
         "hooks": [hook.summary() for hook in played.hooks.listed],
+        "not_run": [hook.summary() for hook in played.hooks.untested],
         "discovery_warnings": list(played.hooks.warnings),
         **{name: [item for _, item in sorted(items, key=itemgetter(0))] for name, items in lists.items()},
         "log": str(played.log.absolute()),
