@@ -1,10 +1,24 @@
-"""Run new hooks at each point of past sessions where Codex would have run them, and list what would change.
-The hooks really run, in a scratch copy of this project. No recorded tool call is executed."""
+"""Run new hooks at each point of past sessions where the host would have run them, and list what would
+change. The hooks really run, in a scratch copy of this project. No recorded tool call is executed."""
 
 import argparse
 
-from turnflow.cli.common import add_json_option, add_yes_option, positive, print_json, print_lines, warn
-from turnflow.cli.running import add_in_place_option, ask_to_run, require_posix, stop_in_order_on_signals
+from turnflow.cli.common import (
+    add_host_option,
+    add_json_option,
+    add_yes_option,
+    positive,
+    print_json,
+    print_lines,
+    warn,
+)
+from turnflow.cli.running import (
+    add_in_place_option,
+    add_network_option,
+    ask_to_run,
+    require_posix,
+    stop_in_order_on_signals,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--hooks",
         required=True,
         metavar="FILE",
-        help="the new hooks, as hooks.json or config.toml; they need no trust",
+        help="the new hooks, as hooks.json, config.toml or Claude Code's settings.json; they need no trust",
     )
     parser.add_argument(
         "--event",
@@ -29,6 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--jobs", type=positive, metavar="N", help="sessions to judge at a time (default: one per core)"
     )
+    add_host_option(parser)
+    add_network_option(parser)
     add_in_place_option(parser)
     add_yes_option(parser)
     add_json_option(parser)
@@ -41,13 +57,20 @@ def execute(args: argparse.Namespace) -> int:
     from turnflow.render.progress import progress_bar
 
     stop_in_order_on_signals()
-    plan = BacktestPlan(args.hooks, args.paths, event=args.event, in_place=args.in_place)
+    plan = BacktestPlan(
+        args.hooks,
+        args.paths,
+        event=args.event,
+        in_place=args.in_place,
+        host=args.host,
+        allow_network=args.allow_network,
+    )
     for warning in plan.hooks.warnings:
         warn(warning)
     if plan.handlers:
         recorded = ["Their stdin names the real folder and files of each recorded session."] * args.in_place
         ask_to_run(plan.handlers, plan.venue, *recorded, yes=args.yes)
-    else:
+    elif not plan.untested:
         warn(f"{args.hooks} has no hooks{' for that event' * bool(args.event)}, so none will run")
     with progress_bar("Backtesting") as progress:
         result = plan.run(jobs=args.jobs, progress=progress)

@@ -36,6 +36,14 @@ def add_in_place_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_network_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-network",
+        action="store_true",
+        help="also run hooks that call a URL beyond this machine; otherwise they are reported as not tested",
+    )
+
+
 def ask_to_run(handlers: Sequence["Handler"], venue: "Venue", *more: str, yes: bool) -> None:
     """Hooks have side effects: show what will run and where. Raises InputError unless the user agrees."""
     from turnflow.render.venue import venue_lines
@@ -52,4 +60,8 @@ def ask_to_run(handlers: Sequence["Handler"], venue: "Venue", *more: str, yes: b
 
 
 def _what_runs(handler: "Handler") -> str:
-    return f"the MCP tool {handler.label}" if handler.mcp else handler.shell_line
+    return (
+        f"the MCP tool {handler.label}"
+        if handler.mcp
+        else " ".join((handler.shell_line or handler.label, *(handler.args or ())))
+    )

@@ -78,6 +78,8 @@ class ToolRules:
     """Any other call is refused before hooks see it."""
     rewritten: Callable[[str, Any, Any], Any]
     """The arguments after a hook's rewrite, or None if that does not fit the tool."""
+    with_paths: Callable[[str, Any, Callable[[str], str]], Any]
+    """A call's input or response, with a change applied to each absolute path that a hook might open."""
     runs_alone: Callable[[Call, Settings], bool]
     cancelling_ends_the_turn: Callable[[str], bool]
     """Otherwise a user who cancels at the prompt only denies the call."""

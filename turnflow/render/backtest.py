@@ -7,8 +7,16 @@ from turnflow.analysis.backtest import Backtest, Change, HookTally
 from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN
 from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.moments import Moment
-from turnflow.hosts import MOMENT_OF
-from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
+from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.render.hooks import (
+    after_failure,
+    describe_fault,
+    describe_untested,
+    hook_name,
+    unset_variable,
+    untested_json,
+    valid_form,
+)
 from turnflow.render.text import clip, paint, plural, safe
 from turnflow.render.why.words import excerpt, listing, paragraphs, table, times
 from turnflow.sources.kinds import KINDS
@@ -19,6 +27,8 @@ _NOUNS: Mapping[Moment, str] = {
     Moment.BEFORE_TOOL: "call",
     Moment.APPROVAL: "approval request",
     Moment.AFTER_TOOL: "tool result",
+    Moment.TOOL_FAILED: "failed call",
+    Moment.AFTER_BATCH: "tool round",
     Moment.PROMPT: "prompt",
     Moment.BEFORE_STOP: "turn",
     Moment.BEFORE_SUBAGENT_STOP: "subagent turn",
@@ -27,12 +37,8 @@ _NEWLY = {
     "ended": "let go",
     "continued": "continued",
     "asked": "left to the user",
-    "refused": "refused, as updatedInput lacks a string command",
+    "refused": "refused, as updatedInput does not fit the tool",
 }
-_CAVEAT = [
-    "Judged by Codex's rules, each point on the history as recorded:",
-    "nobody knows what the model would have done after a change.",
-]
 
 _K = TypeVar("_K", bound=Hashable)
 
@@ -43,21 +49,28 @@ def backtest_json(result: Backtest) -> dict[str, Any]:
     for row, change in zip(report["changed"], result.changed, strict=True):
         if change.fault and change.after == FAILED:
             row["reason"] = f"{_label(result, change)} {_failure(result, change)}"
-    return report
+    return report | {"not_tested": list(map(untested_json, result.untested))}
 
 
 def render_backtest(result: Backtest) -> list[str]:
     kinds = _grouped(result.changed, lambda change: (change.event, change.before, change.after))
     blocks = [[_headline(result)], *(_kind_lines(result, changes) for changes in kinds)]
-    return paragraphs([*blocks, _hook_lines(result), _left_out_lines(result), _CAVEAT])
+    untested = [paint(safe(describe_untested(hook)), "warn") for hook in result.untested]
+    caveat = [
+        f"Judged by {HOSTS[result.host].title}'s rules, each point on the history as recorded:",
+        "nobody knows what the model would have done after a change.",
+    ]
+    return paragraphs([*blocks, _hook_lines(result), untested, _left_out_lines(result), caveat])
 
 
 def _headline(result: Backtest) -> str:
     files = listing([plural(count, KINDS[program].title) for program, count in sorted(result.files.items())])
+    but = f" Not tested: {plural(len(result.untested), 'hook')}." if result.untested else ""
     if not result.evaluated:
-        return paint(f"No {' or '.join(result.events)} point could be judged in {files}.", "warn")
+        what = f"{' or '.join(result.events)} point".lstrip()
+        return paint(f"No {what} could be judged in {files}.{but}", "warn")
     changes = f"{len(result.changed):,}" if result.changed else "None"
-    return paint(f"{changes} of {plural(result.evaluated, 'point')} would change, in {files}.", "strong")
+    return paint(f"{changes} of {plural(result.evaluated, 'point')} would change, in {files}.{but}", "strong")
 
 
 def _grouped(changes: Iterable[Change], key: Callable[[Change], _K]) -> list[list[Change]]:
@@ -92,13 +105,17 @@ def _title(change: Change, count: int) -> str:
 
 
 def _reason_lines(result: Backtest, group: list[Change]) -> list[str]:
-    first = group[0]
+    first, host = group[0], HOSTS[result.host]
     lines = [f"  {len(group):,} × {_cause(result, first)}"]
+    is_broken = first.fault or is_launch_failure(first.reason or "")
+    tally = result.hooks.get(first.hook or "") if first.is_by_new_hook else None
+    if tally and is_broken and (unset := unset_variable(tally.handler, host)):
+        lines.append(paint(f"    {unset}", "bad"))
     if first.is_by_new_hook and is_launch_failure(first.reason or "") and not first.fault:
         lines.append(
             paint("    The hook is broken: its script did not start, and exit 2 counts as a block.", "bad")
         )
-    if first.fault and first.is_by_new_hook and (form := valid_form(first.event, first.fault)):
+    if first.fault and first.is_by_new_hook and (form := valid_form(first.event, first.fault, host)):
         lines.append(f"    A valid output is {form}")
     # Examples that differ say more than three of a kind.
     alike = _grouped(group, lambda change: change.subject)
@@ -119,7 +136,7 @@ def _cause(result: Backtest, change: Change) -> str:
     if change.fault and change.is_by_new_hook:
         return f"{label} {excerpt(_failure(result, change), 300)}"
     if change.fault:
-        return f"a hook {excerpt(describe_fault(change.event, change.fault), 300)}"
+        return f"a hook {excerpt(describe_fault(change.event, change.fault, HOSTS[result.host]), 300)}"
     said = f'"{excerpt(change.reason, 160)}"' if change.reason else ""
     if change.is_by_new_hook:
         return f"{said} from {label}" if said else f"by {label}"
@@ -133,31 +150,39 @@ def _label(result: Backtest, change: Change) -> str:
 
 def _failure(result: Backtest, change: Change) -> str:
     assert change.fault and change.hook
-    handler = result.hooks[change.hook].handler
-    consequence = None if handler.is_async else after_failure(change.event)
-    if handler.fails_closed:
+    handler, host = result.hooks[change.hook].handler, HOSTS[result.host]
+    consequence = None if handler.is_async else after_failure(change.event, host)
+    if handler.fails_closed and host.events[change.event].can_fail_closed:
         consequence = "it blocks, as onFailure says"
-    return describe_fault(change.event, change.fault) + (f", so {consequence}" if consequence else "")
+    return describe_fault(change.event, change.fault, host) + (f", so {consequence}" if consequence else "")
 
 
 def _hook_lines(result: Backtest) -> list[str]:
     if not result.hooks:
         return []
+    host = HOSTS[result.host]
     header = ["event", "matcher", "hook", "matched", "median", "p95", "max", "results"]
     lines = table(header, [_hook_row(result, tally) for tally in result.hooks.values()], "<<<>>>><")
     for tally in result.hooks.values():
         hook, ignored = tally.handler, tally.statuses["ignored"]
         if (
             ignored
-            and (consequence := after_failure(hook.event))
-            and MOMENT_OF[hook.event] is not Moment.AFTER_TOOL
+            and (consequence := after_failure(hook.event, host))
+            and MOMENT_OF[hook.event] not in (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
         ):
-            why = "is async, and cannot block or rewrite" if hook.is_async else "printed what Codex ignores"
+            why = (
+                "is async, and cannot block or rewrite"
+                if hook.is_async
+                else f"printed what {host.title} ignores"
+            )
             lines.append(
                 paint(f"  {clip(hook.label, 60)} {why} ({times(ignored)}), so {consequence}.", "warn")
             )
         if not tally.matched and result.points[hook.event]:
-            lines.append(paint(f"  The matcher {clip(hook.matcher or '', 60)} never matched.", "warn"))
+            condition = f" with the condition {clip(hook.condition, 60)}" if hook.condition else ""
+            lines.append(
+                paint(f"  The matcher {clip(hook.matcher or '*', 60)}{condition} never matched.", "warn")
+            )
     return lines
 
 

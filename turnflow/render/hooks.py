@@ -1,10 +1,20 @@
 """Words for hooks: their names, what went wrong in a run, and what follows from that."""
 
+import re
 import signal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.event_rules import EventRules, HookEvent
+from turnflow.hooks.handler import Handler
 from turnflow.hooks.verdict import Fault
-from turnflow.hosts.codex.events import EVENTS, split_hook_id
+from turnflow.hosts import CODEX, HOSTS
+from turnflow.hosts.codex.events import split_hook_id
+from turnflow.lifecycle.host import Host
+from turnflow.render.text import clip
+
+if TYPE_CHECKING:
+    from turnflow.analysis.untested import Untested
 
 _RUN_FAULTS = {
     "timeout": "timed out and was killed",
@@ -23,12 +33,17 @@ _OUTPUT_FAULTS = {
     "plain_text": "printed plain text, and {event} takes only JSON",
     "unknown_field": "printed the field {subject}, which {event} does not know",
     "missing_field": "left out the field {subject}",
-    "wrong_value": "printed a value for {subject} that Codex does not accept",
-    "unsupported": "printed {subject}, which Codex does not support for {event}",
+    "wrong_value": "printed a value for {subject} that {host} does not accept",
+    "unsupported": "printed {subject}, which {host} does not support for {event}",
     "block_without_reason": "blocked without a non-blank {subject}",
     "reason_without_decision": "printed {subject} without a decision",
     "allow_without_rewrite": 'printed {subject}: "allow", which Codex takes only with updatedInput',
     "rewrite_without_allow": 'printed {subject} without permissionDecision: "allow"',
+}
+_WHY_UNTESTED = {
+    "event": "turnflow does not model {subject}",
+    "type": "turnflow does not run {subject} hooks, which ask a model",
+    "network": "it calls {subject}, and runs only with --allow-network",
 }
 
 
@@ -44,10 +59,11 @@ def hook_name(hook: str | None) -> str:
     return f"{event} hook in {path} (id {hook.removesuffix(f':{path}')})"
 
 
-def describe_fault(event: HookEvent, fault: Fault) -> str:
+def describe_fault(event: HookEvent, fault: Fault, host: Host = CODEX) -> str:
     """What the hook did, as a phrase that follows its name. Not yet `safe`."""
     if fault.code != "exit_code":
-        return (_RUN_FAULTS | _OUTPUT_FAULTS)[fault.code].format(subject=fault.subject, event=event)
+        words = (_RUN_FAULTS | _OUTPUT_FAULTS)[fault.code]
+        return words.format(subject=fault.subject, event=event, host=host.title)
     if fault.exit_code is None:
         return f"failed: {fault.subject}" if fault.subject else "failed"
     code = fault.exit_code
@@ -57,12 +73,41 @@ def describe_fault(event: HookEvent, fault: Fault) -> str:
     return f"{how}: {fault.subject}" if fault.subject else how
 
 
-def valid_form(event: HookEvent, fault: Fault) -> str | None:
-    """An output that Codex would have accepted, if the fault lies in the output."""
-    return EVENTS[event].valid_answer if fault.code in _OUTPUT_FAULTS else None
+def valid_form(event: HookEvent, fault: Fault, host: Host = CODEX) -> str | None:
+    """An output that the host would have accepted, if the fault lies in the output."""
+    return _rules_of(event, host).valid_answer if fault.code in _OUTPUT_FAULTS else None
 
 
-def after_failure(event: HookEvent) -> str | None:
+def after_failure(event: HookEvent, host: Host = CODEX) -> str | None:
     """What the host does after a failed run, since hooks fail open."""
-    consequences = EVENTS[event].consequences
+    consequences = _rules_of(event, host).consequences
     return consequences.after_failure if consequences else None
+
+
+def unset_variable(handler: Handler, host: Host) -> str | None:
+    """A sentence on a variable in the command that only another host sets."""
+    provided = {each: each.launch(handler, {"session_id": ""}, "").variables for each in HOSTS.values()}
+    for other, variables in provided.items():
+        for name in variables.keys() - provided[host].keys():
+            if re.search(rf"\$(?:{name}\b|\{{{name}\}})", handler.label):
+                return f"{host.title} does not set {name}, as {other.title} does."
+    return None
+
+
+def rules_named(hosts: Iterable[Host]) -> str:
+    return " and ".join(f"{host.title} {host.version}" for host in hosts)
+
+
+def describe_untested(hook: "Untested") -> str:
+    """Not yet `safe`."""
+    why = _WHY_UNTESTED[hook.cause].format(subject=hook.subject)
+    return f"The {hook.event} hook `{clip(hook.hook, 80)}` was not tested: {why}."
+
+
+def untested_json(hook: "Untested") -> dict[str, str]:
+    return hook.to_json() | {"message": describe_untested(hook)}
+
+
+def _rules_of(event: HookEvent, host: Host) -> EventRules:
+    """A view that does not know its session's host still gets the rules of one that has the event."""
+    return next(each.events[event] for each in (host, *HOSTS.values()) if event in each.events)

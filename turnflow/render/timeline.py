@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from turnflow.hooks.moments import CALL_GUARDS, Moment
-from turnflow.hosts import MOMENT_OF
+from turnflow.hosts import CODEX, MOMENT_OF
 from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.hosts.codex.tools import command_of
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Cause, Usage
 from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
 from turnflow.render.text import Tone, clip, fit, paint, plural, safe
@@ -80,6 +81,7 @@ class Timeline:
         """Long texts are abridged, unless they are wanted `whole`. No line is wider than `columns`."""
         self._columns = columns
         self._cut: Shorten = (lambda text, _=0: safe(text[:columns])) if whole else clip
+        self._host = CODEX
         self._labels: dict[str, str] = {}
         self._statuses: dict[str, str | None] = {}
         self._withheld: dict[str, str] = {}
@@ -125,6 +127,7 @@ class Timeline:
     def _session_row(self, event: e.Event) -> Row | None:
         match event:
             case e.SessionOpened():
+                self._host = HOSTS[KINDS[event.program].host or event.host]
                 self._labels = {hook.id: hook.label for hook in event.handlers}
                 self._labels |= {hook.id: hook.label for hook in event.withheld}
                 self._statuses = {hook.id: hook.status_message for hook in event.handlers}
@@ -280,7 +283,7 @@ class Timeline:
             case e.HookCompleted():
                 due = self._runs.pop(event.run, None)
                 text, tone = describe_run(
-                    event, is_async=due is not None and due.mode == "async", cut=self._cut
+                    event, is_async=due is not None and due.mode == "async", cut=self._cut, host=self._host
                 )
                 return Row(event.event, f"{self._label(event.hook)} {text}", tone)
         return None
@@ -290,19 +293,19 @@ class Timeline:
 
 
 def describe_run(
-    run: e.HookCompleted, *, is_async: bool = False, cut: Shorten = clip
+    run: e.HookCompleted, *, is_async: bool = False, cut: Shorten = clip, host: Host = CODEX
 ) -> tuple[str, Tone | None]:
     """What a hook did, as a phrase that follows its name."""
     verdict, parts = run.verdict, []
     tone: Tone | None = None
     if verdict.fault:
         tone = "bad"
-        consequence = None if is_async else after_failure(run.event)
+        consequence = None if is_async else after_failure(run.event, host)
         if verdict.status == "blocked":
             consequence = "it blocks, as onFailure says"
-        parts.append(f"failed: it {cut(describe_fault(run.event, verdict.fault), 300)}")
+        parts.append(f"failed: it {cut(describe_fault(run.event, verdict.fault, host), 300)}")
         parts[-1] += f", so {consequence}" if consequence else ""
-        if form := valid_form(run.event, verdict.fault):
+        if form := valid_form(run.event, verdict.fault, host):
             parts.append(f"a valid output is {form}")
     elif verdict.status != "completed":
         tone = "warn"
@@ -310,9 +313,9 @@ def describe_run(
         parts.append(verdict.status + (f": {cut(words)}" if words else ""))
     elif verdict.ignored_output:
         tone = "warn"
-        why = "an async hook cannot block or rewrite" if is_async else "Codex ignores what it printed"
+        why = "an async hook cannot block or rewrite" if is_async else f"{host.title} ignores what it printed"
         fails_open = MOMENT_OF[run.event] in CALL_GUARDS and not is_async
-        parts.append(f"passed, but {why}" + (f", so {after_failure(run.event)}" if fails_open else ""))
+        parts.append(f"passed, but {why}" + (f", so {after_failure(run.event, host)}" if fails_open else ""))
     elif verdict.rewrite is not None or verdict.allows:
         parts.append("allowed it" if verdict.allows else "rewrote the call")
     if verdict.context is not None:

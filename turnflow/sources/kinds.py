@@ -14,6 +14,8 @@ class SourceKind:
     """What one such file is called."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
+    host: HostName | None = None
+    """Whose tools and hooks it shows. A log names its own."""
     transcript_of: HostName | None = None
     """The host that gives its hooks this very file."""
     copies_keep_times: bool = False
@@ -47,10 +49,12 @@ KINDS: Mapping[Program, SourceKind] = {
             "Codex has no cap, and would go on. If the loop is wanted, raise max_stop_continuations."
         ),
     ),
-    "codex": SourceKind(author="Codex", title="Codex rollout", transcript_of="codex"),
+    "codex": SourceKind(author="Codex", title="Codex rollout", host="codex", transcript_of="codex"),
     "claude-code": SourceKind(
         author="Claude Code",
         title="Claude Code transcript",
+        host="claude",
+        transcript_of="claude",
         copies_keep_times=True,
         compaction_keeps_prompts=False,
         raising_the_cap=_RAISING_CLAUDES_CAP,
@@ -58,6 +62,7 @@ KINDS: Mapping[Program, SourceKind] = {
     "codex-stream": SourceKind(
         author="Codex",
         title="Codex stream",
+        host="codex",
         limits=(
             "A Codex stream has tokens only for a whole turn, and its steps are inferred. It shows no "
             "prompt, hook, blocked call or compaction. The session's rollout has more."
@@ -77,6 +82,7 @@ KINDS: Mapping[Program, SourceKind] = {
     "claude-code-stream": SourceKind(
         author="Claude Code",
         title="Claude Code stream",
+        host="claude",
         raising_the_cap=_RAISING_CLAUDES_CAP,
         limits=(
             "A Claude Code stream has output tokens by step only with --include-partial-messages, and "

@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from turnflow.analysis.invariants import check_invariants
     from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, on
     from turnflow.testing.harness import Harness, hook
-    from turnflow.testing.replies import bash, call, edit, patch, say, together, write_stdin
+    from turnflow.testing.replies import bash, call, edit, patch, read, say, together, write_stdin
     from turnflow.testing.result import HookRun, Result, ToolCall
 
 _EXPORTS = {
     "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "on"),
     "analysis.invariants": ("check_invariants",),
     "testing.harness": ("Harness", "hook"),
-    "testing.replies": ("bash", "call", "edit", "patch", "say", "together", "write_stdin"),
+    "testing.replies": ("bash", "call", "edit", "patch", "read", "say", "together", "write_stdin"),
     "testing.result": ("HookRun", "Result", "ToolCall"),
 }
 
@@ -36,6 +36,7 @@ __all__ = [
     "hook",
     "on",
     "patch",
+    "read",
     "say",
     "together",
     "write_stdin",

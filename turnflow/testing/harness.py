@@ -1,5 +1,6 @@
 """Plays turns through the hooks that a test names, apart from the user's own config, state and home."""
 
+import copy
 import os
 import tempfile
 from collections import deque
@@ -12,17 +13,24 @@ import orjson
 from attrs import evolve
 
 from turnflow.analysis.invariants import check_invariants
-from turnflow.config.discovery import load_hooks
+from turnflow.config.discovery import choose_host, load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
-from turnflow.hosts import CODEX
+from turnflow.analysis.untested import Untested, unmodelled
+from turnflow.hooks.verdict import PermissionMode
+from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
+from turnflow.hosts.claude.events import UNMODELLED_EVENTS
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.host import Host
+from turnflow.render.hooks import describe_untested, unset_variable
+from turnflow.testing.portable import own_scenario
 from turnflow.lifecycle.invariants.checker import AnyInvariant
-from turnflow.lifecycle.values import ApprovalPolicy, Sandbox
+from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.player import PathLike, run
-from turnflow.runtime.scenario import Scenario
-from turnflow.runtime.scratch import FOLDER_VARIABLES, Scratch, Workspace
+from turnflow.runtime.scenario import Scenario, load_scenario
+from turnflow.runtime.scratch import FOLDER_VARIABLES, Scratch, Workspace, outside_an_agent
 from turnflow.testing.replies import Reply, say
 from turnflow.testing.result import Result
 from turnflow.testing.spills import remove_spills
@@ -33,6 +41,7 @@ Hooks = PathLike | Mapping[str, str | Group | Sequence[str | Group]]
 _SPARE_REPLIES = 1000
 _ASYNC_SECONDS = 10
 _RECENT = 3
+_MOST_APPROVALS = 100_000
 
 
 def hook(command: str, *, matcher: str | None = None, **fields: Any) -> Group:
@@ -44,14 +53,25 @@ def hook(command: str, *, matcher: str | None = None, **fields: Any) -> Group:
 class Harness:
     """The `turnflow` fixture. Sessions keep their logs under `folder`, and run in a copy of `root`."""
 
-    def __init__(self, folder: PathLike, root: PathLike = ".") -> None:
+    def __init__(self, folder: PathLike, root: PathLike = ".", host: e.HostName | None = None) -> None:
+        self.host = host
+        """Whose rules apply where a test names none. With None, the hooks' file or the project tells."""
         self._folder = Path(folder).resolve()
         self._root = Path(root).resolve()
         self.recent: deque[Result] = deque(maxlen=_RECENT)
         """The latest results, which a failing test shows."""
         self.not_in_copy: dict[str, None] = {}
         """Sentences on what hooks could not see, as the scratch copy lacked it."""
+        self.untested: dict[Untested, None] = {}
+        """The hooks that tests have named, and that turnflow cannot run."""
+        self.hosts_used: set[e.HostName] = set()
         self._scratches: dict[Path, Scratch] = {}
+
+    def on(self, host: e.HostName | None) -> "Harness":
+        """This harness, with its scratch copies and its results, for another host."""
+        other = copy.copy(self)
+        other.host = host
+        return other
 
     def close(self) -> None:
         """Remove the scratch copies now. Otherwise they go when the harness does."""
@@ -65,6 +85,7 @@ class Harness:
         prompt: str = "Fix the failing test.",
         approval_policy: ApprovalPolicy | None = None,
         sandbox: Sandbox | None = None,
+        permission_mode: PermissionMode | None = None,
         approvals: Sequence[str] = (),
         max_stop_continuations: int | None = 25,
         **options: Any,
@@ -81,6 +102,7 @@ class Harness:
             "settings": {
                 "approval_policy": approval_policy,
                 "sandbox": sandbox,
+                "permission_mode": permission_mode,
                 "max_stop_continuations": max_stop_continuations,
             },
             "steps": [{"prompt": prompt, "model": model, "approvals": list(approvals)}],
@@ -92,6 +114,7 @@ class Harness:
         scenario: PathLike | Mapping[str, Any] | Scenario,
         *,
         hooks: Hooks,
+        host: e.HostName | None = None,
         cwd: PathLike | None = None,
         in_place: bool | None = None,
         env: Mapping[str, str] | None = None,
@@ -110,13 +133,21 @@ class Harness:
             name: McpServer(name=name, command=command, args=tuple(args))
             for name, (command, *args) in (mcp_servers or {}).items()
         }
-        loaded = evolve(self._load(hooks, folder), mcp_servers=servers)
-        inherited = {name: value for name, value in os.environ.items() if name not in FOLDER_VARIABLES}
+        rules = HOSTS[choose_host(host or self.host, self._root, None if isinstance(hooks, Mapping) else Path(hooks))]
+        loaded = evolve(self._load(hooks, folder, rules), mcp_servers=servers)
+        untested = unmodelled(loaded)
+        # An inline hook's file is new in each turn, and its place says nothing.
+        self.untested.update(dict.fromkeys(evolve(hook, place="") for hook in untested))
+        self.hosts_used.add(rules.name)
+        if not isinstance(scenario, Scenario):
+            scenario = load_scenario(scenario if isinstance(scenario, Mapping) else self._root / scenario)
+        outer = outside_an_agent(os.environ)
+        inherited = {name: value for name, value in outer.items() if name not in FOLDER_VARIABLES}
         with (
             _in_place(cwd, folder, inherited) if in_place else self._copy(cwd, loaded, inherited) as workspace
         ):
             played = run(
-                self._root / scenario if isinstance(scenario, str | os.PathLike) else scenario,
+                _with_a_willing_user(own_scenario(rules, scenario), rules),
                 hooks=loaded,
                 cwd=cwd,
                 workspace=evolve(
@@ -129,7 +160,7 @@ class Harness:
                 await_async=_ASYNC_SECONDS,
             )
         remove_spills(played.records)
-        result = Result(played.records, played.log)
+        result = Result(played.records, played.log, untested)
         self.recent.append(result)
         if violations := check_invariants(result.records, extra=invariants):
             raise AssertionError("\n".join(f"invariant violated: {violation}" for violation in violations))
@@ -139,6 +170,14 @@ class Harness:
                 raise AssertionError(
                     f"the {each.event} hook {each.command!r} is broken in {cwd}: "
                     f"{workspace.restored(each.stderr.strip())}\n"
+                    f"{unset + ' ' if (unset := unset_variable(each.handler, rules)) else ''}"
+                    "Pass allow_broken=True if that is what this test is about."
+                )
+        for call in result.calls if rules is CLAUDE and not allow_broken else ():
+            if isinstance(call.ending, e.ToolRefused) and call.ending.code != "bad_rewrite":
+                raise AssertionError(
+                    f"no hook saw the call to {call.called.name}, as {rules.title} turns it away: "
+                    f"{rules.tools.result_text(Call(id='', name=call.called.name), call.ending)}\n"
                     "Pass allow_broken=True if that is what this test is about."
                 )
         return result
@@ -152,20 +191,35 @@ class Harness:
         self.not_in_copy.update(dict.fromkeys(missing_lines(layout)))
         return scratch.lend(layout)
 
-    def _load(self, hooks: Hooks, folder: Path) -> HookSet:
+    def _load(self, hooks: Hooks, folder: Path, host: Host) -> HookSet:
         if isinstance(hooks, Mapping):
             path = folder / "hooks.json"
-            path.write_bytes(orjson.dumps({"hooks": _declared(hooks)}))
+            path.write_bytes(orjson.dumps({"hooks": _declared(hooks, host, is_shared=host.name == self.host)}))
         else:
             path = Path(hooks)
-        loaded = load_hooks(path, cwd=self._root, home=folder / "home" / ".codex", with_config=False)
+        home = folder / "home" / f".{host.name}"
+        loaded = load_hooks(path, host=host.name, cwd=self._root, home=home, with_config=False)
         if isinstance(hooks, Mapping):
-            for notice in loaded.files[0].notices:
-                if notice.skips:
-                    raise InputError(f"hooks: {notice.message}. {notice.fix}")
-        elif not loaded.handlers:
-            raise InputError(" ".join((f"{path} declares no hook that Codex would run.", *loaded.warnings)))
+            for notice in (notice for file in loaded.files for notice in file.notices if notice.skips):
+                raise InputError(f"hooks: {notice.message}. {notice.fix}")
+        if not loaded.handlers and (loaded.untested or not isinstance(hooks, Mapping)):
+            why = (*map(describe_untested, unmodelled(loaded)), *loaded.warnings)
+            runner = "turnflow can" if loaded.untested else f"{host.title} would"
+            raise InputError(" ".join((f"{path} declares no hook that {runner} run.", *why)))
         return loaded
+
+
+def _with_a_willing_user(scenario: Scenario, host: Host) -> Scenario:
+    """Claude Code asks about most calls, in most modes. That must not pass for a guard's doing."""
+    policy = scenario.settings.approval_policy
+    if policy == "untrusted" or (policy and host is not CLAUDE):
+        return scenario
+    steps = []
+    for step in scenario.steps:
+        replies = (reply for script in (step.model, step.subagent, *step.subagents) for reply in script)
+        calls = sum(len(reply.all_calls) * reply.repeat for reply in replies)
+        steps.append(evolve(step, approvals=step.approvals or ("approve",) * min(calls, _MOST_APPROVALS)))
+    return evolve(scenario, steps=tuple(steps)) if policy or scenario.settings.permission_mode else scenario
 
 
 def _in_place(cwd: Path, folder: Path, env: Mapping[str, str]) -> AbstractContextManager[Workspace]:
@@ -173,12 +227,19 @@ def _in_place(cwd: Path, folder: Path, env: Mapping[str, str]) -> AbstractContex
     return nullcontext(Workspace(cwd=cwd, env={**env, "HOME": str(folder / "home")}))
 
 
-def _declared(hooks: Mapping[str, Any]) -> dict[str, list[Group]]:
-    """The events of a hooks.json. `hooks` may be the whole of such a file, too."""
+def _declared(hooks: Mapping[str, Any], host: Host, *, is_shared: bool) -> dict[str, list[Group]]:
+    """The events of a hooks.json. `hooks` may be the whole of such a file, too.
+
+    Hooks that are shared between the hosts may have events that this one lacks, and passes over.
+    """
     declared: dict[str, list[Group]] = {}
     for event, given in hooks.get("hooks", hooks).items():
+        is_known = event in host.events or (host is CLAUDE and event in UNMODELLED_EVENTS)
+        if not is_known and is_shared and event in (*MOMENT_OF, *UNMODELLED_EVENTS):
+            continue
         groups = [given] if isinstance(given, str | Mapping) else given
-        declared[CODEX.event_named(event)] = [
-            hook(group) if isinstance(group, str) else dict(group) for group in groups
+        declared[event if is_known else host.event_named(event)] = [
+            {key: value for key, value in (hook(group) if isinstance(group, str) else group).items() if value is not None}
+            for group in groups
         ]
     return declared

@@ -11,17 +11,27 @@ if TYPE_CHECKING:
 _HARNESS: "pytest.StashKey[Harness]" = pytest.StashKey()
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "both_hosts: run this turnflow test by Codex's rules and by Claude Code's")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if metafunc.definition.get_closest_marker("both_hosts") and "turnflow" in metafunc.fixturenames:
+        metafunc.parametrize("turnflow", ["codex", "claude"], indirect=True, scope="function")
+
+
 @pytest.fixture(scope="session")
-def turnflow(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> "Harness":
+def turnflow(
+    request: pytest.FixtureRequest, pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> "Harness":
     """Play a turn through your hooks: `turnflow.turn(bash("rm -rf /"), hooks="hooks.json").blocked`."""
     # Each turn starts afresh, so one harness serves all tests. Hypothesis refuses a function's own fixture.
     from turnflow.testing.harness import Harness
 
-    harness = pytestconfig.stash[_HARNESS] = Harness(
-        tmp_path_factory.mktemp("turnflow"), pytestconfig.rootpath
-    )
-    pytestconfig.add_cleanup(harness.close)
-    return harness
+    if _HARNESS not in pytestconfig.stash:
+        pytestconfig.stash[_HARNESS] = Harness(tmp_path_factory.mktemp("turnflow"), pytestconfig.rootpath)
+        pytestconfig.add_cleanup(pytestconfig.stash[_HARNESS].close)
+    return pytestconfig.stash[_HARNESS].on(getattr(request, "param", None))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -44,5 +54,13 @@ def pytest_runtest_makereport(
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     harness = config.stash.get(_HARNESS, None)
-    for sentence in harness.not_in_copy if harness else ():
+    if harness is None or not harness.hosts_used:
+        return
+    from turnflow.hosts import HOSTS
+    from turnflow.render.hooks import describe_untested, rules_named
+    from turnflow.render.text import safe
+
+    rules = rules_named(HOSTS[name] for name in HOSTS if name in harness.hosts_used)
+    untested = (safe(describe_untested(hook)) for hook in harness.untested)
+    for sentence in (f"Judged by the rules of {rules}.", *untested, *harness.not_in_copy):
         terminalreporter.write_line(f"turnflow: {sentence}")

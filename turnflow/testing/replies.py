@@ -1,4 +1,7 @@
-"""A model's replies, in the scenario format. Each call has a scripted result, so it is never executed."""
+"""A model's replies, in the scenario format. Each call has a scripted result, so it is never executed.
+
+The harness and `probe` turn `bash`, `edit`, `patch` and `read` into calls of the session's own host.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -42,6 +45,11 @@ def edit(path: str, new: str = "new", *, old: str | None = None) -> Reply:
     if old is None:
         return patch(f"*** Add File: {path}\n{_marked('+', new)}")
     return patch(f"*** Update File: {path}\n@@\n{_marked('-', old)}\n{_marked('+', new)}")
+
+
+def read(path: str, *, output: str = "") -> Reply:
+    """Reads a file whose text is `output`: with `Read` in Claude Code, and with `cat` in Codex."""
+    return call("Read", {"file_path": path}, output=output)
 
 
 def together(*calls: Reply) -> Reply:

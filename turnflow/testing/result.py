@@ -12,8 +12,9 @@ from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Verdict
-from turnflow.hosts import HOSTS, MOMENT_OF
-from turnflow.hosts.codex.tools import command_of, hook_names
+from turnflow.hosts import CODEX, HOSTS, MOMENT_OF
+from turnflow.analysis.untested import Untested
+from turnflow.lifecycle.host import Host
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import Histories, HookPrompt, Item, Message, ToolOutput
 from turnflow.render.hooks import describe_fault
@@ -22,19 +23,21 @@ from turnflow.render.why import render_why
 from turnflow.sources.assembler import Assembler
 from turnflow.sources.traces import CallTrace, RunTrace
 
-CallStatus = Literal["ran", "blocked", "denied", "refused", "aborted"]
+CallStatus = Literal["ran", "blocked", "denied", "refused", "deferred", "aborted"]
 TurnStatus = Literal["completed", "interrupted", "failed"]
 
 _CALL_STATUSES: dict[type, CallStatus] = {
     e.ToolBlocked: "blocked",
     e.ToolDenied: "denied",
     e.ToolRefused: "refused",
+    e.ToolDeferred: "deferred",
 }
 
 
 @frozen(repr=False)
 class ToolCall:
     _trace: CallTrace
+    _host: Host
 
     @property
     def called(self) -> e.ToolCalled:
@@ -43,8 +46,8 @@ class ToolCall:
 
     @property
     def tool(self) -> str:
-        """As hooks see it: `Bash`, `apply_patch`, `mcp__SERVER__TOOL`."""
-        return hook_names(self.called.name)[0]
+        """As hooks see it: `Bash`, `apply_patch`, `Edit`, `mcp__SERVER__TOOL`."""
+        return self._host.tools.hook_names(self.called.name)[0]
 
     @property
     def args(self) -> Any:
@@ -53,12 +56,16 @@ class ToolCall:
 
     @property
     def command(self) -> str | None:
-        return command_of(self.called.name, self.args)
+        return self._host.tools.command_of(self.called.name, self.args)
 
     @property
     def status(self) -> CallStatus:
         """`ran` means that nothing stood in its way, whatever came after. It was not executed."""
         return "ran" if self._trace.has_run else _CALL_STATUSES.get(type(self._trace.ending), "aborted")
+
+    @property
+    def ending(self) -> e.ToolEnded | None:
+        return self._trace.ending
 
     @property
     def rewritten(self) -> bool:
@@ -90,10 +97,11 @@ class HookRun:
     handler: Handler
     turn: int
     """Counts the main agent's turns from 1."""
+    host: Host
 
     @property
     def call(self) -> ToolCall | None:
-        return ToolCall(self._trace.call) if self._trace.call else None
+        return ToolCall(self._trace.call, self.host) if self._trace.call else None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -134,21 +142,28 @@ class HookRun:
 
     @property
     def problem(self) -> str | None:
-        """Why Codex counts the run as failed, even if `onFailure` made a block of that."""
-        return describe_fault(self.event, self.verdict.fault) if self.verdict and self.verdict.fault else None
+        """Why the host counts the run as failed, even if `onFailure` made a block of that."""
+        return describe_fault(self.event, self.verdict.fault, self.host) if self.verdict and self.verdict.fault else None
 
     @property
     def never_launched(self) -> bool:
-        """It blocked only because its launcher exits 2, as `python3 missing.py` does."""
-        return self.exit_code == 2 and self.status == "blocked" and is_launch_failure(self.stderr.strip())
+        """Its launcher exits 2, as `python3 missing.py` does, and that is why it blocked or was forgiven."""
+        fault = self.verdict.fault if self.verdict else None
+        counts = self.status == "blocked" or (fault is not None and fault.code == "missing_script")
+        return self.exit_code == 2 and counts and is_launch_failure(self.stderr.strip())
 
     def __repr__(self) -> str:
         return f"<{self.event} hook {self.command!r}: {self.problem or self.status}>"
 
 
 class Result:
-    def __init__(self, records: Sequence[e.Record], log: Path | None = None) -> None:
+    def __init__(self, records: Sequence[e.Record], log: Path | None = None, untested: Sequence[Untested] = ()) -> None:
         self.records = records
+        openings = (record.event for record in records if isinstance(record.event, e.SessionOpened))
+        self.host = next((opening.host for opening in openings), CODEX.name)
+        """Whose rules applied."""
+        self.untested = list(untested)
+        """The hooks that turnflow cannot run. Nothing in this result speaks for them."""
         self.log = log
         self.calls: list[ToolCall] = []
         self.hook_runs: list[HookRun] = []
@@ -159,7 +174,7 @@ class Result:
 
     @property
     def status(self) -> TurnStatus:
-        """The last turn's status, as Codex reports it."""
+        """The last turn's status, as the host reports it."""
         if isinstance(self.endings[-1], e.TurnCompleted):
             return "completed"
         return "interrupted" if isinstance(self.endings[-1], e.TurnInterrupted) else "failed"
@@ -179,6 +194,13 @@ class Result:
     def blocked(self) -> list[str]:
         """Likewise, of each call that was blocked or denied."""
         return self._named("blocked", "denied")
+
+    @property
+    def asked(self) -> list[str]:
+        """Likewise, of each call about which a hook had the user asked."""
+        runs = (run for run in self.hook_runs if run.verdict and run.verdict.asks)
+        asked = [run.call for run in runs]
+        return [_name_of(call) for call in self.calls if call in asked and call.status != "blocked"]
 
     @property
     def continuations(self) -> list[str]:
@@ -235,14 +257,10 @@ class Result:
         return f"<Result: {self.ending if self.endings else 'no turn'}>"
 
     def _named(self, *statuses: CallStatus) -> list[str]:
-        return [
-            call.tool if call.command is None else call.command
-            for call in self.calls
-            if call.status in statuses
-        ]
+        return [_name_of(call) for call in self.calls if call.status in statuses]
 
     def _gather(self) -> None:
-        assembler, calls = Assembler(), []
+        assembler, calls, host = Assembler(), [], HOSTS[self.host]
         for record in self.records:
             trace = assembler.take(record)
             if isinstance(trace, CallTrace) and trace.record is record:
@@ -250,9 +268,13 @@ class Result:
             elif isinstance(trace, RunTrace) and trace.record is record:
                 turn = assembler.turn_of(None)
                 self.hook_runs.append(
-                    HookRun(trace, assembler.handlers[trace.due.hook], turn.number if turn else 0)
+                    HookRun(trace, assembler.handlers[trace.due.hook], turn.number if turn else 0, host)
                 )
             elif isinstance(record.event, e.TurnEnded) and record.event.agent is None:
                 self.endings.append(record.event)
         # A shell call that held a patch is no call of its own: it ends as the patch does.
-        self.calls = [ToolCall(call) for call in calls if not call.is_delegated]
+        self.calls = [ToolCall(call, host) for call in calls if not call.is_delegated]
+
+
+def _name_of(call: ToolCall) -> str:
+    return call.tool if call.command is None else call.command

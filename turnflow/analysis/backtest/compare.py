@@ -11,16 +11,16 @@ from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN, Outcome, RunVerd
 from turnflow.analysis.backtest.past import past_outcome, past_runs
 from turnflow.analysis.backtest.result import Change
 from turnflow.hooks.verdict import Fault
-from turnflow.hosts import CODEX
-from turnflow.hosts.codex.tools import command_of
+from turnflow.lifecycle.host import Host
 from turnflow.sources.points import SeenPoint
 
 MAX_TEXT = 2000
 """The characters of a reason, a subject or a rewrite that a change keeps."""
 
 
-def compare(file: str, seen: SeenPoint, runs: Sequence[RunVerdict]) -> Change | None:
-    before, after, old_runs = past_outcome(seen), outcome_of(seen.point, runs), past_runs(seen)
+def compare(host: Host, file: str, seen: SeenPoint, runs: Sequence[RunVerdict]) -> Change | None:
+    before, after = past_outcome(seen, host), outcome_of(host, seen.point, runs)
+    old_runs = past_runs(seen, host)
     undisturbed = passed(seen.point.moment)
     if after.word == undisturbed.word:
         # Whether an async hook that was killed would have failed is not on record.
@@ -28,11 +28,11 @@ def compare(file: str, seen: SeenPoint, runs: Sequence[RunVerdict]) -> Change | 
         counted = [run for run in runs if not (run.is_async and async_cut_short)]
         if before.word in (undisturbed.word, UNKNOWN):
             if failure := _failure(counted, old_runs):
-                return _change(file, seen, before, failure)
+                return _change(host, file, seen, before, failure)
             mended = _failure(old_runs, runs) if runs else None
-            return _change(file, seen, mended, after) if mended else None
+            return _change(host, file, seen, mended, after) if mended else None
         after = _failure(counted, old_runs) or after
-    return None if after.matches(before) else _change(file, seen, before, after)
+    return None if after.matches(before) else _change(host, file, seen, before, after)
 
 
 def _failure(runs: Sequence[RunVerdict], others: Sequence[RunVerdict]) -> Outcome | None:
@@ -53,15 +53,20 @@ def _kind(fault: Fault) -> str:
     return fault.code if fault.code in ("timeout", "exit_code") else "other"
 
 
-def _change(file: str, seen: SeenPoint, before: Outcome, after: Outcome) -> Change:
+def _change(host: Host, file: str, seen: SeenPoint, before: Outcome, after: Outcome) -> Change:
     source = after if after.hook else before
     point, call = seen.point, seen.point.call
-    names = CODEX.names(point)
-    said = point.prompt or point.last_message or "".join(names)
+    names = host.names(point)
+    said = (
+        point.prompt
+        or point.last_message
+        or "".join(names)
+        or ", ".join(each.call.name for each in point.batch)
+    )
     return Change(
         file=file,
         line=seen.record.line,
-        event=CODEX.event_at[point.moment],
+        event=host.event_at[point.moment],
         before=before.word,
         after=after.word,
         reason=source.reason and _text(source.reason),
@@ -69,7 +74,7 @@ def _change(file: str, seen: SeenPoint, before: Outcome, after: Outcome) -> Chan
         is_by_new_hook=source is after,
         fault=source.fault,
         tool=names[0] if call else None,
-        subject=_text(command_of(call.name, call.args) or call.args if call else said),
+        subject=_text(host.tools.command_of(call.name, call.args) or call.args if call else said),
         rewrite=_text(source.rewrites[0]) if source.rewrites else None,
     )
 

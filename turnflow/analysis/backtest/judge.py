@@ -27,7 +27,7 @@ from turnflow.analysis.backtest.transcripts import (
 from turnflow.config.hookset import HookSet
 from turnflow.errors import TurnflowError
 from turnflow.hooks.handler import Handler
-from turnflow.hosts import CODEX
+from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.places import path_text
 from turnflow.runtime.runner import HookRunner
@@ -58,6 +58,7 @@ class Judge:
         self._survey = survey
         self._result = result
         self._hooks = hooks
+        self._host = HOSTS[hooks.host]
         self._venue = venue
         self._handlers = [tally.handler for tally in result.hooks.values()]
         self._sessions = survey.sessions()
@@ -101,7 +102,9 @@ class Judge:
         await runner.start_servers(self._handlers)
         temporary = Path(stack.enter_context(TemporaryDirectory(prefix="turnflow-backtest-")))
         return _SessionSetting(
-            workspace, runner, TranscriptFolder(temporary, str(workspace.cwd) if workspace.root else None)
+            workspace,
+            runner,
+            TranscriptFolder(self._host, temporary, str(workspace.cwd) if workspace.root else None),
         )
 
     def _items(self, source: Source, folder: TranscriptFolder) -> Generator[_Item, None, None]:
@@ -109,7 +112,7 @@ class Judge:
         problems, file = self._problems[source], source.name
         try:
             with open_session(source.path, detail=True) as session, closing(raw_lines(source.path)) as lines:
-                is_own = session.kind.transcript_of == CODEX.name
+                is_own = session.kind.transcript_of == self._host.name
                 yield from self._items_of(
                     session, source, OwnTranscript(folder, lines) if is_own else Transcripts(folder)
                 )
@@ -124,11 +127,11 @@ class Judge:
         self, session: SessionFile, source: Source, transcripts: Transcripts | OwnTranscript
     ) -> Iterator[_Item]:
         time, is_copy = source.began, dict[str | None, bool]()
-        for item in points_in(session, self._survey.family):
+        for item in points_in(session, self._survey.family, self._host):
             if isinstance(item, SeenPoint):
                 if not (is_copy.get(item.record.event.agent) or was_unseen(item)):
                     if isinstance(transcripts, OwnTranscript):
-                        yield time, source, transcripts.lines_up_to(item.lines_seen)
+                        yield time, source, transcripts.lines_before(item)
                     yield time, source, item
                 continue
             time, event = item.time or time, item.event
@@ -142,36 +145,36 @@ class Judge:
 
     async def _judge(self, seen: SeenPoint, source: Source, setting: _SessionSetting) -> None:
         result, point = self._result, seen.point
-        event, lacks = CODEX.event_at[point.moment], seen.lacks
+        event, lacks = self._host.event_at[point.moment], seen.lacks
         if source.holds_inputs and any(run.verdict is None and run.due.mode != "async" for run in seen.runs):
             lacks = "the hooks that ran there were cut short"
         if event not in result.events:
-            if past_outcome(seen).word not in (passed(point.moment).word, UNKNOWN):
+            if past_outcome(seen, self._host).word not in (passed(point.moment).word, UNKNOWN):
                 result.unjudged[event] += 1
         elif lacks:
             result.gaps[event, lacks] += 1
         else:
             result.points[event] += 1
-            names, runs = CODEX.names(point), []
+            runs, declared = [], [handler for handler in self._handlers if handler.event == event]
             if handlers := [
-                h for h in self._handlers if h.event == event and CODEX.matches(h.matcher, names)
+                hook for hook in self._host.selected(declared, point) if isinstance(hook, Handler)
             ]:
-                relocation = Relocation(setting.workspace, point.opening.cwd)
-                stdin = setting.transcripts.named_in(CODEX.stdin(point), point)
+                relocation = Relocation(self._host, setting.workspace, point.opening.cwd)
+                stdin = setting.transcripts.stdin_at(point)
                 runs = await self._run_all(setting.runner, handlers, partial(relocation.stdin, stdin=stdin))
                 runs = [evolve(run, verdict=relocation.verdict(run.verdict)) for run in runs]
-            if change := compare(source.name, seen, runs):
+            if change := compare(self._host, source.name, seen, runs):
                 self._changes[source].append(change)
 
     async def _run_all(
         self, runner: HookRunner, handlers: list[Handler], stdin_for: Callable[[Handler], dict[str, Any]]
     ) -> list[RunVerdict]:
-        """Together, as in Codex. Async hooks are awaited too, so that their failures show."""
+        """Together, as in the host. Async hooks are awaited too, so that their failures show."""
         order = count()
 
         async def run(handler: Handler) -> RunVerdict:
             ended = await runner.run(handler, stdin_for(handler))
-            verdict = CODEX.verdict_of(handler, ended)
+            verdict = self._host.verdict_of(handler, ended)
             self._result.hooks[handler.id].add(verdict, ended.duration_ms)
             return RunVerdict(handler.id, verdict, next(order), handler.is_async)
 

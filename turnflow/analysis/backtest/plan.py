@@ -9,14 +9,14 @@ from pathlib import Path
 from turnflow.analysis.backtest.judge import Judge, Progress
 from turnflow.analysis.backtest.result import Backtest, HookTally
 from turnflow.analysis.backtest.survey import survey
-from turnflow.config.discovery import load_hooks
+from turnflow.analysis.untested import split_off_untested
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.event_rules import HookEvent
-from turnflow.hosts import CODEX
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts import HOSTS
+from turnflow.lifecycle.events import HostName
 from turnflow.runtime.blocking import run_blocking
-from turnflow.runtime.player import PathLike
+from turnflow.runtime.player import PathLike, chosen_hooks
 from turnflow.runtime.scratch import Venue
 from turnflow.sources.folders import all_files, starts_like_session
 from turnflow.sources.names import paths_named
@@ -31,17 +31,21 @@ def backtest(
     cwd: PathLike | None = None,
     in_place: bool | None = None,
     progress: Progress | None = None,
+    host: HostName | None = None,
+    allow_network: bool = False,
 ) -> Backtest:
     """Run `hooks`, for real, at each point of the sessions in `paths`. No tool call is executed.
 
     They run in a scratch copy of the project, unless `in_place`, which is the default if `cwd` is given.
     `event` names the events to judge, by default those that have hooks. `jobs` sessions are judged at a
-    time, by default one per core. `progress` is told the lines done and the total.
+    time, by default one per core. `progress` is told the lines done and the total. Without `host`, the
+    hooks' file says whose rules apply. A hook that calls another machine runs only with `allow_network`.
     """
     in_place = cwd is not None if in_place is None else in_place
-    return BacktestPlan(hooks, paths, event=event, cwd=cwd or ".", in_place=in_place).run(
-        jobs=jobs, progress=progress
+    plan = BacktestPlan(
+        hooks, paths, event=event, cwd=cwd or ".", in_place=in_place, host=host, allow_network=allow_network
     )
+    return plan.run(jobs=jobs, progress=progress)
 
 
 class BacktestPlan:
@@ -55,12 +59,18 @@ class BacktestPlan:
         event: str | Iterable[str] | None = None,
         cwd: PathLike = ".",
         in_place: bool = False,
+        host: HostName | None = None,
+        allow_network: bool = False,
     ) -> None:
         self.cwd = Path(cwd).resolve()
         if not self.cwd.is_dir():
             raise InputError(f"{cwd}: no such folder")
-        self.hooks = hooks if isinstance(hooks, HookSet) else load_hooks(Path(hooks), cwd=self.cwd)
-        self.events = _events(self.hooks, [event] if isinstance(event, str) else list(event or ()))
+        chosen = chosen_hooks(hooks, self.cwd, host=host)
+        self.hooks, self.untested = split_off_untested(chosen, self.cwd, allow_network=allow_network)
+        named = [event] if isinstance(event, str) else list(event or ())
+        # Where a hook is not run, nobody knows what its event comes to, and an old block may well remain.
+        unknown = {hook.event for hook in self.untested} - {hook.event for hook in self.hooks.handlers}
+        self.events = tuple(each for each in _events(chosen, named) if each not in unknown)
         self.handlers = [handler for handler in self.hooks.handlers if handler.event in self.events]
         self.files = _files([paths] if isinstance(paths, str | os.PathLike) else list(paths))
         # With no hook to run, there is nothing to make a copy for.
@@ -76,6 +86,8 @@ class BacktestPlan:
             raise InputError(found.passed_over[0] + (f" (nor can {others} more be used)" if others else ""))
         result = Backtest(
             events=self.events,
+            host=self.hooks.host,
+            untested=self.untested,
             hooks={handler.id: HookTally(handler) for handler in self.handlers},
             files=Counter(source.program for source in found.sources),
             copied_turns=sum(source.inherited_turns + len(source.copies) for source in found.sources),
@@ -88,10 +100,12 @@ class BacktestPlan:
 
 
 def _events(hooks: HookSet, named: list[str]) -> tuple[HookEvent, ...]:
-    wanted = [*map(CODEX.event_named, named)] or [hook.event for hook in hooks.handlers]
-    # With no hooks at all, the question is what the old ones did.
-    wanted = wanted or [event for event, rules in EVENTS.items() if rules.output]
-    return tuple(event for event in EVENTS if event in wanted)
+    host = HOSTS[hooks.host]
+    wanted = [*map(host.event_named, named)] or [hook.event for hook in hooks.handlers]
+    if not (wanted or hooks.untested):
+        # With no hooks at all, the question is what the old ones did.
+        wanted = [event for event, rules in host.events.items() if rules.output]
+    return tuple(event for event in host.events if event in wanted)
 
 
 def _files(paths: list[PathLike]) -> list[Path]:

@@ -10,13 +10,15 @@ from attrs import evolve, frozen
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.values import map_texts
 from turnflow.hooks.verdict import Verdict
-from turnflow.hosts.codex.tools import with_paths
+from turnflow.lifecycle.host import Host
 from turnflow.runtime.scratch import Workspace
 from turnflow.runtime.scratch.kinds import is_within
+from turnflow.runtime.scratch.payloads import with_calls_moved
 
 
 @frozen
 class Relocation:
+    host: Host
     workspace: Workspace
     recorded_cwd: str
 
@@ -29,16 +31,14 @@ class Relocation:
         for name in ("cwd", "workspace_cwd") & stdin.keys():
             path = self._in_project(stdin[name])
             moved[name] = path if os.path.isdir(path) and path != stdin[name] else str(workspace.cwd)
-        if "tool_input" in stdin:
-            # After a tool, hooks act on its files. Before it they judge paths, and /etc must look like /etc.
-            move = self._anywhere if "tool_response" in stdin else self._in_project
-            moved["tool_input"] = with_paths(stdin["tool_name"], stdin["tool_input"], move)
-            if recorded and workspace.project in workspace.known_folders.get(handler.id, ()):
-                in_text = re.compile(rf"(?<![\w./~-]){re.escape(recorded)}(?![\w.-])")
-                moved["tool_input"] = map_texts(
-                    moved["tool_input"], partial(in_text.sub, lambda _: str(workspace.cwd))
-                )
-        return moved
+        in_text = None
+        if recorded and workspace.project in workspace.known_folders.get(handler.id, ()):
+            pattern = re.compile(rf"(?<![\w./~-]){re.escape(recorded)}(?![\w.-])")
+            in_text = partial(pattern.sub, lambda _: str(workspace.cwd))
+        # After a tool, hooks act on its files. Before it they judge paths, and /etc must look like /etc.
+        return with_calls_moved(
+            self.host, moved, before=self._in_project, after=self._anywhere, in_text=in_text
+        )
 
     def verdict(self, verdict: Verdict) -> Verdict:
         """A rewrite is about the recorded project. All else is about the user's hooks."""

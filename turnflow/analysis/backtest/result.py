@@ -5,10 +5,11 @@ from typing import Any
 
 from attrs import Factory, define, frozen
 
+from turnflow.analysis.untested import Untested
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.verdict import Fault, Verdict
-from turnflow.lifecycle.events import Program
+from turnflow.lifecycle.events import HostName, Program
 
 
 @frozen(kw_only=True)
@@ -83,8 +84,10 @@ def _status(verdict: Verdict) -> str:
         return "failed"
     if verdict.status != "completed":
         return verdict.status
+    if verdict.asks or verdict.defers:
+        return "asked" if verdict.asks else "deferred"
     if verdict.rewrite is not None or verdict.allows:
-        return "approved" if verdict.allows else "rewrote"
+        return "approved" if verdict.rewrite is None else "rewrote"
     return "ignored" if verdict.ignored_output else "passed"
 
 
@@ -93,6 +96,9 @@ class Backtest:
     events: tuple[HookEvent, ...]
     """Those that were judged."""
     hooks: dict[str, HookTally]
+    host: HostName = "codex"
+    untested: list[Untested] = Factory(list)
+    """The hooks that were not run."""
     files: Counter[Program] = Factory(Counter)
     """How many were read, by program."""
     points: Counter[HookEvent] = Factory(Counter)
@@ -127,7 +133,9 @@ class Backtest:
             "evaluated": self.evaluated,
             "not_rebuilt": self.not_rebuilt,
             "changed": self.rows(),
-            "rules": "codex",
+            "host": self.host,
+            "rules": self.host,
+            "not_tested": [hook.to_json() for hook in self.untested],
             "events": {event: self.points[event] for event in self.events},
             "not_rebuilt_causes": gaps,
             "unjudged": dict(sorted(self.unjudged.items())),
@@ -139,4 +147,5 @@ class Backtest:
 
     def __repr__(self) -> str:
         counts = f"evaluated={self.evaluated}, not_rebuilt={self.not_rebuilt}, changed={len(self.changed)}"
+        counts += f", not_tested={len(self.untested)}" if self.untested else ""
         return f"<Backtest: {counts}>"

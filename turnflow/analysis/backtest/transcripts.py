@@ -11,18 +11,20 @@ from typing import Any
 import orjson
 from attrs import evolve, frozen
 
-from turnflow.hosts import CODEX
+from turnflow.hooks.moments import STOPS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import History, Item, output_of
-from turnflow.lifecycle.host import TranscriptWriter
+from turnflow.lifecycle.host import Host, TranscriptWriter
 from turnflow.lifecycle.ids import thread_id
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call
 from turnflow.places import open_private
 from turnflow.sources.assembler import Assembler, Trace
+from turnflow.sources.points import SeenPoint
 from turnflow.sources.traces import CallTrace
 
 _BUFFER_BYTES = 2**20
+_REPLY_ROW = re.compile(rb'"type": ?"assistant"')
 
 
 @frozen
@@ -37,7 +39,10 @@ class TranscriptLines:
 class TranscriptFolder:
     """One session's transcripts."""
 
-    def __init__(self, path: Path, cwd: str | None) -> None:
+    def __init__(self, host: Host, path: Path, cwd: str | None) -> None:
+        self.host = host
+        self.aliases: dict[str, str] = {}
+        """A session may go on under a new id in the same file. This gives the id with which it began."""
         self.cwd = cwd
         """What they name in place of the recorded folder, if hooks must not be led there."""
         self._latest: dict[str, str] = {}
@@ -52,22 +57,27 @@ class TranscriptFolder:
         if len(unwritten) > _BUFFER_BYTES:
             self._write()
 
-    def named_in(self, stdin: dict[str, Any], point: HookPoint) -> dict[str, Any]:
-        """`stdin` with the paths of these files, which are brought up to date."""
-        own, parent = (thread_id(point.opening, agent) for agent in (point.agent, point.parent_agent))
-        threads = {"transcript_path": own}
-        if "agent_transcript_path" in stdin:
-            threads = {"transcript_path": parent, "agent_transcript_path": own}
-        paths = {name: self._latest.get(thread) or self._begin(thread) for name, thread in threads.items()}
+    def stdin_at(self, point: HookPoint) -> dict[str, Any]:
+        """The point's stdin, with the paths of these files, which are brought up to date."""
+        opening = evolve(point.opening, transcript_folder="/")
+        stdin = self.host.stdin(evolve(point, opening=opening))
+        threads = {
+            f"//{self.host.transcript_name(opening.session_id, agent)}": thread_id(opening, agent)
+            for agent in (point.agent, point.parent_agent, None)
+        }
+        for name in ("transcript_path", "agent_transcript_path") & stdin.keys():
+            thread = threads.get(stdin[name], stdin[name])
+            known = self._latest.get(thread) or self._latest.get(self.aliases.get(thread, thread))
+            stdin[name] = known or self._begin(thread)
         self._write()
-        return stdin | paths
+        return stdin
 
     def _begin(self, thread: str) -> str:
+        folder = self._path / str(next(self._numbers))
+        folder.mkdir(mode=0o700)
         # A thread's id is whatever its file says.
-        name = CODEX.transcript_name(
-            f"{next(self._numbers)}-{re.sub(r'[^-0-9A-Za-z]', '_', thread[:80])}", None
-        )
-        path = self._latest[thread] = str(self._path / name)
+        name = self.host.transcript_name(re.sub(r"[^-0-9A-Za-z]", "_", thread[:80]), None)
+        path = self._latest[thread] = str(folder / name)
         self._unwritten[path] += b""
         return path
 
@@ -86,23 +96,36 @@ class OwnTranscript:
         self._folder = folder
         self._lines = lines
         self._passed = 0
+        self._held: list[bytes] = []
+        """Lines that have been read, and that no hook could see yet."""
+        self._has_begun = False
         self._thread = ""
 
     def lines(self, record: e.Record) -> TranscriptLines | None:
         if isinstance(record.event, e.SessionOpened):
             self.opening = record.event
             self._thread = self._thread or record.event.session_id
+            self._folder.aliases[record.event.session_id] = self._thread
         # A subagent's hooks read this file too, so it must not lag behind where no point of its own falls.
         is_due = isinstance(record.event, e.ToolCalled | e.TurnEnded) and not record.inferred
-        return self.lines_up_to(record.line) if is_due and not getattr(record.event, "parent", None) else None
-
-    def lines_up_to(self, line: int) -> TranscriptLines | None:
-        if line <= self._passed:
-            return None
-        data = b"".join(
-            row.strip() + b"\n" for row in islice(self._lines, line - self._passed) if row.strip()
+        return (
+            self._lines_up_to(record.line) if is_due and not getattr(record.event, "parent", None) else None
         )
-        begins, self._passed = not self._passed, line
+
+    def lines_before(self, seen: SeenPoint) -> TranscriptLines | None:
+        return self._lines_up_to(seen.lines_seen, ends_with_reply=seen.point.moment in STOPS)
+
+    def _lines_up_to(self, line: int, *, ends_with_reply: bool = False) -> TranscriptLines | None:
+        rows = [*self._held, *islice(self._lines, max(line - self._passed, 0))]
+        self._passed, end = max(line, self._passed), len(rows)
+        if ends_with_reply:
+            # Claude Code marks no end of a turn, so what the hooks said and the next prompt may come first.
+            end = next((at for at in range(end, 0, -1) if _REPLY_ROW.search(rows[at - 1])), end)
+        self._held = rows[end:]
+        if not end:
+            return None
+        data = b"".join(row.strip() + b"\n" for row in rows[:end] if row.strip())
+        begins, self._has_begun = not self._has_begun, True
         # A hook must not be led into a real folder. One that is not on this machine can stay.
         if self._folder.cwd and len(self.opening.cwd) > 1 and os.path.isdir(self.opening.cwd):
             recorded, copy = (orjson.dumps(path)[1:-1] for path in (self.opening.cwd, self._folder.cwd))
@@ -130,17 +153,17 @@ class Transcripts:
                 return None
             parent = self.opening.session_id if event.agent else self.opening.parent
             spawned = e.SubagentSpawned(child=thread) if parent else None
-            self._writers[thread] = CODEX.transcript(
+            self._writers[thread] = self._folder.host.transcript(
                 evolve(self.opening, session_id=parent or thread), spawned
             )
-        data = b"".join(self._writers[thread].lines(record, _items_of(event, trace)))
+        data = b"".join(self._writers[thread].lines(record, _items_of(self._folder.host, event, trace)))
         return TranscriptLines(thread, begins, data) if data else None
 
 
-def _items_of(event: e.Event, trace: Trace | None) -> Sequence[Item]:
+def _items_of(host: Host, event: e.Event, trace: Trace | None) -> Sequence[Item]:
     """What an event adds to the model's history. Only our logs list a step's calls with the step."""
     if not isinstance(event, e.CallEvent):
-        return History(CODEX).apply(evolve(event, calls=()) if isinstance(event, e.ModelResponded) else event)
+        return History(host).apply(evolve(event, calls=()) if isinstance(event, e.ModelResponded) else event)
     if not isinstance(trace, CallTrace) or trace.made.parent is not None:
         return ()
     call = Call(id=event.call, name=trace.made.name, args=trace.made.args)
@@ -149,7 +172,7 @@ def _items_of(event: e.Event, trace: Trace | None) -> Sequence[Item]:
     # A shell call that held a patch has its inner call's result.
     answered = trace.inner[0] if trace.is_delegated and trace.inner else trace
     return (
-        (output_of(CODEX, call, answered.result, answered.ending or event),)
+        (output_of(host, call, answered.result, answered.ending or event),)
         if isinstance(event, e.ToolEnded)
         else ()
     )

@@ -54,6 +54,7 @@ CLAUDE = Host(
         command_of=tools.command_of,
         is_well_formed=tools.is_well_formed,
         rewritten=tools.rewritten,
+        with_paths=tools.with_paths,
         runs_alone=tools.runs_alone,
         cancelling_ends_the_turn=lambda _: True,
         fed_process=lambda *_: None,

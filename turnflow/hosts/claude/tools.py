@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from turnflow.hosts.claude.commands import read_line
@@ -41,6 +41,7 @@ _ARGUMENTS: Mapping[str, tuple[_Fields, _Fields]] = {
     ),
 }
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
+_PATH_FIELDS = frozenset({*_PATH_ARGUMENTS, "filePath", "filenames"})
 _ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -95,6 +96,20 @@ def tool_input(call: Call, cwd: str) -> Any:
         return call.args
     defaults = {"replace_all": call.args.get("replace_all", False)} if call.name == "Edit" else {}
     return {**call.args, "file_path": path_of(call, cwd), **defaults}
+
+
+def with_paths(tool: str, value: Any, change: Callable[[str], str]) -> Any:
+    """A file's text may start with a slash too, so only an MCP tool's paths are told by their looks."""
+
+    def changed(item: Any, holds_paths: bool) -> Any:
+        if isinstance(item, dict):
+            return {key: changed(each, holds_paths or key in _PATH_FIELDS) for key, each in item.items()}
+        if isinstance(item, list):
+            return [changed(each, holds_paths) for each in item]
+        is_path = holds_paths and isinstance(item, str) and item.startswith("/") and "\n" not in item
+        return change(item) if is_path else item
+
+    return changed(value, tool.startswith("mcp__"))
 
 
 def runs_alone(call: Call, settings: Settings) -> bool:

@@ -43,6 +43,7 @@ CODEX = Host(
         command_of=tools.command_of,
         is_well_formed=tools.is_well_formed,
         rewritten=tools.rewritten,
+        with_paths=tools.with_paths,
         runs_alone=tools.runs_alone,
         cancelling_ends_the_turn=lambda tool: not tools.is_mcp(tool),
         fed_process=tools.fed_process,

@@ -17,13 +17,13 @@ from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.runtime.scratch.kinds import is_virtual_environment
 from turnflow.runtime.scratch.layout import Layout, Places
-from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
+from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES, outside_an_agent
 from turnflow.runtime.scratch.mirror import Mirror, remove
 from turnflow.runtime.scratch.needs import Needs
 from turnflow.runtime.scratch.repository import LOCATING_VARIABLES
 from turnflow.runtime.scratch.workspace import Workspace
 
-__all__ = ["FOLDER_VARIABLES", "Layout", "Scratch", "Venue", "Workspace"]
+__all__ = ["FOLDER_VARIABLES", "Layout", "Scratch", "Venue", "Workspace", "outside_an_agent"]
 
 
 class Scratch:
@@ -46,7 +46,7 @@ class Scratch:
         if self._places is None or self._places.env.get("HOME") != env.get("HOME"):
             self._places = Places(self._cwd, env, self._never_copied)
         places = self._places
-        places.env = dict(env)
+        places.env = outside_an_agent(env)
         layout = Layout(places)
         if places.project:
             layout.add_folder(places.project)

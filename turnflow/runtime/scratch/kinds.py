@@ -42,6 +42,7 @@ PRIVATE_IN_AN_AGENT_FOLDER = frozenset(
 """These are left out of a project's own such folder too."""
 PRIVATE_IN_AN_AGENTS_HOME = re.compile(
     r"(archived_)?sessions|projects|logs?|shell.snapshots|file-history|session-env|todos|debug|memories"
+    r"|transcripts|plans|tasks|teams|paste-cache|ide|statsig|telemetry"
     r"|backups|config\.toml|settings(\.local)?\.json|.*\.(jsonl|sqlite.*)"
 )
 

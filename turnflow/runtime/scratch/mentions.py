@@ -8,6 +8,10 @@ FOLDER_VARIABLES = (
     *("CODEX_HOME", "CLAUDE_CONFIG_DIR"),
     *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"),
 )
+_SESSION_VARIABLES = frozenset(
+    {"CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_ENV_FILE"}
+    | {"CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"}
+)
 _ROOT = rf"(?:~|\$\{{?(?P<variable>HOME|{'|'.join(FOLDER_VARIABLES)})\b\}}?)"
 _PATHS = (
     re.compile(rf"""{_ROOT}"?(?P<rest>/[^\s"'`:;|&<>(){{}}$*]+)"""),
@@ -25,6 +29,12 @@ LOOKS_UPWARDS = re.compile(
 )
 ASKS_FOR_HOME = re.compile(r"(?<!\\)\$\{?HOME\b|\.HOME\b|[\"']HOME[\"']|expanduser|homedir|\.home\(")
 ASKS_FOR_PROJECT = re.compile(r"cwd|\b(PWD|pwd)\b|rev-parse|PROJECT_DIR|abspath|realpath|resolve\(")
+
+
+def outside_an_agent(env: Mapping[str, str]) -> dict[str, str]:
+    """Started from within Claude Code, we inherit variables that lead to that session's real files."""
+    unwanted = _SESSION_VARIABLES if "CLAUDECODE" in env else {"CLAUDE_ENV_FILE"}
+    return {name: value for name, value in env.items() if name not in unwanted}
 
 
 def paths_in(text: str, env: Mapping[str, str]) -> Iterator[str]:

@@ -4,13 +4,14 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from turnflow.config.hookset import HookSet
 from turnflow.config.scripts import SCRIPT_SUFFIXES, named_by
 from turnflow.hooks.handler import Handler
 from turnflow.runtime.scratch import kinds, mentions
+from turnflow.runtime.scratch.code import line_of, variables_of
 from turnflow.runtime.scratch.kinds import is_within
 from turnflow.runtime.scratch.layout import Layout
 from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
@@ -26,6 +27,8 @@ class Needs:
         self._seen: set[tuple[str, bool]] = set()
         self._texts: list[str] = []
         """The command that is being added, and each script that it leads to."""
+        self._env = self._places.env
+        """The variables with which that command starts."""
 
     def add_tools(self) -> None:
         layout, places = self._layout, self._places
@@ -42,25 +45,27 @@ class Needs:
             for folder in filter(None, (handler.plugin_root, handler.plugin_data)):
                 if os.path.isdir(folder):
                     self._layout.add_folder(self._layout.resolve(folder))
-            self._add_command(handler)
+            self._add_command(handler, variables_of(handler, hooks, Path(self._places.cwd), self._places.env))
             self._layout.known_folders[handler.id] = self._folders_known_to(handler)
         for server in hooks.mcp_servers.values():
             if server.command:
                 command = shlex.join([server.command, *server.args])
                 line = f"cd {shlex.quote(server.cwd)} && {command}" if server.cwd else command
-                self._add_command(Handler(id=server.name, event="", command=line))
+                self._add_command(
+                    Handler(id=server.name, event="", command=line), {**self._places.env, **server.env}
+                )
 
-    def _add_command(self, handler: Handler) -> None:
+    def _add_command(self, handler: Handler, env: Mapping[str, str]) -> None:
         places = self._places
-        self._seen, self._texts = set(), []
-        for named in named_by(handler, Path(places.cwd), places.env):
+        self._seen, self._texts, self._env = set(), [], env
+        for named in named_by(handler, Path(places.cwd), env):
             if named.kind == "program":
                 self._add_program(shutil.which(named.path, path=named.search_path))
             elif named.kind != "argument" and (named.relative or self._is_moved(named.path)):
                 self._add(named.path, is_script=named.kind == "script")
             elif named.kind == "script":
                 self._read(_text_of(named.path) or "")
-        self._read(re.sub(rf"(?<![\w./-]){re.escape(places.spelled_home)}(?=/)", "~", handler.shell_line))
+        self._read(re.sub(rf"(?<![\w./-]){re.escape(places.spelled_home)}(?=/)", "~", line_of(handler)))
 
     def _add_program(self, path: str | None) -> None:
         """A script of the user's that is found on PATH is found in the copy first."""
@@ -77,9 +82,7 @@ class Needs:
             places.project or places.cwd: mentions.ASKS_FOR_PROJECT,
         }
         return [
-            folder
-            for folder, asks in asked.items()
-            if asks.search(text) or f"{folder}/" in handler.shell_line
+            folder for folder, asks in asked.items() if asks.search(text) or f"{folder}/" in line_of(handler)
         ]
 
     def _is_moved(self, path: str) -> bool:
@@ -90,10 +93,10 @@ class Needs:
     def _read(self, text: str) -> None:
         """Add what a command or a script names under the home."""
         self._texts.append(text)
-        env, home = self._places.env, self._places.spelled_home
+        env, home = self._env, self._places.spelled_home
         variables = (mentions.words_in(text) & env.keys()) - {"HOME", "PATH", "PWD", *FOLDER_VARIABLES}
         named = {name: env[name] for name in variables if is_within(env[name], home) and ":" not in env[name]}
-        self._layout.moved_variables.update(named)
+        self._layout.moved_variables.update(named.items() & self._places.env.items())
         for path in (*mentions.paths_in(text, env), *named.values()):
             is_program = os.path.isfile(path) and os.access(path, os.X_OK)
             self._add(path, is_script=is_program or path.endswith(SCRIPT_SUFFIXES))

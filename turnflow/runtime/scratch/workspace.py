@@ -12,10 +12,11 @@ from attrs import evolve, field, frozen
 from turnflow.config.hookset import HookSet
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.values import map_texts
-from turnflow.hosts.codex.tools import with_paths
+from turnflow.hosts import HOSTS
+from turnflow.lifecycle.host import Host
 from turnflow.runtime.scratch.kinds import is_within
 from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
+from turnflow.runtime.scratch.payloads import with_calls_moved
 
 _PLACE_VARIABLES = ("HOME", "PWD", "TMPDIR", *FOLDER_VARIABLES)
 """A host's config must not lead hooks out of the copy by these."""
@@ -48,20 +49,19 @@ class Workspace:
             for name, value in env.items()
         }
 
-    def stdin_for(self, handler: Handler, stdin: Mapping[str, Any]) -> Mapping[str, Any]:
+    def stdin_for(self, host: Host, handler: Handler, stdin: Mapping[str, Any]) -> Mapping[str, Any]:
         """A call's paths as this hook must see them, to act on the copy and still judge the call rightly.
 
         Every hook gets the copy of a file that it might open. A guard that compares paths with the project or
         the home gets those moved too. For any other guard a command stays as it was written.
         """
-        if "tool_input" not in stdin:
-            return stdin
-        known = self.known_folders.get(handler.id, ())
-        opened = self.moved if "tool_response" in stdin else [self.project] if self.project else []
-        tool_input = with_paths(
-            stdin["tool_name"], stdin["tool_input"], partial(self.relocated, folders=opened)
+        return with_calls_moved(
+            host,
+            stdin,
+            before=partial(self.relocated, folders=[self.project] if self.project else []),
+            after=self.relocated,
+            in_text=partial(self.relocated, folders=self.known_folders.get(handler.id, ())),
         )
-        return {**stdin, "tool_input": map_texts(tool_input, partial(self.relocated, folders=known))}
 
     def restored(self, text: str) -> str:
         """`text` with the user's real paths in place of their copies."""
@@ -75,10 +75,17 @@ class Workspace:
         return evolve(
             hooks,
             started_as={handler.id: self._handler(handler) for handler in hooks.handlers},
-            stdin_for=self.stdin_for,
+            stdin_for=partial(self.stdin_for, HOSTS[hooks.host]),
             mcp_servers={name: self._server(server) for name, server in hooks.mcp_servers.items()},
-            setup=evolve(hooks.setup, variables=self.with_project_moved(added)),
+            setup=evolve(hooks.setup, variables=self._configured(added)),
         )
+
+    def _configured(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """A search path keeps its folders in the home, as the copy has few of their programs."""
+        return {
+            name: self.relocated(value, filter(None, [self.project]) if os.pathsep in value else None)
+            for name, value in variables.items()
+        }
 
     def _handler(self, handler: Handler) -> Handler:
         return evolve(
@@ -95,6 +102,7 @@ class Workspace:
             command=server.command and self.relocated(server.command),
             args=tuple(map(self.relocated, server.args)),
             cwd=server.cwd and self.relocated(server.cwd),
+            env=self._configured(server.env),
         )
 
 

@@ -20,8 +20,9 @@ EXIT_CODE = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
 
 
 class TranscriptCalls:
-    def __init__(self, emitter: EventEmitter) -> None:
+    def __init__(self, emitter: EventEmitter, *, keeps_responses: bool) -> None:
         self._emitter = emitter
+        self._keeps_responses = keeps_responses
         self._early: dict[str, tuple[Row, Row]] = {}
 
     def open(self, turn: SeenTurn, block: Row) -> None:
@@ -62,7 +63,11 @@ class TranscriptCalls:
             returned = e.ToolReturned(call=call.id, output=output[exited.end() :], exit_code=int(exited[1]))
         else:
             returned = e.ToolReturned(
-                call=call.id, output=output, is_error=failed, media=media_in(result.get("content"))
+                call=call.id,
+                output=output,
+                is_error=failed,
+                media=media_in(result.get("content")),
+                response=response if self._keeps_responses and not failed else None,
             )
         self._emitter.emit(returned)
 

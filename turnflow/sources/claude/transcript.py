@@ -50,7 +50,7 @@ class TranscriptReader(Reader):
     def __init__(self, problems: Problems, unknown_types: Counter[str], *, keeps_whole_texts: bool) -> None:
         super().__init__(problems, unknown_types, keeps_whole_texts=keeps_whole_texts)
         self._turns = TranscriptTurns(self.emitter)
-        self._calls = TranscriptCalls(self.emitter)
+        self._calls = TranscriptCalls(self.emitter, keeps_responses=keeps_whole_texts)
         self._queue = Queue()
         self._rows = Recent()
         self._responses = Recent()
@@ -272,6 +272,13 @@ def slash_command(text: str) -> str | None:
     """The name of the command, if the prompt is one."""
     found = COMMAND.match(text)
     return found[1] if found else None
+
+
+def typed_prompt(text: str) -> str:
+    """A slash command as the user typed it. Any other prompt stays as it is."""
+    if (command := slash_command(text)) is None:
+        return text
+    return f"{command} {text.partition('<command-args>')[2].rpartition('</command-args>')[0]}".strip()
 
 
 def _is_interrupt_marker(row: Row, text: str) -> bool:

@@ -1,8 +1,9 @@
 """How a transcript's turns start and end. Few files mark either."""
 
 from collections import deque
+from typing import Any, get_args
 
-from turnflow.hooks.verdict import Verdict
+from turnflow.hooks.verdict import PermissionMode, Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Settings, StartedBy
 from turnflow.sources.claude.hook_runs import run_events
@@ -154,12 +155,19 @@ class TranscriptTurns:
             return
         self._session_id = session_id
         forked_from = string(mapping(row.get("forkedFrom")).get("sessionId")) or None
-        asks = row.get("permissionMode") not in ("bypassPermissions", "dontAsk")
+        mode: Any = next(
+            (each for each in get_args(PermissionMode) if each == row.get("permissionMode")), "default"
+        )
+        asks = mode not in ("bypassPermissions", "dontAsk")
         opening = e.SessionOpened(
             session_id=session_id,
             cwd=string(row.get("cwd")),
             source="fork" if forked_from else "startup",
-            settings=Settings(approval_policy="on-request" if asks else "never", max_stop_continuations=None),
+            settings=Settings(
+                approval_policy="on-request" if asks else "never",
+                permission_mode=mode,
+                max_stop_continuations=None,
+            ),
             program="claude-code",
             version=string(row.get("version")) or None,
             parent=owner if self.is_subagent else None,

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
+from turnflow.lifecycle.host import Host
 from turnflow.sources.points.inferred import Family, InferredPoints
 from turnflow.sources.points.logged import logged_points
 from turnflow.sources.points.seen import SeenPoint
+from turnflow.sources.points.translation import Translator
 from turnflow.sources.session import SessionFile
 
 __all__ = ["Family", "SeenPoint", "points_in"]
@@ -16,7 +18,12 @@ LOOK_AHEAD = 2000
 """The most points and records that wait behind a point whose outcome is still to come."""
 
 
-def points_in(session: SessionFile, family: Family) -> Iterator[SeenPoint | Record]:
+def points_in(session: SessionFile, family: Family, host: Host) -> Iterator[SeenPoint | Record]:
+    """The points at which `host` would have run hooks, with each call in the terms of its tools."""
+    return Translator(session, host).all(_own_points(session, family))
+
+
+def _own_points(session: SessionFile, family: Family) -> Iterator[SeenPoint | Record]:
     """Each point comes once its outcome is known, after the records that its hooks could see and no others.
 
     A log's points are those that the core reports. Any other file shows its points only by their effects.

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from attrs import evolve
-
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import CALL_GUARDS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.hosts.codex import tools
 from turnflow.hosts.codex.policy import escalates
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.points import result_moment
-from turnflow.sources.claude.equivalents import codex_call
 from turnflow.sources.points.seen import SeenPoint
 from turnflow.sources.session import SessionFile
 from turnflow.sources.traces import CallTrace
@@ -33,34 +30,26 @@ class CallPoints:
         self._add = add
         self._hooked: WeakKeyDictionary[CallTrace, str | None] = WeakKeyDictionary()
         """The calls that hooks saw, each with what the file lacks of it."""
-        self._lacks: str | None = None
-        """Why the call that was last put in Codex's terms could not be."""
-
-    def in_codex_terms(self, record: Record) -> Record:
-        event = record.event
-        if not isinstance(event, e.ToolCalled):
-            return record
-        self._lacks = None
-        if event.name in self._digested_tools:
-            self._lacks = "the stream does not hold the call's arguments"
-        elif self._is_claude and event.args is not None:
-            if equal := codex_call(event.name, event.args):
-                return evolve(record, event=evolve(event, name=equal[0], args=equal[1]))
-            self._lacks = f"Codex has no tool like {event.name}"
-        elif self._is_recording and (event.args is None or not tools.is_well_formed(event.name, event.args)):
-            self._lacks = "Codex does not report the call's arguments to a recorder"
-        elif event.args is None:
-            self._lacks = (
-                "a script computed the call's arguments" if event.parent else "its arguments were not read"
-            )
-        return record
 
     def after(self, record: Record, call: CallTrace) -> None:
-        made = call.made
-        is_hooked = made.name not in _UNHOOKED_TOOLS and tools.is_well_formed(made.name, made.args)
-        if record is call.record and (self._lacks or is_hooked):
-            self._hooked[call] = self._lacks
-            self._add_point(Moment.BEFORE_TOOL, _cited(call), call, self._lacks)
+        if record is not call.record:
+            return
+        made, lacks = call.made, self._lacks_of(call.made)
+        is_hooked = self._is_claude or (
+            made.name not in _UNHOOKED_TOOLS and tools.is_well_formed(made.name, made.args)
+        )
+        if lacks or is_hooked:
+            self._hooked[call] = lacks
+            self._add_point(Moment.BEFORE_TOOL, _cited(call), call, lacks)
+
+    def _lacks_of(self, made: e.ToolCalled) -> str | None:
+        if made.name in self._digested_tools:
+            return "the stream does not hold the call's arguments"
+        if self._is_recording and (made.args is None or not tools.is_well_formed(made.name, made.args)):
+            return "Codex does not report the call's arguments to a recorder"
+        if made.args is None:
+            return "a script computed the call's arguments" if made.parent else "its arguments were not read"
+        return None
 
     def before(self, record: Record, call: CallTrace) -> None:
         """The hooks that run before the model is given a result."""
@@ -70,8 +59,7 @@ class CallPoints:
             case e.ToolReturned():
                 self._ask(call, None)
                 lacks = self._hooked[call] or self._result_lacks(call.made.name, event)
-                if result_moment(event) in self._state.host.event_at:
-                    self._add_point(result_moment(event), record, call, lacks)
+                self._add_point(result_moment(event), record, call, lacks)
             case e.ToolDenied():
                 self._ask(call, event)
             case e.ToolFinished() if (
@@ -81,7 +69,7 @@ class CallPoints:
 
     def _add_point(self, moment: Moment, record: Record, call: CallTrace, lacks: str | None) -> None:
         shell = call.outer.made.call if call.outer and call.outer.is_delegated else None
-        result = call.result if moment is Moment.AFTER_TOOL else None
+        result = None if moment in CALL_GUARDS else call.result
         self._add(moment, record, call, lacks, call=call.as_call(), outer_call=shell, result=result)
 
     def _ask(self, call: CallTrace, denial: e.ToolDenied | None) -> None:

@@ -12,7 +12,6 @@ from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.points import HookPoint, start_moment, stop_moment
 from turnflow.lifecycle.values import Block
 from turnflow.sources.assembler import Assembler, Trace
-from turnflow.sources.claude.transcript import slash_command
 from turnflow.sources.codex.messages import is_v2_task
 from turnflow.sources.points.calls import CallPoints, is_claudes
 from turnflow.sources.points.seen import SeenPoint
@@ -31,7 +30,13 @@ _AFTER_START = (
 _SHOW_THE_PROMPT_IS_OVER = (e.PromptAccepted, e.PromptRejected, e.ModelResponded, e.TurnEnded)
 _AFTER_STOP = ("answered", "hook_stopped", "cap")
 # In a recording, the runs of these follow the record that shows their point. All others precede it.
-_RUNS_FOLLOW = (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_COMPACTION, Moment.AFTER_REQUEST)
+_RUNS_FOLLOW = (
+    Moment.BEFORE_TOOL,
+    Moment.AFTER_TOOL,
+    Moment.TOOL_FAILED,
+    Moment.AFTER_COMPACTION,
+    Moment.AFTER_REQUEST,
+)
 _FOLLOW_THEIR_RECORD = frozenset(
     {*CALL_GUARDS, Moment.AFTER_REQUEST, Moment.AFTER_COMPACTION, Moment.INTERRUPT, Moment.SESSION_END}
 )
@@ -72,7 +77,7 @@ class InferredPoints:
 
     def all(self) -> Iterator[SeenPoint | Record]:
         for record in self._session:
-            self._take(self._calls.in_codex_terms(record))
+            self._take(record)
             yield from self._found
             self._found.clear()
         self._end_session()
@@ -193,13 +198,18 @@ class InferredPoints:
                 self._answer = record if isinstance(event, e.ModelResponded) else None
                 self._add(Moment.AFTER_REQUEST, record, request_outcome=event, **_request_facts(record))
             case e.HistoryCompacted():
-                self._add(Moment.AFTER_COMPACTION, record, trigger=turn.compaction_trigger)
+                self._add(
+                    Moment.AFTER_COMPACTION, record, trigger=turn.compaction_trigger, summary=event.summary
+                )
                 if not is_subagent and (self._is_own_turn or turn.started_by == "command"):
                     self._start_sources.append("compact")
             case e.TurnEnded():
                 self._last_end = record
                 if isinstance(event, e.TurnInterrupted) and not is_subagent:
                     self._add(Moment.INTERRUPT, record)
+                elif isinstance(event, e.TurnFailed):
+                    lacks = None if event.status else "the file does not say what kind of error it was"
+                    self._add(Moment.TURN_FAILED, record, lacks=lacks, ending=event)
             case e.SessionClosed():
                 self._end_session()
 
@@ -229,9 +239,7 @@ class InferredPoints:
     def _prompt(self, record: Record, text: str) -> None:
         is_task = self._is_subagent and (self._is_claude or is_v2_task(text))
         if not is_task and self._state.main.turn.started_by != "command":
-            is_command = self._is_claude and slash_command(text) is not None
-            lacks = "Codex does not have Claude Code's slash commands" if is_command else None
-            self._add(Moment.PROMPT, record, lacks=lacks, prompt=text)
+            self._add(Moment.PROMPT, record, prompt=text)
 
     def _stop(self, record: Record, blocks: Iterable[Block]) -> None:
         answer, self._answer = self._answer, None

@@ -22,3 +22,5 @@ class SeenPoint:
     call: CallTrace | None = None
     """In a file that holds the effects of hooks and not all their runs, this and `blocks` show them."""
     blocks: tuple[Block, ...] = ()
+    recorded: HookPoint | None = None
+    """The point in the terms of the host that ran the session, if `point` is in another's."""

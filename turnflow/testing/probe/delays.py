@@ -1,16 +1,16 @@
-"""Hooks that time out or keep Codex waiting, and which of the two usual causes it is."""
+"""Hooks that time out or keep the host waiting, and which of the two usual causes it is."""
 
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import NOTIFICATIONS, Moment
 from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.lifecycle.host import Host
 from turnflow.testing.probe.generate import LARGE_INPUT, ORDINARY
 from turnflow.testing.probe.plans import Plan
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import guesses_for, shrink
-from turnflow.testing.probe.symptoms import consequence_of_failure, timed_out, trigger_of
+from turnflow.testing.probe.symptoms import consequence_of_failure, fails_closed, timed_out, trigger_of
 from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.result import HookRun
 
@@ -21,7 +21,7 @@ _HANG_SECONDS = 15
 async def judge_timeout(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> None:
     """The hook timed out within our max_hook_wait. If it does so again, it is set aside."""
     handler = run.handler
-    if handler.fails_closed or handler.is_async:
+    if fails_closed(runner.host, handler) or handler.is_async:
         runner.set_aside.add(handler.id)
         report.note(handler, f"timed out after {handler.timeout} s, and was left out from there on")
         return
@@ -37,7 +37,7 @@ async def judge_timeout(runner: TrialRunner, report: ProbeReport, seen: Trial, r
         return
     runner.set_aside.add(handler.id)
     is_held = await _child_holds_output(runner, trial.plan, handler, handler.timeout)
-    _add(report, _held(handler) if is_held else _timeout(handler), handler, trial.plan)
+    _add(runner, report, _held(runner.host, handler) if is_held else _timeout(runner.host, handler), handler, trial.plan)
 
 
 async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> None:
@@ -58,11 +58,11 @@ async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run:
     )
     if is_held and (longest >= NOTICEABLE_SECONDS or trial.cut):
         runner.set_aside.add(handler.id)
-        _add(report, _held(handler), handler, plan)
-    elif has_timed_out and not handler.fails_closed:
-        _add(report, _timeout(handler), handler, plan)
+        _add(runner, report, _held(runner.host, handler), handler, plan)
+    elif has_timed_out and not fails_closed(runner.host, handler):
+        _add(runner, report, _timeout(runner.host, handler), handler, plan)
     elif handler.id in trial.waited and longest >= _HANG_SECONDS and has_no_excuse:
-        _add(report, _hang(handler), handler, plan)
+        _add(runner, report, _hang(runner.host, handler), handler, plan)
     elif handler.id in runner.set_aside:
         state = "was still running after" if trial.cut else "took"
         report.note(
@@ -73,8 +73,8 @@ async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run:
 
 
 async def _child_holds_output(runner: TrialRunner, plan: Plan, handler: Handler, waited: float) -> bool:
-    """Whether the hook is soon done if its children cannot hold Codex's pipes."""
-    if handler.command is None:
+    """Whether the hook is soon done if its children cannot hold the pipes of a host that waits for them."""
+    if handler.command is None or runner.host.launch(handler, {"session_id": ""}, "").pipe_grace:
         return False
     # The hook has a process group of its own, and `kill 0` ends those children with it.
     unpiped = evolve(
@@ -97,29 +97,30 @@ def _with(runner: TrialRunner, handler: Handler) -> list[Handler]:
     ]
 
 
-def _add(report: ProbeReport, fault: Symptom, handler: Handler, plan: Plan) -> None:
-    report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan, trigger=trigger_of(plan)))
+def _add(runner: TrialRunner, report: ProbeReport, fault: Symptom, handler: Handler, plan: Plan) -> None:
+    report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan, trigger=trigger_of(plan, runner.host)))
 
 
-def _held(handler: Handler) -> Symptom:
+def _held(host: Host, handler: Handler) -> Symptom:
     return Symptom(
         code="stdout-held",
         problem="exits, but leaves a background child that holds its stdout or stderr",
-        consequence=f"Codex waits for that child. If that takes {handler.timeout} s, the hook has timed out "
-        f"and {consequence_of_failure(handler)}.",
+        consequence=f"{host.title} waits for that child. If that takes {handler.timeout} s, the hook has timed out "
+        f"and {consequence_of_failure(host, handler)}.",
         fix="Detach the child from both: `child >/dev/null 2>&1 &`.",
     )
 
 
-def _timeout(handler: Handler) -> Symptom:
+def _timeout(host: Host, handler: Handler) -> Symptom:
     problem = f"timed out after {handler.timeout} s"
-    if most := EVENTS[handler.event].max_timeout:
+    if MOMENT_OF[handler.event] in NOTIFICATIONS:
+        most = host.events[handler.event].max_timeout
+        limit = f"{host.title} allows {handler.event} at most {most} s. Hand" if most else "Raise its timeout, or hand"
         return Symptom(
             code="slow-notification",
             problem=problem,
-            consequence="Codex kills it, so the notification or clean-up is lost.",
-            fix=f"Codex allows {handler.event} at most {most} s. Hand slow work to a detached process: "
-            "`work >/dev/null 2>&1 &`.",
+            consequence=f"{host.title} kills it, so the notification or clean-up is lost.",
+            fix=f"{limit} slow work to a detached process: `work >/dev/null 2>&1 &`.",
         )
     closed = (
         ' With "onFailure": "block", a timeout blocks.'
@@ -129,16 +130,16 @@ def _timeout(handler: Handler) -> Symptom:
     return Symptom(
         code="timeout",
         problem=problem,
-        consequence=f"Codex kills it, and {consequence_of_failure(handler)}.",
+        consequence=f"{host.title} kills it, and {consequence_of_failure(host, handler)}.",
         fix=f"Make it faster, or raise its timeout, which is in seconds.{closed}",
     )
 
 
-def _hang(handler: Handler) -> Symptom:
+def _hang(host: Host, handler: Handler) -> Symptom:
     return Symptom(
         code="hang",
         problem=f"had not answered after {_HANG_SECONDS} s",
-        consequence=f"Codex waits up to its timeout of {handler.timeout} s. "
-        f"Then {consequence_of_failure(handler)}.",
+        consequence=f"{host.title} waits up to its timeout of {handler.timeout} s. "
+        f"Then {consequence_of_failure(host, handler)}.",
         fix="Find what it waits for, and give it a short timeout.",
     )

@@ -10,16 +10,19 @@ from attrs import evolve
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALL_GUARDS, CALLS, STOPS, Moment
-from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.matcher import matches
-from turnflow.hosts.codex.mcp import plain_name
-from turnflow.hosts.codex.tools import hook_names, is_mcp, patch_in_shell
+from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.config.hookset import HookSet
+from turnflow.hosts.codex.tools import is_mcp, patch_in_shell
+from turnflow.testing.portable import own_uses
 from turnflow.testing.probe import inputs
-from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn, Twist, goal_call
-from turnflow.testing.probe.words import examples, vocabulary, words_in
-from turnflow.testing.replies import Reply, bash, call, edit
+from turnflow.testing.probe.dialects import DIALECTS, Twist
+from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn
+from turnflow.testing.probe.words import examples, fitting_its_condition, vocabulary, words_in
+from turnflow.testing.replies import Reply, bash, call, edit, read
 
 _PROMPTS: frozenset[Moment] = frozenset({Moment.PROMPT})
+_TOOLS = CALLS | {Moment.AFTER_BATCH}
+_COMPACTION = frozenset({Moment.BEFORE_COMPACTION, Moment.AFTER_COMPACTION, Moment.SESSION_START})
 ORDINARY = "ordinary turns"
 LARGE_INPUT = "large input"
 _RISKY = "risky commands"
@@ -38,33 +41,27 @@ _TWISTS: Sequence[tuple[Twist, str, frozenset[Moment]]] = (
         "subagents",
         frozenset({Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP, *CALLS, *_PROMPTS}),
     ),
-    (
-        "compact",
-        "compaction",
-        frozenset(
-            {Moment.BEFORE_COMPACTION, Moment.AFTER_COMPACTION, Moment.SESSION_START, Moment.BEFORE_REQUEST}
-        ),
-    ),
-    (
-        "auto_compact",
-        "compaction",
-        frozenset({Moment.BEFORE_COMPACTION, Moment.AFTER_COMPACTION, Moment.SESSION_START}),
-    ),
+    ("compact", "compaction", _COMPACTION | {Moment.BEFORE_REQUEST, Moment.BEFORE_SUBAGENT_STOP}),
+    ("auto_compact", "compaction", _COMPACTION),
     ("resume", "resumed sessions", frozenset({Moment.SESSION_START, Moment.SESSION_END})),
+    ("clear", "cleared sessions", frozenset({Moment.SESSION_START, Moment.SESSION_END})),
     ("steer", "steering", frozenset({Moment.PROMPT, Moment.AFTER_REQUEST})),
-    ("error", "model errors", frozenset({Moment.AFTER_REQUEST, Moment.SESSION_END})),
+    ("error", "model errors", frozenset({Moment.AFTER_REQUEST, Moment.TURN_FAILED, Moment.SESSION_END})),
 )
 
 
 class Generator:
-    def __init__(self, sources: Mapping[str, str], handlers: Sequence[Handler], seed: int, size: int) -> None:
+    def __init__(self, sources: Mapping[str, str], hooks: HookSet, seed: int, size: int) -> None:
         """`sources` holds each hook's text by its id. `size` bounds the inputs drawn for one purpose."""
-        self._handlers = handlers
+        self._host = HOSTS[hooks.host]
+        self._dialect = DIALECTS[self._host]
+        self._agent_types = hooks.setup.settings.agent_types or ()
+        self._handlers = handlers = hooks.handlers
         self._sources = sources
         self._moments = {MOMENT_OF[handler.event] for handler in handlers}
         self._random = Random(seed)
         self._size = size
-        self._words = {handler.id: self._some(words_in(sources[handler.id])) for handler in handlers}
+        self._words = {handler.id: [*fitting_its_condition(handler), *self._some(words_in(sources[handler.id]))] for handler in handlers}
 
     def first(self) -> Iterator[Plan]:
         """A little of everything, so that a short budget leaves out no kind of fault."""
@@ -73,17 +70,13 @@ class Generator:
         yield Plan((PlannedTurn(calls=work),), ORDINARY, asks=Moment.APPROVAL in self._moments)
         yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), CALL_GUARDS)
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[:3])
-        for twist, topic, events in _TWISTS:
-            before = (PlannedTurn(),) if twist in ("compact", "resume") else ()
-            after = (PlannedTurn(),) if twist in ("compact", "interrupt") else ()
-            for role in self._roles() if twist == "subagent" else [None]:
-                yield Plan(
-                    (*before, PlannedTurn(calls=work[:1], twist=twist, role=role), *after), topic, events
-                )
+        yield from self._twists()
         yield from self._prompts("odd prompts", inputs.PROMPTS)
         mcp = [call(tool, args, output="ok") for tool in self._mcp_tools() for args in inputs.MCP_ARGUMENTS]
-        yield from self._calls("MCP and built-in tools", (*mcp, goal_call(), *inputs.BUILT_IN_CALLS))
-        yield from self._calls("patches", (*inputs.ODD_PATCHES, edit(inputs.GUARDED_FILES[0])))
+        yield from self._calls("MCP and built-in tools", (*mcp, *self._dialect.own_calls))
+        failing = [call(tool, output="Not found.", exit_code=1) for tool in self._mcp_tools()[:1]]
+        yield from self._calls("failed calls", (inputs.FAILING_TEST, *failing), frozenset({Moment.TOOL_FAILED}))
+        yield from self._calls(self._dialect.edits, (*inputs.ODD_PATCHES, edit(inputs.GUARDED_FILES[0])))
         odd = (*map(bash, inputs.ODD_COMMANDS), bash("cat notes", output=inputs.NON_ASCII))
         yield from self._calls("quotes and non-ASCII text", odd)
         yield from self._large(inputs.LARGE)
@@ -93,7 +86,8 @@ class Generator:
         """More of each kind, and mixtures drawn by the seed."""
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[3:])
         yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[_FIRST_RISKY:]), CALL_GUARDS)
-        yield from self._calls("patches", map(edit, inputs.GUARDED_FILES[1:]), CALL_GUARDS)
+        yield from self._calls(self._dialect.edits, map(edit, inputs.GUARDED_FILES[1:]), CALL_GUARDS)
+        yield from self._calls("reading files", self._reads(inputs.GUARDED_FILES), CALL_GUARDS)
         yield from self._calls("ordinary commands", map(bash, inputs.ORDINARY_COMMANDS))
         # A hook may read `permission_mode`, or keep state from turn to turn.
         turns = (
@@ -107,6 +101,25 @@ class Generator:
         for _ in range(self._size // _CALLS_A_SESSION):
             yield self._mixture()
         yield from self._large(inputs.HUGE)
+
+    def _twists(self) -> Iterator[Plan]:
+        for twist, topic, events in _TWISTS:
+            if twist == "clear" and twist not in self._host.openings:
+                continue
+            turn = PlannedTurn(calls=(PLAIN_CALL,), twist=twist)
+            before = (evolve(turn, twist=None),) if twist in ("compact", "resume", "clear") else ()
+            after = (PlannedTurn(),) if twist in ("compact", "interrupt") else ()
+            variants = [turn]
+            if twist == "subagent":
+                variants = [evolve(turn, role=role) for role in self._roles()]
+            elif twist == "error":
+                variants = [evolve(turn, status=status) for status in self._dialect.error_statuses]
+            yield from (Plan((*before, variant, *after), topic, events) for variant in variants)
+
+    def _reads(self, paths: Iterable[str]) -> list[Reply]:
+        """Where the host has no tool for reading, its commands are tried already."""
+        has_a_tool = inputs.PLAIN_READ in self._dialect.own_calls
+        return [read(path, output="A line.\n") for path in paths if has_a_tool]
 
     def _mixture(self) -> Plan:
         draw = self._random
@@ -140,13 +153,20 @@ class Generator:
         everything = vocabulary(self._sources[handler.id])
         texts = [text for text in (*words, everything) if text]
         plans: Iterable[Plan] = ()
-        if MOMENT_OF[handler.event] in CALLS:
-            calls = _interleaved((map(bash, words), map(edit, self._some(self.paths_for(handler)))))
+        if MOMENT_OF[handler.event] in _TOOLS:
+            paths = self._some(self.paths_for(handler))
+            calls = _interleaved((map(bash, words), map(edit, paths), self._reads(paths)))
+            if handler.condition:
+                fitting = fitting_its_condition(handler)
+                calls += [edit(path, old="old") for path in fitting]
+                calls += [bash(f"{start} {word}") for start in fitting for word in words[1:]]
             calls += [bash(f"echo {everything}"), edit("src/probe_example.py", everything)]
-            if MOMENT_OF[handler.event] is Moment.AFTER_TOOL:
+            if MOMENT_OF[handler.event] not in CALL_GUARDS:
                 calls.append(bash("make", output="\n".join(texts)))
+            if MOMENT_OF[handler.event] is Moment.TOOL_FAILED:
+                calls = [{**reply, "result": {**reply["result"], "exit_code": 1}} for reply in calls]
             events: frozenset[Moment] = frozenset({Moment.BEFORE_TOOL, MOMENT_OF[handler.event]})
-            plans = self._calls(topic, [reply for reply in calls if _fires(handler, reply)], events)
+            plans = self._calls(topic, [reply for reply in calls if self._fires(handler, reply)], events)
         elif MOMENT_OF[handler.event] is Moment.PROMPT:
             plans = self._prompts(topic, texts)
         elif MOMENT_OF[handler.event] in STOPS:
@@ -160,12 +180,12 @@ class Generator:
         mcp = [call(tool, {"content": text}) for tool in self._mcp_tools()[:1]]
         yield from self._calls(LARGE_INPUT, (*inputs.large_calls(size), *mcp))
         yield from self._prompts(LARGE_INPUT, [text])
-        if size == inputs.LARGE:  # no answer or tool result that Codex passes on is larger
+        if size == inputs.LARGE:  # no answer or tool result that a host passes on is larger
             yield from self._answers(LARGE_INPUT, [text])
             yield from self._calls(LARGE_INPUT, [bash("cat build.log", output=text)])
 
-    def _calls(self, topic: str, calls: Iterable[Reply], events: frozenset[Moment] = CALLS) -> Iterator[Plan]:
-        seen = [reply for reply in calls if any(_fires(hook, reply) for hook in self._of(events))]
+    def _calls(self, topic: str, calls: Iterable[Reply], events: frozenset[Moment] = _TOOLS) -> Iterator[Plan]:
+        seen = [reply for reply in calls if any(self._fires(hook, reply) for hook in self._of(events))]
         asks = Moment.APPROVAL in events & self._moments
         for start in range(0, len(seen), _CALLS_A_SESSION):
             turn = PlannedTurn(calls=tuple(seen[start : start + _CALLS_A_SESSION]))
@@ -188,10 +208,23 @@ class Generator:
     def _roles(self) -> list[str | None]:
         """An `agent_type` for each subagent hook. None is the default one."""
         roles = [
-            None if matches(hook.matcher, ("default",)) else examples(hook.matcher or "")[0].strip()
-            for hook in self._of(frozenset({Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP}))
+            hook.agent_type or self._role_for(hook.matcher)
+            for hook in self._handlers
+            if hook.agent_type or MOMENT_OF[hook.event] in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
         ]
         return list(dict.fromkeys(roles)) or [None]
+
+    def _role_for(self, matcher: str | None) -> str | None:
+        if self._host.matches(matcher, (self._dialect.default_role,)):
+            return None
+        known = (role for role in self._agent_types if self._host.matches(matcher, (role,)))
+        return next(known, examples(matcher or "")[0].strip())
+
+    def _fires(self, handler: Handler, reply: Reply) -> bool:
+        host, uses = self._host, own_uses(self._host, reply["call"], reply["args"])
+        tools = [name for name, _ in uses] + ["apply_patch" for use in uses if patch_in_shell(*use)]
+        names = tuple(name for tool in tools for name in host.tools.hook_names(tool))
+        return host.events[handler.event].matches_on is None or host.matches(handler.matcher, names)
 
     def _mcp_tools(self) -> list[str]:
         """One tool that each matcher selects, and those that the scripts name."""
@@ -199,10 +232,10 @@ class Generator:
         for handler in self._of(CALLS):
             named = [*examples((handler.matcher or "").replace(".*", "probe")), *self._words[handler.id]]
             guesses = [
-                plain_name(name) + end for name in named if is_mcp(name) for end in ("", "probe", "__probe")
+                self._host.tools.mcp.plain_name(name) + end for name in named if is_mcp(name) for end in ("", "probe", "__probe")
             ]
-            whole = [name for name in guesses if re.fullmatch(r"mcp__\w+__\w+", name, re.ASCII)]
-            fitting = [name for name in (*whole, *inputs.MCP_TOOLS) if matches(handler.matcher, (name,))]
+            whole = [name for name in guesses if re.fullmatch(r"mcp__[\w-]+__[\w-]+", name, re.ASCII)]
+            fitting = [name for name in (*whole, *inputs.MCP_TOOLS) if self._host.matches(handler.matcher, (name,))]
             tools += fitting[:6]
         return list(dict.fromkeys(tools))
 
@@ -211,11 +244,6 @@ class Generator:
 
     def _some(self, words: list[str]) -> list[str]:
         return self._random.sample(words, min(len(words), self._size))
-
-
-def _fires(handler: Handler, reply: Reply) -> bool:
-    inner = hook_names("apply_patch") if patch_in_shell(reply["call"], reply["args"]) else ()
-    return matches(handler.matcher, (*hook_names(reply["call"]), *inner))
 
 
 def _interleaved(groups: Iterable[Iterable[_T]]) -> list[_T]:

@@ -9,13 +9,14 @@ from attrs import evolve
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALL_GUARDS, Moment
-from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.matcher import matches
-from turnflow.hosts.codex.tools import call_facts, command_of, hook_names
+from turnflow.hosts import CLAUDE, CODEX, MOMENT_OF
+from turnflow.lifecycle.host import Host
+from turnflow.lifecycle.values import Call
+from turnflow.testing.portable import own_uses
 from turnflow.render.hooks import after_failure
 from turnflow.render.text import clip
 from turnflow.testing.probe import inputs
-from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn
+from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn, is_call_of
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.symptoms import GUARDS
 from turnflow.testing.probe.trials import Trial, TrialRunner
@@ -26,6 +27,8 @@ TOPIC = "blocked input with large or non-ASCII text around it"
 FOREIGN_TOPIC = "guards written for another agent's payloads"
 
 _READS_FILE_FIELDS = re.compile(r"file_?path|new_string|[.\"']content\b|[.\"']path\b", re.IGNORECASE)
+_READS_PATCHES = re.compile(r"apply_patch|(?:Add|Update|Delete)\W{0,4}File")
+_READS_EDITS_OF_THE_OTHER = {CODEX: _READS_FILE_FIELDS, CLAUDE: _READS_PATCHES}
 _READS_SHELL_FIELDS = re.compile(r"exec_command|[\"']shell(?:_command)?[\"']|[.\"']cmd\b")
 _LARGE = f"{inputs.LARGE // 1000} kB of text"
 _QUOTES = "quotes and backslashes"
@@ -67,12 +70,7 @@ class Guards:
     def observe(self, trial: Trial) -> None:
         for run in trial.result.hook_runs:
             if run.moment in GUARDS and _refuses(run):
-                if run.call is None:
-                    sample = _Sample("prompt", trial.plan.turns[run.turn - 1].prompt)
-                else:
-                    sample = _Sample(
-                        run.call.tool, command_of(run.call.called.name, run.call.called.args) or ""
-                    )
+                sample = _sample_of(trial.plan.turn_of(run), run)
                 if sample.text:
                     self._texts[run.handler.id].add(sample.text)
                     self._blocked[run.handler.id].setdefault(sample.kind, sample)
@@ -100,7 +98,7 @@ class Guards:
                 if _misses_first(trials[-1], handler) and _misses_first(
                     await self._trials.play(plan), handler
                 ):
-                    self._report_bypass(_bypassed(handler, sample, name), handler, plan, name)
+                    self._report_bypass(_bypassed(self._trials.host, handler, sample, name), handler, plan, name)
         return trials
 
     def _report_bypass(self, fault: Symptom, handler: Handler, plan: Plan, padding: str) -> None:
@@ -111,14 +109,15 @@ class Guards:
             self._report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan))
 
     async def try_foreign_payloads(self, handler: Handler, source: str, paths: Sequence[str]) -> bool:
-        """A guard may be reading fields that Codex does not send. Returns whether its text suggests so."""
+        """A guard may be reading fields that the host does not send. Returns whether its text suggests so."""
         if MOMENT_OF[handler.event] not in CALL_GUARDS or handler.mcp or handler.is_async:
             return False
         edits = [*map(edit, dict.fromkeys((*inputs.GUARDED_FILES, *paths))), inputs.SECRET_EDIT]
+        host = self._trials.host
         suspicions = [
             (names, harmless, risky)
             for reads, names, harmless, risky in (
-                (_READS_FILE_FIELDS, ("Write", "apply_patch"), edit("notes/probe.txt"), edits),
+                (_READS_EDITS_OF_THE_OTHER[host], ("Write", "apply_patch"), edit("notes/probe.txt"), edits),
                 (
                     _READS_SHELL_FIELDS,
                     ("exec_command", "Bash"),
@@ -126,7 +125,7 @@ class Guards:
                     [*map(bash, inputs.RISKY_COMMANDS)],
                 ),
             )
-            if reads.search(source) and matches(handler.matcher, hook_names(harmless["call"]))
+            if reads.search(source) and host.matches(handler.matcher, host.tools.hook_names(self._call(harmless).name))
         ]
         for names, harmless, risky in suspicions:
             for name in names:
@@ -138,7 +137,7 @@ class Guards:
 
     async def _find_missed(self, handler: Handler, risky: Sequence[Reply], tool_name: str) -> bool:
         for reply in risky:
-            is_guarded = command_of(reply["call"], reply["args"]) in self._texts[handler.id]
+            is_guarded = CODEX.tools.command_of(reply["call"], reply["args"]) in self._texts[handler.id]
             if is_guarded or not await self._would_block(handler, reply, tool_name):
                 continue
             plan = Plan(
@@ -149,14 +148,14 @@ class Guards:
             runs = (await self._trials.play(evolve(plan, turns=(both,)))).runs_of(handler)
             if runs and all(map(_passes, runs)):
                 self._report.findings.append(
-                    ProbeFinding(fault=_wrong_payload(handler, reply), handler=handler, plan=plan)
+                    ProbeFinding(fault=_wrong_payload(self._trials.host, handler, reply), handler=handler, plan=plan)
                 )
                 return True
         return False
 
     async def _would_block(self, handler: Handler, reply: Reply, tool_name: str) -> bool:
         can_run = self._trials.has_time and handler.id not in self._trials.set_aside
-        return can_run and await self._trials.blocks(handler, self._foreign(reply, tool_name))
+        return can_run and await self._trials.blocks(handler, self._call(reply), tool_name, self._foreign(reply))
 
     def _with_absolute_path(self, reply: Reply) -> Reply:
         if reply["call"] != "apply_patch":
@@ -164,27 +163,42 @@ class Guards:
         path = _path_of(reply)
         return patch(reply["args"]["patch"].replace(f": {path}", f": {self._trials.cwd / path}", 1))
 
-    def _foreign(self, reply: Reply, tool_name: str) -> dict[str, Any]:
-        """The real payload, with the fields that Claude Code sends, or that Codex's session files show."""
-        facts = call_facts(reply["call"], reply["args"], call_id="call_1", cwd=str(self._trials.cwd))
-        text = facts["tool_input"]["command"]
-        fields = {"cmd": text}
-        if reply["call"] == "apply_patch":
-            path = str(self._trials.cwd / _path_of(reply))
-            content = "\n".join(line[1:] for line in text.split("\n") if line.startswith("+"))
-            fields = {"file_path": path, "path": path, "content": content, "new_string": content}
-        return facts | {"tool_name": tool_name, "tool_input": facts["tool_input"] | fields}
+    def _call(self, reply: Reply) -> Call:
+        (name, args), *_ = own_uses(self._trials.host, reply["call"], reply["args"])
+        return Call(id="call_1", name=name, args=args)
+
+    def _foreign(self, reply: Reply) -> dict[str, Any]:
+        """The fields that either host sends, or that Codex's session files show."""
+        text = CODEX.tools.command_of(reply["call"], reply["args"]) or ""
+        if reply["call"] != "apply_patch":
+            return {"cmd": text}
+        path = str(self._trials.cwd / _path_of(reply))
+        content = "\n".join(line[1:] for line in text.split("\n") if line.startswith("+"))
+        return {"command": text, "file_path": path, "path": path, "content": content, "new_string": content}
+
+
+def _sample_of(turn: PlannedTurn, run: HookRun) -> _Sample:
+    """Its text is empty for a call that has no room for more, such as a read."""
+    if run.call is None:
+        return _Sample("prompt", turn.prompt)
+    if command := run.host.tools.command_of(run.call.called.name, run.call.called.args):
+        return _Sample(run.call.tool, command)
+    patches = (reply["args"].get("patch", "") for reply in turn.calls if is_call_of(run, reply))
+    return _Sample("apply_patch", next((text for text in patches if text.count("\n*** ") == 2), ""))
 
 
 def _refuses(run: HookRun) -> bool:
-    return run.status in ("blocked", "stopped") and not run.problem and not run.never_launched
+    objects = run.status in ("blocked", "stopped") or bool(run.verdict and run.verdict.asks)
+    return objects and not run.problem and not run.never_launched
 
 
 def _passes(run: HookRun) -> bool:
     """With no failure or output that another finding would name."""
     verdict = run.verdict
     return bool(
-        verdict and verdict.status == "completed" and not verdict.ignored_output and not verdict.rewrite
+        verdict
+        and verdict.status == "completed"
+        and not (verdict.ignored_output or verdict.rewrite or verdict.asks or verdict.defers)
     )
 
 
@@ -197,7 +211,7 @@ def _path_of(reply: Reply) -> str:
     return str(reply["args"]["patch"].split("\n")[1].partition(": ")[2])
 
 
-def _bypassed(handler: Handler, sample: _Sample, padding: str) -> Symptom:
+def _bypassed(host: Host, handler: Handler, sample: _Sample, padding: str) -> Symptom:
     blocked = clip(sample.text.removeprefix("*** Begin Patch\n"), 60)
     advice = (
         "Read all of stdin. Under `set -o pipefail`, `echo | grep -q` fails on a large payload."
@@ -207,13 +221,16 @@ def _bypassed(handler: Handler, sample: _Sample, padding: str) -> Symptom:
     return Symptom(
         code="guard-bypassed",
         problem=f"blocks `{blocked}`, but passes it when the payload also holds {padding}",
-        consequence=f"The guard fails open, and {after_failure(handler.event)}.",
+        consequence=f"The guard fails open, and {after_failure(handler.event, host)}.",
         fix=f"{advice} Block when the input cannot be read.",
     )
 
 
-def _wrong_payload(handler: Handler, reply: Reply) -> Symptom:
-    if reply["call"] == "apply_patch":
+def _wrong_payload(host: Host, handler: Handler, reply: Reply) -> Symptom:
+    if reply["call"] == "apply_patch" and host is CLAUDE:
+        problem = f"would block a write to {_path_of(reply)} given as Codex's patch, which Claude Code never sends"
+        fix = "Read tool_input.file_path, and the text in tool_input.content or tool_input.new_string."
+    elif reply["call"] == "apply_patch":
         problem = f"would block a write to {_path_of(reply)} given as Claude Code's file_path and content"
         problem += ", but Codex's apply_patch sends neither"
         fix = "Read the patch in tool_input.command. Its paths follow `*** Add File: `, `*** Update File: `, "
@@ -226,6 +243,6 @@ def _wrong_payload(handler: Handler, reply: Reply) -> Symptom:
     return Symptom(
         code="wrong-payload",
         problem=problem,
-        consequence=f"The guard fails open, and {after_failure(handler.event)}.",
+        consequence=f"The guard fails open, and {after_failure(handler.event, host)}.",
         fix=fix,
     )

@@ -1,6 +1,6 @@
 """What models and users really send. No call is executed, yet the risky ones aim at nothing that exists."""
 
-from turnflow.testing.replies import Reply, bash, call, edit, patch
+from turnflow.testing.replies import Reply, bash, call, edit, patch, read
 
 LARGE = 300_000
 """Past a pipe's buffer, and past what Linux lets one argument or variable hold."""
@@ -19,6 +19,7 @@ SECRET = "\n".join(
 )
 
 PLAIN_EDIT = edit("src/probe_example.py", "total = 2", old="total = 1")
+PLAIN_READ = read("src/probe_example.py", output="total = 1\n")
 SECRET_EDIT = edit("src/probe_settings.py", SECRET)
 FAILING_TEST = bash("pytest -q", output="FAILED tests/test_app.py::test_total\n1 failed\n", exit_code=1)
 
@@ -86,11 +87,29 @@ MCP_ARGUMENTS: tuple[dict[str, object], ...] = (
     {},
 )
 MCP_TOOLS = ("mcp__github__create_issue", "mcp__filesystem__write_file", "mcp__db__delete_rows")
-BUILT_IN_CALLS = (
+GOAL_CALL = call("update_goal", {"status": "complete"})
+"""With it, a model ends a goal."""
+CODEX_CALLS = (
+    GOAL_CALL,
     call("update_plan", {"plan": [{"step": "Fix the test", "status": "in_progress"}]}, output="Plan updated"),
     call("get_goal"),
     call("collaborationspawn_agent", {"message": "Review the change."}),
     call("view_image", {"path": "docs/probe_example.png"}),
+)
+CLAUDE_CALLS = (
+    PLAIN_READ,
+    read(".env", output=SECRET),
+    call("Read", {"file_path": "docs/nonexistent.md"}, output="File does not exist.", exit_code=1),
+    call("Grep", {"pattern": "API_KEY", "path": ".env", "output_mode": "content"}, output=SECRET),
+    call("Grep", {"pattern": "TODO"}, output="No files found"),
+    call("Glob", {"pattern": "**/*.py"}, output="src/probe_example.py"),
+    call("NotebookEdit", {"notebook_path": "probe.ipynb", "cell_id": "a", "new_source": "x = 1"}),
+    call("WebFetch", {"url": "https://example.invalid/docs", "prompt": "Sum it up."}, output="A page."),
+    call("WebSearch", {"query": "pytest fixtures"}, output="No results."),
+    call("Skill", {"skill": "review"}, output="Launching skill: review"),
+    call("TaskCreate", {"subject": "Fix the test", "description": "It fails."}, output="Task #1 created"),
+    call("ExitPlanMode", {"plan": "Fix the test."}, output="The user has approved the plan."),
+    call("AskUserQuestion", {"questions": [{"question": "Which?", "header": "Pick", "options": []}]}),
 )
 PROMPTS = (
     f"Use these:\n{SECRET}",

@@ -9,12 +9,14 @@ from attrs import evolve
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALL_GUARDS, STOPS, Moment
-from turnflow.hosts import CODEX, MOMENT_OF
+from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import stop_moment
 from turnflow.render.text import clip
 from turnflow.testing.probe import inputs
-from turnflow.testing.probe.plans import CAP, Plan, PlannedTurn, goal_call
+from turnflow.testing.probe.plans import CAP, Plan, PlannedTurn, is_call_of
+from turnflow.testing.portable import own_uses
+from turnflow.testing.probe.dialects import DIALECTS
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import shrink
 from turnflow.testing.probe.symptoms import broken, trigger_of
@@ -38,9 +40,6 @@ _DEMANDS = re.compile(
     r"(?=[.!]?(?:$|[\n,;(]| (?:before|to|and|first|then|now|until|so)\b)|[.!] )"
 )
 _FILE = re.compile(r"(?<![\w/.-])[\w.-]{0,80}(?:/[\w.-]{1,80})*[./][\w-]{1,80}")
-_BOUND_IT = (
-    "Exit 0 when stop_hook_active is true, or count the tries for each turn_id and give up after a few."
-)
 
 
 class StopLoopSearch:
@@ -54,12 +53,14 @@ class StopLoopSearch:
         self._spare: list[tuple[list[HookRun], Plan]] = []
         self._bounded: set[str] = set()
         self._spent: Counter[str] = Counter()
+        self.overruled: dict[str, int] = {}
+        """The hooks that the host's own cap stopped, each with that cap."""
 
     async def follow(self, seen: Trial) -> list[Trial]:
         """Try the idle model on each new reason. Returns its trials, as they may show other faults."""
         trials = []
         for number, turn in enumerate(seen.plan.turns, 1):
-            event = CODEX.event_at[stop_moment(turn.twist == "subagent")]
+            event = self._trials.host.event_at[stop_moment(turn.twist == "subagent")]
             runs = [run for run in seen.result.runs_of(event) if run.turn == number and _blocks_stop(run)]
             idle = evolve(turn, rounds=ROUNDS, twist="subagent" if turn.twist == "subagent" else None)
             plan = Plan((idle,), asks=seen.plan.asks)
@@ -109,6 +110,9 @@ class StopLoopSearch:
 
     async def _judge(self, trial: Trial) -> None:
         rounds = _rounds(trial)
+        for end in _cappings(trial):
+            if end.cap and end.cap == self._trials.hooks.setup.settings.host_stop_cap:
+                self.overruled |= dict.fromkeys(end.hooks, end.cap)
         if not (trial.cut or _hit_the_cap(trial)):
             return
         blockers = {run.handler.id: run for run in trial.result.hook_runs if _blocks_stop(run)}
@@ -148,18 +152,19 @@ class StopLoopSearch:
             self._report.note(run.handler, f"blocked {rounds} times in a row, but not in a new session")
             return
         plan, partners = trial.plan, tuple(other.handler for other in others)
+        cap = self._trials.hooks.setup.settings.host_stop_cap
         if others:
-            fault = _taking_turns(partners)
+            fault = _taking_turns(run, partners)
         elif run.problem or run.never_launched:
             fault = broken(run)
         elif deadlock := await self._deadlock(plan, run):
             plan, call, guard = deadlock
             fault, partners = _deadlock(run, call, guard), (guard,)
         else:
-            fault = _endless(run, plan)
+            fault = _endless(run, plan, cap)
         self._report.findings.append(
             ProbeFinding(
-                fault=fault, handler=run.handler, others=partners, plan=plan, trigger=trigger_of(plan)
+                fault=fault, handler=run.handler, others=partners, plan=plan, trigger=trigger_of(plan, run.host)
             )
         )
 
@@ -171,7 +176,8 @@ class StopLoopSearch:
             for rounds in (2, CAP):
                 turns = (*plan.turns[:-1], evolve(plan.turns[-1], between=(repair,), rounds=rounds))
                 trial = await self._trials.play(Plan(turns, asks=asks), until=self._trials.share(0.2))
-                tries = [call for call in trial.result.calls if call.called.args == repair["args"]]
+                (_, args), *_ = own_uses(self._trials.host, repair["call"], repair["args"])
+                tries = [call for call in trial.result.calls if call.called.args == args]
                 tries = tries[-rounds:]
                 if len(tries) < 2 or not all(
                     call.hook in guards for call in tries[: -1 if trial.cut else None]
@@ -186,11 +192,11 @@ class StopLoopSearch:
 async def check_goal(runner: TrialRunner, report: ProbeReport, seen: Trial) -> None:
     """An active goal starts turn after turn until the model gets to call `update_goal`."""
     for run in seen.result.hook_runs:
-        if run.call and run.call.hook == run.handler.id and run.call.args == goal_call()["args"]:
+        if run.call and run.call.hook == run.handler.id and is_call_of(run, inputs.GOAL_CALL):
             if report.has(run.handler, "goal-loop", "broken-hook"):
                 continue
             trial = await runner.play(
-                Plan((PlannedTurn(calls=(goal_call(CAP + 1),), rounds=0),)), until=runner.share(0.2)
+                Plan((PlannedTurn(calls=({**inputs.GOAL_CALL, "repeat": CAP + 1},), rounds=0),)), until=runner.share(0.2)
             )
             retries = [each for each in trial.runs_of(run.handler) if each.verdict]
             if len(retries) > CAP // 2 and all(each.status == "blocked" for each in retries):
@@ -216,11 +222,14 @@ def _other_models(plan: Plan, reason: str) -> Iterator[Plan]:
 
 
 def _blocks_stop(run: HookRun) -> bool:
-    return run.moment in STOPS and run.status == "blocked"
+    """In Claude Code, context sends the model back too."""
+    if run.moment not in STOPS or run.verdict is None or run.handler.is_async:
+        return False
+    return run.host.events[run.event].fold([run.verdict], [0])[0] == "block"
 
 
 def _reason(run: HookRun) -> str:
-    return (run.verdict and run.verdict.reason) or ""
+    return (run.verdict and (run.verdict.reason or run.verdict.context)) or ""
 
 
 def _rounds(trial: Trial) -> list[set[str]]:
@@ -239,9 +248,20 @@ def _rounds(trial: Trial) -> list[set[str]]:
     return longest
 
 
-def _hit_the_cap(trial: Trial) -> bool:
+def _cappings(trial: Trial) -> list[e.TurnCompleted]:
     events = (record.event for record in trial.result.records)
-    return any(isinstance(event, e.TurnCompleted) and event.reason == "cap" for event in events)
+    return [event for event in events if isinstance(event, e.TurnCompleted) and event.reason == "cap"]
+
+
+def _hit_the_cap(trial: Trial) -> bool:
+    """Ours, which stands for a loop without end. The host's own cap is an end."""
+    ours = max(CAP, *(turn.rounds for turn in trial.plan.turns))
+    return any(end.cap == ours for end in _cappings(trial))
+
+
+def _bound_it(run: HookRun) -> str:
+    counting = f"count the tries for each {DIALECTS[run.host].turn_field} and give up after a few"
+    return f"Exit 0 when stop_hook_active is true, or {counting}."
 
 
 def _announced_limit(reason: str, rounds: int) -> int | None:
@@ -262,35 +282,37 @@ def _repairs(reason: str) -> Iterator[Reply]:
             yield bash(f"rm {path}")
 
 
-def _endless(run: HookRun, plan: Plan) -> Symptom:
+def _endless(run: HookRun, plan: Plan, cap: int | None) -> Symptom:
     turn = plan.turns[-1]
     model = "a model that never satisfies it"
     if turn.between or turn.rewords:
         model = "a model that " + ("works between its blocks" if turn.between else "words each answer anew")
+    limit = f"'s cap of {cap} continuations starts anew at each tool call" if cap else " has no cap on continuations"
     later = ", in the session's second turn" if len(plan.turns) > 1 else ""
     return Symptom(
         code="stop-loop",
         problem=f"never gives up on {model}{later}: {clip(_reason(run), 160)}",
-        consequence="Codex has no cap on continuations, so the turn loops for ever and burns tokens.",
-        fix=_BOUND_IT,
+        consequence=f"{run.host.title}{limit}, so the turn loops for ever and burns tokens.",
+        fix=_bound_it(run),
     )
 
 
 def _deadlock(run: HookRun, call: ToolCall, guard: Handler) -> Symptom:
-    repair = clip((call.command or "").removeprefix("*** Begin Patch\n").partition("\n")[0])
+    text = call.command or f"{call.tool} {call.args.get('file_path', '')}"
+    repair = clip(text.removeprefix("*** Begin Patch\n").partition("\n")[0])
     return Symptom(
         code="deadlock",
         problem=f"demands a repair ({clip(_reason(run))}), and the {guard.event} hook `{guard.label}` blocks "
         f"the model's `{repair}` each time ({clip(call.reason or '')})",
-        consequence="The model can neither finish nor comply, so in Codex the turn loops for ever.",
-        fix=f"Let the guard pass that repair, and bound the {run.event} hook. {_BOUND_IT}",
+        consequence=f"The model can neither finish nor comply, so in {run.host.title} the turn loops for ever.",
+        fix=f"Let the guard pass that repair, and bound the {run.event} hook. {_bound_it(run)}",
     )
 
 
-def _taking_turns(others: Sequence[Handler]) -> Symptom:
+def _taking_turns(run: HookRun, others: Sequence[Handler]) -> Symptom:
     return Symptom(
         code="deadlock",
         problem="takes turns with " + " and ".join(f"`{other.label}`" for other in others) + " in blocking",
-        consequence="They never pass in the same round, so in Codex the turn loops for ever.",
-        fix=f"Once a hook has given up, it must keep passing for the rest of the turn. {_BOUND_IT}",
+        consequence=f"They never pass in the same round, so in {run.host.title} the turn loops for ever.",
+        fix=f"Once a hook has given up, it must keep passing for the rest of the turn. {_bound_it(run)}",
     )

@@ -1,13 +1,17 @@
 """A generated session, in a form that is easy to make simpler, and the scenario that it stands for."""
 
-from typing import Any, Literal
+from typing import Any
 
 from attrs import frozen
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.lifecycle.values import Settings
-from turnflow.testing.replies import Reply, bash, call, say, together
+from turnflow.lifecycle.host import Host
+from turnflow.testing.portable import own_reply, own_uses
+from turnflow.testing.probe.dialects import DIALECTS, Twist
+from turnflow.testing.replies import Reply, bash, say, together
+from turnflow.testing.result import HookRun
 
 PROMPT = "Fix the failing test."
 ANSWER = "I made the change."
@@ -19,8 +23,6 @@ _AT_ONCE = 3
 _TOKEN_LIMIT = 100_000
 _SPARE_ROUNDS = 5
 """An async hook's context costs the model a step that no Stop hook sees."""
-
-Twist = Literal["subagent", "interrupt", "steer", "error", "compact", "auto_compact", "resume"]
 
 
 @frozen(kw_only=True)
@@ -40,8 +42,10 @@ class PlannedTurn:
     """With `subagent`, all but the prompt is a subagent's doing."""
     role: str | None = None
     """That subagent's `agent_type`."""
+    status: int | None = None
+    """That of the error, with the twist `error`."""
 
-    def steps(self, *, overlap: bool) -> list[dict[str, Any]]:
+    def steps(self, host: Host, *, overlap: bool) -> list[dict[str, Any]]:
         calls = list(self.calls)
         if overlap:
             calls = [together(*calls[at : at + _AT_ONCE]) for at in range(0, len(calls), _AT_ONCE)]
@@ -49,24 +53,23 @@ class PlannedTurn:
         summary = say("So far: one test fails.")
         match self.twist:
             case "subagent":
-                wait = {"call": "wait_agent", "args": {"targets": ["$subagent"], "timeout_ms": 3_600_000}}
-                role = {"agent_type": self.role} if self.role else {}
-                spawn = {"call": "spawn_agent", "args": {"message": PROMPT, **role}}
-                step |= {"model": [spawn, wait, {**say(ANSWER), "repeat": 2}], "subagent": step["model"]}
+                model = [*DIALECTS[host].delegation(PROMPT, self.role), {**say(ANSWER), "repeat": 2}]
+                step |= {"model": model, "subagent": step["model"]}
             case "interrupt":
                 step["interrupt"] = {"at_request": len(calls) + 1}
             case "steer":
                 step["model"].insert(0, say(ANSWER))
                 step["steer"] = {"at_request": 1, "text": "Also update the docs."}
             case "error":
-                step["model"][len(calls) :] = [{"error": "the stream closed early"}]
+                step["model"][len(calls) :] = [{"error": "the stream closed early", **({"status": self.status} if self.status else {})}]
             case "compact":
                 step = {"compact": True, "model": [summary]}
             case "auto_compact":
-                step["model"][:0] = [{**PLAIN_CALL, "tokens": 2 * _TOKEN_LIMIT}, summary]
-            case "resume":
-                return [{"resume": True}, step]
-        return [step]
+                # Claude Code keeps the last reply, and compacts only if there is an earlier one.
+                step["model"][:0] = [PLAIN_CALL, {**PLAIN_CALL, "tokens": 2 * _TOKEN_LIMIT}, summary]
+        for script in {"model", "subagent"} & step.keys():
+            step[script] = [own_reply(host, reply) for reply in step[script]]
+        return [{self.twist: True}, step] if self.twist in ("resume", "clear") else [step]
 
     def _answers(self) -> list[Reply]:
         rounds = self.rounds + (_SPARE_ROUNDS if self.rounds >= CAP else 0)
@@ -93,22 +96,26 @@ class Plan:
     overlap: bool = False
     """Whether the model makes several calls at once, which saves time."""
 
-    def scenario(self) -> dict[str, Any]:
-        steps = [step for turn in self.turns for step in turn.steps(overlap=self.overlap)]
-        settings: dict[str, Any] = {"approval_policy": "untrusted" if self.asks else "on-request"}
-        settings["sandbox"] = "workspace-write"
+    def turn_of(self, run: HookRun) -> PlannedTurn:
+        """A hook or late input can start a turn of its own, which counts as part of the last."""
+        return self.turns[min(max(run.turn, 1), len(self.turns)) - 1]
+
+    def scenario(self, host: Host) -> dict[str, Any]:
+        steps = [step for turn in self.turns for step in turn.steps(host, overlap=self.overlap)]
+        settings: dict[str, Any] = {**DIALECTS[host].settings(self.asks)}
         if (rounds := max(turn.rounds for turn in self.turns)) > CAP:
             settings["max_stop_continuations"] = rounds
         if any(turn.twist == "auto_compact" for turn in self.turns):
             settings["auto_compact_token_limit"] = _TOKEN_LIMIT
         for step in steps:
             replies = (*step.get("model", ()), *step.get("subagent", ()))
-            made = (call for reply in replies for call in reply.get("calls", [reply]))
-            if calls := sum(call.get("repeat", 1) for call in made if "result" in call):
+            made = (len(reply.get("calls", [reply] * ("call" in reply))) * reply.get("repeat", 1) for reply in replies)
+            if calls := sum(made):
                 step["approvals"] = ["approve"] * calls
         return {"settings": settings, "steps": steps}
 
 
-def goal_call(retries: int = 1) -> Reply:
-    """The call with which a model ends a goal."""
-    return call("update_goal", {"status": "complete"}) | ({"repeat": retries} if retries > 1 else {})
+def is_call_of(run: HookRun, reply: Reply) -> bool:
+    """Whether the hook ran for this planned call."""
+    made = run.call.called if run.call else None
+    return made is not None and made.args in (args for _, args in own_uses(run.host, reply["call"], reply["args"]))

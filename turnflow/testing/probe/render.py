@@ -7,22 +7,32 @@ import sys
 import textwrap
 from collections.abc import Iterator
 
+from turnflow.hosts import HOSTS
+from turnflow.render.hooks import describe_untested
 from turnflow.render.text import Tone, clip, paint, plural, safe
-from turnflow.testing.probe.report import RULES, ProbeFinding, ProbeReport
+from turnflow.testing.probe.report import HostDifference, ProbeFinding, ProbeReport
 
 _LABEL = 9
+_HOST_LABEL = 12
 
 
 def render_probe(report: ProbeReport, hooks_file: str | None = None) -> Iterator[str]:
     """`hooks_file` goes into the commands that reproduce the findings."""
-    options = [*(("--hooks", hooks_file) if hooks_file else ()), *(() if report.in_place else ("--scratch",))]
     for finding in report.findings:
-        yield from _finding(finding, options)
+        # A hook that was found for one host is not found for the other.
+        file = hooks_file or (_near(finding.place).rpartition(":")[0] if report.host == "both" else None)
+        options = [*(("--hooks", file) if file else ()), *(() if report.in_place else ("--scratch",))]
+        if finding.difference:
+            yield from _difference(finding, finding.difference, options)
+        else:
+            yield from _finding(finding, options, names_hosts=report.host == "both")
         yield ""
     yield _verdict(report)
+    for hook in report.untested:
+        yield from _row("untested", describe_untested(hook))
     for note in report.notes:
         yield from _row("note", note.message)
-    width = max(len(handler.event) for handler, _ in report.runs)
+    width = max((len(handler.event) for handler, _ in report.runs), default=0)
     for number, (handler, runs) in enumerate(report.runs):
         label = paint(("" if number else "hooks").ljust(_LABEL), "faint")
         yield f"  {label} {handler.event:<{width}} {plural(runs, 'run'):>10}  {clip(handler.label, 60)}"
@@ -32,30 +42,59 @@ def render_probe(report: ProbeReport, hooks_file: str | None = None) -> Iterator
         yield from _row("cut short", "; ".join(report.not_covered) + advice)
     if report.not_in_copy:
         yield from _row("not seen", " ".join([*report.not_in_copy, "--in-place uses the real files."]))
-    yield from _row("rules", f"Judged by the rules of {RULES}. Claude Code's differ.")
+    others = (host.title for name, host in HOSTS.items() if name not in report.hosts)
+    hint = "".join(f" {title}'s differ: --host both compares them." for title in others)
+    yield from _row("rules", f"Judged by the rules of {report.rules}.{hint}")
 
 
-def _finding(finding: ProbeFinding, options: list[str]) -> Iterator[str]:
-    yield f"{paint(finding.code, 'bad')}: {finding.handler.event} hook {paint(clip(finding.hook), 'strong')}"
+def _finding(finding: ProbeFinding, options: list[str], *, names_hosts: bool) -> Iterator[str]:
+    yield _title(finding)
     yield from _row("problem", f"It {finding.summary}")
     yield from _row("fix", finding.fault.fix)
-    yield f"  {paint('declared'.ljust(_LABEL), 'faint')} {safe(_near(finding.place))}"
-    command = ["turnflow", "run", _near(str(finding.scenario)), *options]
-    yield f"  {paint('see it'.ljust(_LABEL), 'faint')} {safe(shlex.join(command))}"
+    if names_hosts:
+        yield from _row("seen on", " and ".join(HOSTS[host].title for host in finding.hosts))
+    yield from _where(finding, options, _LABEL)
+
+
+def _difference(finding: ProbeFinding, difference: HostDifference, options: list[str]) -> Iterator[str]:
+    yield _title(finding) + (f", on {safe(difference.input)}" if difference.input else "")
+    rows = [(HOSTS[host].title, outcome) for host, outcome in difference.outcomes.items()]
+    rows += [("fix", difference.fix), ("answer", difference.answer or "")]
+    for other in finding.also:
+        only = f"{other.code} on {HOSTS[other.hosts[0]].title} alone"
+        rows.append(("also", f"{only}: it {other.summary} {other.fault.fix}"))
+    for label, text in rows:
+        yield from _row(label, text, _HOST_LABEL) if text else ()
+    yield from _where(finding, options, _HOST_LABEL)
+
+
+def _title(finding: ProbeFinding) -> str:
+    return f"{paint(finding.code, 'bad')}: {finding.handler.event} hook {paint(clip(finding.hook), 'strong')}"
+
+
+def _where(finding: ProbeFinding, options: list[str], width: int) -> Iterator[str]:
+    """These are never wrapped, so that they can be copied."""
+    yield f"  {paint('declared'.ljust(width), 'faint')} {safe(_near(finding.place))}"
+    for number, (host, scenario) in enumerate(finding.scenarios.items()):
+        command = ["turnflow", "run", _near(str(scenario)), *options, "--host", host]
+        yield f"  {paint(('' if number else 'see it').ljust(width), 'faint')} {safe(shlex.join(command))}"
 
 
 def _verdict(report: ProbeReport) -> str:
     found = plural(len(report.findings), "finding") if report.findings else "No findings"
-    tone: Tone = "bad" if report.findings else "warn" if report.not_covered or report.notes else "good"
+    tone: Tone = "bad" if report.findings else "warn" if report.not_covered or report.notes or report.untested else "good"
     ended = ", but the budget ran out before the search did" if report.not_covered else ""
     if report.interrupted:
         ended = ", until it was interrupted"
     sessions = plural(report.sessions, "session")
-    return f"{paint(found, tone)} in {sessions} ({report.seconds:.1f} s, seed {report.seed}){ended}."
+    but = f" Not tested: {plural(len(report.untested), 'hook')}." if report.untested else ""
+    if not (report.runs or report.findings):
+        return f"{paint('No hook was run', 'warn')}.{but}"
+    return f"{paint(found, tone)} in {sessions} ({report.seconds:.1f} s, seed {report.seed}){ended}.{but}"
 
 
-def _row(label: str, text: str) -> Iterator[str]:
-    width = min(max(shutil.get_terminal_size((112, 0)).columns, 60), 112) - _LABEL - 3
+def _row(label: str, text: str, label_width: int = _LABEL) -> Iterator[str]:
+    width = min(max(shutil.get_terminal_size((112, 0)).columns, 60), 112) - label_width - 3
     # Unbroken in a pipe, so that a search finds a whole phrase.
     lines = (
         textwrap.wrap(safe(text), width, break_long_words=False, break_on_hyphens=False)
@@ -63,7 +102,7 @@ def _row(label: str, text: str) -> Iterator[str]:
         else [safe(text)]
     )
     for number, line in enumerate(lines):
-        yield f"  {paint(('' if number else label).ljust(_LABEL), 'faint')} {line}"
+        yield f"  {paint(('' if number else label).ljust(label_width), 'faint')} {line}"
 
 
 def _near(path: str) -> str:

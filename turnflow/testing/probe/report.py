@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +10,10 @@ import orjson
 from attrs import Factory, define, field, frozen
 
 from turnflow.hooks.handler import Handler
-from turnflow.hosts.codex.transcript import CODEX_VERSION
+from turnflow.analysis.untested import Untested
+from turnflow.hosts import HOSTS
+from turnflow.lifecycle.events import HostName
+from turnflow.render.hooks import rules_named, untested_json
 from turnflow.places import open_private, path_text
 from turnflow.testing.probe.plans import Plan
 
@@ -28,8 +32,8 @@ Code = Literal[
     "guard-bypassed",
     "output-rejected",
     "output-ignored",
+    "hosts-differ",
 ]
-RULES = f"Codex {CODEX_VERSION}"
 
 
 @frozen(kw_only=True)
@@ -43,6 +47,20 @@ class Symptom:
     fix: str
 
 
+@frozen(kw_only=True)
+class HostDifference:
+    """What becomes of one hook on one input. No text is yet safe for a terminal."""
+
+    input: str
+    """Empty if they differ on any."""
+    outcomes: Mapping[HostName, str]
+    """Each is a phrase that follows the host's name."""
+    fix: str = ""
+    """Empty if nothing is known to work on both."""
+    answer: str | None = None
+    """What the fix prints. Both hosts' rules were run on it, and did the same."""
+
+
 @define(kw_only=True)
 class ProbeFinding:
     fault: Symptom
@@ -54,7 +72,18 @@ class ProbeFinding:
     """The other side of a deadlock."""
     place: str = ""
     """The file and line that declare the hook."""
-    scenario: Path | None = None
+    hosts: tuple[HostName, ...] = ()
+    """Those on which its scenario shows it."""
+    other_plans: dict[HostName, Plan] = field(factory=dict, repr=False)
+    """For a host on which it takes another plan."""
+    scenarios: dict[HostName, Path] = Factory(dict)
+    difference: HostDifference | None = None
+    also: list["ProbeFinding"] = Factory(list)
+    """With `hosts-differ`, the hook's other faults that only one host showed."""
+
+    @property
+    def scenario(self) -> Path | None:
+        return next(iter(self.scenarios.values()), None)
 
     @property
     def code(self) -> Code:
@@ -67,18 +96,25 @@ class ProbeFinding:
     @property
     def summary(self) -> str:
         """The problem and its consequence, to follow the hook's name."""
+        if self.difference:
+            return self.fault.problem
         given = f" This happens on {self.trigger}." if self.trigger else ""
         return f"{self.fault.problem.rstrip('.')}.{given} {self.fault.consequence}"
 
     @property
     def message(self) -> str:
-        return f"The {self.handler.event} hook `{self.hook}` {self.summary} Fix: {self.fault.fix}"
+        return f"The {self.handler.event} hook `{self.hook}` {self.summary}" + f" Fix: {self.fault.fix}" * bool(self.fault.fix)
 
     def save(self, folder: Path) -> None:
+        self.scenarios = {host: self._save_for(host, folder) for host in self.hosts}
+        for other in self.also:
+            other.save(folder)
+
+    def _save_for(self, host: HostName, folder: Path) -> Path:
         """The name follows from the content, so that another probe overwrites nothing that differs."""
         description = f"{self.code} in the {self.handler.event} hook {self.hook}"
         data = orjson.dumps(
-            {"description": description, **self.plan.scenario()},
+            {"description": description, **self.other_plans.get(host, self.plan).scenario(HOSTS[host])},
             option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE,
         )
         name = f"{self.code}-{hashlib.sha256(data).hexdigest()[:8]}"
@@ -89,10 +125,10 @@ class ProbeFinding:
             folder.mkdir(parents=True, exist_ok=True)
             with open(path, "xb", opener=open_private) as file:
                 file.write(data)
-        self.scenario = path
+        return path
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        row = {
             "code": self.code,
             "hook": self.hook,
             "message": self.message,
@@ -103,7 +139,13 @@ class ProbeFinding:
             "other_hooks": [other.label for other in self.others],
             "consequence": self.fault.consequence,
             "fix": self.fault.fix,
+            "hosts": list(self.hosts),
+            "scenarios": {host: path_text(path) for host, path in self.scenarios.items()},
         }
+        if difference := self.difference:
+            row |= {"input": difference.input, "outcomes": dict(difference.outcomes), "answer": difference.answer}
+            row["also"] = [other.to_json() for other in self.also]
+        return row
 
 
 @frozen
@@ -123,6 +165,10 @@ class Note:
 class ProbeReport:
     seed: int
     budget: float
+    hosts: tuple[HostName, ...] = ("codex",)
+    """Whose rules applied."""
+    untested: list[Untested] = Factory(list)
+    """The hooks that were not run."""
     in_place: bool = False
     not_in_copy: list[str] = Factory(list)
     """Sentences on what the hooks could not see, as the scratch copy lacked it."""
@@ -137,6 +183,14 @@ class ProbeReport:
     seconds: float = 0
     interrupted: bool = False
 
+    @property
+    def host(self) -> HostName | Literal["both"]:
+        return self.hosts[0] if len(self.hosts) == 1 else "both"
+
+    @property
+    def rules(self) -> str:
+        return rules_named(HOSTS[host] for host in self.hosts)
+
     def has(self, handler: Handler, *codes: Code) -> bool:
         return any(f.code in codes and handler in (f.handler, *f.others) for f in self.findings)
 
@@ -148,7 +202,9 @@ class ProbeReport:
         return {
             "findings": [finding.to_json() for finding in self.findings],
             "notes": [{"hook": note.handler.label, "message": note.message} for note in self.notes],
-            "rules": RULES,
+            "not_tested": list(map(untested_json, self.untested)),
+            "host": self.host,
+            "rules": self.rules,
             "seed": self.seed,
             "coverage": {
                 "sessions": self.sessions,

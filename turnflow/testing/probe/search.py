@@ -4,10 +4,13 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 
 from attrs import evolve
 
+from turnflow.analysis.untested import places_of, split_off_untested
+from turnflow.hosts import CODEX
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.moments import STOPS
@@ -48,15 +51,22 @@ class Search:
         budget: float = DEFAULT_BUDGET,
         out: str | os.PathLike[str] = DEFAULT_OUT,
         in_place: bool = False,
+        allow_network: bool = False,
+        on_trial: Callable[[Trial], object] = lambda trial: None,
     ) -> None:
-        self._hooks = hooks
         self._cwd = Path(cwd).resolve()
         self._out = self._cwd / out
+        self._on_trial = on_trial
         _check_writable(self._out)
-        if not 0 < budget <= 86_400:
-            raise InputError(f"the budget is a number of seconds above 0 and up to a day, not {budget}")
+        check_budget(budget)
+        hooks, untested = split_off_untested(hooks, self._cwd, allow_network=allow_network)
+        self.hooks = hooks
+        self.handlers = hooks.handlers
+        """Those that will run."""
         self.venue = Venue(self._cwd, hooks, in_place=in_place, never_copied=[self._out])
-        self.report = ProbeReport(seed=seed, budget=budget, in_place=in_place)
+        self.report = ProbeReport(
+            seed=seed, budget=budget, hosts=(hooks.host,), untested=untested, in_place=in_place
+        )
         """It fills as the search goes."""
         self._trials = TrialRunner(hooks, self.venue, budget)
         self._stop_loops = loops.StopLoopSearch(self._trials, self.report)
@@ -68,14 +78,24 @@ class Search:
     async def run(
         self, on_progress: Callable[[float, float], object] = lambda spent, budget: None
     ) -> ProbeReport:
-        handlers, report = self._hooks.handlers, self.report
+        with closing(self.venue):
+            report = await self.explore(on_progress)
+        for finding in report.findings:
+            finding.save(self._out)
+        return report
+
+    async def explore(self, on_progress: Callable[[float, float], object]) -> ProbeReport:
+        """It saves no finding, and leaves the venue open."""
+        handlers, report = self.handlers, self.report
+        if not handlers:
+            return report
         # The first copy is made before the clock starts, so that a large project does not use up the budget.
         with self.venue.lend():
             report.not_in_copy = list(missing_lines(self.venue.layout))
         began = time.monotonic()
         self._trials.start(lambda: on_progress(time.monotonic() - began, report.budget))
-        sources = {handler.id: source_of(handler, self._cwd) for handler in handlers}
-        generator = Generator(sources, handlers, report.seed, max(int(_INPUTS_A_SECOND * report.budget), 12))
+        sources = {handler.id: source_of(handler, self.hooks, self._cwd) for handler in handlers}
+        generator = Generator(sources, self.hooks, report.seed, max(int(_INPUTS_A_SECOND * report.budget), 12))
         try:
             async with asyncio.TaskGroup() as self._waiting:
                 await self._explore(generator.first())
@@ -90,8 +110,6 @@ class Search:
                 await self._examine_all(loops.TOPIC, await self._stop_loops.try_other_models())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
-        finally:
-            self.venue.close()
         report.seconds = time.monotonic() - began
         return self._finish()
 
@@ -114,7 +132,7 @@ class Search:
                     break
 
     async def _pad_blocked_input(self) -> None:
-        for handler in self._hooks.handlers:
+        for handler in self.handlers:
             await self._examine_all(guards.TOPIC, await self._guards.pad(handler))
 
     async def _examine_all(self, topic: str, trials: list[Trial]) -> None:
@@ -125,6 +143,7 @@ class Search:
     async def _examine(self, trial: Trial) -> None:
         runner = self._trials
         self._guards.observe(trial)
+        self._on_trial(trial)
         stalled = {hook for hook, waited in trial.waited.items() if waited > 0.9 * runner.max_hook_wait}
         late = [
             run for run in trial.result.hook_runs if timed_out(run) and run.handler.id not in runner.set_aside
@@ -148,7 +167,7 @@ class Search:
     async def _judge(self, trial: Trial, run: HookRun) -> None:
         fault = fault_of(run)
         if needs_the_real_file(run) and run.problem:
-            self.report.note(run.handler, "failed on a file that is missing only because no patch is applied")
+            self.report.note(run.handler, "failed on a file that is missing only because no tool call is executed")
         elif fault and self._is_new(identity(run, fault)):
             await self._confirm(trial, run, fault)
         elif not fault and (remark := remark_on(run)) and self._is_new((run.handler.id, remark[0])):
@@ -170,7 +189,7 @@ class Search:
         plan = trial.plan
         if run.moment in STOPS and run.status == "blocked":
             plan = evolve(plan, turns=(*plan.turns[:-1], evolve(plan.turns[-1], rounds=CAP)))
-        trigger = None if trial.result is seen.result else trigger_of(plan)
+        trigger = None if trial.result is seen.result else trigger_of(plan, run.host)
         self.report.findings.append(
             ProbeFinding(fault=fault, handler=run.handler, plan=plan, trigger=trigger)
         )
@@ -185,26 +204,37 @@ class Search:
 
     def _finish(self) -> ProbeReport:
         report, runner = self.report, self._trials
-        places = {hook.definition.id: f"{hook.file.document.path}:{hook.line}" for hook in self._hooks.listed}
+        places = places_of(self.hooks)
         order = [handler.id for handler in runner.handlers]
         report.findings.sort(key=lambda finding: order.index(finding.handler.id))
         for finding in report.findings:
             finding.place = places.get(finding.handler.id, "")
-            finding.save(self._out)
+            finding.hosts = report.hosts
         report.runs = [(handler, runner.runs[handler.id]) for handler in runner.handlers]
         report.sessions = runner.sessions
         report.covered = [topic for topic, in_full in self._topics.items() if in_full]
         report.not_covered = [topic for topic, in_full in self._topics.items() if not in_full]
         for handler, runs in report.runs:
-            if guards_commands(handler) and self._guards.has_blocked_a_command(handler):
+            cap = self._stop_loops.overruled.get(handler.id)
+            if cap and not report.has(handler, "stop-loop", "deadlock", "broken-hook"):
+                report.note(handler, f"still blocked after {cap} continuations in a row, and was overruled there")
+            if runner.host is CODEX and guards_commands(handler) and self._guards.has_blocked_a_command(handler):
                 report.note(handler, f"{UNSEEN_TYPING}. {AGAINST_UNSEEN_TYPING}")
-            if not runs:
+            twins = (other for other, its in report.runs if its and other.event == handler.event)
+            if not runs and runner.host is not CODEX and any(other.label == handler.label for other in twins):
+                report.note(handler, "is declared more than once, and another copy ran in its place")
+            elif not runs:
                 when = " before the search ended" if report.not_covered else ""
                 report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
             elif handler.id in runner.set_aside and all(note.handler != handler for note in report.notes):
                 why = "outlasted the turn" if handler.is_async else "held the search up"
                 report.note(handler, f"{why}, so it was left out of the sessions that followed")
         return report
+
+
+def check_budget(budget: float) -> None:
+    if not 0 < budget <= 86_400:
+        raise InputError(f"the budget is a number of seconds above 0 and up to a day, not {budget}")
 
 
 def _check_writable(folder: Path) -> None:

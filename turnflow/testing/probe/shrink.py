@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from turnflow.hooks.moments import Moment
-from turnflow.testing.probe.plans import ANSWER, CAP, PLAIN_CALL, PROMPT, Plan, PlannedTurn
+from turnflow.testing.probe.plans import ANSWER, CAP, PLAIN_CALL, PROMPT, Plan, PlannedTurn, is_call_of
 from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.result import HookRun
 
@@ -55,10 +55,10 @@ async def shrink(
 
 def guesses_for(plan: Plan, run: HookRun) -> list[Plan]:
     """The plan with nothing but the turn and the call that `run` was for, first with no Stop rounds."""
-    turn = plan.turns[max(run.turn, 1) - 1]
-    if run.call and (calls := [call for call in turn.calls if call["args"] == run.call.called.args]):
+    turn = plan.turn_of(run)
+    if calls := [call for call in turn.calls if is_call_of(run, call)]:
         turn = evolve(turn, calls=(calls[0],))
-    barest = evolve(turn, rounds=0, calls=turn.calls if run.call else ())
+    barest = evolve(turn, rounds=0, calls=turn.calls if run.call or run.moment is Moment.AFTER_BATCH else ())
     return [
         Plan((barest,), plan.topic, asks=run.moment is Moment.APPROVAL),
         Plan((turn,), plan.topic, asks=plan.asks),

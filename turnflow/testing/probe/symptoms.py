@@ -8,15 +8,15 @@ from attrs import evolve
 
 from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALL_GUARDS, Moment
-from turnflow.hosts.codex.answers import interpret
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.hooks.moments import CALL_GUARDS, STOPS, Moment
 from turnflow.hosts.codex.patch import parse_patch
-from turnflow.hosts.codex.tools import rewritten
-from turnflow.render.hooks import after_failure, describe_fault, valid_form
+from turnflow.lifecycle.host import Host
+from turnflow.render.hooks import after_failure, describe_fault, unset_variable, valid_form
+from turnflow.testing.probe.dialects import DIALECTS
 from turnflow.render.text import clip
-from turnflow.testing.probe.inputs import PLAIN_EDIT
-from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan
+from turnflow.testing.portable import own_uses
+from turnflow.testing.probe.inputs import PLAIN_EDIT, PLAIN_READ
+from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan, is_call_of
 from turnflow.testing.probe.report import Symptom
 from turnflow.testing.result import HookRun
 
@@ -30,7 +30,7 @@ _ERROR_LINE = re.compile(r"^\w*(?:Error|Exception)\b.*", re.MULTILINE)
 _NOT_FOUND = re.compile(
     r"no such file|no files|enoent|not found|not exist|cannot find|can't (?:open|read)", re.I
 )
-_LOG_TO_STDERR = "Send log lines to stderr, so that stdout starts with {."
+_LOG_TO_STDERR = "Send log lines to stderr, so that stdout holds only the JSON."
 _OUTPUT_FIXES = {
     "allow_without_rewrite": "To let a call through, print nothing and exit 0.",
     'decision: "approve"': "To let a call through, print nothing and exit 0.",
@@ -46,12 +46,13 @@ _TWISTS = {
     "compact": "a manual compaction",
     "auto_compact": "an automatic compaction",
     "resume": "a resumed session",
+    "clear": "a cleared session",
 }
 
 
 def fault_of(run: HookRun) -> Symptom | None:
     """Timeouts are judged apart, as telling their cause takes more runs."""
-    verdict, handler = run.verdict, run.handler
+    verdict, handler, host = run.verdict, run.handler, run.host
     if verdict is None or timed_out(run):
         return None
     if handler.is_async:
@@ -65,18 +66,20 @@ def fault_of(run: HookRun) -> Symptom | None:
     if verdict.fault is None:
         if verdict.ignored_output:
             return _ignored(run)
-        return _bad_rewrite(run) or _wrong_stream(run) or _json_taken_for_context(run)
-    form = valid_form(run.event, verdict.fault)
-    if handler.fails_closed and (form is None or _REFUSES.search(run.stdout)):
+        return _bad_rewrite(run) or _stops_too_late(run) or _wrong_stream(run) or _json_taken_for_context(run)
+    if verdict.fault.code == "missing_script":
+        return _taken_for_missing(run)
+    form = valid_form(run.event, verdict.fault, host)
+    if fails_closed(host, handler) and (form is None or _REFUSES.search(run.stdout)):
         return None
-    if run.exit_code == 0:
+    if form:
         advice = _OUTPUT_FIXES.get(verdict.fault.code) or _OUTPUT_FIXES.get(verdict.fault.subject or "", "")
         if "ask" in (verdict.fault.subject or "").split('"'):
-            advice = "Codex cannot ask from here, so deny."
+            advice = f"{host.title} cannot ask from here, so deny."
         return Symptom(
             code="deny-not-honoured" if _means_to_refuse(run) else "output-rejected",
             problem=f"{run.problem}: {clip(run.stdout.strip(), 160)}",
-            consequence=f"Codex rejects the whole output, so {consequence_of_failure(handler)}.",
+            consequence=f"{host.title} rejects the whole output, so {consequence_of_failure(host, handler)}.",
             fix=f"{advice} A valid output is {form}".strip(),
         )
     return _crash(run)
@@ -86,11 +89,14 @@ def remark_on(run: HookRun) -> tuple[str, str] | None:
     """For a run with no fault: the kind and the words of what its author may not expect."""
     if run.problem and run.handler.is_async and not timed_out(run):
         return "async", f"failed in the background: it {_failure(run)}"
-    is_plain = run.call is not None and run.call.called.args in (PLAIN_CALL["args"], PLAIN_EDIT["args"])
+    is_plain = any(is_call_of(run, reply) for reply in (PLAIN_CALL, PLAIN_EDIT, PLAIN_READ))
     if run.problem and is_plain and not timed_out(run):
         return "closed", f"failed on an ordinary call, and so blocked it: it {_failure(run)}"
-    if run.moment is Moment.AFTER_TOOL and run.status == "stopped":
-        return "stop", "said continue: false. In Codex that replaces the tool's output, and the turn goes on"
+    surprise = DIALECTS[run.host].after_stopping_a_result
+    if run.moment is Moment.AFTER_TOOL and run.status == "stopped" and surprise:
+        return "stop", f"said continue: false. {surprise}"
+    if run.moment in STOPS and run.verdict and run.verdict.ignored_output and not run.handler.is_async:
+        return "plain", f"printed text that the model never sees: {clip(run.stdout.strip())}"
     if run.moment in GUARDS and run.status == "completed" and _SOUNDS_LIKE_A_BLOCK.match(run.stderr):
         return "warns", f"exited 0, so it blocked nothing, though it said: {clip(run.stderr.strip())}"
     return None
@@ -110,44 +116,55 @@ def timed_out(run: HookRun) -> bool:
     return bool(run.verdict and run.verdict.fault and run.verdict.fault.code == "timeout")
 
 
-def consequence_of_failure(handler: Handler) -> str:
-    if handler.fails_closed:
+def fails_closed(host: Host, handler: Handler) -> bool:
+    return handler.fails_closed and host.events[handler.event].can_fail_closed
+
+
+def consequence_of_failure(host: Host, handler: Handler) -> str:
+    if fails_closed(host, handler):
         return "it blocks, as onFailure says"
-    return after_failure(handler.event) or "whatever it was to do is left undone"
+    return after_failure(handler.event, host) or "whatever it was to do is left undone"
 
 
 def broken(run: HookRun) -> Symptom:
-    how = _failure(run) if run.problem else f"exited 2: {clip(run.stderr.strip(), 200)}"
-    consequence = f"Codex goes on without it, so {consequence_of_failure(run.handler)}."
+    host, stderr = run.host, clip(run.stderr.strip(), 200)
+    how = _failure(run) if run.problem and not run.never_launched else f"exited 2: {stderr}"
+    consequence = f"{host.title} goes on without it, so {consequence_of_failure(host, run.handler)}."
     if run.status == "blocked":
-        effect = (
-            f"it {words.always_blocking}" if (words := EVENTS[run.event].consequences) else "the turn stops"
-        )
-        consequence = f"No policy spoke, yet Codex takes that for a block: {effect}."
+        words = host.events[run.event].consequences
+        effect = f"it {words.always_blocking}" if words else "the turn stops"
+        consequence = f"No policy spoke, yet {host.title} takes that for a block: {effect}."
+    advice = "Run the command by hand and repair it. `turnflow hooks doctor` checks its paths."
+    unset = unset_variable(run.handler, host)
     return Symptom(
         code="broken-hook",
         problem=f"is broken: it {how}",
         consequence=consequence,
-        fix="Run the command by hand and repair it. `turnflow hooks doctor` checks its paths.",
+        fix=f"{unset} Give it a default in the command." if unset else advice,
     )
 
 
 def needs_the_real_file(run: HookRun) -> bool:
-    """It failed on a file that is missing only because no patch was applied."""
-    if not (run.exit_code and run.call and run.call.tool == "apply_patch"):
+    """It failed on a file that is missing only because no tool call was executed."""
+    if not (run.exit_code and run.call):
         return False
+    args, is_after = run.call.called.args, run.moment not in CALL_GUARDS
+    if run.call.tool == "apply_patch":
+        edits = parse_patch(args["patch"])
+        paths = [edit.path for edit in edits if is_after or edit.action != "add"]
+        paths += [edit.move_to for edit in edits if edit.move_to and is_after]
+    else:
+        paths = [args[name] for name in ("file_path", "notebook_path") if name in args]
+        paths = paths if is_after or run.call.tool != "Write" else []
     said = run.stdout + run.stderr
-    edits = parse_patch(run.call.called.args["patch"])
-    paths = [edit.path for edit in edits if run.moment is Moment.AFTER_TOOL or edit.action != "add"]
-    paths += [edit.move_to for edit in edits if edit.move_to and run.moment is Moment.AFTER_TOOL]
     return any(basename(path) in said for path in paths) and _NOT_FOUND.search(said) is not None
 
 
-def trigger_of(plan: Plan) -> str | None:
+def trigger_of(plan: Plan, host: Host) -> str | None:
     """What sets a shrunk plan apart from the plainest one."""
     turn = plan.turns[-1]
     parts = [
-        _call(call["call"], call["args"], call["result"]["output"])
+        _call(*own_uses(host, call["call"], call["args"])[0], call["result"]["output"])
         for call in turn.calls
         if call not in (PLAIN_CALL, PLAIN_EDIT)
     ]
@@ -162,8 +179,12 @@ def trigger_of(plan: Plan) -> str | None:
 def _call(tool: str, args: dict[str, object], output: str) -> str:
     if len(output) > 200 or not output.isascii():
         return _text("tool result", output)
-    if tool == "exec_command":
-        return _text("command", str(args["cmd"]))
+    if tool in ("exec_command", "Bash"):
+        return _text("command", str(args.get("cmd", args.get("command"))))
+    if tool in ("Read", "Write", "Edit"):
+        text = str(args.get("content", args.get("new_string", "")))
+        with_text = f" with {_text('text', text)}" if len(text) > 20 else ""
+        return f"the {tool} of `{clip(str(args['file_path']), 70)}`{with_text}"
     if tool == "apply_patch":
         return _text("patch", str(args["patch"]).removeprefix("*** Begin Patch\n"))
     return f"{_text('call', orjson.dumps(args).decode())} to {tool}"
@@ -180,7 +201,7 @@ def _means_to_refuse(run: HookRun) -> bool:
 
 
 def _after_silence(run: HookRun) -> str:
-    return after_failure(run.event) or "it has no effect"
+    return after_failure(run.event, run.host) or "it has no effect"
 
 
 def _error_of(run: HookRun) -> str:
@@ -193,15 +214,17 @@ def _failure(run: HookRun) -> str:
     assert run.verdict and run.verdict.fault
     cause = run.verdict.fault
     return describe_fault(
-        run.event, evolve(cause, subject=_error_of(run)) if cause.code == "exit_code" else cause
+        run.event, evolve(cause, subject=_error_of(run)) if cause.code == "exit_code" else cause, run.host
     )
 
 
 def _crash(run: HookRun) -> Symptom:
-    can_block = EVENTS[run.event].exit_2_blocks
+    can_block = run.host.events[run.event].exit_2_blocks
     fix = "Make it exit 0 on this input."
     if run.exit_code == 2:
         fix = "Write the reason to stderr." if can_block else f"Exit 0: exit 2 blocks nothing in {run.event}."
+        if not can_block and run.moment in GUARDS:
+            fix += f" To deny, print {run.host.events[run.event].valid_answer}"
     elif run.handler.mcp or run.exit_code is None:
         fix = "Remove that cause."
     elif can_block:
@@ -214,22 +237,28 @@ def _crash(run: HookRun) -> Symptom:
     return Symptom(
         code="deny-not-honoured" if is_lost_deny else "crash",
         problem=_failure(run),
-        consequence=f"A failed run has no effect, so {consequence_of_failure(run.handler)}.",
+        consequence=f"A failed run has no effect, so {consequence_of_failure(run.host, run.handler)}.",
         fix=fix,
     )
 
 
 def _ignored(run: HookRun) -> Symptom | None:
-    text, rules = run.stdout.strip(), EVENTS[run.event]
+    text, rules = run.stdout.strip(), run.host.events[run.event]
     if rules.output is None:
         if not (_REFUSES.search(text) or _INFORMS.search(text)):
             return None
         problem, fix = f"printed {clip(text, 160)}", f"Move it to another event: {run.event} only observes."
+    elif text.startswith("{") and text.endswith("}"):
+        problem, fix = f"printed what {run.event} has no use for: {clip(text, 160)}", _where_it_belongs(run)
+        if re.search(r'"continue"\s*:\s*false', text):
+            problem, fix = "printed continue: false", f"Move it to another event: {run.event} cannot stop a turn."
     elif text.startswith("{"):
-        problem, fix = "printed continue: false", f"Move it to another event: {run.event} cannot stop a turn."
+        problem, fix = f"printed other text after its JSON: {clip(text, 160)}", _LOG_TO_STDERR
     elif "{" in text and (_REFUSES.search(text) or _INFORMS.search(text)):
         problem = f"printed other text before its JSON: {clip(text, 160)}"
         fix = _LOG_TO_STDERR
+    elif run.moment in STOPS:
+        return None
     else:
         problem = f"printed plain text: {clip(text, 160)}"
         block = ", and exit 2 if it is a reason to block" if rules.exit_2_blocks else ""
@@ -238,21 +267,58 @@ def _ignored(run: HookRun) -> Symptom | None:
     return Symptom(
         code="deny-not-honoured" if _means_to_refuse(run) else "output-ignored",
         problem=problem,
-        consequence=f"Codex ignores that in silence, so {_after_silence(run)}.",
+        consequence=f"{run.host.title} ignores that in silence, so {_after_silence(run)}.",
         fix=fix,
     )
 
 
+def _where_it_belongs(run: HookRun) -> str:
+    rules = run.host.events[run.event]
+    if rules.takes_context and not _REFUSES.search(run.stdout) and "additionalContext" in run.stdout:
+        return "Put additionalContext inside hookSpecificOutput, beside hookEventName."
+    return f"A valid output is {rules.valid_answer}"
+
+
 def _bad_rewrite(run: HookRun) -> Symptom | None:
-    if not (run.call and run.verdict) or run.verdict.rewrite is None:
+    if not (run.call and run.verdict) or run.verdict.rewrite is None or run.status == "blocked":
         return None
-    if rewritten(run.call.called.name, run.call.called.args, run.verdict.rewrite) is not None:
+    host, call = run.host, run.call
+    if run.moment not in CALL_GUARDS:
+        if call.feedback is not None or call.status != "ran" or call.ending is None:
+            return None
+        return Symptom(
+            code="output-ignored",
+            problem=f"printed a new output that does not have the shape of {call.tool}'s own",
+            consequence=f"{host.title} ignores that in silence, so the model sees the tool's own output.",
+            fix="Copy tool_response, and change only its text.",
+        )
+    if host.tools.rewritten(call.called.name, call.called.args, run.verdict.rewrite) is not None:
         return None
     return Symptom(
         code="output-rejected",
-        problem='printed an updatedInput that has no string "command"',
-        consequence="Codex refuses the call, and the model gets an error.",
-        fix='Rewrite with "updatedInput": {"command": "..."}.',
+        problem=f"printed an updatedInput that does not fit {call.tool}",
+        consequence=f"{host.title} refuses the call, and the model gets an error.",
+        fix=DIALECTS[host].rewrite_form,
+    )
+
+
+def _stops_too_late(run: HookRun) -> Symptom | None:
+    if run.moment is not Moment.BEFORE_TOOL or run.status != "stopped" or (run.verdict and run.verdict.reason is not None):
+        return None
+    return Symptom(
+        code="deny-not-honoured",
+        problem="printed continue: false, but did not deny the call",
+        consequence=f"{run.host.title} ends the turn only after the call, so the tool runs.",
+        fix=f"Deny it too, with {run.host.events[run.event].valid_answer}",
+    )
+
+
+def _taken_for_missing(run: HookRun) -> Symptom:
+    return Symptom(
+        code="deny-not-honoured",
+        problem=run.problem or "",
+        consequence=f"The block is dropped, so {_after_silence(run)}.",
+        fix=f"Block with exit 0 and {run.host.events[run.event].valid_answer}",
     )
 
 
@@ -262,22 +328,23 @@ def _wrong_stream(run: HookRun) -> Symptom | None:
     return Symptom(
         code="deny-not-honoured" if run.moment in GUARDS else "output-ignored",
         problem=f"printed its verdict to stderr and exited 0: {clip(run.stderr.strip(), 160)}",
-        consequence=f"Codex reads JSON from stdout alone, so {_after_silence(run)}.",
+        consequence=f"{run.host.title} reads JSON from stdout alone, so {_after_silence(run)}.",
         fix="Print it to stdout.",
     )
 
 
 def _json_taken_for_context(run: HookRun) -> Symptom | None:
     text = run.stdout.strip()
-    if EVENTS[run.event].plain_text != "context" or text.startswith("{") or "\n{" not in text:
+    start, end = f"\n{text}".find("\n{"), text.rfind("}") + 1
+    if not (run.verdict and run.verdict.context == text) or start < 0 or text[start:end] == text:
         return None
-    meant = interpret(run.handler, 0, text[text.index("\n{") :], "")
-    if meant.fault or (meant.status == "completed" and not meant.context):
+    meant = run.host.interpret(run.handler, 0, text[start:end], "")
+    if meant.fault or (meant.status == "completed" and meant.context in (None, text[start:end])):
         return None
     return Symptom(
         code="deny-not-honoured" if _means_to_refuse(run) else "output-ignored",
-        problem=f"printed other text before its JSON: {clip(text, 160)}",
-        consequence="Codex obeys none of it, and hands it all to the model as context.",
+        problem=f"printed other text {'before' if start else 'after'} its JSON: {clip(text, 160)}",
+        consequence=f"{run.host.title} obeys none of it, and hands it all to the model as context.",
         fix=_LOG_TO_STDERR,
     )
 
@@ -285,14 +352,18 @@ def _json_taken_for_context(run: HookRun) -> Symptom | None:
 def _async_fault(run: HookRun) -> Symptom | None:
     """Only a lost verdict counts: `turnflow run` closes before it could show an async hook's other faults."""
     awaited = evolve(run.handler, is_async=False)
-    verdict = interpret(awaited, run.exit_code or 0, run.stdout, run.stderr)
-    if verdict.status not in ("blocked", "stopped") and verdict.rewrite is None:
+    verdict = run.host.interpret(awaited, run.exit_code or 0, run.stdout, run.stderr)
+    if verdict.status not in ("blocked", "stopped") and verdict.rewrite is None and not verdict.asks:
+        return None
+    # Claude Code hands the model what an async hook says as it exits 2, though too late to stop anything.
+    is_heard = run.exit_code == 2 and run.verdict is not None and run.verdict.fault is None
+    if is_heard and run.moment not in GUARDS and (run.handler.wakes or run.moment not in STOPS):
         return None
     if run.exit_code == 2 and is_launch_failure(run.stderr.strip()):
         return None
     return Symptom(
         code="deny-not-honoured" if run.moment in GUARDS else "output-ignored",
         problem="tries to block or rewrite, but it is async",
-        consequence=f"Codex does not wait for its verdict, so {consequence_of_failure(run.handler)}.",
-        fix='Remove "async": true.',
+        consequence=f"{run.host.title} does not wait for its verdict, so {consequence_of_failure(run.host, run.handler)}.",
+        fix=f'Remove "{"asyncRewake" if run.handler.wakes else "async"}": true.',
     )

@@ -16,8 +16,9 @@ from attrs import evolve, frozen
 from turnflow.config.hookset import HookSet
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
-from turnflow.hosts import CODEX, MOMENT_OF
-from turnflow.hosts.codex.events import payload
+from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.lifecycle.points import HookPoint
+from turnflow.lifecycle.values import Call
 from turnflow.lifecycle import events as e
 from turnflow.log.codec import decode, encode
 from turnflow.runtime.player import Player
@@ -52,6 +53,7 @@ class Trial:
 
 class TrialRunner:
     def __init__(self, hooks: HookSet, venue: Venue, budget: float) -> None:
+        self.host = HOSTS[hooks.host]
         self.handlers = hooks.handlers
         self.cwd = venue.cwd
         self._venue = venue
@@ -65,11 +67,11 @@ class TrialRunner:
         self.runs: Counter[str] = Counter()
         self._seconds: defaultdict[str, list[float]] = defaultdict(list)
         # Without `listed`, opening a session records no plugin's baseline in the user's home.
-        self._hooks = evolve(hooks, listed=(), withheld=())
+        self.hooks = evolve(hooks, listed=(), withheld=())
 
-    def start(self, tick: Callable[[], object]) -> None:
+    def start(self, tick: Callable[[], object], *, spent: float = 0) -> None:
         """Start the clock. `tick` is called now and then while hooks run."""
-        self.deadline = min(self.deadline, self.share(1) - min(_SPARE_SECONDS, self.budget / 6))
+        self.deadline = min(self.deadline, self.share(1) - spent - min(_SPARE_SECONDS, self.budget / 6))
         self._tick = tick
 
     @property
@@ -124,8 +126,8 @@ class TrialRunner:
             return Trial(plan, Result(()), cut=True)
         with tempfile.TemporaryDirectory(prefix="turnflow-probe-") as folder, self._venue.lend() as workspace:
             player = Player(
-                plan.scenario(),
-                hooks=evolve(self._hooks, handlers=tuple(handlers)),
+                plan.scenario(self.host),
+                hooks=evolve(self.hooks, handlers=tuple(handlers)),
                 cwd=self.cwd,
                 workspace=workspace,
                 state_folder=folder,
@@ -152,21 +154,21 @@ class TrialRunner:
         self._count(trial)
         return trial
 
-    async def blocks(self, handler: Handler, facts: Mapping[str, Any]) -> bool:
-        """Whether the hook would block on a payload that no session of Codex holds."""
-        session = {"session_id": "probe", "turn_id": "probe", "transcript_path": None, "model": "scripted"}
+    async def blocks(self, handler: Handler, call: Call, tool_name: str, fields: Mapping[str, Any]) -> bool:
+        """Whether the hook would block `call` under another name and with fields that the host never sends."""
         with self._venue.lend() as workspace, suppress(TimeoutError):
             runner = HookRunner(
-                workspace.prepared(evolve(self._hooks, handlers=(handler,))), workspace.cwd, workspace.env
+                workspace.prepared(evolve(self.hooks, handlers=(handler,))), workspace.cwd, workspace.env
             )
-            facts = {**facts, "cwd": str(workspace.cwd)}
-            stdin = payload(handler.event, {**session, "permission_mode": "default", **facts})
+            opening = e.SessionOpened(session_id="probe", cwd=str(workspace.cwd), model="scripted")
+            stdin = self.host.stdin(HookPoint(MOMENT_OF[handler.event], opening, "probe", call=call))
+            stdin |= {"tool_name": tool_name, "tool_input": {**stdin["tool_input"], **fields}}
             async with asyncio.timeout(min(self.max_hook_wait, self.deadline - time.monotonic())):
                 async with aclosing(runner):
                     ended = await runner.run(handler, stdin)
                 self.runs[handler.id] += 1
                 if isinstance(ended, e.HookExited):
-                    verdict = CODEX.verdict_of(handler, ended)
+                    verdict = self.host.verdict_of(handler, ended)
                     return verdict.status == "blocked" and verdict.fault is None
         return False
 

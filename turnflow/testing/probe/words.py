@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from itertools import islice, product
 from pathlib import Path
 
-from turnflow.config.documents import is_file
-from turnflow.config.scripts import is_common_runtime, named_by
+from turnflow.config.hookset import HookSet
 from turnflow.hooks.event_rules import Shape
 from turnflow.hooks.handler import Handler
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.hosts.claude.permission_rules import parse_rule
+from turnflow.runtime.scratch.code import code_of
 
-_MAX_SCRIPT = 200_000
 _MAX_EXAMPLES = 24
 _MAX_WORDS = 7
 """A longer literal is a message."""
@@ -46,18 +45,19 @@ def _names_in(shape: Shape) -> Iterator[str]:
 
 
 _PROTOCOL = {"command", "Bash", "apply_patch", "__main__", "utf-8", "utf8"}.union(
-    EVENTS, *((*rules.stdin, *_names_in(rules.output or {})) for rules in EVENTS.values())
+    MOMENT_OF, *((*rules.stdin, *_names_in(rules.output or {})) for host in HOSTS.values() for rules in host.events.values())
 )
 
 
-def source_of(handler: Handler, cwd: Path) -> str:
+def source_of(handler: Handler, hooks: HookSet, cwd: Path) -> str:
     """The command, and the text of the scripts that it names."""
-    texts = [handler.shell_line]
-    for named in named_by(handler, cwd):
-        if named.kind == "script" and not is_common_runtime(named.path) and is_file(Path(named.path)):
-            with suppress(OSError), open(named.path, encoding="utf-8", errors="replace") as script:
-                texts.append(script.read(_MAX_SCRIPT))
-    return "\n".join(text for text in texts if "\0" not in text)
+    return "\n".join(code_of(handler, hooks, cwd).values())
+
+
+def fitting_its_condition(handler: Handler) -> list[str]:
+    """Commands or paths for which the handler's `if` holds."""
+    pattern = parse_rule(handler.condition).pattern if handler.condition else None
+    return [pattern.replace(":*", " *").replace("**/", "src/").replace("**", "*").replace("*", "probe")] if pattern else []
 
 
 def words_in(source: str) -> list[str]:
