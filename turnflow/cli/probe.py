@@ -4,7 +4,14 @@ a hook differently. The hooks really run, in a scratch copy of the project; no g
 
 import argparse
 
-from turnflow.cli.common import add_host_option, add_json_option, add_yes_option, print_json, print_lines, warn
+from turnflow.cli.common import (
+    add_host_option,
+    add_json_option,
+    add_yes_option,
+    print_json,
+    print_lines,
+    warn,
+)
 from turnflow.cli.running import (
     add_in_place_option,
     add_network_option,

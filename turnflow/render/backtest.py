@@ -115,7 +115,7 @@ def _reason_lines(result: Backtest, group: list[Change]) -> list[str]:
         lines.append(
             paint("    The hook is broken: its script did not start, and exit 2 counts as a block.", "bad")
         )
-    if first.fault and first.is_by_new_hook and (form := valid_form(first.event, first.fault, host)):
+    if first.fault and first.is_by_new_hook and (form := valid_form(first.event, first.fault, host.name)):
         lines.append(f"    A valid output is {form}")
     # Examples that differ say more than three of a kind.
     alike = _grouped(group, lambda change: change.subject)
@@ -136,7 +136,7 @@ def _cause(result: Backtest, change: Change) -> str:
     if change.fault and change.is_by_new_hook:
         return f"{label} {excerpt(_failure(result, change), 300)}"
     if change.fault:
-        return f"a hook {excerpt(describe_fault(change.event, change.fault, HOSTS[result.host]), 300)}"
+        return f"a hook {excerpt(describe_fault(change.event, change.fault, result.host), 300)}"
     said = f'"{excerpt(change.reason, 160)}"' if change.reason else ""
     if change.is_by_new_hook:
         return f"{said} from {label}" if said else f"by {label}"
@@ -151,10 +151,12 @@ def _label(result: Backtest, change: Change) -> str:
 def _failure(result: Backtest, change: Change) -> str:
     assert change.fault and change.hook
     handler, host = result.hooks[change.hook].handler, HOSTS[result.host]
-    consequence = None if handler.is_async else after_failure(change.event, host)
+    consequence = None if handler.is_async else after_failure(change.event, host.name)
     if handler.fails_closed and host.events[change.event].can_fail_closed:
         consequence = "it blocks, as onFailure says"
-    return describe_fault(change.event, change.fault, host) + (f", so {consequence}" if consequence else "")
+    return describe_fault(change.event, change.fault, host.name) + (
+        f", so {consequence}" if consequence else ""
+    )
 
 
 def _hook_lines(result: Backtest) -> list[str]:
@@ -167,7 +169,7 @@ def _hook_lines(result: Backtest) -> list[str]:
         hook, ignored = tally.handler, tally.statuses["ignored"]
         if (
             ignored
-            and (consequence := after_failure(hook.event, host))
+            and (consequence := after_failure(hook.event, host.name))
             and MOMENT_OF[hook.event] not in (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
         ):
             why = (

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from turnflow.hooks.event_rules import EventRules, HookEvent
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.verdict import Fault
-from turnflow.hosts import CODEX, HOSTS
-from turnflow.hosts.codex.events import split_hook_id
+from turnflow.hosts import HOSTS, split_hook_id
+from turnflow.lifecycle.events import HostName
 from turnflow.lifecycle.host import Host
 from turnflow.render.text import clip
 
@@ -59,11 +59,13 @@ def hook_name(hook: str | None) -> str:
     return f"{event} hook in {path} (id {hook.removesuffix(f':{path}')})"
 
 
-def describe_fault(event: HookEvent, fault: Fault, host: Host = CODEX) -> str:
+def describe_fault(event: HookEvent, fault: Fault, host: HostName | None = None) -> str:
     """What the hook did, as a phrase that follows its name. Not yet `safe`."""
     if fault.code != "exit_code":
         words = (_RUN_FAULTS | _OUTPUT_FAULTS)[fault.code]
-        return words.format(subject=fault.subject, event=event, host=host.title)
+        return words.format(
+            subject=fault.subject, event=event, host=HOSTS[host].title if host else "the host"
+        )
     if fault.exit_code is None:
         return f"failed: {fault.subject}" if fault.subject else "failed"
     code = fault.exit_code
@@ -73,12 +75,12 @@ def describe_fault(event: HookEvent, fault: Fault, host: Host = CODEX) -> str:
     return f"{how}: {fault.subject}" if fault.subject else how
 
 
-def valid_form(event: HookEvent, fault: Fault, host: Host = CODEX) -> str | None:
+def valid_form(event: HookEvent, fault: Fault, host: HostName | None = None) -> str | None:
     """An output that the host would have accepted, if the fault lies in the output."""
     return _rules_of(event, host).valid_answer if fault.code in _OUTPUT_FAULTS else None
 
 
-def after_failure(event: HookEvent, host: Host = CODEX) -> str | None:
+def after_failure(event: HookEvent, host: HostName | None = None) -> str | None:
     """What the host does after a failed run, since hooks fail open."""
     consequences = _rules_of(event, host).consequences
     return consequences.after_failure if consequences else None
@@ -108,6 +110,7 @@ def untested_json(hook: "Untested") -> dict[str, str]:
     return hook.to_json() | {"message": describe_untested(hook)}
 
 
-def _rules_of(event: HookEvent, host: Host) -> EventRules:
-    """A view that does not know its session's host still gets the rules of one that has the event."""
-    return next(each.events[event] for each in (host, *HOSTS.values()) if event in each.events)
+def _rules_of(event: HookEvent, host: HostName | None) -> EventRules:
+    """Without a host, or if it lacks the event, those of the first that has it."""
+    hosts = (HOSTS[host], *HOSTS.values()) if host else HOSTS.values()
+    return next(each.events[event] for each in hosts if event in each.events)

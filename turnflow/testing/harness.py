@@ -13,24 +13,24 @@ import orjson
 from attrs import evolve
 
 from turnflow.analysis.invariants import check_invariants
+from turnflow.analysis.untested import Untested, unmodelled
 from turnflow.config.discovery import choose_host, load_hooks
 from turnflow.config.hookset import HookSet
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
-from turnflow.analysis.untested import Untested, unmodelled
 from turnflow.hooks.verdict import PermissionMode
 from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
 from turnflow.hosts.claude.events import UNMODELLED_EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.host import Host
-from turnflow.render.hooks import describe_untested, unset_variable
-from turnflow.testing.portable import own_scenario
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox
+from turnflow.render.hooks import describe_untested, unset_variable
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.player import PathLike, run
 from turnflow.runtime.scenario import Scenario, load_scenario
 from turnflow.runtime.scratch import FOLDER_VARIABLES, Scratch, Workspace, outside_an_agent
+from turnflow.testing.portable import own_scenario
 from turnflow.testing.replies import Reply, say
 from turnflow.testing.result import Result
 from turnflow.testing.spills import remove_spills
@@ -133,7 +133,9 @@ class Harness:
             name: McpServer(name=name, command=command, args=tuple(args))
             for name, (command, *args) in (mcp_servers or {}).items()
         }
-        rules = HOSTS[choose_host(host or self.host, self._root, None if isinstance(hooks, Mapping) else Path(hooks))]
+        rules = HOSTS[
+            choose_host(host or self.host, self._root, None if isinstance(hooks, Mapping) else Path(hooks))
+        ]
         loaded = evolve(self._load(hooks, folder, rules), mcp_servers=servers)
         untested = unmodelled(loaded)
         # An inline hook's file is new in each turn, and its place says nothing.
@@ -194,7 +196,9 @@ class Harness:
     def _load(self, hooks: Hooks, folder: Path, host: Host) -> HookSet:
         if isinstance(hooks, Mapping):
             path = folder / "hooks.json"
-            path.write_bytes(orjson.dumps({"hooks": _declared(hooks, host, is_shared=host.name == self.host)}))
+            path.write_bytes(
+                orjson.dumps({"hooks": _declared(hooks, host, is_shared=host.name == self.host)})
+            )
         else:
             path = Path(hooks)
         home = folder / "home" / f".{host.name}"
@@ -239,7 +243,11 @@ def _declared(hooks: Mapping[str, Any], host: Host, *, is_shared: bool) -> dict[
             continue
         groups = [given] if isinstance(given, str | Mapping) else given
         declared[event if is_known else host.event_named(event)] = [
-            {key: value for key, value in (hook(group) if isinstance(group, str) else group).items() if value is not None}
+            {
+                key: value
+                for key, value in (hook(group) if isinstance(group, str) else group).items()
+                if value is not None
+            }
             for group in groups
         ]
     return declared

@@ -12,7 +12,9 @@ _HARNESS: "pytest.StashKey[Harness]" = pytest.StashKey()
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "both_hosts: run this turnflow test by Codex's rules and by Claude Code's")
+    config.addinivalue_line(
+        "markers", "both_hosts: run this turnflow test by Codex's rules and by Claude Code's"
+    )
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

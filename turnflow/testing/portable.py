@@ -25,7 +25,9 @@ def own_uses(host: Host, name: str, args: Any) -> list[ToolUse]:
     if not uses:
         raise InputError(f"{host.title} has no tool like {name}")
     if not all(host.tools.is_well_formed(*use) for use in uses):
-        raise InputError(f"this call to {name} is malformed, so {host.title} has no call like it: {args!r:.200}")
+        raise InputError(
+            f"this call to {name} is malformed, so {host.title} has no call like it: {args!r:.200}"
+        )
     return uses
 
 
@@ -40,17 +42,27 @@ def own_reply(host: Host, reply: Reply) -> Reply:
         return calls[0]
     kept = {name: value for name, value in reply.items() if name not in ("call", "args", "result")}
     keys = ("call", "args", "result")
-    return kept | {"calls": [{key: call[key] for key in keys if key in call} for call in calls]} if calls else reply
+    return (
+        kept | {"calls": [{key: call[key] for key in keys if key in call} for call in calls]}
+        if calls
+        else reply
+    )
 
 
 def own_scenario(host: Host, scenario: Scenario) -> Scenario:
     def own(script: tuple[ScriptedReply, ...]) -> tuple[ScriptedReply, ...]:
         return tuple(
-            evolve(reply, call=None, args=None, result=None, calls=_own_calls(host, reply)) for reply in script
+            evolve(reply, call=None, args=None, result=None, calls=_own_calls(host, reply))
+            for reply in script
         )
 
     steps = (
-        evolve(step, model=own(step.model), subagent=own(step.subagent), subagents=tuple(map(own, step.subagents)))
+        evolve(
+            step,
+            model=own(step.model),
+            subagent=own(step.subagent),
+            subagents=tuple(map(own, step.subagents)),
+        )
         for step in scenario.steps
     )
     return evolve(scenario, steps=tuple(steps))

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from attrs import frozen
 
+from turnflow.analysis.untested import Untested
 from turnflow.analysis.why import explain
 from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.event_rules import HookEvent
@@ -13,10 +14,9 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Verdict
 from turnflow.hosts import CODEX, HOSTS, MOMENT_OF
-from turnflow.analysis.untested import Untested
-from turnflow.lifecycle.host import Host
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import Histories, HookPrompt, Item, Message, ToolOutput
+from turnflow.lifecycle.host import Host
 from turnflow.render.hooks import describe_fault
 from turnflow.render.timeline import Timeline
 from turnflow.render.why import render_why
@@ -143,7 +143,11 @@ class HookRun:
     @property
     def problem(self) -> str | None:
         """Why the host counts the run as failed, even if `onFailure` made a block of that."""
-        return describe_fault(self.event, self.verdict.fault, self.host) if self.verdict and self.verdict.fault else None
+        return (
+            describe_fault(self.event, self.verdict.fault, self.host.name)
+            if self.verdict and self.verdict.fault
+            else None
+        )
 
     @property
     def never_launched(self) -> bool:
@@ -157,7 +161,9 @@ class HookRun:
 
 
 class Result:
-    def __init__(self, records: Sequence[e.Record], log: Path | None = None, untested: Sequence[Untested] = ()) -> None:
+    def __init__(
+        self, records: Sequence[e.Record], log: Path | None = None, untested: Sequence[Untested] = ()
+    ) -> None:
         self.records = records
         openings = (record.event for record in records if isinstance(record.event, e.SessionOpened))
         self.host = next((opening.host for opening in openings), CODEX.name)

@@ -41,7 +41,10 @@ def probe(
 
 
 def search_for(
-    hooks: PathLike | HookSet | None, host: HostName | Literal["both"] | None, cwd: PathLike = ".", **options: Any
+    hooks: PathLike | HookSet | None,
+    host: HostName | Literal["both"] | None,
+    cwd: PathLike = ".",
+    **options: Any,
 ) -> Search | BothSearch:
     """A probe that has run nothing yet. The options are those of `Search`."""
     if host == "both":

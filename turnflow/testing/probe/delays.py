@@ -37,7 +37,13 @@ async def judge_timeout(runner: TrialRunner, report: ProbeReport, seen: Trial, r
         return
     runner.set_aside.add(handler.id)
     is_held = await _child_holds_output(runner, trial.plan, handler, handler.timeout)
-    _add(runner, report, _held(runner.host, handler) if is_held else _timeout(runner.host, handler), handler, trial.plan)
+    _add(
+        runner,
+        report,
+        _held(runner.host, handler) if is_held else _timeout(runner.host, handler),
+        handler,
+        trial.plan,
+    )
 
 
 async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> None:
@@ -98,7 +104,9 @@ def _with(runner: TrialRunner, handler: Handler) -> list[Handler]:
 
 
 def _add(runner: TrialRunner, report: ProbeReport, fault: Symptom, handler: Handler, plan: Plan) -> None:
-    report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan, trigger=trigger_of(plan, runner.host)))
+    report.findings.append(
+        ProbeFinding(fault=fault, handler=handler, plan=plan, trigger=trigger_of(plan, runner.host))
+    )
 
 
 def _held(host: Host, handler: Handler) -> Symptom:
@@ -115,7 +123,11 @@ def _timeout(host: Host, handler: Handler) -> Symptom:
     problem = f"timed out after {handler.timeout} s"
     if MOMENT_OF[handler.event] in NOTIFICATIONS:
         most = host.events[handler.event].max_timeout
-        limit = f"{host.title} allows {handler.event} at most {most} s. Hand" if most else "Raise its timeout, or hand"
+        limit = (
+            f"{host.title} allows {handler.event} at most {most} s. Hand"
+            if most
+            else "Raise its timeout, or hand"
+        )
         return Symptom(
             code="slow-notification",
             problem=problem,

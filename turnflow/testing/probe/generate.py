@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from attrs import evolve
 
+from turnflow.config.hookset import HookSet
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALL_GUARDS, CALLS, STOPS, Moment
 from turnflow.hosts import HOSTS, MOMENT_OF
-from turnflow.config.hookset import HookSet
 from turnflow.hosts.codex.tools import is_mcp, patch_in_shell
 from turnflow.testing.portable import own_uses
 from turnflow.testing.probe import inputs
@@ -61,7 +61,10 @@ class Generator:
         self._moments = {MOMENT_OF[handler.event] for handler in handlers}
         self._random = Random(seed)
         self._size = size
-        self._words = {handler.id: [*fitting_its_condition(handler), *self._some(words_in(sources[handler.id]))] for handler in handlers}
+        self._words = {
+            handler.id: [*fitting_its_condition(handler), *self._some(words_in(sources[handler.id]))]
+            for handler in handlers
+        }
 
     def first(self) -> Iterator[Plan]:
         """A little of everything, so that a short budget leaves out no kind of fault."""
@@ -75,7 +78,9 @@ class Generator:
         mcp = [call(tool, args, output="ok") for tool in self._mcp_tools() for args in inputs.MCP_ARGUMENTS]
         yield from self._calls("MCP and built-in tools", (*mcp, *self._dialect.own_calls))
         failing = [call(tool, output="Not found.", exit_code=1) for tool in self._mcp_tools()[:1]]
-        yield from self._calls("failed calls", (inputs.FAILING_TEST, *failing), frozenset({Moment.TOOL_FAILED}))
+        yield from self._calls(
+            "failed calls", (inputs.FAILING_TEST, *failing), frozenset({Moment.TOOL_FAILED})
+        )
         yield from self._calls(self._dialect.edits, (*inputs.ODD_PATCHES, edit(inputs.GUARDED_FILES[0])))
         odd = (*map(bash, inputs.ODD_COMMANDS), bash("cat notes", output=inputs.NON_ASCII))
         yield from self._calls("quotes and non-ASCII text", odd)
@@ -184,7 +189,9 @@ class Generator:
             yield from self._answers(LARGE_INPUT, [text])
             yield from self._calls(LARGE_INPUT, [bash("cat build.log", output=text)])
 
-    def _calls(self, topic: str, calls: Iterable[Reply], events: frozenset[Moment] = _TOOLS) -> Iterator[Plan]:
+    def _calls(
+        self, topic: str, calls: Iterable[Reply], events: frozenset[Moment] = _TOOLS
+    ) -> Iterator[Plan]:
         seen = [reply for reply in calls if any(self._fires(hook, reply) for hook in self._of(events))]
         asks = Moment.APPROVAL in events & self._moments
         for start in range(0, len(seen), _CALLS_A_SESSION):
@@ -210,7 +217,8 @@ class Generator:
         roles = [
             hook.agent_type or self._role_for(hook.matcher)
             for hook in self._handlers
-            if hook.agent_type or MOMENT_OF[hook.event] in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
+            if hook.agent_type
+            or MOMENT_OF[hook.event] in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
         ]
         return list(dict.fromkeys(roles)) or [None]
 
@@ -232,10 +240,15 @@ class Generator:
         for handler in self._of(CALLS):
             named = [*examples((handler.matcher or "").replace(".*", "probe")), *self._words[handler.id]]
             guesses = [
-                self._host.tools.mcp.plain_name(name) + end for name in named if is_mcp(name) for end in ("", "probe", "__probe")
+                self._host.tools.mcp.plain_name(name) + end
+                for name in named
+                if is_mcp(name)
+                for end in ("", "probe", "__probe")
             ]
             whole = [name for name in guesses if re.fullmatch(r"mcp__[\w-]+__[\w-]+", name, re.ASCII)]
-            fitting = [name for name in (*whole, *inputs.MCP_TOOLS) if self._host.matches(handler.matcher, (name,))]
+            fitting = [
+                name for name in (*whole, *inputs.MCP_TOOLS) if self._host.matches(handler.matcher, (name,))
+            ]
             tools += fitting[:6]
         return list(dict.fromkeys(tools))
 

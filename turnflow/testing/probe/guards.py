@@ -12,9 +12,9 @@ from turnflow.hooks.moments import CALL_GUARDS, Moment
 from turnflow.hosts import CLAUDE, CODEX, MOMENT_OF
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Call
-from turnflow.testing.portable import own_uses
 from turnflow.render.hooks import after_failure
 from turnflow.render.text import clip
+from turnflow.testing.portable import own_uses
 from turnflow.testing.probe import inputs
 from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn, is_call_of
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
@@ -98,7 +98,9 @@ class Guards:
                 if _misses_first(trials[-1], handler) and _misses_first(
                     await self._trials.play(plan), handler
                 ):
-                    self._report_bypass(_bypassed(self._trials.host, handler, sample, name), handler, plan, name)
+                    self._report_bypass(
+                        _bypassed(self._trials.host, handler, sample, name), handler, plan, name
+                    )
         return trials
 
     def _report_bypass(self, fault: Symptom, handler: Handler, plan: Plan, padding: str) -> None:
@@ -125,7 +127,8 @@ class Guards:
                     [*map(bash, inputs.RISKY_COMMANDS)],
                 ),
             )
-            if reads.search(source) and host.matches(handler.matcher, host.tools.hook_names(self._call(harmless).name))
+            if reads.search(source)
+            and host.matches(handler.matcher, host.tools.hook_names(self._call(harmless).name))
         ]
         for names, harmless, risky in suspicions:
             for name in names:
@@ -148,14 +151,18 @@ class Guards:
             runs = (await self._trials.play(evolve(plan, turns=(both,)))).runs_of(handler)
             if runs and all(map(_passes, runs)):
                 self._report.findings.append(
-                    ProbeFinding(fault=_wrong_payload(self._trials.host, handler, reply), handler=handler, plan=plan)
+                    ProbeFinding(
+                        fault=_wrong_payload(self._trials.host, handler, reply), handler=handler, plan=plan
+                    )
                 )
                 return True
         return False
 
     async def _would_block(self, handler: Handler, reply: Reply, tool_name: str) -> bool:
         can_run = self._trials.has_time and handler.id not in self._trials.set_aside
-        return can_run and await self._trials.blocks(handler, self._call(reply), tool_name, self._foreign(reply))
+        return can_run and await self._trials.blocks(
+            handler, self._call(reply), tool_name, self._foreign(reply)
+        )
 
     def _with_absolute_path(self, reply: Reply) -> Reply:
         if reply["call"] != "apply_patch":
@@ -221,14 +228,16 @@ def _bypassed(host: Host, handler: Handler, sample: _Sample, padding: str) -> Sy
     return Symptom(
         code="guard-bypassed",
         problem=f"blocks `{blocked}`, but passes it when the payload also holds {padding}",
-        consequence=f"The guard fails open, and {after_failure(handler.event, host)}.",
+        consequence=f"The guard fails open, and {after_failure(handler.event, host.name)}.",
         fix=f"{advice} Block when the input cannot be read.",
     )
 
 
 def _wrong_payload(host: Host, handler: Handler, reply: Reply) -> Symptom:
     if reply["call"] == "apply_patch" and host is CLAUDE:
-        problem = f"would block a write to {_path_of(reply)} given as Codex's patch, which Claude Code never sends"
+        problem = (
+            f"would block a write to {_path_of(reply)} given as Codex's patch, which Claude Code never sends"
+        )
         fix = "Read tool_input.file_path, and the text in tool_input.content or tool_input.new_string."
     elif reply["call"] == "apply_patch":
         problem = f"would block a write to {_path_of(reply)} given as Claude Code's file_path and content"
@@ -243,6 +252,6 @@ def _wrong_payload(host: Host, handler: Handler, reply: Reply) -> Symptom:
     return Symptom(
         code="wrong-payload",
         problem=problem,
-        consequence=f"The guard fails open, and {after_failure(handler.event, host)}.",
+        consequence=f"The guard fails open, and {after_failure(handler.event, host.name)}.",
         fix=fix,
     )

@@ -13,10 +13,10 @@ from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import stop_moment
 from turnflow.render.text import clip
-from turnflow.testing.probe import inputs
-from turnflow.testing.probe.plans import CAP, Plan, PlannedTurn, is_call_of
 from turnflow.testing.portable import own_uses
+from turnflow.testing.probe import inputs
 from turnflow.testing.probe.dialects import DIALECTS
+from turnflow.testing.probe.plans import CAP, Plan, PlannedTurn, is_call_of
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import shrink
 from turnflow.testing.probe.symptoms import broken, trigger_of
@@ -164,7 +164,11 @@ class StopLoopSearch:
             fault = _endless(run, plan, cap)
         self._report.findings.append(
             ProbeFinding(
-                fault=fault, handler=run.handler, others=partners, plan=plan, trigger=trigger_of(plan, run.host)
+                fault=fault,
+                handler=run.handler,
+                others=partners,
+                plan=plan,
+                trigger=trigger_of(plan, run.host),
             )
         )
 
@@ -196,7 +200,8 @@ async def check_goal(runner: TrialRunner, report: ProbeReport, seen: Trial) -> N
             if report.has(run.handler, "goal-loop", "broken-hook"):
                 continue
             trial = await runner.play(
-                Plan((PlannedTurn(calls=({**inputs.GOAL_CALL, "repeat": CAP + 1},), rounds=0),)), until=runner.share(0.2)
+                Plan((PlannedTurn(calls=({**inputs.GOAL_CALL, "repeat": CAP + 1},), rounds=0),)),
+                until=runner.share(0.2),
             )
             retries = [each for each in trial.runs_of(run.handler) if each.verdict]
             if len(retries) > CAP // 2 and all(each.status == "blocked" for each in retries):
@@ -287,7 +292,11 @@ def _endless(run: HookRun, plan: Plan, cap: int | None) -> Symptom:
     model = "a model that never satisfies it"
     if turn.between or turn.rewords:
         model = "a model that " + ("works between its blocks" if turn.between else "words each answer anew")
-    limit = f"'s cap of {cap} continuations starts anew at each tool call" if cap else " has no cap on continuations"
+    limit = (
+        f"'s cap of {cap} continuations starts anew at each tool call"
+        if cap
+        else " has no cap on continuations"
+    )
     later = ", in the session's second turn" if len(plan.turns) > 1 else ""
     return Symptom(
         code="stop-loop",

@@ -6,8 +6,8 @@ from attrs import frozen
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
-from turnflow.lifecycle.values import Settings
 from turnflow.lifecycle.host import Host
+from turnflow.lifecycle.values import Settings
 from turnflow.testing.portable import own_reply, own_uses
 from turnflow.testing.probe.dialects import DIALECTS, Twist
 from turnflow.testing.replies import Reply, bash, say, together
@@ -61,7 +61,9 @@ class PlannedTurn:
                 step["model"].insert(0, say(ANSWER))
                 step["steer"] = {"at_request": 1, "text": "Also update the docs."}
             case "error":
-                step["model"][len(calls) :] = [{"error": "the stream closed early", **({"status": self.status} if self.status else {})}]
+                step["model"][len(calls) :] = [
+                    {"error": "the stream closed early", **({"status": self.status} if self.status else {})}
+                ]
             case "compact":
                 step = {"compact": True, "model": [summary]}
             case "auto_compact":
@@ -109,7 +111,10 @@ class Plan:
             settings["auto_compact_token_limit"] = _TOKEN_LIMIT
         for step in steps:
             replies = (*step.get("model", ()), *step.get("subagent", ()))
-            made = (len(reply.get("calls", [reply] * ("call" in reply))) * reply.get("repeat", 1) for reply in replies)
+            made = (
+                len(reply.get("calls", [reply] * ("call" in reply))) * reply.get("repeat", 1)
+                for reply in replies
+            )
             if calls := sum(made):
                 step["approvals"] = ["approve"] * calls
         return {"settings": settings, "steps": steps}
@@ -118,4 +123,6 @@ class Plan:
 def is_call_of(run: HookRun, reply: Reply) -> bool:
     """Whether the hook ran for this planned call."""
     made = run.call.called if run.call else None
-    return made is not None and made.args in (args for _, args in own_uses(run.host, reply["call"], reply["args"]))
+    return made is not None and made.args in (
+        args for _, args in own_uses(run.host, reply["call"], reply["args"])
+    )

@@ -82,7 +82,13 @@ def _where(finding: ProbeFinding, options: list[str], width: int) -> Iterator[st
 
 def _verdict(report: ProbeReport) -> str:
     found = plural(len(report.findings), "finding") if report.findings else "No findings"
-    tone: Tone = "bad" if report.findings else "warn" if report.not_covered or report.notes or report.untested else "good"
+    tone: Tone = (
+        "bad"
+        if report.findings
+        else "warn"
+        if report.not_covered or report.notes or report.untested
+        else "good"
+    )
     ended = ", but the budget ran out before the search did" if report.not_covered else ""
     if report.interrupted:
         ended = ", until it was interrupted"

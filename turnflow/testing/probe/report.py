@@ -9,12 +9,12 @@ from typing import Any, Literal
 import orjson
 from attrs import Factory, define, field, frozen
 
-from turnflow.hooks.handler import Handler
 from turnflow.analysis.untested import Untested
+from turnflow.hooks.handler import Handler
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle.events import HostName
-from turnflow.render.hooks import rules_named, untested_json
 from turnflow.places import open_private, path_text
+from turnflow.render.hooks import rules_named, untested_json
 from turnflow.testing.probe.plans import Plan
 
 Code = Literal[
@@ -103,7 +103,10 @@ class ProbeFinding:
 
     @property
     def message(self) -> str:
-        return f"The {self.handler.event} hook `{self.hook}` {self.summary}" + f" Fix: {self.fault.fix}" * bool(self.fault.fix)
+        return (
+            f"The {self.handler.event} hook `{self.hook}` {self.summary}"
+            + f" Fix: {self.fault.fix}" * bool(self.fault.fix)
+        )
 
     def save(self, folder: Path) -> None:
         self.scenarios = {host: self._save_for(host, folder) for host in self.hosts}
@@ -143,7 +146,11 @@ class ProbeFinding:
             "scenarios": {host: path_text(path) for host, path in self.scenarios.items()},
         }
         if difference := self.difference:
-            row |= {"input": difference.input, "outcomes": dict(difference.outcomes), "answer": difference.answer}
+            row |= {
+                "input": difference.input,
+                "outcomes": dict(difference.outcomes),
+                "answer": difference.answer,
+            }
             row["also"] = [other.to_json() for other in self.also]
         return row
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from attrs import evolve
 
 from turnflow.analysis.untested import places_of, split_off_untested
-from turnflow.hosts import CODEX
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.moments import STOPS
+from turnflow.hosts import CODEX
 from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.scratch import Venue
@@ -95,7 +95,9 @@ class Search:
         began = time.monotonic()
         self._trials.start(lambda: on_progress(time.monotonic() - began, report.budget))
         sources = {handler.id: source_of(handler, self.hooks, self._cwd) for handler in handlers}
-        generator = Generator(sources, self.hooks, report.seed, max(int(_INPUTS_A_SECOND * report.budget), 12))
+        generator = Generator(
+            sources, self.hooks, report.seed, max(int(_INPUTS_A_SECOND * report.budget), 12)
+        )
         try:
             async with asyncio.TaskGroup() as self._waiting:
                 await self._explore(generator.first())
@@ -167,7 +169,9 @@ class Search:
     async def _judge(self, trial: Trial, run: HookRun) -> None:
         fault = fault_of(run)
         if needs_the_real_file(run) and run.problem:
-            self.report.note(run.handler, "failed on a file that is missing only because no tool call is executed")
+            self.report.note(
+                run.handler, "failed on a file that is missing only because no tool call is executed"
+            )
         elif fault and self._is_new(identity(run, fault)):
             await self._confirm(trial, run, fault)
         elif not fault and (remark := remark_on(run)) and self._is_new((run.handler.id, remark[0])):
@@ -217,8 +221,14 @@ class Search:
         for handler, runs in report.runs:
             cap = self._stop_loops.overruled.get(handler.id)
             if cap and not report.has(handler, "stop-loop", "deadlock", "broken-hook"):
-                report.note(handler, f"still blocked after {cap} continuations in a row, and was overruled there")
-            if runner.host is CODEX and guards_commands(handler) and self._guards.has_blocked_a_command(handler):
+                report.note(
+                    handler, f"still blocked after {cap} continuations in a row, and was overruled there"
+                )
+            if (
+                runner.host is CODEX
+                and guards_commands(handler)
+                and self._guards.has_blocked_a_command(handler)
+            ):
                 report.note(handler, f"{UNSEEN_TYPING}. {AGAINST_UNSEEN_TYPING}")
             twins = (other for other, its in report.runs if its and other.event == handler.event)
             if not runs and runner.host is not CODEX and any(other.label == handler.label for other in twins):

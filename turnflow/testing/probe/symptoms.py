@@ -12,9 +12,9 @@ from turnflow.hooks.moments import CALL_GUARDS, STOPS, Moment
 from turnflow.hosts.codex.patch import parse_patch
 from turnflow.lifecycle.host import Host
 from turnflow.render.hooks import after_failure, describe_fault, unset_variable, valid_form
-from turnflow.testing.probe.dialects import DIALECTS
 from turnflow.render.text import clip
 from turnflow.testing.portable import own_uses
+from turnflow.testing.probe.dialects import DIALECTS
 from turnflow.testing.probe.inputs import PLAIN_EDIT, PLAIN_READ
 from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan, is_call_of
 from turnflow.testing.probe.report import Symptom
@@ -69,7 +69,7 @@ def fault_of(run: HookRun) -> Symptom | None:
         return _bad_rewrite(run) or _stops_too_late(run) or _wrong_stream(run) or _json_taken_for_context(run)
     if verdict.fault.code == "missing_script":
         return _taken_for_missing(run)
-    form = valid_form(run.event, verdict.fault, host)
+    form = valid_form(run.event, verdict.fault, host.name)
     if fails_closed(host, handler) and (form is None or _REFUSES.search(run.stdout)):
         return None
     if form:
@@ -123,7 +123,7 @@ def fails_closed(host: Host, handler: Handler) -> bool:
 def consequence_of_failure(host: Host, handler: Handler) -> str:
     if fails_closed(host, handler):
         return "it blocks, as onFailure says"
-    return after_failure(handler.event, host) or "whatever it was to do is left undone"
+    return after_failure(handler.event, host.name) or "whatever it was to do is left undone"
 
 
 def broken(run: HookRun) -> Symptom:
@@ -201,7 +201,7 @@ def _means_to_refuse(run: HookRun) -> bool:
 
 
 def _after_silence(run: HookRun) -> str:
-    return after_failure(run.event, run.host) or "it has no effect"
+    return after_failure(run.event, run.host.name) or "it has no effect"
 
 
 def _error_of(run: HookRun) -> str:
@@ -214,7 +214,9 @@ def _failure(run: HookRun) -> str:
     assert run.verdict and run.verdict.fault
     cause = run.verdict.fault
     return describe_fault(
-        run.event, evolve(cause, subject=_error_of(run)) if cause.code == "exit_code" else cause, run.host
+        run.event,
+        evolve(cause, subject=_error_of(run)) if cause.code == "exit_code" else cause,
+        run.host.name,
     )
 
 
@@ -251,7 +253,10 @@ def _ignored(run: HookRun) -> Symptom | None:
     elif text.startswith("{") and text.endswith("}"):
         problem, fix = f"printed what {run.event} has no use for: {clip(text, 160)}", _where_it_belongs(run)
         if re.search(r'"continue"\s*:\s*false', text):
-            problem, fix = "printed continue: false", f"Move it to another event: {run.event} cannot stop a turn."
+            problem, fix = (
+                "printed continue: false",
+                f"Move it to another event: {run.event} cannot stop a turn.",
+            )
     elif text.startswith("{"):
         problem, fix = f"printed other text after its JSON: {clip(text, 160)}", _LOG_TO_STDERR
     elif "{" in text and (_REFUSES.search(text) or _INFORMS.search(text)):
@@ -303,7 +308,11 @@ def _bad_rewrite(run: HookRun) -> Symptom | None:
 
 
 def _stops_too_late(run: HookRun) -> Symptom | None:
-    if run.moment is not Moment.BEFORE_TOOL or run.status != "stopped" or (run.verdict and run.verdict.reason is not None):
+    if (
+        run.moment is not Moment.BEFORE_TOOL
+        or run.status != "stopped"
+        or (run.verdict and run.verdict.reason is not None)
+    ):
         return None
     return Symptom(
         code="deny-not-honoured",

@@ -17,9 +17,9 @@ from turnflow.config.hookset import HookSet
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call
-from turnflow.lifecycle import events as e
 from turnflow.log.codec import decode, encode
 from turnflow.runtime.player import Player
 from turnflow.runtime.runner import HookRunner

@@ -45,7 +45,12 @@ def _names_in(shape: Shape) -> Iterator[str]:
 
 
 _PROTOCOL = {"command", "Bash", "apply_patch", "__main__", "utf-8", "utf8"}.union(
-    MOMENT_OF, *((*rules.stdin, *_names_in(rules.output or {})) for host in HOSTS.values() for rules in host.events.values())
+    MOMENT_OF,
+    *(
+        (*rules.stdin, *_names_in(rules.output or {}))
+        for host in HOSTS.values()
+        for rules in host.events.values()
+    ),
 )
 
 
@@ -57,7 +62,11 @@ def source_of(handler: Handler, hooks: HookSet, cwd: Path) -> str:
 def fitting_its_condition(handler: Handler) -> list[str]:
     """Commands or paths for which the handler's `if` holds."""
     pattern = parse_rule(handler.condition).pattern if handler.condition else None
-    return [pattern.replace(":*", " *").replace("**/", "src/").replace("**", "*").replace("*", "probe")] if pattern else []
+    return (
+        [pattern.replace(":*", " *").replace("**/", "src/").replace("**", "*").replace("*", "probe")]
+        if pattern
+        else []
+    )
 
 
 def words_in(source: str) -> list[str]:

@@ -51,7 +51,14 @@ class BothSearch:
         self._out = self._cwd / out
         self._sightings = {name: Sightings() for name in shared.sets}
         self._searches = {
-            name: Search(hooks, cwd=cwd, budget=budget * _SHARE_OF_A_HOST, out=out, on_trial=self._sightings[name].take, **options)
+            name: Search(
+                hooks,
+                cwd=cwd,
+                budget=budget * _SHARE_OF_A_HOST,
+                out=out,
+                on_trial=self._sightings[name].take,
+                **options,
+            )
             for name, hooks in shared.sets.items()
         }
         self._runners = {
@@ -63,7 +70,13 @@ class BothSearch:
         self._pairs = [running for pair in shared.pairs if (running := self._running(pair))]
         self.handlers = [next(iter(pair.values())) for pair in self._pairs]
         self.report = evolve(
-            fullest.report, budget=budget, hosts=tuple(shared.sets), findings=[], notes=[], runs=[], untested=[]
+            fullest.report,
+            budget=budget,
+            hosts=tuple(shared.sets),
+            findings=[],
+            notes=[],
+            runs=[],
+            untested=[],
         )
 
     async def run(
@@ -104,7 +117,9 @@ class BothSearch:
             name, hook = next(iter(pair.items()))
             if hook.id in self._shared.refusals and not self._has_a_stand_in(hook, other_than(name)):
                 outcomes = {name: "runs the hook", other_than(name): self._shared.refusals[hook.id]}
-                difference = HostDifference(input="", outcomes=dict(sorted(outcomes.items())), fix=for_a_refusal(hook))
+                difference = HostDifference(
+                    input="", outcomes=dict(sorted(outcomes.items())), fix=for_a_refusal(hook)
+                )
                 yield differing(hook, difference, Plan(()), hosts=())
 
     def _has_a_stand_in(self, hook: Handler, host: HostName) -> bool:
@@ -140,7 +155,9 @@ class BothSearch:
     def _gather(self, parts: dict[HostName, ProbeReport], differences: list[ProbeFinding]) -> None:
         report = self.report
         first = {hook.id: next(iter(pair.values())) for pair in self._shared.pairs for hook in pair.values()}
-        places = {hook: place for hooks in self._shared.sets.values() for hook, place in places_of(hooks).items()}
+        places = {
+            hook: place for hooks in self._shared.sets.values() for hook, place in places_of(hooks).items()
+        }
         order = list(first)
         for finding in differences:
             finding.place = places.get(finding.handler.id, "")
@@ -155,13 +172,24 @@ class BothSearch:
         for pair in self._pairs:
             (name, hook), *others = pair.items()
             if not others and hook.id not in self._shared.refusals:
-                report.note(hook, f"is declared only for {HOSTS[name].title}, so nothing was compared with it")
-        report.untested = list({(hook.place, hook.event, hook.hook): hook for part in parts.values() for hook in part.untested}.values())
+                report.note(
+                    hook, f"is declared only for {HOSTS[name].title}, so nothing was compared with it"
+                )
+        report.untested = list(
+            {
+                (hook.place, hook.event, hook.hook): hook for part in parts.values() for hook in part.untested
+            }.values()
+        )
         report.not_in_copy = list(dict.fromkeys(line for part in parts.values() for line in part.not_in_copy))
-        report.sessions = sum(part.sessions for part in parts.values()) + sum(runner.sessions for runner in self._runners.values())
+        report.sessions = sum(part.sessions for part in parts.values()) + sum(
+            runner.sessions for runner in self._runners.values()
+        )
         cut_short = [topic for part in parts.values() for topic in part.not_covered]
         cut_short += [] if all(runner.has_time for runner in self._runners.values()) else [TOPIC]
-        tried = [*(topic for part in parts.values() for topic in part.covered), *[TOPIC] * bool(self.handlers)]
+        tried = [
+            *(topic for part in parts.values() for topic in part.covered),
+            *[TOPIC] * bool(self.handlers),
+        ]
         report.not_covered = list(dict.fromkeys(cut_short))
         report.covered = [topic for topic in dict.fromkeys(tried) if topic not in cut_short]
 

@@ -69,11 +69,23 @@ def alone(plan: Plan, run: HookRun) -> Plan | None:
             return None
         calls = [call for call in turn.calls if call["call"] in _PORTABLE_TOOLS]
         twist = turn.twist if is_subagents else None
-        bare = PlannedTurn(prompt=turn.prompt, calls=tuple(calls), answer=turn.answer, rounds=CAP, twist=twist, role=turn.role)
+        bare = PlannedTurn(
+            prompt=turn.prompt,
+            calls=tuple(calls),
+            answer=turn.answer,
+            rounds=CAP,
+            twist=twist,
+            role=turn.role,
+        )
         return Plan((bare,))
     if any(each.twist == "clear" for each in plan.turns):
         return None
-    turns = (PlannedTurn(calls=(PLAIN_CALL,) * bool(each.twist or len(plan.turns) > 1), twist=each.twist, role=each.role) for each in plan.turns)
+    turns = (
+        PlannedTurn(
+            calls=(PLAIN_CALL,) * bool(each.twist or len(plan.turns) > 1), twist=each.twist, role=each.role
+        )
+        for each in plan.turns
+    )
     return Plan(tuple(turns) if any(each.twist for each in plan.turns) else (PlannedTurn(),))
 
 
@@ -109,7 +121,9 @@ class Comparison:
             for name, hook in pair.items()
         }
         effects = await self._effects(stand_ins, plan)
-        if effects is None or any(each.failure or bool(each.deeds) != bool(answer) for each in effects.values()):
+        if effects is None or any(
+            each.failure or bool(each.deeds) != bool(answer) for each in effects.values()
+        ):
             return False
         return effects["claude"].is_like(effects["codex"])
 
@@ -147,7 +161,11 @@ def _input_of(plan: Plan) -> str:
     if len(turn.calls) == 1 and not turn.rounds:
         (call,) = turn.calls
         failing = ", which fails" * bool(call["result"].get("exit_code"))
-        if call["call"] == "exec_command" and len(call["args"]["cmd"]) < 2000 and len(call["result"]["output"]) < 200:
+        if (
+            call["call"] == "exec_command"
+            and len(call["args"]["cmd"]) < 2000
+            and len(call["result"]["output"]) < 200
+        ):
             return f"`{clip(call['args']['cmd'], 70)}`{failing}"
         return (trigger_of(plan, CLAUDE) or "an ordinary edit") + failing
     return trigger_of(plan, CLAUDE) or ""

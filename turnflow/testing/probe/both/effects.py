@@ -148,7 +148,7 @@ def _failure(run: HookRun) -> str:
     if fault.code == "unsupported":
         field = (fault.subject or "").rpartition(".")[2]
         return "rejects " + (field.partition(": ")[2] if field.endswith('"') else field)
-    verb = "rejects the answer" if valid_form(run.event, fault, run.host) else "counts the run as failed"
+    verb = "rejects the answer" if valid_form(run.event, fault, run.host.name) else "counts the run as failed"
     return f"{verb} (the hook {clip(run.problem or '', 160)})"
 
 
@@ -158,4 +158,4 @@ def _default(run: HookRun) -> str:
         return "the command runs"
     if run.moment is Moment.APPROVAL:
         return "the user is asked"
-    return after_failure(run.event, run.host) or "nothing comes of it"
+    return after_failure(run.event, run.host.name) or "nothing comes of it"

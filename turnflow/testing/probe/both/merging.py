@@ -11,11 +11,16 @@ from turnflow.testing.probe.plans import Plan
 from turnflow.testing.probe.report import HostDifference, Note, ProbeFinding, ProbeReport, Symptom
 
 
-def differing(hook: Handler, difference: HostDifference, plan: Plan, hosts: tuple[HostName, ...]) -> ProbeFinding:
+def differing(
+    hook: Handler, difference: HostDifference, plan: Plan, hosts: tuple[HostName, ...]
+) -> ProbeFinding:
     outcomes = " ".join(f"{HOSTS[name].title} {outcome}." for name, outcome in difference.outcomes.items())
     given = f" on {difference.input}" if difference.input else ""
     fault = Symptom(
-        code="hosts-differ", problem=f"does different things{given}. {outcomes}", consequence=outcomes, fix=difference.fix
+        code="hosts-differ",
+        problem=f"does different things{given}. {outcomes}",
+        consequence=outcomes,
+        fix=difference.fix,
     )
     return ProbeFinding(fault=fault, handler=hook, plan=plan, hosts=hosts, difference=difference)
 

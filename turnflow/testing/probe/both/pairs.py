@@ -58,7 +58,9 @@ def _load(file: Path, cwd: Path) -> HookSet:
         raise errors[0]
     fullest = max(loaded, key=lambda hooks: len(hooks.listed))
     if not (fullest.handlers or fullest.untested):
-        raise InputError(" ".join((f"{file} declares no hook that either host would run.", *fullest.warnings)))
+        raise InputError(
+            " ".join((f"{file} declares no hook that either host would run.", *fullest.warnings))
+        )
     return fullest
 
 
@@ -68,7 +70,11 @@ def _twins(found: Mapping[HostName, HookSet]) -> list[HookPair]:
     for name, hooks in found.items():
         for hook in hooks.handlers:
             alone = (pair for pair in pairs if name not in pair)
-            alike = [pair for pair in alone if any((one.event, one.label) == (hook.event, hook.label) for one in pair.values())]
+            alike = [
+                pair
+                for pair in alone
+                if any((one.event, one.label) == (hook.event, hook.label) for one in pair.values())
+            ]
             if not alike:
                 pairs.append({})
             closest = (pair for pair in alike if any(one.matcher == hook.matcher for one in pair.values()))
@@ -116,7 +122,7 @@ def _read_by(host: HostName, hook: ListedHook, cwd: Path, folder: Path) -> Handl
     try:
         loaded = load_hooks(path, host=host, cwd=cwd, home=folder, with_config=False)
     except ConfigError as error:
-        return f"drops the whole file, with all its hooks: {error.message}"
+        return f"drops the whole file, with all its hooks: {error.cause}"
     if not loaded.handlers:
         notices = (notice.message for file in loaded.files for notice in file.notices)
         return ": ".join(("skips the hook", *notices))

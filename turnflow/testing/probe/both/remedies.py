@@ -64,7 +64,9 @@ def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects])
     if hook.args and pair["codex"].args is None and hook.command == pair["codex"].command:
         return "Codex ignores args. Put the arguments into command."
     if effects["codex"].failure and (unset := unset_variable(pair["codex"], CODEX)):
-        return f'{unset} Give it a default, as in "${{CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel)}}".'
+        return (
+            f'{unset} Give it a default, as in "${{CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel)}}".'
+        )
     if hook.fails_closed and moment in STOPS and effects["claude"].failure:
         return "Claude Code ignores onFailure here. Have the script catch its errors and block with a reason."
     return None
@@ -75,9 +77,15 @@ def _in_the_input(pair: HookPair, effects: Mapping[HostName, HookEffects], sourc
     hook, runs = pair["claude"], effects["codex"].runs
     counts = {len(each.runs) for each in effects.values()}
     is_overruled = any("overrules" in deed for deed in effects["claude"].deeds)
-    if not (runs and effects["claude"].runs) or (_answered_alike(effects) and (len(counts) == 1 or is_overruled)):
+    if not (runs and effects["claude"].runs) or (
+        _answered_alike(effects) and (len(counts) == 1 or is_overruled)
+    ):
         return None
-    if runs[0].call and runs[0].call.tool == "apply_patch" and re.search(r"file_?path|Add\W{0,4}File|Update\W{0,4}File|new_string|content", source, re.I):
+    if (
+        runs[0].call
+        and runs[0].call.tool == "apply_patch"
+        and re.search(r"file_?path|Add\W{0,4}File|Update\W{0,4}File|new_string|content", source, re.I)
+    ):
         return (
             "Read tool_input.file_path, which Claude Code sends. Where it is absent, read Codex's patch in "
             "tool_input.command: its paths follow `*** Add File: ` and `*** Update File: `."
@@ -85,12 +93,20 @@ def _in_the_input(pair: HookPair, effects: Mapping[HostName, HookEffects], sourc
     if "tool_response" in source:
         return "Accept both forms of tool_response: an object from Claude Code, and a string from Codex."
     for name, host in HOSTS.items():
-        others = {field for other in HOSTS.values() if other is not host for field in other.events[hook.event].stdin}
-        if own := [field for field in host.events[hook.event].stdin if field not in others and field in source and "_" in field]:
+        others = {
+            field for other in HOSTS.values() if other is not host for field in other.events[hook.event].stdin
+        }
+        if own := [
+            field
+            for field in host.events[hook.event].stdin
+            if field not in others and field in source and "_" in field
+        ]:
             return f"Only {HOSTS[name].title} sends {' and '.join(own)}. Do without, or fall back where it is absent."
     if "transcript_path" in source:
         return "The two transcripts have different formats. Read both, or use the fields on stdin."
-    return "Codex does not set CLAUDE_PROJECT_DIR. Use cwd on stdin." if "CLAUDE_PROJECT_DIR" in source else None
+    return (
+        "Codex does not set CLAUDE_PROJECT_DIR. Use cwd on stdin." if "CLAUDE_PROJECT_DIR" in source else None
+    )
 
 
 def _answers(hook: Handler, effects: Mapping[HostName, HookEffects]) -> Iterator[Remedy]:
@@ -102,9 +118,17 @@ def _answers(hook: Handler, effects: Mapping[HostName, HookEffects]) -> Iterator
         return orjson.dumps({"hookSpecificOutput": {"hookEventName": hook.event, **fields}}).decode()
 
     if moment in STOPS and deeds.NEVER_LETS_GO in done and all(each.deeds for each in effects.values()):
-        yield Remedy("Block only while stop_hook_active is false: both hosts then go on once.", rules.valid_answer)
-    elif moment in STOPS and any("overrules" in deed for deed in done) and all(each.deeds for each in effects.values()):
-        yield Remedy("Give up before Claude Code's cap, such as when stop_hook_active is true.", rules.valid_answer)
+        yield Remedy(
+            "Block only while stop_hook_active is false: both hosts then go on once.", rules.valid_answer
+        )
+    elif (
+        moment in STOPS
+        and any("overrules" in deed for deed in done)
+        and all(each.deeds for each in effects.values())
+    ):
+        yield Remedy(
+            "Give up before Claude Code's cap, such as when stop_hook_active is true.", rules.valid_answer
+        )
     elif moment in STOPS and done:
         yield Remedy(f"Block with a reason, as JSON: {_BOTH}", rules.valid_answer)
     elif moment in (Moment.BEFORE_TOOL, Moment.APPROVAL) and done & _REFUSING:
