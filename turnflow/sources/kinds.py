@@ -16,6 +16,8 @@ class SourceKind:
     """Whose rules its turns follow. None if the file itself says."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
+    host: HostName | None = None
+    """Whose tools and hooks it shows. A log names its own."""
     transcript_of: HostName | None = None
     """The host that gives its hooks this very file."""
     copies_keep_times: bool = False
@@ -70,11 +72,13 @@ KINDS: Mapping[Program, SourceKind] = {
             "Codex also asks again if its server marks a reply as not the last, and does not record that."
         ),
     ),
+    "codex": SourceKind(author="Codex", title="Codex rollout", host="codex", transcript_of="codex"),
     "claude-code": SourceKind(
         author="Claude Code",
         title="Claude Code transcript",
         host="claude",
         checks_goals_at_stop=True,
+        transcript_of="claude",
         copies_keep_times=True,
         compaction_keeps_prompts=False,
         raising_the_cap=_RAISING_CLAUDES_CAP,
