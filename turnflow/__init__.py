@@ -1,4 +1,4 @@
-"""Run, replay and explain a coding agent's turn, with OpenAI Codex's hook semantics.
+"""Run, replay and explain a coding agent's turn, by the hook rules of Codex and Claude Code.
 
 The public API is the names in `__all__`, `turnflow.testing`, and whatever else the manual names.
 Each is imported on first use, so that the command line and unrelated pytest runs start fast.
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from turnflow.analysis.doctor import diagnose
     from turnflow.analysis.redact import redact
     from turnflow.analysis.replay import Replay, replay
+    from turnflow.analysis.rerun import extract, run
     from turnflow.analysis.scan import scan
     from turnflow.analysis.walk import Walk
     from turnflow.analysis.why import why
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from turnflow.render.notebook import rows
     from turnflow.render.report import report
     from turnflow.render.timeline import Timeline
-    from turnflow.runtime.player import run
     from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
     from turnflow.runtime.record import record
     from turnflow.runtime.session import Session
@@ -36,6 +36,7 @@ _EXPORTS = {
     "analysis.doctor": ("diagnose",),
     "analysis.redact": ("redact",),
     "analysis.replay": ("Replay", "replay"),
+    "analysis.rerun": ("extract", "run"),
     "analysis.scan": ("scan",),
     "analysis.walk": ("Walk",),
     "analysis.why": ("why",),
@@ -47,7 +48,6 @@ _EXPORTS = {
     "render.notebook": ("rows",),
     "render.report": ("report",),
     "render.timeline": ("Timeline",),
-    "runtime.player": ("run",),
     "runtime.protocols": ("Forbidden", "ModelError", "ModelRequest", "Reply", "ToolResult"),
     "runtime.record": ("record",),
     "runtime.session": ("Session",),
@@ -77,6 +77,7 @@ __all__ = [
     "diagnose",
     "discover",
     "events",
+    "extract",
     "load_hooks",
     "probe",
     "record",

@@ -123,7 +123,7 @@ def test_run_names_the_host_and_the_hooks_that_it_does_not_model(tmp_path, capsy
     assert main(["run", "scenario.json", "--hooks", str(settings(tmp_path, Notification="touch ran"))]) == 0
     printed = capsys.readouterr().out
     assert (
-        "Claude Code's rules" in printed and "does not model it: the Notification hook touch ran" in printed
+        "Claude Code's rules" in printed and "The Notification hook `touch ran` was not tested" in printed
     )
 
 

@@ -17,7 +17,7 @@ class Untested:
     hook: str
     place: str
     """The file and line that declare it."""
-    cause: Literal["event", "type", "network"]
+    cause: Literal["event", "type", "network", "async"]
     subject: str
     """The event or the type that turnflow does not model, or the host that the hook calls."""
 

@@ -16,9 +16,10 @@ from turnflow.errors import InputError, LogDamagedError, TurnflowError
 
 COMMANDS = {
     "demo": "see what turnflow does, in one screen",
-    "run": "play a scripted session through your real hooks",
+    "run": "play a scripted or recorded session through your real hooks",
     "replay": "show a session step by step, and check that it holds up",
     "redact": "copy a session without its contents, to attach to a bug report",
+    "extract": "turn a recorded session into a scenario, to run it again",
     "why": "explain why a turn continued, and why it ended",
     "scan": "find the sessions that ran away, and what that cost",
     "hooks": "list, trust, disable and check your hooks",
@@ -87,7 +88,7 @@ def _prepare_streams() -> None:
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="turnflow",
-        description="Run, replay and explain a coding agent's turn, with OpenAI Codex's hook semantics.",
+        description="Run, replay and explain a coding agent's turn, by the hook rules of Codex and Claude Code.",
         epilog="Start with `turnflow demo`. `turnflow COMMAND --help` describes each command.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")

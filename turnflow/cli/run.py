@@ -1,6 +1,9 @@
 """Play a scenario (prompts, the model's replies, the user's answers) through your
 real hooks, show the turn as it unfolds, and log it. The scripted tool calls are
-not executed unless you ask for that."""
+not executed unless you ask for that.
+
+Given a session file, or a scenario that `turnflow extract` made of one, it says what
+would have happened with these hooks. They run in a scratch copy, and no call is executed."""
 
 import argparse
 import shlex
@@ -10,13 +13,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_host_option, add_json_option, print_json, print_lines, seconds, warn
-from turnflow.cli.running import require_posix, stop_in_order_on_signals
+from turnflow.cli.common import add_host_option, add_json_option, positive, print_json, print_lines, refuse_folder, seconds, warn
+from turnflow.cli.running import add_setup_option, require_posix, stop_in_order_on_signals
+from turnflow.errors import InputError
 from turnflow.render.text import clip, safe
 
 if TYPE_CHECKING:
+    from turnflow.analysis.rerun import Recording
     from turnflow.lifecycle.events import Record
     from turnflow.runtime.player import Played
+    from turnflow.runtime.scenario import Scenario
     from turnflow.runtime.scratch import Workspace
 
 EXAMPLE = """\
@@ -28,7 +34,7 @@ EXAMPLE = """\
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = f"a scenario (docs/scenarios.md has the whole format):\n{EXAMPLE}"
-    parser.add_argument("scenario", metavar="SCENARIO", help="a JSON file, like the one below")
+    parser.add_argument("scenario", metavar="SCENARIO", help="a JSON file like the one below, a session file, or a session id")
     parser.add_argument(
         "--hooks",
         metavar="FILE",
@@ -62,25 +68,72 @@ def configure(parser: argparse.ArgumentParser) -> None:
         dest="bypass_hook_trust",
         help="also run discovered hooks that are untrusted or modified",
     )
+    recorded = parser.add_argument_group("for a recorded session")
+    recorded.add_argument(
+        "--as-recorded", action="store_true", help="play the answers that its hooks gave, and start no process"
+    )
+    recorded.add_argument("--turn", type=positive, metavar="N", help="play only this turn")
+    add_setup_option(recorded)
+    recorded.add_argument(
+        "--allow-network", action="store_true", help="also run hooks that would send it to another machine"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
-    require_posix()
-    if not args.scratch:
-        return _play(args, None)
+    from turnflow.analysis.rerun import load_playable
+    from turnflow.runtime.scenario import Scenario
+
+    refuse_folder(args.scenario)
+    scenario = load_playable(args.scenario, args.turn)
+    if not args.as_recorded:
+        require_posix()
+    if not isinstance(scenario, Scenario):
+        return _play_again(args, scenario)
+    if args.as_recorded:
+        raise InputError(f"{args.scenario}: it holds no recorded answers. `turnflow extract` writes those.")
+    if not (args.scratch or args.setup):
+        return _play(args, scenario, None)
     from turnflow.render.venue import missing_lines
     from turnflow.runtime.player import chosen_hooks
     from turnflow.runtime.scratch import Venue
 
     stop_in_order_on_signals()
-    hooks = chosen_hooks(args.hooks, Path.cwd(), args.bypass_hook_trust, args.host)
+    hooks = chosen_hooks(args.hooks, Path.cwd(), args.bypass_hook_trust, args.host or scenario.host)
     with closing(Venue(Path.cwd(), hooks, in_place=False)) as venue, venue.lend() as workspace:
         for line in missing_lines(venue.layout):
             warn(line)
-        return _play(args, workspace)
+        if args.setup:
+            workspace.set_up(args.setup)
+        return _play(args, scenario, workspace)
 
 
-def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
+def _play_again(args: argparse.Namespace, recording: "Recording") -> int:
+    from turnflow.analysis.rerun import rerun
+    from turnflow.render.rerun import rerun_lines
+    from turnflow.render.summary import summarize
+    from turnflow.render.timeline import Timeline
+
+    stop_in_order_on_signals()
+    timeline = Timeline()
+    result = rerun(
+        recording,
+        as_recorded=args.as_recorded,
+        hooks=args.hooks,
+        host=args.host,
+        setup=args.setup,
+        allow_network=args.allow_network,
+        bypass_hook_trust=args.bypass_hook_trust,
+        log=args.log,
+        on_record=None if args.json else lambda record: print_lines(timeline.lines([record])),
+    )
+    if args.json:
+        print_json(summarize(result) | result.to_json())
+    else:
+        print_lines(["", *rerun_lines(result), "", *_about_log(result), *_about_hooks(result, args)])
+    return 0
+
+
+def _play(args: argparse.Namespace, scenario: "Scenario", workspace: "Workspace | None") -> int:
     from turnflow.render.summary import summarize
     from turnflow.render.timeline import Timeline
     from turnflow.runtime.blocking import run_blocking
@@ -98,7 +151,8 @@ def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
             player.stop()
 
     player = Player(
-        args.scenario,
+        scenario,
+        name=args.scenario,
         hooks=args.hooks,
         host=args.host,
         log=args.log,
@@ -126,28 +180,37 @@ def _play(args: argparse.Namespace, workspace: "Workspace | None") -> int:
     return 130 if played.stopped_early else 0
 
 
-def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
-    from turnflow.hosts import HOSTS
-    from turnflow.lifecycle.events import ModelFailed
-    from turnflow.render.listing import skipped_lines
-    from turnflow.runtime.scripted import NO_REPLY_LEFT
-
-    log, hooks, host = safe(played.log), played.hooks, HOSTS[played.hooks.host].title
+def _about_log(played: "Played") -> Iterator[str]:
+    log = safe(played.log)
     yield f"Log: {log}"
     yield f"To learn why a turn continued: turnflow why {shlex.quote(log)}"
+
+
+def _next_steps(played: "Played", args: argparse.Namespace) -> Iterator[str]:
+    from turnflow.analysis.untested import unmodelled
+    from turnflow.lifecycle.events import ModelFailed
+    from turnflow.render.hooks import describe_untested
+    from turnflow.runtime.scripted import NO_REPLY_LEFT
+
+    yield from _about_log(played)
     events = (record.event for record in played.records)
     if any(isinstance(event, ModelFailed) and event.error == NO_REPLY_LEFT.error for event in events):
         yield 'The model ran out of replies. Add some, or give the last one "repeat": 30.'
     if played.lacked_answers:
         yield 'The user had no answer left, and so denied a call. Add "approvals": ["approve"] to the step.'
-    if any(handler.is_async for handler in hooks.handlers) and not args.await_async:
+    if any(handler.is_async for handler in played.hooks.handlers) and not args.await_async:
         yield "A scripted turn outruns slow async hooks. To see them finish, pass --await-async SECONDS."
+    yield from (safe(describe_untested(hook)) for hook in unmodelled(played.hooks))
+    yield from _about_hooks(played, args)
+
+
+def _about_hooks(played: "Played", args: argparse.Namespace) -> Iterator[str]:
+    from turnflow.hosts import HOSTS
+    from turnflow.render.listing import skipped_lines
+
+    hooks, host = played.hooks, HOSTS[played.hooks.host].title
     yield from skipped_lines(hooks)
-    for hook in hooks.untested:
-        yield safe(
-            f"Not run, as turnflow does not model it: the {hook.definition.event} hook {clip(hook.label)}"
-        )
     if hooks.withheld:
         yield f"Some hooks were withheld, as {host} would withhold them. See `turnflow hooks list`."
-    elif not (hooks.handlers or args.hooks):
+    elif not (hooks.listed or args.hooks or args.as_recorded):
         yield f"{host} would run no hook here. `turnflow hooks doctor` says why; --hooks FILE needs no trust."

@@ -44,6 +44,12 @@ def add_network_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_setup_option(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--setup", metavar="CMD", help="run this in the scratch copy first, to make the state that hooks look for"
+    )
+
+
 def ask_to_run(handlers: Sequence["Handler"], venue: "Venue", *more: str, yes: bool) -> None:
     """Hooks have side effects: show what will run and where. Raises InputError unless the user agrees."""
     from turnflow.render.venue import venue_lines

@@ -11,6 +11,8 @@ from turnflow.hooks.event_rules import HookEvent, spelled
 
 DEFAULT_TEXT_LIMIT = 2500
 """Tokens of hook text that the model sees before the rest spills to a file."""
+GOAL_CHECK = "goal"
+"""The source of a handler that stands in for the host's own check of a goal."""
 
 
 @frozen(kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from turnflow.errors import IllegalMoveError
-from turnflow.hooks.handler import Handler, Withheld
+from turnflow.hooks.handler import GOAL_CHECK, Handler, Withheld
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.values import count_tokens
 from turnflow.lifecycle import events as e
@@ -304,7 +304,10 @@ def _block_stop(state: State, agent: Agent, event: e.StopBlocked) -> None:
     turn.stops_in_a_row += 1
     for block in event.blocks:
         agent.tokens += count_tokens(block.reason)
-        turn.causes.append(Cause(kind="stop_hook", seq=state.seq, text=block.reason, hook=block.hook))
+        if (handler := state.handlers.get(block.hook or "")) and handler.source == GOAL_CHECK:
+            turn.causes.append(Cause(kind="goal", seq=state.seq, text=block.reason))
+        else:
+            turn.causes.append(Cause(kind="stop_hook", seq=state.seq, text=block.reason, hook=block.hook))
 
 
 @_on(e.TurnHalted)

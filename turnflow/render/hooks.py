@@ -44,6 +44,7 @@ _WHY_UNTESTED = {
     "event": "turnflow does not model {subject}",
     "type": "turnflow does not run {subject} hooks, which ask a model",
     "network": "it calls {subject}, and runs only with --allow-network",
+    "async": "it is async, and no file says when its result would have come",
 }
 
 

@@ -21,9 +21,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.policy import HostPolicy
 from turnflow.lifecycle.values import Answer, Call
 from turnflow.runtime.blocking import run_blocking
-from turnflow.runtime.commands import COMMAND_TIMEOUT
 from turnflow.runtime.driver import Subscriber
-from turnflow.runtime.process import DRAIN_SECONDS, run_process
 from turnflow.runtime.scenario import (
     Scenario,
     ScenarioStep,
@@ -75,6 +73,11 @@ def run(
     return run_blocking(Player(scenario, **options).play)
 
 
+def name_of(scenario: object) -> str:
+    """What errors call it."""
+    return os.fspath(scenario) if isinstance(scenario, str | os.PathLike) else "scenario"
+
+
 def chosen_hooks(
     hooks: PathLike | HookSet | None, cwd: Path, bypass_trust: bool = False, host: e.HostName | None = None
 ) -> HookSet:
@@ -99,6 +102,7 @@ class Player:
         await_async: float = 0,
         workspace: Workspace | None = None,
         only_hooks_refuse: bool = False,
+        name: str | None = None,
         **session_options: Any,
     ) -> None:
         """Without `hooks`, those that the host would run in `cwd` are discovered at each opening.
@@ -108,7 +112,7 @@ class Player:
         the host refuses nothing, and the user approves unless the scenario names a policy or answers.
         `session_options` are `Session`'s `state_folder` and `durable`.
         """
-        self._name = os.fspath(scenario) if isinstance(scenario, str | os.PathLike) else "scenario"
+        self._name = name or name_of(scenario)
         self._scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
         for index, step in enumerate(self._scenario.steps):
             if step.shell is not None and not execute_tools:
@@ -117,7 +121,7 @@ class Player:
                     "so it needs --execute-tools. Nothing was run."
                 )
         self._real_cwd = Path(cwd).resolve()
-        first_hooks = chosen_hooks(hooks, self._real_cwd, bypass_hook_trust, host)
+        first_hooks = chosen_hooks(hooks, self._real_cwd, bypass_hook_trust, host or self._scenario.host)
         self._host = HOSTS[first_hooks.host]
         for index, problem in unplayable_steps(self._scenario, self._host):
             raise InputError(f"{self._name}: $.steps[{index}]: {problem}. Nothing was run.")
@@ -247,14 +251,7 @@ class Player:
                 raise
 
     async def _run_shell(self, number: int, command: str) -> None:
-        finished = await run_process(
-            ["sh", "-c", command],
-            cwd=str(self._cwd),
-            env=self._workspace.env,
-            timeout=COMMAND_TIMEOUT,
-            merge_stderr=True,
-            pipe_grace=DRAIN_SECONDS,
-        )
+        finished = await self._workspace.run_shell(command)
         if finished.exit_code:
             said = finished.stdout.strip()[-500:]
             raise InputError(

@@ -5,7 +5,6 @@ import os
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
@@ -33,7 +32,7 @@ from turnflow.runtime.performer import Performer
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.toolbox import TOOLBOXES, Toolbox
-from turnflow.runtime.views import Views, spill_folder
+from turnflow.runtime.views import Views, new_log_path, spill_folder
 
 
 class Session:
@@ -77,8 +76,7 @@ class Session:
         self.torn_tail: Path | None = None
         """Where resuming put the incomplete batch that a crash left."""
         folder = places.state_folder() if state_folder is None else Path(state_folder).resolve()
-        name = f"{datetime.now():%Y-%m-%dT%H-%M-%S}-{self.id}.jsonl"
-        self.log = folder / "logs" / name if log is None else Path(log)
+        self.log = new_log_path(folder, self.id) if log is None else Path(log)
         self._resume = resume
         self._origin = origin
         self._runner = HookRunner(self.hooks, self.cwd, env)

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from turnflow.errors import LogWriteError
@@ -82,6 +83,10 @@ def _size_of(path: Path) -> int | None:
         return path.stat().st_size
     except OSError:
         return None
+
+
+def new_log_path(state_folder: Path, session: str) -> Path:
+    return state_folder / "logs" / f"{datetime.now():%Y-%m-%dT%H-%M-%S}-{session}.jsonl"
 
 
 def spill_folder(state_folder: Path) -> Path:

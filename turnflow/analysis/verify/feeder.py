@@ -12,7 +12,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import SessionPhase
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.state import State
-from turnflow.lifecycle.step import step
+from turnflow.lifecycle.step import Batch, step
 from turnflow.lifecycle.values import Ruling, Settings
 from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, CheckCall, RunHook, RunTool, Work
 from turnflow.sources.recorded import Arrival, RecordedAnswer, RecordedCall, RecordedTurn, Stretch, stdout_for
@@ -109,7 +109,10 @@ class TurnFeeder:
     def abandon(self) -> None:
         """Drops all that is under way, so that the next turn is judged by itself."""
         if self.state.phase is SessionPhase.OPEN:
-            step(self.state, e.CrashNoticed())
+            self._step(e.CrashNoticed())
+
+    def _step(self, input: e.Input) -> Batch:
+        return step(self.state, input)
 
     def _begin(self, stretch: Stretch) -> None:
         self._stretch, self.played = stretch, Played()
@@ -137,7 +140,7 @@ class TurnFeeder:
             self._feed(e.HistoryFilled())
 
     def _feed(self, input: e.Input) -> None:
-        batch, played = step(self.state, input), self.played
+        batch, played = self._step(input), self.played
         if batch.cancel:
             self._work = deque(work for work in self._work if work.id not in batch.cancel)
         self._work += batch.start

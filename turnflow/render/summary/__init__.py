@@ -2,6 +2,7 @@
 
 from operator import itemgetter
 
+from turnflow.analysis.untested import unmodelled
 from turnflow.render.summary.claude import ClaudeView
 from turnflow.render.summary.codex import CodexView
 from turnflow.render.summary.view import ClientView, Json
@@ -25,7 +26,7 @@ def summarize(played: Played) -> Json:
     return {
         "host": played.hooks.host,
         "hooks": [hook.summary() for hook in played.hooks.listed],
-        "not_run": [hook.summary() for hook in played.hooks.untested],
+        "not_tested": [hook.to_json() for hook in unmodelled(played.hooks)],
         "discovery_warnings": list(played.hooks.warnings),
         **{name: [item for _, item in sorted(items, key=itemgetter(0))] for name, items in lists.items()},
         "log": str(played.log.absolute()),

@@ -11,9 +11,13 @@ from attrs import evolve, field, frozen
 
 from turnflow.config.hookset import HookSet
 from turnflow.config.servers import McpServer
+from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle.host import Host
+from turnflow.runtime.blocking import run_blocking
+from turnflow.runtime.commands import COMMAND_TIMEOUT
+from turnflow.runtime.process import DRAIN_SECONDS, Finished, run_process
 from turnflow.runtime.scratch.kinds import is_within
 from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
 from turnflow.runtime.scratch.payloads import with_calls_moved
@@ -61,6 +65,25 @@ class Workspace:
             before=partial(self.relocated, folders=[self.project] if self.project else []),
             after=self.relocated,
             in_text=partial(self.relocated, folders=self.known_folders.get(handler.id, ())),
+        )
+
+    def set_up(self, command: str) -> None:
+        """Runs a command that prepares the state which hooks look for. Raises InputError if it fails."""
+        finished = run_blocking(lambda: self.run_shell(command))
+        if finished.exit_code:
+            said = self.restored(finished.stdout.strip())[-500:]
+            raise InputError(
+                f"the setup command exited {finished.exit_code}, so no hook was run. {said}".strip()
+            )
+
+    async def run_shell(self, command: str) -> Finished:
+        return await run_process(
+            ["sh", "-c", self.relocated(command) if self.root else command],
+            cwd=str(self.cwd),
+            env=self.env,
+            timeout=COMMAND_TIMEOUT,
+            merge_stderr=True,
+            pipe_grace=DRAIN_SECONDS,
         )
 
     def restored(self, text: str) -> str:

@@ -1,0 +1,103 @@
+"""Compares one stretch under the new hooks with the same stretch under the recorded answers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from turnflow.analysis.rerun.feeder import HookedFeeder
+from turnflow.analysis.rerun.outcome import DepartureKind
+from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.handler import GOAL_CHECK
+from turnflow.hooks.moments import STOPS
+from turnflow.hosts import MOMENT_OF
+from turnflow.lifecycle import events as e
+from turnflow.sources.recorded import RecordedCall, Stretch
+
+_STOPPED = (e.ToolBlocked, e.ToolDenied, e.ToolDeferred)
+
+
+def parting(stretch: Stretch, old: HookedFeeder, new: HookedFeeder) -> dict[str, Any] | None:
+    """The fields of a `Departure` that say what differs."""
+    for call in (each for outer in stretch.calls for each in (*outer.inner, outer)):
+        if kind := _parting_at(call, old, new):
+            command = new.state.host.tools.command_of(call.call.name, call.call.args)
+            return {"kind": kind, "subject": command or call.call.name, **_objector(new, call.call.id)}
+    if old.played.request and new.played.ending:
+        return {"kind": "ends_earlier", **_objector(new)}
+    if new.played.request and old.played.ending:
+        return {"kind": "goes_on", **_objector(new)}
+    if old.played.compactions > new.played.compactions:
+        return {"kind": "not_compacted", **_objector(new)}
+    if _count(old, e.PromptRejected) != _count(new, e.PromptRejected):
+        return {"kind": "input_differs", **_objector(new)}
+    return None
+
+
+def objections(feeder: HookedFeeder) -> set[tuple[HookEvent, str | None]]:
+    """The points at which a hook blocked or stopped something, each as its event and its call."""
+    return {(run.event, call) for run, call in _runs(feeder) if _objects(run)}
+
+
+def words_for_the_model(feeder: HookedFeeder) -> set[str]:
+    verdicts = (run.verdict for run, _ in _runs(feeder))
+    return {text.strip() for verdict in verdicts for text in (verdict.reason, verdict.context) if text}
+
+
+def _parting_at(call: RecordedCall, old: HookedFeeder, new: HookedFeeder) -> DepartureKind | None:
+    before, after = (feeder.played.fates.get(call.call.id) for feeder in (old, new))
+    was_stopped, is_stopped = (
+        isinstance(fate, _STOPPED) or getattr(fate, "code", None) == "bad_rewrite" for fate in (before, after)
+    )
+    about = [event for event in new.events if _is_about(event, call.call.id)]
+    if is_stopped and not was_stopped:
+        return "call_stopped"
+    if after is None and about and isinstance(about[-1], e.ApprovalAsked):
+        return "user_asked"
+    if was_stopped and not is_stopped and any(isinstance(event, e.ToolStarted) for event in about):
+        return "call_runs"
+    rewrites = [_rewrites(feeder.events, call.call.id) for feeder in (old, new)]
+    return "call_rewritten" if about and not is_stopped and rewrites[0] != rewrites[1] else None
+
+
+def _is_about(event: e.Event, call: str) -> bool:
+    """The id of a patch in a shell call starts with that call's."""
+    return isinstance(event, e.CallEvent) and event.call.partition("-")[0] == call
+
+
+def _rewrites(events: Iterable[e.Event], call: str) -> list[Any]:
+    return [event.args for event in events if isinstance(event, e.ToolRewritten) and _is_about(event, call)]
+
+
+def _runs(feeder: HookedFeeder) -> Iterator[tuple[e.HookCompleted, str | None]]:
+    """Each run of a user's hook, with its call."""
+    calls = {event.run: event.call for event in feeder.events if isinstance(event, e.HookDue)}
+    for event in feeder.events:
+        if isinstance(event, e.HookCompleted) and feeder.state.handlers[event.hook].source != GOAL_CHECK:
+            call = calls.get(event.run)
+            yield event, call and call.partition("-")[0]
+
+
+def _objects(run: e.HookCompleted) -> bool:
+    sends_back = MOMENT_OF[run.event] in STOPS and run.verdict.context
+    return run.verdict.status in ("blocked", "stopped") or bool(sends_back)
+
+
+def _objector(feeder: HookedFeeder, call: str | None = None) -> dict[str, Any]:
+    for run, about in reversed(list(_runs(feeder))):
+        verdict = run.verdict
+        if call in (None, about) and (
+            _objects(run) or (call and (verdict.asks or verdict.defers or verdict.rewrite))
+        ):
+            reason = verdict.reason or verdict.stop_reason or verdict.context
+            return {"hook": feeder.state.handlers[run.hook].label, "reason": reason}
+    return {}
+
+
+def _count(feeder: HookedFeeder, kind: type[e.Event]) -> int:
+    return sum(isinstance(event, kind) for event in feeder.events)
+
+
+def tokens_of(stretches: Sequence[Stretch]) -> int:
+    """Of their replies and their summaries."""
+    usages = [stretch.reply.usage for stretch in stretches if stretch.reply]
+    usages += (compaction.usage for stretch in stretches for compaction in stretch.compactions)
+    return sum(usage.input + usage.output for usage in usages if usage)

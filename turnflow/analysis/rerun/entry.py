@@ -1,0 +1,130 @@
+"""Tells a written scenario from a recorded session, and plays either."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from turnflow.analysis.rerun.extraction import extract
+from turnflow.analysis.rerun.outcome import Rerun
+from turnflow.analysis.rerun.recording import Recording
+from turnflow.analysis.rerun.rerunner import Rerunner
+from turnflow.analysis.untested import Untested, places_of, split_off_untested
+from turnflow.config.hookset import HookSet
+from turnflow.errors import InputError
+from turnflow.hosts import HOSTS
+from turnflow.lifecycle.events import HostName
+from turnflow.runtime import player
+from turnflow.runtime.blocking import run_blocking
+from turnflow.runtime.driver import Subscriber
+from turnflow.runtime.player import PathLike, Played, chosen_hooks, name_of
+from turnflow.runtime.scenario import Scenario
+from turnflow.runtime.scenario_files import ScenarioSource, read_scenario, structured
+from turnflow.runtime.scratch import Venue, Workspace
+from turnflow.sources import open_session
+from turnflow.sources.names import file_named, is_stdin
+
+Playable = ScenarioSource | Scenario | Recording
+
+
+def run(source: Playable, *, turn: int | None = None, as_recorded: bool = False, **options: Any) -> Played:
+    """Play a scenario, or a recorded session. The options are those of `player.run`, or of `rerun`."""
+    loaded = load_playable(source, turn)
+    if isinstance(loaded, Recording):
+        return rerun(loaded, as_recorded=as_recorded, **options)
+    if as_recorded:
+        raise InputError("this scenario holds no recorded answers. `turnflow extract` writes one that does.")
+    return player.run(loaded, name=name_of(source), **options)
+
+
+def load_playable(source: Playable, turn: int | None = None) -> Scenario | Recording:
+    if not isinstance(source, Scenario | Recording | Mapping) and _is_session(source):
+        return extract(source, turn=turn)
+    if isinstance(source, Scenario | Recording):
+        name, loaded = "scenario", source
+    else:
+        name, data = read_scenario(source)
+        if isinstance(data, Mapping) and "recorded" in data:
+            loaded = structured(name, data, Recording)
+        else:
+            loaded = structured(name, data, Scenario)
+    if turn is None:
+        return loaded
+    if isinstance(loaded, Scenario):
+        raise InputError(f"{name}: only a turn of a recorded session can be played alone")
+    if steps := tuple(each for number, each in enumerate(loaded.steps, 1) if (each.turn or number) == turn):
+        return evolve(loaded, steps=steps)
+    raise InputError(f"{name}: it has no turn {turn}")
+
+
+def rerun(
+    recording: Recording,
+    *,
+    as_recorded: bool = False,
+    hooks: PathLike | HookSet | None = None,
+    host: HostName | None = None,
+    cwd: PathLike = ".",
+    setup: str | None = None,
+    allow_network: bool = False,
+    bypass_hook_trust: bool = False,
+    workspace: Workspace | None = None,
+    log: PathLike | None = None,
+    state_folder: Path | None = None,
+    on_record: Subscriber | None = None,
+) -> Rerun:
+    """The hooks run in `workspace`, by default a scratch copy in which the command `setup` has run.
+
+    No call is ever executed. With `as_recorded`, no hook is run either.
+    """
+    if host not in (None, recording.host):
+        raise InputError(
+            f"the session is {HOSTS[recording.host].title}'s, and is played only by its rules. "
+            f"`turnflow backtest --host {host}` judges its calls by the other host's."
+        )
+    if as_recorded and (hooks is not None or setup):
+        raise InputError("as recorded, a session runs no hook, so it takes neither hooks nor a setup")
+    if not recording.steps:
+        raise InputError("the scenario has no step")
+    chosen, untested, folder = None, list[Untested](), Path(cwd).resolve()
+    with ExitStack() as stack:
+        if not as_recorded:
+            chosen = chosen_hooks(hooks, folder, bypass_hook_trust, recording.host)
+            chosen, untested = _split_off_async(
+                *split_off_untested(chosen, folder, allow_network=allow_network)
+            )
+        if chosen and workspace is None:
+            venue = stack.enter_context(closing(Venue(folder, chosen, in_place=False)))
+            workspace = stack.enter_context(venue.lend())
+        if workspace and setup:
+            workspace.set_up(setup)
+        path = None if log is None else Path(log)
+        rerunner = Rerunner(
+            recording, chosen, workspace, log=path, state_folder=state_folder, on_record=on_record
+        )
+        rerunner.result.untested = untested
+        return run_blocking(rerunner.play)
+
+
+def _split_off_async(hooks: HookSet, untested: list[Untested]) -> tuple[HookSet, list[Untested]]:
+    """No file says when their results would have come. One that wakes an idle model needs no timing."""
+    places = places_of(hooks)
+    timed = [hook for hook in hooks.handlers if hook.is_async and not hook.wakes]
+    untested += (
+        Untested(event=hook.event, hook=hook.label, place=places.get(hook.id, ""), cause="async", subject="")
+        for hook in timed
+    )
+    return evolve(hooks, handlers=tuple(hook for hook in hooks.handlers if hook not in timed)), untested
+
+
+def _is_session(name: PathLike) -> bool:
+    """A pipe can be read only once, so one that has a name is taken for a scenario."""
+    if is_stdin(name) or file_named(name).suffix in (".jsonl", ".gz", ".zst"):
+        return True
+    with suppress(InputError):
+        if os.path.isfile(name):
+            open_session(name).close()
+            return True
+    return False
