@@ -1,4 +1,4 @@
-"""See which hooks Codex finds in this folder, trust or switch them, and learn why one never fires.
+"""See which hooks Codex or Claude Code finds in this folder, trust or switch them, and learn why one never fires.
 
 None of these commands runs a hook.
 """
@@ -37,6 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         )
         action.set_defaults(run=run, action=name, parser=action)
         add_json_option(action)
+        action.add_argument(
+            "--host",
+            choices=("codex", "claude", *["both"] * (run is _doctor)),
+            help="whose hooks; by default it follows from the file or the project, and else is Codex",
+        )
         if run in (_trust, _switch):
             action.add_argument(
                 "keys",
@@ -51,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--hooks",
         type=Path,
         metavar="FILE",
-        help="check this file alone, trust aside: hooks.json, config.toml or Claude Code's settings.json",
+        help="check this file alone, trust aside: settings.json, hooks.json, config.toml or plugin.json",
     )
 
 
@@ -62,13 +67,13 @@ def execute(args: argparse.Namespace) -> int:
 
 def _list(args: argparse.Namespace) -> int:
     from turnflow.config.discovery import list_hooks
-    from turnflow.render.listing import hook_json, listing_lines
+    from turnflow.render.listing import listing_json, listing_lines
 
-    hooks = list_hooks(Path.cwd())
+    hooks = list_hooks(Path.cwd(), host=args.host)
     for warning in hooks.warnings:
         warn(warning)
     if args.json:
-        print_json({"hooks": [hook_json(hook) for hook in hooks.listed]})
+        print_json(listing_json(hooks))
     else:
         print_lines(listing_lines(hooks))
     return 0
@@ -129,7 +134,7 @@ def _doctor(args: argparse.Namespace) -> int:
     from turnflow.analysis.doctor import diagnose
     from turnflow.render.doctor import diagnosis_lines
 
-    diagnosis = diagnose(Path.cwd(), hooks=args.hooks)
+    diagnosis = diagnose(Path.cwd(), hooks=args.hooks, host=args.host)
     if args.json:
         print_json(diagnosis.summary())
     else:
@@ -137,7 +142,19 @@ def _doctor(args: argparse.Namespace) -> int:
     return int(diagnosis.has_errors)
 
 
+def _refuse_claude_code(args: argparse.Namespace) -> None:
+    """In a project of Claude Code's, the user's own Codex hooks can still be meant."""
+    from turnflow.config.discovery import choose_host, list_hooks
+
+    if choose_host(args.host) == "claude" and (args.host or not list_hooks(host="codex").listed):
+        raise InputError(
+            f"`hooks {args.action}` is for Codex's hooks. Claude Code trusts a whole folder when you start it "
+            "there and accept, and switches hooks only all at once, with disableAllHooks in its settings."
+        )
+
+
 def _keys(args: argparse.Namespace) -> list[str] | None:
+    _refuse_claude_code(args)
     if bool(args.keys) == args.all:
         raise InputError("give either keys from `turnflow hooks list`, or --all")
     return args.keys or None

@@ -46,7 +46,12 @@ class ListedHook:
 
     @property
     def runs(self) -> bool:
-        return self.runs_in_host and self.trust != "modified"
+        return self.runs_in_host and self.trust != "modified" and not self.is_passed_over
+
+    @property
+    def is_passed_over(self) -> bool:
+        """Whether the host lists it, and yet never starts it."""
+        return False
 
     @property
     def runs_in_host(self) -> bool:

@@ -1,6 +1,7 @@
 """`hooks list` and `hooks trust` as terminal text."""
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -8,12 +9,18 @@ from typing import TYPE_CHECKING, Any
 from turnflow.config.files import HookFile
 from turnflow.config.hashes import ABSENT
 from turnflow.config.hookset import HookSet, ListedHook
+from turnflow.hosts import HOSTS
 from turnflow.render.text import labelled, paint, plural, safe
 
 if TYPE_CHECKING:
     from turnflow.config.trust import Approval
 
 _SOURCES = {"legacyManagedConfigFile": "legacy managed"}
+HOW_TO_TRUST = {
+    "codex": "To review and trust them: turnflow hooks trust KEY... (or --all)",
+    "claude": "This folder is not trusted in Claude Code. If you trust it, start `claude` here and accept.",
+}
+_UNTESTED = "; turnflow does not run or test it"
 _SKIPS = {
     "feature-off": "the hooks feature is off",
     "managed-only": "only managed hooks are allowed",
@@ -26,29 +33,34 @@ _SKIPS = {
 
 
 def hook_json(hook: ListedHook) -> dict[str, Any]:
-    entry = {**hook.summary(), "key": hook.key}
+    entry = {**hook.summary(), "key": hook.key, "trust": hook.trust, "runs": hook.runs}
     if hook.trust != hook.host_trust:
         entry |= {"changed": hook.changed or [str(hook.damaged_pins)], "codex_would_run": hook.runs_in_host}
     return entry
+
+
+def listing_json(hooks: HookSet) -> dict[str, Any]:
+    listed = list(map(hook_json, hooks.listed))
+    return {"host": hooks.host, "hooks": listed, "untested": [hook.key for hook in hooks.untested]}
 
 
 def listing_lines(hooks: HookSet) -> Iterator[str]:
     for file, members in groupby(hooks.listed, lambda hook: hook.file):
         yield f"{paint(safe(file.document.path), 'strong')} ({source_name(file)})"
         for hook in members:
-            yield f"  {_title(hook)}: {status(hook)}"
+            yield f"  {_title(hook)}: {status(hook)}{_UNTESTED * (hook in hooks.untested)}"
             yield from labelled([*_details(hook), *_pin_rows(hook)], "    ")
         yield ""
     skipped = skipped_lines(hooks)
     yield from skipped
     running = sum(hook.runs for hook in hooks.listed)
     yield (
-        f"{running} of {plural(len(hooks.listed), 'hook')} will run."
+        f"{running} of {plural(len(hooks.listed), 'hook')} will run in {HOSTS[hooks.host].title}."
         if hooks.listed
-        else "No hooks are listed."
+        else f"No hooks are listed for {HOSTS[hooks.host].title}."
     )
     if any(hook.trust in ("untrusted", "modified") for hook in hooks.listed):
-        yield "To review and trust them: turnflow hooks trust KEY... (or --all)"
+        yield HOW_TO_TRUST[hooks.host]
     elif hooks.warnings or skipped or not hooks.listed:
         yield "For causes and fixes: turnflow hooks doctor"
 
@@ -70,6 +82,8 @@ def status(hook: ListedHook) -> str:
         return paint(f"{hook.trust}, disabled, will not run", "warn")
     if hook.runs:
         return paint(f"{hook.trust}, will run", "good")
+    if hook.is_passed_over:
+        return paint(f"{hook.trust}, never started on this event", "bad")
     if hook.definition.modified:
         in_codex = "; Codex would still run it" if hook.runs_in_host else ""
         return paint(f"modified, each run fails without starting{in_codex}", "bad")
@@ -100,12 +114,26 @@ def _details(hook: ListedHook) -> Iterator[tuple[str, str]]:
     handler = hook.definition
     if handler.mcp:
         yield "calls", safe(f"{handler.label} with {json.dumps(handler.mcp.input, ensure_ascii=False)}")
+    elif handler.command is None:
+        yield "calls" if handler.http else "asks", safe(hook.label)
     else:
-        yield "runs", safe(handler.shell_line)
-    options = [f"timeout {handler.timeout} s", *["async"] * handler.is_async]
+        yield (
+            "runs",
+            safe(shlex.join((handler.command, *handler.args)) if handler.args else handler.shell_line),
+        )
+    if handler.condition:
+        yield "if", safe(handler.condition)
+    if handler.agent_type:
+        yield "within", f"the subagent {safe(handler.agent_type)}"
+    options = [
+        f"timeout {handler.timeout} s",
+        *["async"] * handler.is_async,
+        *["can wake the model"] * handler.wakes,
+    ]
     yield "with", ", ".join(options + ["blocks on failure"] * handler.fails_closed)
     yield "id", safe(handler.id)
-    yield "key", safe(hook.key)
+    if hook.key != handler.id:
+        yield "key", safe(hook.key)
 
 
 def _pin_rows(hook: ListedHook) -> Iterator[tuple[str, str]]:

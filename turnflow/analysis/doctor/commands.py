@@ -4,19 +4,18 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import evolve
 
 from turnflow.analysis.doctor.consequences import consequence
 from turnflow.analysis.doctor.finding import DoctorFinding, Severity, Site
+from turnflow.analysis.doctor.setting import GIT_ROOT, Setting
 from turnflow.config.projects import checkout_root
 from turnflow.config.scripts import Named, is_common_runtime, named_by
 from turnflow.hooks.handler import Handler
-from turnflow.hosts.codex.tools import PROVIDED_PROGRAMS
 
-_GIT_ROOT = '"$(git rev-parse --show-toplevel)"'
 _NEVER_SET = re.compile(r"(?:CLAUDE_|CODEX_|CURSOR_|GEMINI_|FACTORY_)(?:PROJECT|PLUGIN|WORKSPACE)_\w+")
 _HOME_PATH = re.compile(
     r"""(?<![\w.}/)~-])(?<![\w})]["'])"""
@@ -29,28 +28,11 @@ _EXIT_IF_MISSING: dict[str | None, int] = {
 }
 
 
-@frozen(kw_only=True)
-class Setting:
-    """Where a hook runs, and who else runs it."""
-
-    cwd: Path
-    root: Path
-    """The folder that relative paths were likely written for."""
-    roams: bool
-    """Whether sessions in other folders load the hook too."""
-    shared: bool
-    """Whether other people get the same file."""
-    on_this_machine: bool
-    """False for a file checked alone, which may be meant for a machine with other programs."""
-    variables: Mapping[str, str] = field(factory=dict, repr=False)
-    """What the host adds to the environment."""
-
-
 def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFinding]:
-    # The doctor may itself be run by an agent that sets what Codex does not.
+    # The doctor may itself be run by an agent that sets what this host does not.
     environment = {name: value for name, value in os.environ.items() if not _is_never_set(name)}
-    environment |= setting.variables
-    named = list(dict.fromkeys(named_by(hook, setting.cwd, environment, _is_never_set)))
+    environment |= {**setting.variables, **setting.launch(hook).variables}
+    named = list(dict.fromkeys(named_by(_as_started(hook, setting), setting.cwd, environment, _is_never_set)))
     scripts = [item for item in named if item.kind == "script"]
     present = [item for item in scripts if os.path.exists(item.path)]
     missing = [
@@ -63,11 +45,11 @@ def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[Do
     if missing:
         yield _missing(site, hook, missing[0], setting)
     elif emptied := next((item for item in named if item.kind == "argument" and item.certain), None):
-        yield _unset(site, hook, emptied, "warning", "")
+        yield _unset(site, hook, emptied, "warning", "", setting)
     for item in present:
-        yield from _unusable(site, hook, item)
+        yield from _unusable(site, hook, item, setting)
     for item in named:
-        is_provided = item.path in PROVIDED_PROGRAMS
+        is_provided = item.path in setting.anchors.provided_programs
         if (
             item.kind == "program"
             and item.certain
@@ -82,14 +64,22 @@ def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[Do
     yield from _personal(site, hook, setting)
 
 
+def _as_started(hook: Handler, setting: Setting) -> Handler:
+    """With only those of a plugin's placeholders filled in that this host has."""
+    command = hook.command or ""
+    for name in hook.plugin_variables.keys() & setting.launch(hook).variables.keys():
+        command = command.replace(f"${{{name}}}", hook.plugin_variables[name])
+    return evolve(hook, command=command, plugin_root=None)
+
+
 def _is_never_set(name: str) -> bool:
     return name in ("PLUGIN_ROOT", "PLUGIN_DATA") or _NEVER_SET.fullmatch(name) is not None
 
 
 def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> DoctorFinding:
-    outcome = _outcome(hook, script, _exit_if_missing(script.runner))
+    outcome = _outcome(setting, hook, script, _exit_if_missing(script.runner))
     if script.unset:
-        return _unset(site, hook, script, "error" if script.certain else "warning", f" {outcome}")
+        return _unset(site, hook, script, "error" if script.certain else "warning", f" {outcome}", setting)
     severity: Severity = "error" if script.decides else "warning"
     relative = os.path.relpath(script.path, setting.cwd) if script.relative else None
     if relative and os.path.exists(setting.root / relative):
@@ -102,21 +92,23 @@ def _missing(site: Site, hook: Handler, script: Named, setting: Setting) -> Doct
     return site.finding(severity, "script-missing", message, "Create it, or correct the path.")
 
 
-def _unset(site: Site, hook: Handler, item: Named, severity: Severity, outcome: str) -> DoctorFinding:
-    name, in_plugin = item.unset[0], hook.plugin_root is not None
+def _unset(
+    site: Site, hook: Handler, item: Named, severity: Severity, outcome: str, setting: Setting
+) -> DoctorFinding:
+    name, in_plugin, anchors = item.unset[0], hook.plugin_root is not None, setting.anchors
     scope = " outside a plugin" if "PLUGIN" in name and not in_plugin else ""
-    instead = "${PLUGIN_DATA}" if name.endswith("DATA") else "${PLUGIN_ROOT}"
-    fix = f"Write {instead if in_plugin and 'PLUGIN' in name else _GIT_ROOT} in place of ${name}."
-    message = f"Codex does not set ${name}{scope}, so the path expands to {item.path or 'nothing'}.{outcome}"
+    instead = anchors.of_plugin("DATA" if name.endswith("DATA") else "ROOT")
+    fix = f"Write {instead if in_plugin and 'PLUGIN' in name else anchors.project or GIT_ROOT} in place of ${name}."
+    message = f"{setting.host.title} does not set ${name}{scope}, so the path expands to {item.path or 'nothing'}.{outcome}"
     return site.finding(severity, "unset-variable", message, fix)
 
 
-def _unusable(site: Site, hook: Handler, script: Named) -> Iterator[DoctorFinding]:
+def _unusable(site: Site, hook: Handler, script: Named, setting: Setting) -> Iterator[DoctorFinding]:
     if script.runner is not None or not script.certain:
         return
     path = shlex.quote(script.path)
     if not os.path.isfile(script.path) or not os.access(script.path, os.X_OK):
-        message = f"{script.path} is not executable. {_outcome(hook, script, 126)}"
+        message = f"{script.path} is not executable. {_outcome(setting, hook, script, 126)}"
         fix = f"chmod +x {path}" if os.path.isfile(script.path) else "Name a script, not a folder."
         yield site.finding("error", "script-not-executable", message, fix)
     elif os.access(script.path, os.R_OK):
@@ -125,14 +117,14 @@ def _unusable(site: Site, hook: Handler, script: Named) -> Iterator[DoctorFindin
         if first.startswith(b"#!") and first.endswith(b"\r\n"):
             message = f"{script.path} has CRLF line endings, which break its #! line. "
             fix = "Save it with LF line endings."
-            yield site.finding("error", "script-crlf", message + _outcome(hook, script, 127), fix)
+            yield site.finding("error", "script-crlf", message + _outcome(setting, hook, script, 127), fix)
 
 
 def _not_on_path(site: Site, hook: Handler, program: Named, setting: Setting) -> DoctorFinding:
     severity: Severity = "error" if setting.on_this_machine else "warning"
     if not program.decides or (not setting.on_this_machine and is_common_runtime(program.path)):
         severity = "note"
-    message = f"{program.path} is not on this machine's PATH. {_outcome(hook, program, 127)}"
+    message = f"{program.path} is not on this machine's PATH. {_outcome(setting, hook, program, 127)}"
     is_beside = os.path.isfile(setting.root / program.path)
     fix = _anchored(hook, program.path, setting) if is_beside else "Install it, or give its full path."
     return site.finding("error" if is_beside else severity, "program-missing", message, fix)
@@ -140,10 +132,10 @@ def _not_on_path(site: Site, hook: Handler, program: Named, setting: Setting) ->
 
 def _relative(site: Site, hook: Handler, script: Named, setting: Setting) -> DoctorFinding:
     relative = os.path.relpath(script.path, setting.cwd)
-    outcome = _outcome(hook, script, _exit_if_missing(script.runner))
+    outcome = _outcome(setting, hook, script, _exit_if_missing(script.runner))
     message = (
-        f"{relative} is relative to the session's folder, so it is missing when Codex starts in a "
-        f"subfolder or anywhere else. {outcome}"
+        f"{relative} is relative to the session's folder, so it is missing "
+        f"{setting.anchors.relative_paths_break}. {outcome}"
     )
     severity: Severity = "warning" if setting.roams else "note"
     # The fix must name the script that runs today, which need not lie where the config does.
@@ -152,11 +144,19 @@ def _relative(site: Site, hook: Handler, script: Named, setting: Setting) -> Doc
 
 
 def _anchored(hook: Handler, relative: str, setting: Setting) -> str:
+    """No shell reads a handler's `args`, so quotes would stay in the path."""
+    fix = _anchored_for_a_shell(hook, relative, setting)
+    return fix if hook.args is None else fix.replace('"', "")
+
+
+def _anchored_for_a_shell(hook: Handler, relative: str, setting: Setting) -> str:
     if hook.plugin_root:
-        return f'Write "${{PLUGIN_ROOT}}"/{shlex.quote(relative)}.'
+        return f'Write "{setting.anchors.of_plugin()}"/{shlex.quote(relative)}.'
+    if setting.anchors.project and setting.shared:
+        return f"Write {setting.anchors.project}/{shlex.quote(os.path.relpath(setting.root / relative, setting.cwd))}."
     checkout = checkout_root(setting.root)
     if checkout and setting.shared:
-        return f"Write {_GIT_ROOT}/{shlex.quote(os.path.relpath(setting.root / relative, checkout))}."
+        return f"Write {GIT_ROOT}/{shlex.quote(os.path.relpath(setting.root / relative, checkout))}."
     return f"Write {shlex.quote(os.path.normpath(setting.root / relative))}."
 
 
@@ -166,15 +166,24 @@ def _personal(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFin
     home = found[0] if found else own if f"{own}/" in command else None
     if home and setting.shared:
         message = f"The command names one person's folder, {home}, so it fails for everyone else."
-        start = "${PLUGIN_ROOT}" if hook.plugin_root else _GIT_ROOT
+        start = setting.anchors.of_plugin() if hook.plugin_root else setting.anchors.project or GIT_ROOT
         yield site.finding("warning", "personal-path", message, f'Start the path from {start} or "$HOME".')
 
 
-def _outcome(hook: Handler, item: Named, exit_code: int) -> str:
+def _outcome(setting: Setting, hook: Handler, item: Named, exit_code: int) -> str:
     if not (item.decides and item.certain):
         return f"That part of this {hook.event} hook never runs, though the command goes on."
+    if hook.args is not None and item.runner is None:
+        return f"The command cannot start. {consequence(setting.host, hook)}"
+    complaint = (
+        ""
+        if item.quiet
+        else "No such file"
+        if item.runner in _EXIT_IF_MISSING and item.runner
+        else "not found"
+    )
     exit_code = item.exit_code or exit_code
-    return f"The command exits {exit_code}. {consequence(hook, exit_code, quiet=item.quiet)}"
+    return f"The command exits {exit_code}. {consequence(setting.host, hook, exit_code, complaint)}"
 
 
 def _exit_if_missing(runner: str | None) -> int:

@@ -1,17 +1,23 @@
 """What a hook that fails at every run does to a session."""
 
+from attrs import evolve
+
 from turnflow.hooks.handler import Handler
-from turnflow.hosts.codex.events import EVENTS
+from turnflow.lifecycle.host import Host
 
 
-def consequence(hook: Handler, exit_code: int | None = None, *, quiet: bool = False) -> str:
-    """A sentence. `quiet` says that stderr may be empty, without which exit 2 is no block."""
-    name = f"this {hook.event} hook"
+def consequence(host: Host, hook: Handler, exit_code: int = 1, stderr: str = "") -> str:
+    """A sentence. Whether an exit 2 blocks can depend on `stderr`."""
+    name, rules = f"this {hook.event} hook", host.events[hook.event]
+    verdict = host.interpret(evolve(hook, fails_closed=False), exit_code, "", stderr)
+    if hook.is_async and (verdict.context or verdict.wake_text):
+        return f"So {name} does nothing but hand its error to the model."
     if hook.is_async:
-        return f"Codex reports no failure of an async hook, so {name} does nothing, in silence."
-    if (words := EVENTS[hook.event].consequences) is None:
+        return f"{host.title} reports no failure of an async hook, so {name} does nothing, in silence."
+    if (words := rules.consequences) is None:
         return f"So {name} fails each time, and does nothing."
-    blocked, failed = words.always_blocking, words.always_failing
-    if exit_code == 2 and EVENTS[hook.event].exit_2_blocks and not quiet:
-        return f"Codex takes exit 2 for a block, so {name} {blocked}."
-    return f'With onFailure: "block", {name} {blocked}.' if hook.fails_closed else f"So {name} {failed}."
+    if verdict.status == "blocked":
+        return f"{host.title} takes exit 2 for a block, so {name} {words.always_blocking}."
+    if hook.fails_closed and rules.can_fail_closed:
+        return f'With onFailure: "block", {name} {words.always_blocking}.'
+    return f"So {name} {words.always_failing}."

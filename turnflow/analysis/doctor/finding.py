@@ -1,12 +1,18 @@
 """What the doctor reports."""
 
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Literal
 
-from attrs import asdict, frozen
+from attrs import asdict, field, frozen
 
-from turnflow.config.documents import Document
+from turnflow.config.declarations import Notice
+from turnflow.config.documents import ConfigError, Document
 from turnflow.config.files import HookFile
+from turnflow.config.hookset import ListedHook
 from turnflow.config.lines import Place
+from turnflow.lifecycle.events import HostName
+from turnflow.lifecycle.host import Host
 
 Severity = Literal["error", "warning", "note"]
 """An error means that the hook cannot work as written."""
@@ -20,15 +26,32 @@ class DoctorFinding:
     line: int
     message: str
     fix: str
+    """Empty only for a difference that nothing removes."""
+    place: Place = field(default=(), eq=False, repr=False)
+    host: HostName | None = None
+    """Where both hosts were checked: the only one that it applies to."""
+    outcomes: tuple[tuple[HostName, str], ...] = ()
+    """For `hosts-differ`: what each host does."""
+
+    def summary(self) -> dict[str, Any]:
+        extras = {"host": self.host, "outcomes": dict(self.outcomes)}
+        own = asdict(self, filter=lambda attribute, _: attribute.name not in (*extras, "place"))
+        return own | {name: value for name, value in extras.items() if value}
 
 
 @frozen
 class Diagnosis:
     findings: tuple[DoctorFinding, ...]
     files: tuple[HookFile, ...] = ()
-    """Each file that declares hooks, whether or not Codex loads it."""
+    """Each file that declares hooks, whether or not the host loads it."""
     notes: tuple[DoctorFinding, ...] = ()
     """What the author of a healthy hook should know of the host."""
+    host: HostName | Literal["both"] = "codex"
+    listed: tuple[ListedHook, ...] = field(default=(), repr=False)
+    untested: tuple[ListedHook, ...] = ()
+    """Hooks of an event or a type that turnflow does not model. Only their loading was checked."""
+    parts: tuple["Diagnosis", ...] = field(default=(), repr=False)
+    """Where both hosts were checked: that of each."""
 
     @property
     def has_errors(self) -> bool:
@@ -36,8 +59,19 @@ class Diagnosis:
 
     def summary(self) -> dict[str, Any]:
         return {
-            "findings": [asdict(finding) for finding in self.findings],
-            "notes": list(map(asdict, self.notes)),
+            "host": self.host,
+            "findings": [finding.summary() for finding in self.findings],
+            "notes": [note.summary() for note in self.notes],
+            "untested": [
+                {
+                    "file": str(hook.file.document.path),
+                    "line": hook.line,
+                    "event": hook.definition.event,
+                    "type": hook.type,
+                    "handler": hook.label,
+                }
+                for hook in self.untested
+            ],
         }
 
 
@@ -48,13 +82,54 @@ class Site:
     document: Document
     place: Place = ()
 
+    @classmethod
+    def of(cls, path: Path) -> "Site":
+        return cls(Document(path))
+
+    @classmethod
+    def of_hook(cls, hook: ListedHook) -> "Site":
+        return cls(hook.file.document, hook.declaration.place)
+
     def __truediv__(self, key: str | int) -> "Site":
         return Site(self.document, (*self.place, key))
 
     def finding(self, severity: Severity, code: str, message: str, fix: str) -> DoctorFinding:
         return DoctorFinding(
-            code, severity, str(self.document.path), self.document.line(self.place), message, fix
+            code, severity, str(self.document.path), self.document.line(self.place), message, fix, self.place
         )
+
+
+def with_one_error(findings: Iterable[DoctorFinding]) -> Iterator[DoctorFinding]:
+    """A hook's errors after the first are left out, as they lie behind a link that is already broken."""
+    broken = False
+    for finding in findings:
+        if not (broken and finding.severity == "error"):
+            yield finding
+        broken |= finding.severity == "error"
+
+
+def ordered(findings: Iterable[DoctorFinding]) -> tuple[DoctorFinding, ...]:
+    """By file and line. The hooks of one group share what is wrong with its matcher."""
+    distinct = list({(finding, finding.place): finding for finding in findings}.values())
+    order = {path: at for at, path in enumerate(dict.fromkeys(finding.file for finding in distinct))}
+    return tuple(sorted(distinct, key=lambda one: (order[one.file], one.line)))
+
+
+def dropped(host: Host, file: HookFile, error: ConfigError) -> DoctorFinding:
+    message = f"{error.cause}. {host.title} drops the whole file: {never_run(declared_count(file))}."
+    return DoctorFinding("file-dropped", "error", str(error.path), error.line, message, error.fix)
+
+
+def noticed(file: HookFile, notice: Notice, if_skipped: str = "It never runs.") -> DoctorFinding:
+    message = f"{notice.message[0].upper()}{notice.message[1:]}.{f' {if_skipped}' * notice.skips}"
+    site = Site(file.document, notice.place)
+    return site.finding("error" if notice.skips else "warning", notice.code, message, notice.fix)
+
+
+def no_hooks_in(path: Path) -> DoctorFinding:
+    return Site.of(path).finding(
+        "note", "no-hooks", "This file declares no hooks.", 'Put them under "hooks", by event.'
+    )
 
 
 def hooks_in(value: Any) -> int:
@@ -68,7 +143,8 @@ def hooks_in(value: Any) -> int:
 def declared_count(file: HookFile) -> int:
     data = file.document.data
     is_mixed = file.document.is_toml or file.place != ("hooks",)
-    return hooks_in(file.events or (data.get("hooks") if is_mixed else data))
+    has_hooks = isinstance(data, dict) and (is_mixed or "hooks" in data)
+    return hooks_in(file.events or (data.get("hooks") if has_hooks else data))
 
 
 def never_run(count: int) -> str:

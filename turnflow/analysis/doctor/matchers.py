@@ -1,157 +1,117 @@
 """Can the matcher ever match? Tool names are an open set, so only what is surely dead is reported."""
 
 import re
-from collections.abc import Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import reduce
 from itertools import takewhile
+from operator import getitem
 
 from turnflow.analysis.doctor.finding import DoctorFinding, Site
+from turnflow.config.hookset import ListedHook
 from turnflow.hooks.event_rules import HookEvent
-from turnflow.hooks.moments import Moment
-from turnflow.hosts.codex.events import EVENT_AT, EVENTS
-from turnflow.hosts.codex.matcher import is_name_list, matcher_problem, matches
+from turnflow.hooks.moments import COMPACTIONS, Moment
+from turnflow.lifecycle.host import Host
 
-_VALUES: Mapping[str, tuple[str, ...]] = {
-    "source": ("startup", "resume", "clear", "compact", "fork"),
-    "trigger": ("manual", "auto"),
-    "reason": ("other",),
-}
-_SPAWN = "collaborationspawn_agent"
-_OLD_SPAWN = ("Agent", "spawn_agent")
-_TOOLS = ("Bash", "apply_patch", "Edit", "Write", "get_goal", "update_goal", "update_plan", _SPAWN)
-# Names from session files and from other agents, and the name that hooks see.
-_SEEN_AS = {
-    **dict.fromkeys(("exec_command", "shell", "shell_command", "local_shell", "unified_exec"), "Bash"),
-    **dict.fromkeys(("exec", "write_stdin", "bash", "Shell", "PowerShell"), "Bash"),
-    **dict.fromkeys(("read", "Read", "Grep", "Glob", "LS"), "Bash"),
-    **dict.fromkeys(("edit", "write", "MultiEdit", "NotebookEdit", "ApplyPatch"), "apply_patch"),
-    "Task": ".*spawn_agent",
-    "TodoWrite": "update_plan",
-    "goals__get_goal": "get_goal",
-    "goals__update_goal": "update_goal",
-}
+RULE = re.compile(r"\^?([A-Z]\w*)\\?\(.*\)\$?")
+"""A permission rule, written where a matcher belongs."""
 _ONE_GROUP = re.compile(r"\^?\((?:\?:)?([^()?][^()]*)\)\$?")
 _ALTERNATIVE = re.compile(r"(?:\\.|\[[^\]]*\]|\([^()]*\)|[^|()\\\[])+")
-_RULE = re.compile(r"\^?([A-Z]\w*)\\?\(.*\)\$?")
-# A sign that must be there for a match: not within a class, and not optional.
-_DROPPED_FROM_NAMES = re.compile(r"(?:\\[-./]|[-/@]|(?<![?(]):)(?![?*]|[^\[]*\]|[^(]*[|)])")
 _MAX_MATCHER = 2000
 
 
-def matcher_findings(site: Site, event: HookEvent, matcher: str | None) -> Iterator[DoctorFinding]:
-    field = EVENTS[event].matches_on
-    if matcher in (None, "", "*", ".*") or len(matcher) > _MAX_MATCHER:
-        return
-    if field is None:
-        message = f'{event} ignores matchers, so "{matcher}" narrows nothing: the hook runs every time.'
-        yield site.finding("note", "matcher-ignored", message, "Remove it, and filter in the script.")
-    elif field == "tool_name":
-        yield from _tool_matcher(site, event, matcher)
-    elif values := _VALUES.get(field):
-        dead = [part for part in _alternatives(matcher) if not _selects(part, matcher, values)]
-        reason = f"{event}'s {field} is {'one of ' * (len(values) > 1)}{', '.join(values)}"
-        fix = f"Match on {'those' if len(values) > 1 else 'that'}, or remove the matcher."
-        if not matches(matcher, values):
-            yield _dead(site, event, matcher, reason, fix)
-        elif dead:
-            yield _partly_dead(site, matcher, dead, reason)
+class Matchers(ABC):
+    """The checks that the hosts share. A subclass has one host's syntax and tools."""
 
+    host: Host
+    end_reasons: tuple[str, ...]
 
-def _tool_matcher(site: Site, event: HookEvent, matcher: str) -> Iterator[DoctorFinding]:
-    parts = _alternatives(matcher)
-    reasons = {
-        part: why
-        for part in parts
-        if not _selects(part, matcher, (*_TOOLS, *_OLD_SPAWN)) and (why := _why_dead(part, matcher))
-    }
-    if reasons:
-        reason, fix = next(iter(reasons.values()))
-        if reasons.keys() == set(parts):
-            yield _dead(site, event, matcher, reason, fix)
-        elif renamed := [part for part in reasons if _is_renamed(part, matcher)]:
-            reason, fix = reasons[renamed[0]]
+    @staticmethod
+    @abstractmethod
+    def problem(matcher: str) -> str | None:
+        """Why the regex does not compile."""
+
+    @staticmethod
+    @abstractmethod
+    def listed(matcher: str) -> list[str] | None:
+        """The exact names, or None if the matcher is a regex."""
+
+    @abstractmethod
+    def tool_findings(self, site: Site, event: HookEvent, matcher: str) -> Iterator[DoctorFinding]: ...
+
+    def findings(self, hook: ListedHook) -> Iterator[DoctorFinding]:
+        group, event = hook.declaration.place[:-2], hook.definition.event
+        site, rules = Site(hook.file.document, (*group, "matcher")), self.host.events[event]
+        matcher = reduce(getitem, group, site.document.data).get("matcher")
+        if matcher in (None, "", "*", ".*") or len(matcher) > _MAX_MATCHER:
+            return
+        if rules.matches_on is None:
+            message = f'{event} ignores matchers, so "{matcher}" narrows nothing: the hook runs every time.'
+            yield site.finding("note", "matcher-ignored", message, "Remove it, and filter in the script.")
+        elif problem := self.problem(matcher):
             message = (
-                f'In "{matcher}", {", ".join(renamed)} can never match: {reason}. Those tools pass unseen.'
+                f'The matcher "{matcher}" is no valid regex ({problem}), so this {event} hook never runs.'
             )
-            yield site.finding("warning", "matcher-partly-dead", message, fix)
-        else:
-            yield _partly_dead(site, matcher, list(reasons), reason)
-    old = [part for part in parts if _bare(part) in _OLD_SPAWN]
-    if old and not matches(matcher, (_SPAWN,)):
-        is_all = {*old, *reasons} == set(parts)
-        message = (
-            f'"{_bare(old[0])}" misses the subagents of current models, whose tool is {_SPAWN}. '
-            "It matches only for models with the older subagent tools."
+            fix = (
+                "Write names joined by |, or a regex without flags. A matcher sees no paths and no commands."
+            )
+            yield site.finding("error", "invalid-matcher", message, fix)
+        elif rules.matches_on == "tool_name":
+            yield from self.tool_findings(site, event, matcher)
+        elif values := self._values(rules.moment):
+            dead = [part for part in self.alternatives(matcher) if not self.selects(part, matcher, values)]
+            reason = f"{event}'s {rules.matches_on} is {'one of ' * (len(values) > 1)}{', '.join(values)}"
+            fix = f"Match on {'those' if len(values) > 1 else 'that'}, or remove the matcher."
+            if not self.host.matches(matcher, values):
+                yield self.dead(site, event, matcher, reason, fix)
+            elif dead:
+                yield self.partly_dead(site, matcher, dead, reason)
+
+    def _values(self, moment: Moment) -> tuple[str, ...] | None:
+        return {
+            Moment.SESSION_START: ("startup", "resume", "clear", "compact", "fork"),
+            Moment.SESSION_END: self.end_reasons,
+            **dict.fromkeys(COMPACTIONS, ("manual", "auto")),
+        }.get(moment)
+
+    def alternatives(self, matcher: str) -> list[str]:
+        """The branches of `a|b` or `^(a|b)$`. Anything more tangled is one branch."""
+        if names := list(filter(None, self.listed(matcher) or ())):
+            return names
+        group = _ONE_GROUP.fullmatch(matcher)
+        body = group[1] if group else matcher
+        parts: list[str] = _ALTERNATIVE.findall(body)
+        return parts if "|".join(parts) == body and not any(map(self.problem, parts)) else [matcher]
+
+    def selects(self, part: str, matcher: str, names: tuple[str, ...]) -> bool:
+        if part == matcher or self.listed(matcher) or (matcher.startswith("^(") and matcher.endswith(")$")):
+            return self.host.matches(part, names)
+        return self.host.matches(f"(?:{part})", names) or "(?" in matcher.replace("(?:", "")
+
+    def dead(self, site: Site, event: HookEvent, matcher: str, reason: str, fix: str) -> DoctorFinding:
+        message = f'The matcher "{matcher}" can never match: {reason}. This {event} hook never runs.'
+        return site.finding("error", "matcher-never-matches", message, fix)
+
+    def partly_dead(self, site: Site, matcher: str, dead: list[str], reason: str) -> DoctorFinding:
+        names = ", ".join(dead)
+        message = f'In "{matcher}", {names} can never match: {reason}. The rest of the matcher works.'
+        return site.finding(
+            "note", "matcher-partly-dead", message, f"Remove {names}, unless another agent needs it."
         )
-        fix = f'Match ".*spawn_agent", or use the {EVENT_AT[Moment.SUBAGENT_START]} event.'
-        yield site.finding("warning" if is_all else "note", "matcher-misses-subagents", message, fix)
 
 
-def _is_renamed(part: str, matcher: str) -> bool:
-    """Whether the branch names MCP tools as Codex does not, and no other branch has Codex's spelling."""
-    working = _DROPPED_FROM_NAMES.sub("_", part)
-    return "mcp__" in part and working != part and working not in matcher
-
-
-def _alternatives(matcher: str) -> list[str]:
-    """The branches of `a|b` or `^(a|b)$`. Anything more tangled is one branch."""
-    group = _ONE_GROUP.fullmatch(matcher)
-    body = group[1] if group else matcher
-    parts: list[str] = _ALTERNATIVE.findall(body)
-    return parts if "|".join(parts) == body and not any(map(matcher_problem, parts)) else [matcher]
-
-
-def _selects(part: str, matcher: str, names: tuple[str, ...]) -> bool:
-    if part == matcher or is_name_list(matcher) or (matcher.startswith("^(") and matcher.endswith(")$")):
-        return matches(part, names)
-    return matches(f"(?:{part})", names) or "(?" in matcher.replace("(?:", "")
-
-
-def _bare(part: str) -> str:
+def bare(part: str) -> str:
     return part.removeprefix("^").removesuffix("$").removeprefix(".*").removesuffix(".*")
 
 
-def _why_dead(part: str, matcher: str) -> tuple[str, str] | None:
-    """The reason and the fix, for a branch that matches no built-in tool. None if it may match another."""
-    name = _bare(part).removeprefix("functions.").removeprefix("functions\\.")
-    is_exact = is_name_list(matcher) or (
-        matcher.startswith("^") and matcher.endswith("$") and ".*" not in part
-    )
-    if is_exact and re.fullmatch(r"mcp__(?:[^_\W]|_(?!_))*(?:__)?", name):
+def whole_server(name: str) -> tuple[str, str] | None:
+    """The reason and the fix, if an exact name is only that of an MCP server."""
+    if re.fullmatch(r"mcp__(?:[^_\W]|-|_(?!_))*(?:__)?", name):
         return "a plain name must equal the whole of mcp__SERVER__TOOL", f'Write "{name.rstrip("_")}__.*".'
-    if "mcp__" in name and _DROPPED_FROM_NAMES.search(name):
-        working = _DROPPED_FROM_NAMES.sub("_", part)
-        return (
-            "Codex writes _ for each other sign in the name of an MCP server or tool",
-            f'Write "{working}".',
-        )
-    if rule := _RULE.fullmatch(part):
-        tool = _SEEN_AS.get(rule[1], rule[1])
-        return (
-            "a matcher sees the tool's name, not its input",
-            f'Match "{tool}", and test the input in the script.',
-        )
-    literal = "".join(takewhile(lambda char: char not in "[({|", part))
-    if re.search(r"[ ,:/](?![?*])", literal) and "|" not in part:
-        return "no tool's name has a space, a comma, a colon or a slash", "Join bare names with | alone."
-    # Part of a regex may match inside an MCP tool's name, unless it is a name that we know.
-    if seen_as := _SEEN_AS.get(name) if is_exact or name[:1].isupper() or "_" in name else None:
-        return f"hooks see no tool named {name}; Codex does that work as {seen_as}", f'Match "{seen_as}".'
-    if is_exact and re.fullmatch(r"[A-Z]\w*", name):
-        return (
-            f"Codex has no tool named {name}",
-            "Match Bash, apply_patch (Edit, Write) or mcp__SERVER__TOOL.",
-        )
     return None
 
 
-def _dead(site: Site, event: HookEvent, matcher: str, reason: str, fix: str) -> DoctorFinding:
-    message = f'The matcher "{matcher}" can never match: {reason}. This {event} hook never runs.'
-    return site.finding("error", "matcher-never-matches", message, fix)
-
-
-def _partly_dead(site: Site, matcher: str, dead: list[str], reason: str) -> DoctorFinding:
-    names = ", ".join(dead)
-    message = f'In "{matcher}", {names} can never match: {reason}. The rest of the matcher works.'
-    return site.finding(
-        "note", "matcher-partly-dead", message, f"Remove {names}, unless another agent needs it."
-    )
+def has_odd_sign(part: str) -> bool:
+    """Whether the branch needs a sign that no tool's name has."""
+    literal = "".join(takewhile(lambda char: char not in "[({|", part))
+    return re.search(r"[ ,:/](?![?*])", literal) is not None and "|" not in part

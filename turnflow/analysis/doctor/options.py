@@ -1,46 +1,29 @@
-"""The last links: will an MCP call go through, and do the timeout and the mode mean what was meant?"""
+"""The last links: do a placeholder, the timeout and the mode mean what was meant?"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from turnflow.analysis.doctor.consequences import consequence
 from turnflow.analysis.doctor.finding import DoctorFinding, Site
-from turnflow.config.declarations import Declaration
 from turnflow.config.hookset import ListedHook
-from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, McpTarget
-from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
-from turnflow.hosts.codex.events import EVENTS
-from turnflow.hosts.codex.template import expand
+from turnflow.hosts.template import expand
+from turnflow.lifecycle.host import Host
 
 _ALWAYS_SUCCEEDS = re.compile(r"""(\|\||;) ?\s*(true|:|exit 0)[;'"\s]*$""")
 _HOUR = 3600
 
 
-def mcp_findings(
-    site: Site, hook: Handler, target: McpTarget, servers: Mapping[str, McpServer] | None
-) -> Iterator[DoctorFinding]:
-    """`servers` is None when the file is checked alone."""
-    if servers is not None and target.server not in servers:
-        message = f'No enabled MCP server is named "{target.server}". {consequence(hook)}'
-        fix = f"Configure [mcp_servers.{target.server}], or name one of: {', '.join(servers) or '(none)'}."
-        yield (site / "server").finding("error", "mcp-server-missing", message, fix)
-    fields = EVENTS[hook.event].stdin
+def unknown_placeholder(target: McpTarget, stdin: Sequence[str]) -> str | None:
+    """Only whole fields are checked, as what lies within one depends on the call."""
     try:
-        expand(_whole_fields(target.input), dict.fromkeys(fields, ""))
+        expand(re.sub(r"(\$\{[^{}.]+)\.[^{}]*\}", r"\1}", repr(target.input)), dict.fromkeys(stdin, ""))
     except KeyError as error:
-        message = f"{hook.event} has no field {error.args[0]} to fill its placeholder. {consequence(hook)}"
-        yield (site / "input").finding("error", "unknown-placeholder", message, f"Use: {', '.join(fields)}.")
+        return str(error.args[0])
+    return None
 
 
-def _whole_fields(template: Mapping[str, Any]) -> str:
-    """`${tool_input}` for `${tool_input.command}`: what lies within a field depends on the call."""
-    return re.sub(r"(\$\{[^{}.]+)\.[^{}]*\}", r"\1}", repr(template))
-
-
-def timeout_findings(site: Site, hook: Declaration) -> Iterator[DoctorFinding]:
-    given = hook.written.get("timeout")
+def timeout_findings(site: Site, listed: ListedHook) -> Iterator[DoctorFinding]:
+    given, hook = listed.declaration.written.get("timeout"), listed.definition
     if given == 0:
         message = f"A timeout of 0 is not unlimited: this {hook.event} hook is killed after {hook.timeout} s."
         yield (site / "timeout").finding(
@@ -57,9 +40,9 @@ def timeout_findings(site: Site, hook: Declaration) -> Iterator[DoctorFinding]:
         yield (site / "timeout").finding("warning", "timeout-in-milliseconds", message, fix)
 
 
-def blocking_findings(site: Site, hook: Handler) -> Iterator[DoctorFinding]:
-    rules = EVENTS[hook.event]
-    if hook.is_async and (rules.exit_2_blocks or rules.can_stop):
+def blocking_findings(site: Site, hook: Handler, host: Host) -> Iterator[DoctorFinding]:
+    rules = host.events[hook.event]
+    if hook.is_async and not hook.wakes and (rules.exit_2_blocks or rules.can_stop):
         message = (
             f"This {hook.event} hook is async, so it cannot block, stop or rewrite. That is often meant."
         )
@@ -73,12 +56,3 @@ def blocking_findings(site: Site, hook: Handler) -> Iterator[DoctorFinding]:
         yield (site / "command").finding(
             "note", "exit-code-hidden", message, f"If it must, remove `{words}`."
         )
-
-
-def way_round_guards(hooks: Sequence[ListedHook]) -> Iterator[DoctorFinding]:
-    """One note, at the first hook that can guard shell commands."""
-    guard = next((hook for hook in hooks if hook.enabled and guards_commands(hook.definition)), None)
-    if guard:
-        site = Site(guard.file.document, guard.declaration.place)
-        message = f"This {guard.definition.event} hook {UNSEEN_TYPING}."
-        yield site.finding("note", "typing-unguarded", message, f"{AGAINST_UNSEEN_TYPING}.")

@@ -21,11 +21,11 @@ from turnflow.config.shapes import (
     name_of,
     one_of,
 )
-from turnflow.hooks.moments import Moment
-from turnflow.hosts.claude.events import EVENT_AT, EVENTS, UNMODELLED_EVENTS
+from turnflow.hooks.moments import CALL_GUARDS
+from turnflow.hosts.claude.events import EVENTS, UNMODELLED_EVENTS
 
 ALL_EVENTS = (*EVENTS, *UNMODELLED_EVENTS)
-GUARD_EVENTS = (EVENT_AT[Moment.BEFORE_TOOL], EVENT_AT[Moment.APPROVAL])
+GUARD_EVENTS = tuple(event for event, rules in EVENTS.items() if rules.moment in CALL_GUARDS)
 """Claude Code would rather drop a whole file than run it with one of these hooks missing."""
 MODEL_TYPES = ("prompt", "agent")
 

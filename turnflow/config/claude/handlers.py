@@ -40,10 +40,6 @@ class ClaudeHook(ListedHook):
         """Claude Code lists an `http` hook for the start of a session, and never calls it."""
         return self.type == "http" and self.definition.event == EVENT_AT[Moment.SESSION_START]
 
-    @property
-    def runs(self) -> bool:
-        return self.runs_in_host and not self.is_passed_over
-
     def summary(self) -> dict[str, Any]:
         hook = self.definition
         return {
@@ -96,6 +92,10 @@ def _http_target(url: str, config: ClaudeConfig) -> HttpTarget:
     allowed = config.texts("allowedHttpHookUrls")
     patterns = (re.sub(r"[?\[]", r"[\g<0>]", pattern) for pattern in allowed or ())
     return HttpTarget(url=url, is_allowed=allowed is None or any(fnmatchcase(url, each) for each in patterns))
+
+
+def header_variables(text: str) -> list[str]:
+    return [braced or plain for braced, plain in _VARIABLE.findall(text)]
 
 
 def headers_of(hook: Declaration, config: ClaudeConfig) -> dict[str, str]:

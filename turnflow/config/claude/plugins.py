@@ -76,7 +76,10 @@ class ClaudePlugin(Plugin):
 
 def installed_plugins(config: ClaudeConfig) -> Iterator[ClaudePlugin]:
     """Those that the settings name and that are installed for this project, disabled ones too."""
-    wanted, cleared = _enabled(config, even_untrusted=True), _enabled(config, even_untrusted=False)
+    wanted, cleared = (
+        enabled_plugins(config, even_untrusted=True),
+        enabled_plugins(config, even_untrusted=False),
+    )
     installs = table_at(table_in(config.home / "plugins" / "installed_plugins.json"), "plugins")
     for key, enabled in wanted.items():
         name, _, marketplace = key.partition("@")
@@ -84,7 +87,7 @@ def installed_plugins(config: ClaudeConfig) -> Iterator[ClaudePlugin]:
             yield ClaudePlugin(name, marketplace, root, config.home, enabled, untrusted=not cleared.get(key))
 
 
-def _enabled(config: ClaudeConfig, *, even_untrusted: bool) -> dict[str, bool]:
+def enabled_plugins(config: ClaudeConfig, *, even_untrusted: bool) -> dict[str, bool]:
     tables = config.given("enabledPlugins", even_untrusted=even_untrusted)
     return {
         key: value is True or isinstance(value, list) for _, table in tables for key, value in table.items()

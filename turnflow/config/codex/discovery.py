@@ -92,10 +92,15 @@ def named_files(path: Path, home: Path | None = None) -> list[HookFile]:
     return [read_hook_file(path, "plugin" if plugin else "file", plugin)]
 
 
+def is_claude_settings(document: Document) -> bool:
+    """False for a file that could not be parsed, which has no text."""
+    return is_named_as_settings(document.path) and bool(document.text) and isinstance(document.data, dict)
+
+
 def hooks_alone(file: HookFile) -> HookFile:
     """Claude Code's settings stand for a hooks.json that holds only their `hooks`."""
     document = file.document
-    if not (is_named_as_settings(document.path) and document.text and isinstance(document.data, dict)):
+    if not is_claude_settings(document):
         return file
     hooks = {"hooks": document.data.get("hooks", {})}
     return declared_in(evolve(file, document=evolve(document, data=hooks), error=None))

@@ -25,11 +25,6 @@ def rules_dropped(error: ConfigError) -> DoctorFinding:
     return DoctorFinding("rules-dropped", "warning", str(error.path), error.line, message, error.fix)
 
 
-def dropped(file: HookFile, error: ConfigError) -> DoctorFinding:
-    message = f"{error.cause}. Codex drops the whole file: {never_run(declared_count(file))}."
-    return DoctorFinding("file-dropped", "error", str(error.path), error.line, message, error.fix)
-
-
 def skipped(file: HookFile, config: Config, files: Sequence[HookFile]) -> DoctorFinding | None:
     """Why Codex passes over the file. None if it does not, or if nothing is lost by that."""
     site, layer, plugin = Site(file.document, file.place), file.layer, file.plugin
@@ -117,15 +112,6 @@ def unhashable(file: HookFile) -> DoctorFinding | None:
     return Site(file.document, file.place).finding("error", "plugin-unhashable", message, fix)
 
 
-def notices(file: HookFile, *, required: bool = False) -> Iterator[DoctorFinding]:
-    """Codex's own warnings."""
-    for notice in file.notices:
-        ending = " Codex refuses to start without it." if required else " It never runs."
-        message = f"{notice.message[0].upper()}{notice.message[1:]}.{ending if notice.skips else ''}"
-        site = Site(file.document, notice.place)
-        yield site.finding("error" if notice.skips else "warning", notice.code, message, notice.fix)
-
-
 def side_by_side(files: Sequence[HookFile]) -> Iterator[DoctorFinding]:
     for one, other in declared_twice(files):
         message = f"Hooks are declared both here and in {one.path}. Codex runs both sets, and warns of it."
@@ -152,11 +138,8 @@ def misplaced(config: Config) -> Iterator[DoctorFinding]:
                 yield Site(Document(folder / "hooks.json")).finding("warning", "file-not-read", message, fix)
 
 
-def nothing_declared(document: Document, config: Config | None) -> DoctorFinding:
-    if config is None:
-        message, fix = "This file declares no hooks.", 'Put them under "hooks", by event.'
-    else:
-        folders = ", ".join(str(layer.hooks_folder) for layer in config.layers if layer.hooks_folder)
-        message = f"No hooks are declared. Codex reads hooks.json and config.toml in: {folders}."
-        fix = f"Put them in {config.home / 'hooks.json'}, or in .codex/hooks.json in the project."
-    return Site(document).finding("note", "no-hooks", message, fix)
+def nothing_declared(config: Config) -> DoctorFinding:
+    folders = ", ".join(str(layer.hooks_folder) for layer in config.layers if layer.hooks_folder)
+    message = f"No hooks are declared. Codex reads hooks.json and config.toml in: {folders}."
+    fix = f"Put them in {config.home / 'hooks.json'}, or in .codex/hooks.json in the project."
+    return Site(config.user).finding("note", "no-hooks", message, fix)

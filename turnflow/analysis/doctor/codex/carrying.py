@@ -11,11 +11,6 @@ from turnflow.config.files import HookFile, declared_in
 from turnflow.hosts.codex.events import EVENTS
 
 
-def is_claude_settings(document: Document) -> bool:
-    name = document.path.name
-    return name.endswith(".json") and "settings" in name and isinstance(document.data, dict)
-
-
 def carried_over(file: HookFile) -> tuple[HookFile, list[DoctorFinding]]:
     """The file with only what Codex could load, and a finding for each thing that is left behind."""
     settings = file.document

@@ -1,0 +1,129 @@
+"""The first links of the chain: does Claude Code look at the file, and does the file load?"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from turnflow.analysis.doctor.finding import (
+    DoctorFinding,
+    Site,
+    declared_count,
+    dropped,
+    hooks_in,
+    never_run,
+    noticed,
+)
+from turnflow.config.claude.discovery import switch_against
+from turnflow.config.claude.files import table_in
+from turnflow.config.claude.layers import ClaudeConfig
+from turnflow.config.claude.plugins import enabled_plugins, installed_plugins
+from turnflow.config.claude.trust import project_key, state_file
+from turnflow.config.files import HookFile
+from turnflow.config.hookset import HookSet
+from turnflow.config.projects import checkout_root
+from turnflow.hosts.claude import CLAUDE
+
+_NEAR_MISSES = ("hooks.json", "hooks/hooks.json", "settings.jsonc", "setting.json", "config.json")
+
+
+def file_findings(found: HookSet, config: ClaudeConfig) -> Iterator[DoctorFinding]:
+    for file in found.files:
+        if file.skipped:
+            yield from _skipped(file, config)
+        elif file.error and file.plugin and file.error is file.plugin.manifest:
+            message = f"{file.error.cause}. Claude Code does not load the plugin {file.plugin.name}, so its hooks never run."
+            yield DoctorFinding(
+                "plugin-broken", "error", str(file.error.path), file.error.line, message, file.error.fix
+            )
+        elif file.error:
+            yield dropped(CLAUDE, file, file.error)
+        else:
+            yield from (noticed(file, notice) for notice in file.notices if notice.code != "unknown-event")
+    switches = Counter(switch_against(hook.file, config) for hook in found.listed if not hook.enabled)
+    for (file, key), count in ((switch, count) for switch, count in switches.items() if switch):
+        message = f"{key} is true, so {'1 hook never runs' if count == 1 else f'{count} hooks never run'}."
+        fix = "Ask the administrator to remove it." if file.is_managed else "Remove it."
+        code = "hooks-disabled" if key == "disableAllHooks" else "managed-only"
+        yield Site(file.document, (key,)).finding("error", code, message, fix)
+
+
+def _skipped(file: HookFile, config: ClaudeConfig) -> Iterator[DoctorFinding]:
+    assert file.plugin is not None
+    lost = never_run(declared_count(file))
+    if file.skipped == "plugin-broken":
+        message = f"Another file of the plugin holds a guard that does not load. Claude Code then skips this one too: {lost}."
+        yield Site(file.document, file.place).finding("error", file.skipped, message, "Correct that file.")
+        return
+    place = ("enabledPlugins", file.plugin.id)
+    for origin, _ in list(config.given(*place, even_untrusted=True))[-1:]:
+        message = f"The plugin {file.plugin.id} is disabled, so {lost}."
+        yield Site(origin.document, place).finding("note", "plugin-disabled", message, "Set it to true.")
+
+
+def untrusted(found: HookSet, config: ClaudeConfig) -> Iterator[DoctorFinding]:
+    """One warning. The hooks do work as written, as soon as the user has answered the dialog."""
+    if waiting := [hook for hook in found.listed if hook.enabled and hook.trust == "untrusted"]:
+        message = (
+            f"The folder {config.cwd} is not trusted in {state_file(config.home)}. Until it is, neither an "
+            f"interactive session nor turnflow runs the {len(waiting)} of these hooks that the project brings. "
+            "`claude -p` does not ask."
+        )
+        key = json.dumps(str(project_key(config.cwd)), ensure_ascii=False)
+        fix = f"If you trust it, start Claude Code here and accept, or set projects[{key}].hasTrustDialogAccepted."
+        file = waiting[0].file
+        yield Site(file.document, file.place).finding("warning", "project-untrusted", message, fix)
+
+
+def not_installed(config: ClaudeConfig) -> Iterator[DoctorFinding]:
+    installed = {plugin.id for plugin in installed_plugins(config)}
+    for key, enabled in enabled_plugins(config, even_untrusted=True).items():
+        if enabled and key not in installed and not key.endswith("@builtin"):
+            *_, (origin, _) = config.given("enabledPlugins", key, even_untrusted=True)
+            message = (
+                f"The plugin {key} is enabled but not installed here, so its hooks, if any, were not checked."
+            )
+            site = Site(origin.document, ("enabledPlugins", key))
+            yield site.finding("note", "plugin-not-installed", message, "Install it in Claude Code.")
+
+
+def misplaced(config: ClaudeConfig) -> Iterator[DoctorFinding]:
+    """Hooks in files near those that Claude Code reads."""
+    plugin_roots = {plugin.root for plugin in installed_plugins(config)}
+    for folder in dict.fromkeys((config.home, config.cwd / ".claude")):
+        for path in (folder / name for name in _NEAR_MISSES if folder not in plugin_roots):
+            if hooks_in(table_in(path)):
+                yield _not_read(path)
+    if hooks_in(config.state.get("hooks")):
+        yield _not_read(state_file(config.home), config.home)
+    root = checkout_root(config.cwd) or config.cwd
+    path = root / ".claude" / "settings.json"
+    if root not in (config.cwd, Path.home()) and hooks_in(table_in(path).get("hooks")):
+        message = f"Claude Code reads this file only when it starts in {root}, so in {config.cwd} its hooks never run."
+        yield Site.of(path).finding("warning", "file-not-read", message, "Start Claude Code in that folder.")
+
+
+def never_read(files: Sequence[HookFile]) -> Iterator[DoctorFinding]:
+    """A named file that lies among Claude Code's own, under a name that it does not read."""
+    for file in files:
+        if file.path.as_posix().endswith(tuple(f"/.claude/{name}" for name in _NEAR_MISSES)):
+            yield _not_read(file.path)
+
+
+def _not_read(path: Path, folder: Path | None = None) -> DoctorFinding:
+    folder = folder or (path.parent.parent if path.parent.name == "hooks" else path.parent)
+    message = (
+        "Outside a plugin, Claude Code reads hooks only from its settings, so those in this file never run."
+    )
+    return Site.of(path).finding(
+        "warning", "file-not-read", message, f'Move them under "hooks" in {folder / "settings.json"}.'
+    )
+
+
+def nothing_declared(config: ClaudeConfig) -> DoctorFinding:
+    user = config.home / "settings.json"
+    message = (
+        f"No hooks are declared. Claude Code reads {user}, the project's .claude/settings.json and "
+        ".claude/settings.local.json, agents and plugins."
+    )
+    return Site.of(user).finding("note", "no-hooks", message, 'Put them under "hooks" in one of those files.')
