@@ -29,8 +29,10 @@ def layout(tmp_path, monkeypatch):
     return layout
 
 
-def examine(layout, cwd="p", hooks=None):
-    return diagnose(layout.root / cwd, hooks=hooks and layout.root / hooks, **layout.places).findings
+def examine(layout, cwd="p", hooks=None, host=None):
+    return diagnose(
+        layout.root / cwd, hooks=hooks and layout.root / hooks, host=host, **layout.places
+    ).findings
 
 
 def trusted(layout, text, cwd="p"):
@@ -293,7 +295,7 @@ def test_what_would_not_carry_over_from_claude_code(layout):
     handlers = [{"type": "http"}, {"type": "prompt"}, {**HANDLER, "if": "Bash(git *)"}, HANDLER]
     events = {"PreToolUse": [{"hooks": handlers}], "Notification": [{"hooks": [HANDLER]}]}
     layout.write({"p/.claude/settings.json": json.dumps({"permissions": {}, "hooks": events}, indent=1)})
-    findings = examine(layout, hooks="p/.claude/settings.json")
+    findings = examine(layout, hooks="p/.claude/settings.json", host="codex")
     assert [(one.code, one.line) for one in findings] == [
         *[("claude-settings", 3), ("not-carried-over", 8), ("handler-skipped", 10)],
         *[("unknown-key", 16), ("unknown-event", 25)],

@@ -4,7 +4,7 @@ import argparse
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from types import GeneratorType
 
 from turnflow.errors import InputError
@@ -13,6 +13,14 @@ from turnflow.render.text import safe
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON value and nothing else")
+
+
+def add_host_option(parser: argparse.ArgumentParser, *, both: bool = False) -> None:
+    parser.add_argument(
+        "--host",
+        choices=("codex", "claude", "both") if both else ("codex", "claude"),
+        help="whose rules apply; by default that of the hooks' file or the project, and else Codex",
+    )
 
 
 def add_yes_option(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +80,7 @@ def warn(message: object) -> None:
     print(f"turnflow: {safe(message)}", file=sys.stderr)
 
 
-def warn_of_damage(path: object, problems: list[tuple[int, str]], count: int) -> None:
+def warn_of_damage(path: object, problems: Sequence[tuple[int, str]], count: int) -> None:
     for line, message in problems:
         warn(f"{path}:{line}: {message}")
     if more := count - len(problems):

@@ -1,4 +1,4 @@
-"""See which hooks Codex or Claude Code finds in this folder, trust or switch them, and learn why one never fires.
+"""See which hooks Codex or Claude Code finds here, trust or switch them, and learn why one never fires.
 
 None of these commands runs a hook.
 """
@@ -9,7 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, add_yes_option, confirm, print_json, print_lines, warn
+from turnflow.cli.common import (
+    add_host_option,
+    add_json_option,
+    add_yes_option,
+    confirm,
+    print_json,
+    print_lines,
+    warn,
+)
 from turnflow.errors import InputError
 from turnflow.render.text import plural, safe
 
@@ -37,11 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         )
         action.set_defaults(run=run, action=name, parser=action)
         add_json_option(action)
-        action.add_argument(
-            "--host",
-            choices=("codex", "claude", *["both"] * (run is _doctor)),
-            help="whose hooks; by default it follows from the file or the project, and else is Codex",
-        )
+        add_host_option(action, both=run is _doctor)
         if run in (_trust, _switch):
             action.add_argument(
                 "keys",
@@ -148,8 +152,8 @@ def _refuse_claude_code(args: argparse.Namespace) -> None:
 
     if choose_host(args.host) == "claude" and (args.host or not list_hooks(host="codex").listed):
         raise InputError(
-            f"`hooks {args.action}` is for Codex's hooks. Claude Code trusts a whole folder when you start it "
-            "there and accept, and switches hooks only all at once, with disableAllHooks in its settings."
+            f"`hooks {args.action}` is for Codex's hooks. Claude Code trusts a whole folder when you start "
+            "it there and accept, and switches hooks only all at once, with disableAllHooks in its settings."
         )
 
 

@@ -35,6 +35,8 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[str]:
     for note in diagnosis.notes:
         yield "Good to know"
         yield from wrapped(f"{safe(note.file)}:{note.line}: {note.message} {note.fix}")
+    if diagnosis.parts:
+        yield "Only declarations were compared. To compare what scripts do: turnflow probe --host both"
     counts = Counter(finding.severity for finding in diagnosis.findings)
     tally = ", ".join(plural(counts[severity], severity) for severity in _TONES if counts[severity])
     verdict = f"{tally}." if tally else paint("No problems found.", "good")

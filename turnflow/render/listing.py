@@ -33,7 +33,7 @@ _SKIPS = {
 
 
 def hook_json(hook: ListedHook) -> dict[str, Any]:
-    entry = {**hook.summary(), "key": hook.key, "trust": hook.trust, "runs": hook.runs}
+    entry = {**hook.summary(), "key": hook.key, "trust": hook.trust}
     if hook.trust != hook.host_trust:
         entry |= {"changed": hook.changed or [str(hook.damaged_pins)], "codex_would_run": hook.runs_in_host}
     return entry
@@ -48,7 +48,7 @@ def listing_lines(hooks: HookSet) -> Iterator[str]:
     for file, members in groupby(hooks.listed, lambda hook: hook.file):
         yield f"{paint(safe(file.document.path), 'strong')} ({source_name(file)})"
         for hook in members:
-            yield f"  {_title(hook)}: {status(hook)}{_UNTESTED * (hook in hooks.untested)}"
+            yield f"  {_title(hook)}: {status(hook)}{_UNTESTED * (not hook.is_modelled)}"
             yield from labelled([*_details(hook), *_pin_rows(hook)], "    ")
         yield ""
     skipped = skipped_lines(hooks)

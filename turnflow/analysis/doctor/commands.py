@@ -97,9 +97,12 @@ def _unset(
 ) -> DoctorFinding:
     name, in_plugin, anchors = item.unset[0], hook.plugin_root is not None, setting.anchors
     scope = " outside a plugin" if "PLUGIN" in name and not in_plugin else ""
-    instead = anchors.of_plugin("DATA" if name.endswith("DATA") else "ROOT")
-    fix = f"Write {instead if in_plugin and 'PLUGIN' in name else anchors.project or GIT_ROOT} in place of ${name}."
-    message = f"{setting.host.title} does not set ${name}{scope}, so the path expands to {item.path or 'nothing'}.{outcome}"
+    instead = anchors.project or GIT_ROOT
+    if in_plugin and "PLUGIN" in name:
+        instead = anchors.of_plugin("DATA" if name.endswith("DATA") else "ROOT")
+    fix = f"Write {instead} in place of ${name}."
+    path = item.path or "nothing"
+    message = f"{setting.host.title} does not set ${name}{scope}, so the path expands to {path}.{outcome}"
     return site.finding(severity, "unset-variable", message, fix)
 
 
@@ -153,7 +156,8 @@ def _anchored_for_a_shell(hook: Handler, relative: str, setting: Setting) -> str
     if hook.plugin_root:
         return f'Write "{setting.anchors.of_plugin()}"/{shlex.quote(relative)}.'
     if setting.anchors.project and setting.shared:
-        return f"Write {setting.anchors.project}/{shlex.quote(os.path.relpath(setting.root / relative, setting.cwd))}."
+        in_project = os.path.relpath(setting.root / relative, setting.cwd)
+        return f"Write {setting.anchors.project}/{shlex.quote(in_project)}."
     checkout = checkout_root(setting.root)
     if checkout and setting.shared:
         return f"Write {GIT_ROOT}/{shlex.quote(os.path.relpath(setting.root / relative, checkout))}."

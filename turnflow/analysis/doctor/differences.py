@@ -1,186 +1,193 @@
 """`--host both`: one diagnosis from two, with one finding for each hook that the hosts treat differently."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from turnflow.analysis.doctor.contrasts import Contrast, contrast_between
-from turnflow.analysis.doctor.finding import Diagnosis, DoctorFinding, Severity, Site, ordered
+from turnflow.analysis.doctor.contrasts import contrasts_between
+from turnflow.analysis.doctor.finding import Contrast, Diagnosis, DoctorFinding, Severity, Site, ordered
+from turnflow.analysis.doctor.pairs import HookOnHost, loaded_files, pairs, where
 from turnflow.analysis.doctor.setting import GIT_ROOT
 from turnflow.config.hookset import ListedHook
 from turnflow.config.lines import Place
-from turnflow.hosts import HOSTS
-from turnflow.lifecycle.events import HostName
+from turnflow.hosts import CLAUDE, CODEX, HOSTS
+from turnflow.lifecycle.host import Host
 
 # What is set up on this machine says nothing of how the hook is written.
 _ABOUT_THE_SET_UP = frozenset(
     {"hook-untrusted", "hook-modified", "trust-shifted", "plugin-changed", "script-changed", "pins-damaged"}
     | {"project-untrusted", "feature-off", "managed-only", "worktree-copy", "plugins-off", "hooks-disabled"}
-    | {"mcp-server-missing", "url-not-allowed"}
+    | {"mcp-server-missing", "url-not-allowed", "program-missing"}
+)
+# A contrast in a key says all that these findings at that key say.
+_ABOUT_ONE_HOST = frozenset(
+    {"unknown-key", "setting-ignored", "timeout-clamped", "bash-syntax"}
+    | {"matcher-misses-subagents", "matcher-partly-dead"}
 )
 _AS_A_COMMAND = 'Write it as a "command" hook: both hosts run that.'
 _FIXES_FOR_BOTH = {
     "not-carried-over": _AS_A_COMMAND,
     "invalid-matcher": "Write names joined by |, or a regex without flags, look-around and backreferences.",
-    "matcher-never-matches": 'Join the names of both hosts with | alone, such as "Bash" or "Edit|Write".',
+    "matcher-never-matches": 'Join the names of both hosts with | alone, as in "Read|Bash" or "Edit|Write".',
     "if-never-holds": 'Remove "if", and test the call in the script.',
     "args-without-shell": "Put the arguments into command, and remove args.",
     "unknown-event": "",
 }
 
+_ByPlace = Mapping[tuple[str, Place], list[DoctorFinding]]
+_Difference = tuple[DoctorFinding, list[DoctorFinding]]
+"""A `hosts-differ` finding, and the findings of one host that it replaces."""
+
 
 @frozen
 class _Side:
-    """A hook as one host sees it."""
-
-    diagnosis: Diagnosis
-    site: Site
+    host: Host
     hook: ListedHook | None
-    """None if the host does not load it."""
-
-    @property
-    def findings(self) -> list[DoctorFinding]:
-        path = str(self.site.document.path)
-        return [
-            finding
-            for finding in self.diagnosis.findings
-            if finding.file == path
-            and finding.code not in _ABOUT_THE_SET_UP
-            and _covers(finding.place, self.site.place)
-        ]
+    findings: Sequence[DoctorFinding]
 
     @property
     def error(self) -> DoctorFinding | None:
         return next((finding for finding in self.findings if finding.severity == "error"), None)
 
+    @property
+    def always_blocks(self) -> bool:
+        rules = self.host.events.get(self.hook.definition.event) if self.hook else None
+        words = rules and rules.consequences
+        return bool(self.error and words and words.always_blocking in self.error.message)
+
 
 def compared(*, claude: Diagnosis, codex: Diagnosis) -> Diagnosis:
-    differences, replaced = [], []
-    for finding, causes in (*_file_differences(claude, codex), *_hook_differences(claude, codex)):
-        differences.append(finding)
-        replaced += causes
-    gone = {(finding, finding.place) for finding in replaced}
+    paired = list(pairs(claude, codex))
+    differences = [*_file_differences(claude, codex), *_hook_differences(paired, claude, codex)]
+    replaced = {(cause, cause.place) for _, causes in differences for cause in causes}
     shared = set(map(_neutral, claude.findings)) & set(map(_neutral, codex.findings))
+    parts = {CLAUDE.name: claude, CODEX.name: codex}
     kept = [
         _neutral(finding) if _neutral(finding) in shared else evolve(finding, host=name)
-        for name, part in _by_host(claude, codex)
+        for name, part in parts.items()
         for finding in part.findings
-        if (finding, finding.place) not in gone
+        if (finding, finding.place) not in replaced
     ]
     return Diagnosis(
-        ordered([*kept, *differences]),
+        ordered([*kept, *(finding for finding, _ in differences), *_not_compared(paired, claude, codex)]),
         tuple({file.document.path: file for file in (*codex.files, *claude.files)}.values()),
-        tuple(evolve(note, host=name) for name, part in _by_host(claude, codex) for note in part.notes),
+        tuple(evolve(note, host=name) for name, part in parts.items() for note in part.notes),
         host="both",
         untested=claude.untested,
         parts=(claude, codex),
     )
 
 
-def _by_host(claude: Diagnosis, codex: Diagnosis) -> tuple[tuple[HostName, Diagnosis], ...]:
-    return ("claude", claude), ("codex", codex)
-
-
 def _neutral(finding: DoctorFinding) -> DoctorFinding:
+    """It equals the other host's finding if the two differ only in the host's name."""
     message = finding.message
     for host in HOSTS.values():
-        message = message.replace(f". {host.title} ", ". Each host ").replace(
-            host.title, "Each host", message.startswith(host.title)
-        )
+        message = f". {message}".replace(f". {host.title} ", ". Each host ").removeprefix(". ")
     return evolve(finding, message=message)
 
 
-def _file_differences(
-    claude: Diagnosis, codex: Diagnosis
-) -> Iterator[tuple[DoctorFinding, list[DoctorFinding]]]:
+def _file_differences(claude: Diagnosis, codex: Diagnosis) -> Iterator[_Difference]:
     """A file that only one host drops gets one finding, and not one for each of its hooks."""
-    for (name, part), (other_name, other) in (_by_host(claude, codex), _by_host(claude, codex)[::-1]):
+    for host, part, other in ((CLAUDE, claude, codex), (CODEX, codex, claude)):
         loaded = {str(hook.file.document.path) for hook in other.listed}
         for finding in part.findings:
-            if finding.code in ("file-dropped", "plugin-broken") and finding.file in loaded:
-                outcomes = tuple(sorted({name: finding.message, other_name: "loads the file"}.items()))
-                yield (
-                    evolve(finding, code="hosts-differ", message="The whole file", outcomes=outcomes),
-                    [finding],
-                )
+            if finding.code == "file-dropped" and finding.file in loaded:
+                outcomes = {CLAUDE.name: "loads the file", CODEX.name: "loads the file"}
+                outcomes[host.name] = finding.message
+                whole = evolve(finding, code="hosts-differ", message="The whole file")
+                yield evolve(whole, outcomes=tuple(outcomes.items())), [finding]
+
+
+def _not_compared(
+    paired: Sequence[tuple[HookOnHost, HookOnHost]], claude: Diagnosis, codex: Diagnosis
+) -> Iterator[DoctorFinding]:
+    seen = {where(each.hook) for pair in paired for each in pair if each.hook}
+    for host, part, other in ((CLAUDE, claude, codex), (CODEX, codex, claude)):
+        dropped = {file.document.path for file in other.files} - loaded_files(other)
+        alone = Counter(hook.file.document.path for hook in part.listed if where(hook) not in seen)
+        for path, count in alone.items():
+            if path not in dropped:
+                hooks = "1 hook here, so it was" if count == 1 else f"{count} hooks here, so they were"
+                message = f"Only {host.title} has {hooks} not compared."
+                fix = "To check them as if both hosts had them, name this file with --hooks."
+                yield Site.of(path).finding("note", "not-compared", message, fix)
 
 
 def _hook_differences(
-    claude: Diagnosis, codex: Diagnosis
-) -> Iterator[tuple[DoctorFinding, list[DoctorFinding]]]:
-    for ours, theirs in _pairs(claude, codex):
-        hook = ours.hook or theirs.hook
-        assert hook is not None
-        contrast = _contrast_in_errors(ours, theirs)
-        if (
-            not (ours.error or theirs.error)
-            and ours.hook
-            and theirs.hook
-            and ours.hook not in claude.untested
-        ):
-            contrast = contrast_between(ours.hook, theirs.hook, claude.listed)
-        if contrast:
-            causes = [
-                each
-                for side in (ours, theirs)
-                for each in side.findings
-                if each is side.error or contrast.explains(each)
-            ]
-            severity: Severity = "error" if any(each.severity == "error" for each in causes) else "warning"
-            message = f"{hook.definition.event} hook {hook.label}{f', on {contrast.on}' * bool(contrast.on)}"
-            finding = ours.site.finding(severity, "hosts-differ", message, contrast.fix)
-            yield evolve(finding, outcomes=(("claude", contrast.claude), ("codex", contrast.codex))), causes
+    paired: Sequence[tuple[HookOnHost, HookOnHost]], claude: Diagnosis, codex: Diagnosis
+) -> Iterator[_Difference]:
+    in_claude, in_codex = _by_place(claude), _by_place(codex)
+    first_lines: dict[object, int] = {}
+    for here, there in paired:
+        sides = _side(CLAUDE, here, in_claude), _side(CODEX, there, in_codex)
+        if sides[0].error or sides[1].error:
+            contrasts = list(_in_errors(*sides))
+        elif here.hook and there.hook and here.hook.is_modelled:
+            contrasts = list(contrasts_between(here.hook.definition, there.hook.definition))
+            contrasts += _in_copies(here.hook, first_lines) if where(here.hook) == where(there.hook) else ()
+        else:
+            continue
+        if contrasts and (hook := here.hook or there.hook):
+            yield _difference(hook, contrasts[0], sides)
 
 
-def _pairs(claude: Diagnosis, codex: Diagnosis) -> Iterator[tuple[_Side, _Side]]:
-    """Two hooks are one if they stand at one place, or in two files with one event and one command."""
-    unpaired = {_where(hook): hook for hook in codex.listed}
-    read_by_codex = {file.document.path for file in codex.files if not (file.error or file.skipped)}
-    for hook in claude.listed:
-        side = _Side(claude, Site.of_hook(hook), hook)
-        if side.site.document.path in read_by_codex:
-            yield side, _Side(codex, side.site, unpaired.pop(_where(hook), None))
-        elif twin := _twin(hook, list(unpaired.values())):
-            yield side, _Side(codex, Site.of_hook(twin), unpaired.pop(_where(twin)))
-    read_by_claude = {file.document.path for file in claude.files if not (file.error or file.skipped)}
-    for hook in unpaired.values():
-        if hook.file.document.path in read_by_claude:
-            yield _Side(claude, Site.of_hook(hook), None), _Side(codex, Site.of_hook(hook), hook)
+def _difference(hook: ListedHook, contrast: Contrast, sides: Sequence[_Side]) -> _Difference:
+    causes = [
+        each
+        for side in sides
+        for each in side.findings
+        if each is side.error or (each.place[-1:] == (contrast.about,) and each.code in _ABOUT_ONE_HOST)
+    ]
+    severity: Severity = "error" if any(side.error for side in sides) else "warning"
+    message = f"{hook.definition.event} hook {hook.label}" + f", on {contrast.on}" * bool(contrast.on)
+    finding = Site.of_hook(hook).finding(severity, "hosts-differ", message, contrast.fix)
+    return evolve(finding, outcomes=contrast.outcomes), causes
 
 
-def _where(hook: ListedHook) -> tuple[object, Place]:
-    return hook.file.document.path, hook.declaration.place
+def _by_place(diagnosis: Diagnosis) -> _ByPlace:
+    """A finding within a handler stands under the handler's own place, which ends in "hooks" and a number."""
+    found = defaultdict(list)
+    for finding in (*diagnosis.findings, *diagnosis.behind_trust):
+        place = finding.place
+        ends = [
+            at + 2 for at in range(3, len(place)) if place[at] == "hooks" and isinstance(place[at - 1], int)
+        ]
+        if finding.code not in _ABOUT_THE_SET_UP:
+            found[finding.file, place[: ends[0]] if ends else place].append(finding)
+    return found
 
 
-def _twin(hook: ListedHook, others: list[ListedHook]) -> ListedHook | None:
-    event, label = hook.definition.event, hook.label
-    alike = [other for other in others if (other.definition.event, other.label) == (event, label)]
-    return min(alike, key=lambda other: other.definition.matcher != hook.definition.matcher, default=None)
+def _side(host: Host, seen: HookOnHost, found: _ByPlace) -> _Side:
+    """With the findings about the hook's event, its group, its group's matcher and itself."""
+    path, hook = str(seen.site.document.path), seen.site.place
+    places = (hook[:-3], hook[:-2], (*hook[:-2], "matcher"), hook)
+    return _Side(host, seen.hook, [each for place in places for each in found.get((path, place), ())])
 
 
-def _covers(found: Place, hook: Place) -> bool:
-    """Whether a finding is about the hook, its group's matcher, or its event."""
-    return found[: len(hook)] == hook or found in ((*hook[:-2], "matcher"), hook[:-2], hook[:-3])
+def _in_copies(hook: ListedHook, first_lines: dict[object, int]) -> Iterator[Contrast]:
+    key = (hook.file.document.path, *hook.summary().values())
+    if key in first_lines:
+        once = f"runs it once, as line {first_lines[key]} declares the same"
+        yield Contrast(claude=once, codex="runs it twice", fix="Remove one of the two.")
+    first_lines.setdefault(key, hook.line)
 
 
-def _contrast_in_errors(claude: _Side, codex: _Side) -> Contrast | None:
-    errors = [side.error for side in (claude, codex) if side.error]
-    # Where both fail, only the last sentence, which has the consequence, must differ.
-    if not errors or (len(errors) == 2 and len({_consequence(error) for error in errors}) == 1):
-        return None
-    if (claude.hook is None and not claude.error) or (codex.hook is None and not codex.error):
-        return None
-    ours, theirs = (side.error.message if side.error else "runs it" for side in (claude, codex))
-    return Contrast(claude=ours, codex=theirs, fix=_fix_for_both(errors[-1], claude.hook or codex.hook))
-
-
-def _consequence(error: DoctorFinding) -> str:
-    last = error.message.rstrip(".").rpartition(". ")[2].rpartition(" hook ")[2]
-    return next((word for word in ("never run", "blocks", "fails") if word in last), last)
+def _in_errors(claude: _Side, codex: _Side) -> Iterator[Contrast]:
+    """A hook that is broken on both hosts differs only if it blocks on one of them."""
+    error = codex.error or claude.error
+    is_known = all(side.hook or side.error for side in (claude, codex))
+    if (
+        error
+        and is_known
+        and not (claude.error and codex.error and claude.always_blocks == codex.always_blocks)
+    ):
+        ours, theirs = (side.error.message if side.error else "runs it" for side in (claude, codex))
+        yield Contrast(claude=ours, codex=theirs, fix=_fix_for_both(error, claude.hook or codex.hook))
 
 
 def _fix_for_both(error: DoctorFinding, hook: ListedHook | None) -> str:
-    if hook and hook.type in ("prompt", "agent") and error.code == "handler-skipped":
+    if hook and hook.type != "command" and error.code == "handler-skipped":
         return _AS_A_COMMAND
     if error.code == "unset-variable" and "$CLAUDE_PROJECT_DIR" in error.fix:
         return f'Write "${{CLAUDE_PROJECT_DIR:-{GIT_ROOT[1:-1]}}}" in place of $CLAUDE_PROJECT_DIR.'

@@ -39,6 +39,24 @@ class DoctorFinding:
         return own | {name: value for name, value in extras.items() if value}
 
 
+@frozen(kw_only=True)
+class Contrast:
+    """One way in which the hosts treat a hook differently."""
+
+    on: str = ""
+    """The input on which they differ. Empty if it is any."""
+    claude: str
+    codex: str
+    fix: str
+    """What works on both. Empty if nothing does."""
+    about: str | None = None
+    """The key of the declaration that causes it."""
+
+    @property
+    def outcomes(self) -> tuple[tuple[HostName, str], ...]:
+        return ("claude", self.claude), ("codex", self.codex)
+
+
 @frozen
 class Diagnosis:
     findings: tuple[DoctorFinding, ...]
@@ -50,6 +68,8 @@ class Diagnosis:
     listed: tuple[ListedHook, ...] = field(default=(), repr=False)
     untested: tuple[ListedHook, ...] = ()
     """Hooks of an event or a type that turnflow does not model. Only their loading was checked."""
+    behind_trust: tuple[DoctorFinding, ...] = field(default=(), repr=False)
+    """Errors that are not reported until their hooks are trusted."""
     parts: tuple["Diagnosis", ...] = field(default=(), repr=False)
     """Where both hosts were checked: that of each."""
 

@@ -74,7 +74,7 @@ def diagnose_file(path: Path, cwd: Path, home: Path | None) -> Diagnosis:
 
 
 def _to_check(found: HookSet) -> list[ListedHook]:
-    return [hook for hook in found.listed if hook.enabled and hook not in found.untested]
+    return [hook for hook in found.listed if hook.enabled and hook.is_modelled]
 
 
 def _diagnosis(findings: list[DoctorFinding], found: HookSet, if_empty: DoctorFinding) -> Diagnosis:

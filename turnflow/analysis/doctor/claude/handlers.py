@@ -16,7 +16,6 @@ from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, HttpTarget, McpTarget
 from turnflow.hosts.claude import CLAUDE
 
-_PLUGIN_PLACEHOLDER = re.compile(r"\$\{CLAUDE_PLUGIN_(?:ROOT|DATA)\}")
 _NEEDS_A_SHELL = re.compile(
     r"^~/|\$(?!\{(?:CLAUDE_PROJECT_DIR|CLAUDE_PLUGIN_\w+|user_config\.\w+)\})\{?[A-Z_]+\}?/"
 )
@@ -39,8 +38,8 @@ def handler_findings(
 
 def _unstartable(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFinding]:
     command, fails = hook.command or "", consequence(CLAUDE, hook)
-    if not hook.plugin_root and (found := _PLUGIN_PLACEHOLDER.search(hook.label)):
-        message = f"Outside a plugin, Claude Code does not start a command that has {found[0]}. {fails}"
+    if refusal := setting.launch(hook).refusal:
+        message = f"Claude Code does not start the command, as {refusal}. {fails}"
         fix = 'Start the path from "${CLAUDE_PROJECT_DIR}", or install the plugin.'
         yield (site / "command").finding("error", "plugin-variable-outside-plugin", message, fix)
     elif hook.args is None:
@@ -52,7 +51,7 @@ def _unstartable(site: Site, hook: Handler, setting: Setting) -> Iterator[Doctor
         fix = "Leave only the program in command, without quotes, and move its other words into args."
         yield (site / "command").finding("error", "args-without-shell", message, fix)
     elif word := next((word for word in (command, *hook.args[:1]) if _NEEDS_A_SHELL.match(word)), None):
-        message = f"With args there is no shell, so {word} is not expanded, and this {hook.event} hook cannot find it."
+        message = f"With args there is no shell, so {word} is not expanded, and the hook cannot find it."
         fix = "Write ${CLAUDE_PROJECT_DIR} with its braces, or a full path, or remove args."
         yield (site / "args").finding("error", "args-without-shell", message, fix)
 
@@ -62,8 +61,8 @@ def _bash_only(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFi
         fails_here = setting.on_this_machine and not os.path.realpath("/bin/sh").endswith("bash")
         severity: Severity = "error" if fails_here and bashism.is_fatal else "warning"
         message = (
-            f"Claude Code runs the command with /bin/sh, and `{bashism.text}` is bash's. Where /bin/sh is dash, "
-            f"as on Debian and Ubuntu, {bashism.effect}."
+            f"Claude Code runs the command with /bin/sh, and `{bashism.text}` is bash's. "
+            f"Where /bin/sh is dash, as on Debian and Ubuntu, {bashism.effect}."
         )
         if bashism.is_fatal:
             message += f" {consequence(CLAUDE, hook, 2, 'Syntax error')}"
@@ -84,7 +83,7 @@ def _http(site: Site, hook: ListedHook, target: HttpTarget) -> Iterator[DoctorFi
         if unlisted := [
             name for name in header_variables(text) if name not in written.get("allowedEnvVars", ())
         ]:
-            message = f"allowedEnvVars does not list {unlisted[0]}, so the header {header} gets nothing in its place."
+            message = f"allowedEnvVars does not list {unlisted[0]}, so it is empty in the header {header}."
             fix = f'Add "{unlisted[0]}" to the allowedEnvVars of this hook.'
             yield (site / "headers" / header).finding("warning", "header-variable-unlisted", message, fix)
 
@@ -93,7 +92,10 @@ def _mcp(
     site: Site, hook: Handler, target: McpTarget, servers: Mapping[str, McpServer] | None
 ) -> Iterator[DoctorFinding]:
     if servers is not None and target.server not in servers:
-        message = f'No config file has an MCP server named "{target.server}". Unless a flag or your account adds it, the call fails. '
+        message = (
+            f'No config file has an MCP server named "{target.server}". '
+            "Unless a flag or your account adds it, the call fails. "
+        )
         fix = f"Add it to .mcp.json, or name one of: {', '.join(servers) or '(none)'}."
         yield (site / "server").finding(
             "warning", "mcp-server-missing", message + consequence(CLAUDE, hook), fix
@@ -107,7 +109,7 @@ def _mcp(
 def option_findings(site: Site, hook: ListedHook) -> Iterator[DoctorFinding]:
     handler = hook.definition
     if handler.fails_closed and not CLAUDE.events[handler.event].can_fail_closed:
-        message = f'Claude Code ignores onFailure: "block" on {handler.event}, so a failure of this hook blocks nothing.'
+        message = f'Claude Code ignores onFailure: "block" on {handler.event}, so a failure blocks nothing.'
         fix = "Remove it. To block, have the script catch its own errors and exit 2."
         yield (site / "onFailure").finding("warning", "setting-ignored", message, fix)
     if hook.declaration.written.get("once") and not hook.file.plugin:

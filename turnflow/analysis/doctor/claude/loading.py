@@ -1,6 +1,5 @@
 """The first links of the chain: does Claude Code look at the file, and does the file load?"""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from turnflow.config.claude.discovery import switch_against
 from turnflow.config.claude.files import table_in
 from turnflow.config.claude.layers import ClaudeConfig
 from turnflow.config.claude.plugins import enabled_plugins, installed_plugins
-from turnflow.config.claude.trust import project_key, state_file
+from turnflow.config.claude.trust import state_file
 from turnflow.config.files import HookFile
 from turnflow.config.hookset import HookSet
 from turnflow.config.projects import checkout_root
@@ -32,7 +31,10 @@ def file_findings(found: HookSet, config: ClaudeConfig) -> Iterator[DoctorFindin
         if file.skipped:
             yield from _skipped(file, config)
         elif file.error and file.plugin and file.error is file.plugin.manifest:
-            message = f"{file.error.cause}. Claude Code does not load the plugin {file.plugin.name}, so its hooks never run."
+            message = (
+                f"{file.error.cause}. "
+                f"Claude Code does not load the plugin {file.plugin.name}, so its hooks never run."
+            )
             yield DoctorFinding(
                 "plugin-broken", "error", str(file.error.path), file.error.line, message, file.error.fix
             )
@@ -52,7 +54,7 @@ def _skipped(file: HookFile, config: ClaudeConfig) -> Iterator[DoctorFinding]:
     assert file.plugin is not None
     lost = never_run(declared_count(file))
     if file.skipped == "plugin-broken":
-        message = f"Another file of the plugin holds a guard that does not load. Claude Code then skips this one too: {lost}."
+        message = f"A guard in another file of the plugin does not load, so this file is skipped: {lost}."
         yield Site(file.document, file.place).finding("error", file.skipped, message, "Correct that file.")
         return
     place = ("enabledPlugins", file.plugin.id)
@@ -66,11 +68,10 @@ def untrusted(found: HookSet, config: ClaudeConfig) -> Iterator[DoctorFinding]:
     if waiting := [hook for hook in found.listed if hook.enabled and hook.trust == "untrusted"]:
         message = (
             f"The folder {config.cwd} is not trusted in {state_file(config.home)}. Until it is, neither an "
-            f"interactive session nor turnflow runs the {len(waiting)} of these hooks that the project brings. "
+            f"interactive session nor turnflow runs the project's hooks, {len(waiting)} in all. "
             "`claude -p` does not ask."
         )
-        key = json.dumps(str(project_key(config.cwd)), ensure_ascii=False)
-        fix = f"If you trust it, start Claude Code here and accept, or set projects[{key}].hasTrustDialogAccepted."
+        fix = "If you trust the folder, start `claude` in it and accept."
         file = waiting[0].file
         yield Site(file.document, file.place).finding("warning", "project-untrusted", message, fix)
 
@@ -99,7 +100,7 @@ def misplaced(config: ClaudeConfig) -> Iterator[DoctorFinding]:
     root = checkout_root(config.cwd) or config.cwd
     path = root / ".claude" / "settings.json"
     if root not in (config.cwd, Path.home()) and hooks_in(table_in(path).get("hooks")):
-        message = f"Claude Code reads this file only when it starts in {root}, so in {config.cwd} its hooks never run."
+        message = f"Claude Code reads this file only when it starts in {root}, so its hooks never run here."
         yield Site.of(path).finding("warning", "file-not-read", message, "Start Claude Code in that folder.")
 
 

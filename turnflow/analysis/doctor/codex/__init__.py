@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
+from attrs import evolve
+
 from turnflow.analysis.doctor.codex import loading
 from turnflow.analysis.doctor.codex.approval import Approvals
 from turnflow.analysis.doctor.codex.carrying import carried_over
@@ -62,12 +64,16 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
         else:
             findings += filter(None, [loading.unhashable(file)])
             findings += _file_findings(file, required=file.document is config.requirements)
+    behind_trust: list[DoctorFinding] = []
     for hook in found.listed:
         setting = _discovered_setting(hook.file, config, found.setup.variables)
-        findings += _hook_findings(hook, setting, approvals, found.mcp_servers)
+        own = list(_hook_findings(hook, setting, found.mcp_servers)) if hook.enabled else []
+        shown = list(with_one_error(chain(approvals.findings(Site.of_hook(hook), hook), own)))
+        findings += shown
+        behind_trust += (finding for finding in own if finding not in shown)
     if not found.files and not findings:
         findings.append(loading.nothing_declared(config))
-    return _ordered(findings, found.files, found.listed)
+    return evolve(_ordered(findings, found.files, found.listed), behind_trust=tuple(behind_trust))
 
 
 def diagnose_file(path: Path, cwd: Path, home: Path | None) -> Diagnosis:
@@ -100,18 +106,11 @@ def _file_findings(file: HookFile, *, required: bool = False) -> Iterator[Doctor
 
 
 def _hook_findings(
-    hook: ListedHook,
-    setting: Setting,
-    approvals: Approvals | None = None,
-    servers: Mapping[str, McpServer] | None = None,
+    hook: ListedHook, setting: Setting, servers: Mapping[str, McpServer] | None = None
 ) -> Iterator[DoctorFinding]:
     handler, site = hook.definition, Site.of_hook(hook)
-    standing = approvals.findings(site, hook) if approvals else ()
-    if not hook.enabled:
-        return iter(standing)
     return with_one_error(
         chain(
-            standing,
             CodexMatchers().findings(hook),
             mcp_findings(site, handler, handler.mcp, servers)
             if handler.mcp

@@ -51,7 +51,10 @@ class CodexMatchers(Matchers):
                 yield self.dead(site, event, matcher, reason, fix)
             elif renamed := [part for part in reasons if _is_renamed(part, matcher)]:
                 reason, fix = reasons[renamed[0]]
-                message = f'In "{matcher}", {", ".join(renamed)} can never match: {reason}. Those tools pass unseen.'
+                message = (
+                    f'In "{matcher}", {", ".join(renamed)} can never match: {reason}. '
+                    "Those tools pass unseen."
+                )
                 yield site.finding("warning", "matcher-partly-dead", message, fix)
             else:
                 yield self.partly_dead(site, matcher, list(reasons), reason)
