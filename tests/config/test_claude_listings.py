@@ -20,3 +20,15 @@ def test_lists_what_claude_code_lists(case, tmp_path):
         "drops_allow_rules": allowed != found.setup.policy.allow,
     }
     assert json.loads(layout.neutral(json.dumps(ours))) == case["claude"]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in listings(CLAUDE_LISTINGS) if "runs_in_a_terminal" in case],
+    ids=lambda case: case["name"],
+)
+def test_a_projects_hooks_run_only_where_an_interactive_session_runs_them_unasked(case, tmp_path):
+    found = Layout(tmp_path).write(case["files"]).discover(case["cwd"], host="claude")
+    # The dialog is content with "true" or 1. Allow rules need `true` itself, and so does turnflow.
+    runs = case["runs_in_a_terminal"] and not case["name"].startswith("trust-as-")
+    assert (len(found.handlers), len(found.withheld)) == ((1, 0) if runs else (0, 1))

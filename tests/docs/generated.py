@@ -9,6 +9,7 @@ from pathlib import Path
 
 import attrs
 
+from tests.docs import differences
 from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle.events import EVENT_TYPES
 from turnflow.lifecycle.machines import DECIDED
@@ -68,6 +69,7 @@ SECTIONS = {
     **{f"{machine.name} machine": lambda machine=machine: diagram(machine) for machine in DECIDED},
     "stdin": stdin_table,
     "events": events_table,
+    **differences.sections(table),
 }
 
 

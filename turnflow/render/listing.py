@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SOURCES = {"legacyManagedConfigFile": "legacy managed"}
 HOW_TO_TRUST = {
     "codex": "To review and trust them: turnflow hooks trust KEY... (or --all)",
-    "claude": "This folder is not trusted in Claude Code. If you trust it, start `claude` here and accept.",
+    "claude": "If you trust this folder, start `claude` here and accept. `claude -p` runs its hooks unasked.",
 }
 _UNTESTED = "; turnflow does not run or test it"
 _SKIPS = {
@@ -62,7 +62,10 @@ def listing_lines(hooks: HookSet) -> Iterator[str]:
     if any(hook.trust in ("untrusted", "modified") for hook in hooks.listed):
         yield HOW_TO_TRUST[hooks.host]
     elif hooks.warnings or skipped or not hooks.listed:
-        yield "For causes and fixes: turnflow hooks doctor"
+        yield f"For causes and fixes: turnflow hooks doctor --host {hooks.host}"
+    if not hooks.files:
+        for other in (host for name, host in HOSTS.items() if name != hooks.host):
+            yield f"For {other.title}'s hooks: turnflow hooks list --host {other.name}"
 
 
 def skipped_lines(hooks: HookSet) -> list[str]:

@@ -62,7 +62,7 @@ def _with_copies(parts: dict[HostName, Diagnosis], cwd: Path, home: Path | None)
     if not (lacking and paths):
         return parts
     [name] = lacking
-    each = [parts[name], *(_OF_FILE[name](path, cwd, home) for path in paths)]
+    each = [parts[name], *(_OF_FILE[name](path, cwd, home, on_this_machine=True) for path in paths)]
     with_copies = evolve(
         parts[name],
         findings=tuple(one for part in each for one in part.findings if one.code != "no-hooks"),

@@ -48,7 +48,7 @@ def _bashism(node: Node) -> Bashism | None:
     if node.type in ("command_name", "declare") and text_of_node(node) in _BUILT_INS:
         return Bashism(text_of_node(node), _NOT_FOUND)
     if node.type == "expansion" and _EXPANSION.match(text_of_node(node).strip()):
-        return Bashism(text_of_node(node).strip()[:60], _REFUSED)
+        return Bashism(text_of_node(node).strip()[:60], "the command exits 2 if it gets there")
     if (
         node.type == "test_command"
         and node.children[0].type == "["

@@ -17,6 +17,9 @@ from turnflow.config.scripts import Named, is_common_runtime, named_by
 from turnflow.hooks.handler import Handler
 
 _NEVER_SET = re.compile(r"(?:CLAUDE_|CODEX_|CURSOR_|GEMINI_|FACTORY_)(?:PROJECT|PLUGIN|WORKSPACE)_\w+")
+_INPUT_VARIABLE = re.compile(
+    r"\$\{?(CLAUDE_(?:TOOL_(?:INPUT|OUTPUT|NAME|RESULT)\w*|FILE_PATHS?))\b(?!:?[-=])"
+)
 _HOME_PATH = re.compile(
     r"""(?<![\w.}/)~-])(?<![\w})]["'])"""
     r"""(?:/(?:Users|home)/(?!Shared/|linuxbrew/)[^/\s"'$*]+|/root|[A-Z]:[\\/]+Users[\\/]+[^\\/"'%$]+)(?=[\\/])"""
@@ -62,6 +65,11 @@ def command_findings(site: Site, hook: Handler, setting: Setting) -> Iterator[Do
     if relative := next((item for item in needed if item.relative), None):
         yield _relative(site, hook, relative, setting)
     yield from _personal(site, hook, setting)
+    for name in _INPUT_VARIABLE.findall(hook.label)[:1]:
+        if name not in environment and f"{name}=" not in hook.label:
+            message = f"{setting.host.title} does not set ${name}, so it is always empty."
+            fix = "Read the call from the JSON on stdin, as with `jq -r .tool_input`."
+            yield site.finding("warning", "input-not-in-variable", message, fix)
 
 
 def _as_started(hook: Handler, setting: Setting) -> Handler:

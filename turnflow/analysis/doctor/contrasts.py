@@ -19,6 +19,7 @@ _ACTIONS = (
     ("a new file", "Write", "apply_patch", "Edit|Write"),
     ("a subagent's start", "Agent", "collaborationspawn_agent", "Agent|.*spawn_agent"),
 )
+_FILE_PATH, _COMMAND = (re.compile(rf"tool_input\W+(?:get\W+)?{name}") for name in ("file_path", "command"))
 _LITERAL = r"""'[^'\\]*'|"(?:[^"\\$`]|\\")*"|\w[\w.,:!-]*(?: [\w.,:!-]+)*"""
 _ECHO = rf"echo (?P<text>{_LITERAL})(?P<to_stderr> 1>&2| ?>&2)?(?: ?; ?| && |$)"
 _ECHO_AND_EXIT = re.compile(rf"(?:{_ECHO})?(?:exit (?P<code>\d{{1,3}}))?")
@@ -67,7 +68,7 @@ def _in_calls(claude: Handler, codex: Handler) -> Iterator[Contrast]:
             fix='Have the matcher cover "Read|Bash", and test both file_path and command.',
             about="matcher",
         )
-    reads_only_a_path = "file_path" in claude.label and ".command" not in claude.label
+    reads_only_a_path = _FILE_PATH.search(claude.label) and not _COMMAND.search(claude.label)
     if reads_only_a_path and _selects(CODEX, codex, "apply_patch"):
         yield Contrast(
             on="an edit",

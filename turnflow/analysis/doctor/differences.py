@@ -47,14 +47,18 @@ class _Side:
     findings: Sequence[DoctorFinding]
 
     @property
-    def error(self) -> DoctorFinding | None:
-        return next((finding for finding in self.findings if finding.severity == "error"), None)
+    def fault(self) -> DoctorFinding | None:
+        """What keeps the hook from working. A variable that this host does not set counts in any place."""
+        errors = (finding for finding in self.findings if finding.severity == "error")
+        return next(errors, None) or next(
+            (one for one in self.findings if one.code == "unset-variable"), None
+        )
 
     @property
     def always_blocks(self) -> bool:
         rules = self.host.events.get(self.hook.definition.event) if self.hook else None
         words = rules and rules.consequences
-        return bool(self.error and words and words.always_blocking in self.error.message)
+        return bool(self.fault and words and words.always_blocking in self.fault.message)
 
 
 def compared(*, claude: Diagnosis, codex: Diagnosis) -> Diagnosis:
@@ -109,7 +113,7 @@ def _not_compared(
         for path, count in alone.items():
             if path not in dropped:
                 hooks = "1 hook here, so it was" if count == 1 else f"{count} hooks here, so they were"
-                message = f"Only {host.title} has {hooks} not compared."
+                message = f"Only {host.title} loads {hooks} not compared."
                 fix = "To check them as if both hosts had them, name this file with --hooks."
                 yield Site.of(path).finding("note", "not-compared", message, fix)
 
@@ -121,8 +125,8 @@ def _hook_differences(
     first_lines: dict[object, int] = {}
     for here, there in paired:
         sides = _side(CLAUDE, here, in_claude), _side(CODEX, there, in_codex)
-        if sides[0].error or sides[1].error:
-            contrasts = list(_in_errors(*sides))
+        if sides[0].fault or sides[1].fault:
+            contrasts = list(_in_faults(*sides))
         elif here.hook and there.hook and here.hook.is_modelled:
             contrasts = list(contrasts_between(here.hook.definition, there.hook.definition))
             contrasts += _in_copies(here.hook, first_lines) if where(here.hook) == where(there.hook) else ()
@@ -137,9 +141,9 @@ def _difference(hook: ListedHook, contrast: Contrast, sides: Sequence[_Side]) ->
         each
         for side in sides
         for each in side.findings
-        if each is side.error or (each.place[-1:] == (contrast.about,) and each.code in _ABOUT_ONE_HOST)
+        if each is side.fault or (each.place[-1:] == (contrast.about,) and each.code in _ABOUT_ONE_HOST)
     ]
-    severity: Severity = "error" if any(side.error for side in sides) else "warning"
+    severity: Severity = "error" if any(each.severity == "error" for each in causes) else "warning"
     message = f"{hook.definition.event} hook {hook.label}" + f", on {contrast.on}" * bool(contrast.on)
     finding = Site.of_hook(hook).finding(severity, "hosts-differ", message, contrast.fix)
     return evolve(finding, outcomes=contrast.outcomes), causes
@@ -173,17 +177,16 @@ def _in_copies(hook: ListedHook, first_lines: dict[object, int]) -> Iterator[Con
     first_lines.setdefault(key, hook.line)
 
 
-def _in_errors(claude: _Side, codex: _Side) -> Iterator[Contrast]:
+def _in_faults(claude: _Side, codex: _Side) -> Iterator[Contrast]:
     """A hook that is broken on both hosts differs only if it blocks on one of them."""
-    error = codex.error or claude.error
-    is_known = all(side.hook or side.error for side in (claude, codex))
-    if (
-        error
-        and is_known
-        and not (claude.error and codex.error and claude.always_blocks == codex.always_blocks)
-    ):
-        ours, theirs = (side.error.message if side.error else "runs it" for side in (claude, codex))
-        yield Contrast(claude=ours, codex=theirs, fix=_fix_for_both(error, claude.hook or codex.hook))
+    fault, sides = codex.fault or claude.fault, (claude, codex)
+    is_alike = claude.fault and codex.fault and claude.always_blocks == codex.always_blocks
+    if fault and not is_alike and all(side.hook or side.fault for side in sides):
+        here, there = (
+            side.fault.message.removeprefix(f"{side.host.title} ") if side.fault else "runs it"
+            for side in sides
+        )
+        yield Contrast(claude=here, codex=there, fix=_fix_for_both(fault, claude.hook or codex.hook))
 
 
 def _fix_for_both(error: DoctorFinding, hook: ListedHook | None) -> str:

@@ -51,7 +51,9 @@ class Setting:
         return self.host.launch(hook, {"session_id": "session", "hook_event_name": hook.event}, str(self.cwd))
 
 
-def named_setting(host: Host, anchors: Anchors, file: HookFile, cwd: Path, home: Path) -> Setting:
+def named_setting(
+    host: Host, anchors: Anchors, file: HookFile, cwd: Path, home: Path, *, on_this_machine: bool
+) -> Setting:
     """That of a file that is checked alone."""
     folder = file.document.path.parent
     is_personal = folder in (home, claude_home())
@@ -65,5 +67,5 @@ def named_setting(host: Host, anchors: Anchors, file: HookFile, cwd: Path, home:
         root=file.plugin.root if file.plugin else cwd if in_project else checkout or cwd,
         roams=is_personal or in_project or bool(checkout or file.plugin),
         shared=not is_personal and ".local." not in file.document.path.name,
-        on_this_machine=False,
+        on_this_machine=on_this_machine,
     )

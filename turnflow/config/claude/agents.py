@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from turnflow.config.layers import Source
 from turnflow.config.projects import checkout_root
 
 _FRONTMATTER = re.compile(r"\A---[ \t]*\r?\n(.*?)^---", re.DOTALL | re.MULTILINE)
+_HOOKS_KEY = re.compile("^hooks:", re.MULTILINE)
 _PLAIN_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s'\"|>\[{].*?)\s*$", re.MULTILINE)
 
 
@@ -44,16 +45,26 @@ def _agents_in(folder: Path, source: Source) -> Iterator[HookFile]:
 
 def read_agent(path: Path, source: Source) -> HookFile | None:
     """None for a file that defines no agent, which Claude Code passes over."""
+    frontmatter = _frontmatter(path)
+    data = _parsed(frontmatter)
+    if not (isinstance(data.get("name"), str) and data.get("description")):
+        return None
+    document = Document(path, f"\n{frontmatter}", data)
+    file = HookFile(document=Document(path), source=source, key=str(path), agent_type=data["name"])
+    return declared_in(evolve(file, document=document)) if data.get("hooks") else file
+
+
+def with_hooks(paths: Iterable[Path]) -> list[Path]:
+    """The files whose frontmatter has the key, whether or not it is valid YAML."""
+    return [path for path in sorted(paths) if is_file(path) and _HOOKS_KEY.search(_frontmatter(path))]
+
+
+def _frontmatter(path: Path) -> str:
     try:
         found = _FRONTMATTER.match(decoded(path))
     except ConfigError:
-        return None
-    data = _parsed(found[1]) if found else {}
-    if not (found and isinstance(data.get("name"), str) and data.get("description")):
-        return None
-    document = Document(path, f"\n{found[1]}", data)
-    file = HookFile(document=Document(path), source=source, key=str(path), agent_type=data["name"])
-    return declared_in(evolve(file, document=document)) if data.get("hooks") else file
+        return ""
+    return found[1] if found else ""
 
 
 def _parsed(text: str) -> dict[str, Any]:

@@ -22,7 +22,8 @@ from turnflow.analysis.doctor.finding import (
 from turnflow.analysis.doctor.options import blocking_findings, timeout_findings
 from turnflow.analysis.doctor.setting import Anchors, Setting, named_setting
 from turnflow.config.claude.discovery import named_files, named_hooks, survey
-from turnflow.config.claude.layers import bare_config, load_config
+from turnflow.config.claude.layers import ClaudeConfig, bare_config, load_config
+from turnflow.config.claude.plugins import installed_plugins, plugin_around
 from turnflow.config.documents import ConfigError
 from turnflow.config.files import HookFile
 from turnflow.config.hookset import HookSet, ListedHook
@@ -41,7 +42,8 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
     # A hook is checked as it will run once its folder is trusted.
     found = survey(evolve(config, trusted=True))
     findings = [*loading.file_findings(found, config), *loading.untrusted(survey(config), config)]
-    findings += [*loading.misplaced(config), *loading.not_installed(config)]
+    findings += [*loading.misplaced(config), *loading.not_installed(config), *loading.in_frontmatter(config)]
+    findings += loading.paths_outside(installed_plugins(config))
     for hook in _to_check(found):
         setting = Setting(
             host=CLAUDE,
@@ -54,10 +56,10 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
             variables=found.setup.variables,
         )
         findings += _hook_findings(hook, setting, found.mcp_servers)
-    return _diagnosis(findings, found, loading.nothing_declared(config))
+    return _diagnosis(findings, found, config, loading.nothing_declared(config))
 
 
-def diagnose_file(path: Path, cwd: Path, home: Path | None) -> Diagnosis:
+def diagnose_file(path: Path, cwd: Path, home: Path | None, *, on_this_machine: bool = False) -> Diagnosis:
     config = bare_config(cwd, home)
     try:
         files = named_files(path, config.home)
@@ -67,19 +69,26 @@ def diagnose_file(path: Path, cwd: Path, home: Path | None) -> Diagnosis:
     found = named_hooks(files, config, with_config=False)
     own = evolve(config, layers=tuple(file for file in files if not file.plugin))
     findings = [*loading.file_findings(found, own), *loading.never_read(files)]
+    findings += loading.paths_outside([plugin_around(path.resolve(), config.home)])
     for hook in _to_check(found):
-        setting = named_setting(CLAUDE, _ANCHORS, hook.file, cwd, config.home)
+        setting = named_setting(
+            CLAUDE, _ANCHORS, hook.file, cwd, config.home, on_this_machine=on_this_machine
+        )
         findings += _hook_findings(hook, evolve(setting, variables=found.setup.variables), None)
-    return _diagnosis(findings, found, no_hooks_in(path))
+    return _diagnosis(findings, found, own, no_hooks_in(path))
 
 
 def _to_check(found: HookSet) -> list[ListedHook]:
     return [hook for hook in found.listed if hook.enabled and hook.is_modelled]
 
 
-def _diagnosis(findings: list[DoctorFinding], found: HookSet, if_empty: DoctorFinding) -> Diagnosis:
+def _diagnosis(
+    findings: list[DoctorFinding], found: HookSet, config: ClaudeConfig, if_empty: DoctorFinding
+) -> Diagnosis:
+    # Settings whose events all stand outside `hooks` declare nothing, so they are not among the files found.
+    files = (*found.files, *(file for file in config.layers if not (file.events or file.notices)))
     findings += (
-        each for file in found.files if not (file.error or file.skipped) for each in ignored_structure(file)
+        each for file in files if not (file.error or file.skipped) for each in ignored_structure(file)
     )
     return Diagnosis(
         ordered(findings or ([] if found.listed else [if_empty])),

@@ -1,7 +1,7 @@
 """The first links of the chain: does Claude Code look at the file, and does the file load?"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from turnflow.analysis.doctor.finding import (
@@ -13,13 +13,16 @@ from turnflow.analysis.doctor.finding import (
     never_run,
     noticed,
 )
+from turnflow.config.claude.agents import read_agent, with_hooks
 from turnflow.config.claude.discovery import switch_against
 from turnflow.config.claude.files import table_in
 from turnflow.config.claude.layers import ClaudeConfig
-from turnflow.config.claude.plugins import enabled_plugins, installed_plugins
+from turnflow.config.claude.plugins import ClaudePlugin, enabled_plugins, installed_plugins
 from turnflow.config.claude.trust import state_file
+from turnflow.config.documents import Document
 from turnflow.config.files import HookFile
 from turnflow.config.hookset import HookSet
+from turnflow.config.plugins import Plugin
 from turnflow.config.projects import checkout_root
 from turnflow.hosts.claude import CLAUDE
 
@@ -97,11 +100,39 @@ def misplaced(config: ClaudeConfig) -> Iterator[DoctorFinding]:
                 yield _not_read(path)
     if hooks_in(config.state.get("hooks")):
         yield _not_read(state_file(config.home), config.home)
-    root = checkout_root(config.cwd) or config.cwd
-    path = root / ".claude" / "settings.json"
-    if root not in (config.cwd, Path.home()) and hooks_in(table_in(path).get("hooks")):
-        message = f"Claude Code reads this file only when it starts in {root}, so its hooks never run here."
-        yield Site.of(path).finding("warning", "file-not-read", message, "Start Claude Code in that folder.")
+    checkout = checkout_root(config.cwd)
+    for folder in (folder for folder in config.cwd.parents if folder.is_relative_to(checkout or folder)):
+        path = folder / ".claude" / "settings.json"
+        if folder != Path.home() and path.parent != config.home and hooks_in(table_in(path).get("hooks")):
+            message = f"Claude Code reads this file only when it starts in {folder}, so not in this session."
+            yield Site.of(path).finding(
+                "warning", "file-not-read", message, "Start Claude Code in that folder."
+            )
+
+
+def paths_outside(plugins: Iterable[Plugin | None]) -> Iterator[DoctorFinding]:
+    """Files of hooks that a plugin's manifest names, and that do not lie in the plugin."""
+    for plugin in plugins:
+        if isinstance(plugin, ClaudePlugin) and isinstance(plugin.manifest, Document) and plugin.enabled:
+            for item in plugin.listed("hooks"):
+                if isinstance(item, str) and not plugin.path_of(item):
+                    message = f'Claude Code ignores the hooks path "{item}", so the hooks there never run.'
+                    site = Site(plugin.manifest, ("hooks",))
+                    yield site.finding("error", "plugin-hooks-ignored", message, "Keep it inside the plugin.")
+
+
+def in_frontmatter(config: ClaudeConfig) -> Iterator[DoctorFinding]:
+    """Hooks in Markdown files that discovery does not list."""
+    for folder in dict.fromkeys((config.home, config.cwd / ".claude")):
+        for path in with_hooks(folder.glob("agents/**/*.md")):
+            if read_agent(path, "file") is None:
+                message = "No agent can be read from this frontmatter, so its hooks are not listed."
+                fix = "Give it a name and a description, in valid YAML without aliases."
+                yield Site.of(path).finding("warning", "file-not-read", message, fix)
+        for path in with_hooks((*folder.glob("skills/*/SKILL.md"), *folder.glob("commands/**/*.md"))):
+            message = "turnflow does not read the hooks of skills and commands, so these were not tested."
+            fix = 'To test them, copy them under "hooks" in a JSON file, and name that with --hooks.'
+            yield Site.of(path).finding("note", "skill-not-tested", message, fix)
 
 
 def never_read(files: Sequence[HookFile]) -> Iterator[DoctorFinding]:

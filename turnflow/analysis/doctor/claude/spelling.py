@@ -1,6 +1,10 @@
-"""What Claude Code passes over in silence: unknown events and keys, and events outside `hooks`."""
+"""What Claude Code passes over in silence: unknown events, unknown or repeated keys, and events outside `hooks`."""
 
+import contextlib
+import json
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from turnflow.analysis.doctor.finding import DoctorFinding, Site, hooks_in, never_run
 from turnflow.analysis.doctor.spelling import NEEDLESS_KEYS, Vocabulary, meant
@@ -17,6 +21,7 @@ VOCABULARY = Vocabulary(
 
 
 def ignored_structure(file: HookFile) -> Iterator[DoctorFinding]:
+    yield from _repeated_keys(file)
     for event, groups in table_at(file.events).items():
         site = Site(file.document, (*file.place, event))
         if event in ALL_EVENTS:
@@ -35,3 +40,23 @@ def ignored_structure(file: HookFile) -> Iterator[DoctorFinding]:
             yield Site(file.document, (event,)).finding(
                 "error", "event-outside-hooks", message, 'Move it into "hooks".'
             )
+
+
+def _repeated_keys(file: HookFile) -> Iterator[DoctorFinding]:
+    """JavaScript keeps only the last value of a key, which costs the hooks under an earlier one."""
+    lost: Counter[str] = Counter()
+
+    def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        kept = dict(pairs)
+        for key, value in pairs:
+            if (key == "hooks" or key in ALL_EVENTS) and value != kept[key]:
+                lost[key] += hooks_in(value)
+        return kept
+
+    # The frontmatter of an agent is no JSON.
+    with contextlib.suppress(ValueError, RecursionError):
+        json.loads(file.document.text, object_pairs_hook=table)
+    for key, count in (+lost).items():
+        message = f'Claude Code keeps only the last "{key}" of an object. Of the earlier, {never_run(count)}.'
+        site = Site(file.document, (*file.place, key) if key in table_at(file.events) else file.place)
+        yield site.finding("error", "repeated-key", message, "Merge the two.")

@@ -76,7 +76,7 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
     return evolve(_ordered(findings, found.files, found.listed), behind_trust=tuple(behind_trust))
 
 
-def diagnose_file(path: Path, cwd: Path, home: Path | None) -> Diagnosis:
+def diagnose_file(path: Path, cwd: Path, home: Path | None, *, on_this_machine: bool = False) -> Diagnosis:
     home = (home or codex_home()).resolve()
     files = named_files(path, home)
     findings: list[DoctorFinding] = []
@@ -89,7 +89,8 @@ def diagnose_file(path: Path, cwd: Path, home: Path | None) -> Diagnosis:
         findings += _file_findings(file)
     listed = hooks_of(files).listed
     for hook in listed:
-        findings += _hook_findings(hook, named_setting(CODEX, _ANCHORS, hook.file, cwd, home))
+        setting = named_setting(CODEX, _ANCHORS, hook.file, cwd, home, on_this_machine=on_this_machine)
+        findings += _hook_findings(hook, setting)
     if not listed and not findings:
         findings.append(no_hooks_in(path))
     return _ordered(findings, tuple(files), listed)
