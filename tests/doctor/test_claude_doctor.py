@@ -167,6 +167,14 @@ def test_hooks_in_frontmatter_that_are_not_listed(layout, name, expected):
     assert_only(examine(layout, host="claude"), expected)
 
 
+@pytest.mark.parametrize("name", ["p/.mcp.json", "home/.claude.json", "home/plugins/installed_plugins.json"])
+def test_a_damaged_file_beside_the_settings_is_named(layout, name):
+    layout.write({name: '{\n"a": 1,}'})
+    assert_only(examine(layout, host="claude"), "warning file-damaged 2 , so no")
+    [warning] = layout.discover(host="claude").warnings
+    assert warning.startswith(f"{layout.root / name}:2: ")
+
+
 def test_the_shared_file_is_not_read_in_a_subfolder(layout):
     layout.write({SETTINGS: settings(), "p/sub": None})
     assert_only(examine(layout, "p/sub", host="claude"), "warning file-not-read 1 only when it starts in")

@@ -6,6 +6,7 @@ from pathlib import Path
 from attrs import evolve
 
 from turnflow.config.claude.agents import agent_files, plugin_agent_types, read_agent
+from turnflow.config.claude.damage import damaged_files
 from turnflow.config.claude.files import read_settings
 from turnflow.config.claude.handlers import ClaudeHook, handler_of, headers_of
 from turnflow.config.claude.layers import ClaudeConfig, bare_config, load_config
@@ -118,8 +119,10 @@ def with_surroundings(
         *(name for plugin in plugins for name in plugin_agent_types(plugin)),
         *agent_types,
     ]
+    damage = (f"{error.path}:{error.line}: {error.cause}, so {cost}" for error, cost in damaged_files(config))
     return evolve(
         hooks,
+        warnings=(*hooks.warnings, *damage),
         mcp_servers={name: server for name, (_, server) in servers.items()},
         setup=read_setup(config, [McpSource(name, source) for name, (source, _) in servers.items()], types),
     )

@@ -19,6 +19,7 @@ from turnflow.config.shapes import TABLE, TEXT, Kind, fields
 from turnflow.hosts.claude.tools import plain_name
 
 MANIFEST = ".claude-plugin/plugin.json"
+INSTALLS = "plugins/installed_plugins.json"
 DEFAULT_HOOKS = "hooks/hooks.json"
 
 
@@ -80,7 +81,7 @@ def installed_plugins(config: ClaudeConfig) -> Iterator[ClaudePlugin]:
         enabled_plugins(config, even_untrusted=True),
         enabled_plugins(config, even_untrusted=False),
     )
-    installs = table_at(table_in(config.home / "plugins" / "installed_plugins.json"), "plugins")
+    installs = table_at(table_in(config.home / INSTALLS), "plugins")
     for key, enabled in wanted.items():
         name, _, marketplace = key.partition("@")
         if root := _install_path(installs.get(key), config.cwd):

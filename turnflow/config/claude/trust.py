@@ -9,7 +9,7 @@ from turnflow.config.claude.files import table_at, table_in
 from turnflow.config.projects import checkout_root, main_checkout
 from turnflow.places import claude_home
 
-_MAX_STATE_BYTES = 2**28
+MAX_STATE_BYTES = 2**28
 """Older releases kept the history of prompts in `.claude.json`, so it can be large."""
 
 
@@ -26,7 +26,7 @@ def project_key(cwd: Path) -> Path:
 
 
 def read_state(home: Path) -> dict[str, Any]:
-    return table_in(state_file(home), _MAX_STATE_BYTES)
+    return table_in(state_file(home), MAX_STATE_BYTES)
 
 
 def is_trusted(cwd: Path, state: Mapping[str, Any]) -> bool:

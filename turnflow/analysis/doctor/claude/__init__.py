@@ -43,7 +43,7 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
     found = survey(evolve(config, trusted=True))
     findings = [*loading.file_findings(found, config), *loading.untrusted(survey(config), config)]
     findings += [*loading.misplaced(config), *loading.not_installed(config), *loading.in_frontmatter(config)]
-    findings += loading.paths_outside(installed_plugins(config))
+    findings += [*loading.paths_outside(installed_plugins(config)), *loading.damaged(config)]
     for hook in _to_check(found):
         setting = Setting(
             host=CLAUDE,

@@ -14,6 +14,7 @@ from turnflow.analysis.doctor.finding import (
     noticed,
 )
 from turnflow.config.claude.agents import read_agent, with_hooks
+from turnflow.config.claude.damage import damaged_files
 from turnflow.config.claude.discovery import switch_against
 from turnflow.config.claude.files import table_in
 from turnflow.config.claude.layers import ClaudeConfig
@@ -89,6 +90,12 @@ def not_installed(config: ClaudeConfig) -> Iterator[DoctorFinding]:
             )
             site = Site(origin.document, ("enabledPlugins", key))
             yield site.finding("note", "plugin-not-installed", message, "Install it in Claude Code.")
+
+
+def damaged(config: ClaudeConfig) -> Iterator[DoctorFinding]:
+    for error, cost in damaged_files(config):
+        message = f"{error.cause}, so {cost}."
+        yield DoctorFinding("file-damaged", "warning", str(error.path), error.line, message, error.fix)
 
 
 def misplaced(config: ClaudeConfig) -> Iterator[DoctorFinding]:

@@ -1,4 +1,4 @@
-"""What Claude Code passes over in silence: unknown events, unknown or repeated keys, and events outside `hooks`."""
+"""What Claude Code passes over in silence: unknown or misplaced events, and unknown or repeated keys."""
 
 import contextlib
 import json
