@@ -9,6 +9,7 @@ from pathlib import Path
 
 import attrs
 
+from tests.docs import differences
 from turnflow.hosts import CLAUDE, CODEX
 from turnflow.lifecycle.events import EVENT_TYPES
 from turnflow.lifecycle.machines import DECIDED
@@ -69,6 +70,7 @@ SECTIONS = {
     "stdin": lambda: stdin_table(CODEX.events),
     "claude stdin": lambda: stdin_table(CLAUDE.events),
     "events": events_table,
+    **differences.sections(table),
 }
 
 
