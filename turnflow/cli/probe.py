@@ -1,6 +1,7 @@
 """Drive your real hooks through generated sessions, to find Stop loops that never end, guards that fail open
 and output that the host rejects or ignores. With --host both, it also finds where Codex and Claude Code treat
-a hook differently. The hooks really run, in a scratch copy of the project; no generated tool call does. It exits 1 on a finding."""
+a hook differently. The hooks really run, in a scratch copy of the project; no generated tool call
+does. It exits 1 on a finding."""
 
 import argparse
 

@@ -28,7 +28,7 @@ from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox
 from turnflow.render.hooks import describe_untested, unset_variable
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.player import PathLike, run
-from turnflow.runtime.scenario import Scenario, load_scenario
+from turnflow.runtime.scenario import Scenario, UserAnswer, load_scenario
 from turnflow.runtime.scratch import FOLDER_VARIABLES, Scratch, Workspace, outside_an_agent
 from turnflow.testing.portable import own_scenario
 from turnflow.testing.replies import Reply, say
@@ -41,6 +41,7 @@ Hooks = PathLike | Mapping[str, str | Group | Sequence[str | Group]]
 _SPARE_REPLIES = 1000
 _ASYNC_SECONDS = 10
 _RECENT = 3
+_APPROVAL: tuple[UserAnswer, ...] = ("approve",)
 _MOST_APPROVALS = 100_000
 
 
@@ -222,7 +223,7 @@ def _with_a_willing_user(scenario: Scenario, host: Host) -> Scenario:
     for step in scenario.steps:
         replies = (reply for script in (step.model, step.subagent, *step.subagents) for reply in script)
         calls = sum(len(reply.all_calls) * reply.repeat for reply in replies)
-        steps.append(evolve(step, approvals=step.approvals or ("approve",) * min(calls, _MOST_APPROVALS)))
+        steps.append(evolve(step, approvals=step.approvals or _APPROVAL * min(calls, _MOST_APPROVALS)))
     return evolve(scenario, steps=tuple(steps)) if policy or scenario.settings.permission_mode else scenario
 
 

@@ -54,7 +54,7 @@ def search_for(
 
 
 def hooks_to_probe(file: PathLike | None, cwd: PathLike = ".", host: HostName | None = None) -> HookSet:
-    """Those of `file`, or else those that the host would run in `cwd`. Raises InputError if there are none."""
+    """Those of `file`, or else those that the host runs in `cwd`. Raises InputError if there are none."""
     folder = Path(cwd).resolve()
     hooks = chosen_hooks(file, folder, host=host)
     if hooks.handlers or any(hook.runs for hook in hooks.untested):

@@ -113,8 +113,8 @@ def _held(host: Host, handler: Handler) -> Symptom:
     return Symptom(
         code="stdout-held",
         problem="exits, but leaves a background child that holds its stdout or stderr",
-        consequence=f"{host.title} waits for that child. If that takes {handler.timeout} s, the hook has timed out "
-        f"and {consequence_of_failure(host, handler)}.",
+        consequence=f"{host.title} waits for that child. If that takes {handler.timeout} s, "
+        f"the hook has timed out and {consequence_of_failure(host, handler)}.",
         fix="Detach the child from both: `child >/dev/null 2>&1 &`.",
     )
 

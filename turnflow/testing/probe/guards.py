@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from attrs import evolve
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALL_GUARDS, Moment
+from turnflow.hooks.moments import CALL_GUARDS, CALLS, Moment
 from turnflow.hosts import CLAUDE, CODEX, MOMENT_OF
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Call
@@ -182,6 +182,14 @@ class Guards:
         path = str(self._trials.cwd / _path_of(reply))
         content = "\n".join(line[1:] for line in text.split("\n") if line.startswith("+"))
         return {"command": text, "file_path": path, "path": path, "content": content, "new_string": content}
+
+
+def reads_only_file_path(handler: Handler, source: str) -> bool:
+    """Whether a hook that Codex runs for a patch seems to look for the path where Claude Code puts it."""
+    is_for_patches = MOMENT_OF[handler.event] in CALLS and CODEX.matches(
+        handler.matcher, CODEX.tools.hook_names("apply_patch")
+    )
+    return is_for_patches and "file_path" in source and not _READS_PATCHES.search(source)
 
 
 def _sample_of(turn: PlannedTurn, run: HookRun) -> _Sample:

@@ -68,7 +68,11 @@ class StopLoopSearch:
                 run for run in runs if not self._is_settled(run.handler) and self._is_new_reason(run)
             ]:
                 trials.append(await self._play(plan))
-                self._later += [(fresh, other) for other in _other_models(plan, _reason(fresh[0]))]
+                others = list(_other_models(plan, _reason(fresh[0])))
+                if any(run.handler.id in self.overruled for run in fresh):
+                    # Only a model that works gets past the host's cap, so that one cannot wait.
+                    trials.append(await self._play(others.pop(0)))
+                self._later += [(fresh, other) for other in others]
             elif len(runs) > len({run.handler.id for run in runs}):
                 # It blocked twice on this input, which may be the one on which it never gives up.
                 self._spare.append((runs, plan))
@@ -313,7 +317,8 @@ def _deadlock(run: HookRun, call: ToolCall, guard: Handler) -> Symptom:
         code="deadlock",
         problem=f"demands a repair ({clip(_reason(run))}), and the {guard.event} hook `{guard.label}` blocks "
         f"the model's `{repair}` each time ({clip(call.reason or '')})",
-        consequence=f"The model can neither finish nor comply, so in {run.host.title} the turn loops for ever.",
+        consequence=f"The model can neither finish nor comply, so in {run.host.title} "
+        "the turn loops for ever.",
         fix=f"Let the guard pass that repair, and bound the {run.event} hook. {_bound_it(run)}",
     )
 

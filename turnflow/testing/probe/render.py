@@ -61,7 +61,7 @@ def _difference(finding: ProbeFinding, difference: HostDifference, options: list
     rows = [(HOSTS[host].title, outcome) for host, outcome in difference.outcomes.items()]
     rows += [("fix", difference.fix), ("answer", difference.answer or "")]
     for other in finding.also:
-        only = f"{other.code} on {HOSTS[other.hosts[0]].title} alone"
+        only = f"{other.code}, seen on {HOSTS[other.hosts[0]].title}"
         rows.append(("also", f"{only}: it {other.summary} {other.fault.fix}"))
     for label, text in rows:
         yield from _row(label, text, _HOST_LABEL) if text else ()

@@ -59,6 +59,8 @@ class HostDifference:
     """Empty if nothing is known to work on both."""
     answer: str | None = None
     """What the fix prints. Both hosts' rules were run on it, and did the same."""
+    explains: frozenset[tuple[HostName, Code]] = frozenset()
+    """The faults that these outcomes show already."""
 
 
 @define(kw_only=True)
@@ -131,7 +133,7 @@ class ProbeFinding:
         return path
 
     def to_json(self) -> dict[str, Any]:
-        row = {
+        row: dict[str, Any] = {
             "code": self.code,
             "hook": self.hook,
             "message": self.message,

@@ -178,7 +178,7 @@ def trigger_of(plan: Plan, host: Host) -> str | None:
 
 def _call(tool: str, args: dict[str, object], output: str) -> str:
     if len(output) > 200 or not output.isascii():
-        return _text("tool result", output)
+        return _text("tool result", output) + f" of {tool}" * (tool not in ("exec_command", "Bash"))
     if tool in ("exec_command", "Bash"):
         return _text("command", str(args.get("cmd", args.get("command"))))
     if tool in ("Read", "Write", "Edit"):
@@ -373,6 +373,7 @@ def _async_fault(run: HookRun) -> Symptom | None:
     return Symptom(
         code="deny-not-honoured" if run.moment in GUARDS else "output-ignored",
         problem="tries to block or rewrite, but it is async",
-        consequence=f"{run.host.title} does not wait for its verdict, so {consequence_of_failure(run.host, run.handler)}.",
+        consequence=f"{run.host.title} does not wait for its verdict, "
+        f"so {consequence_of_failure(run.host, run.handler)}.",
         fix=f'Remove "{"asyncRewake" if run.handler.wakes else "async"}": true.',
     )

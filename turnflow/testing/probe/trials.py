@@ -155,7 +155,7 @@ class TrialRunner:
         return trial
 
     async def blocks(self, handler: Handler, call: Call, tool_name: str, fields: Mapping[str, Any]) -> bool:
-        """Whether the hook would block `call` under another name and with fields that the host never sends."""
+        """Whether the hook would block `call` under this name, with fields that the host never sends."""
         with self._venue.lend() as workspace, suppress(TimeoutError):
             runner = HookRunner(
                 workspace.prepared(evolve(self.hooks, handlers=(handler,))), workspace.cwd, workspace.env

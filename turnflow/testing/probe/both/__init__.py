@@ -21,6 +21,7 @@ from turnflow.testing.probe.both.comparison import Comparison, Sightings
 from turnflow.testing.probe.both.merging import differing, merged_findings, merged_notes
 from turnflow.testing.probe.both.pairs import HookPair, SharedHooks, hooks_for_both, other_than
 from turnflow.testing.probe.both.remedies import for_a_refusal
+from turnflow.testing.probe.guards import reads_only_file_path
 from turnflow.testing.probe.plans import Plan
 from turnflow.testing.probe.report import HostDifference, ProbeFinding, ProbeReport
 from turnflow.testing.probe.search import DEFAULT_BUDGET, DEFAULT_OUT, Search, check_budget
@@ -30,6 +31,10 @@ from turnflow.testing.probe.words import source_of
 __all__ = ["BothSearch", "hooks_for_both"]
 
 TOPIC = "the same input on both hosts"
+_UNSEEN_WORK = (
+    "reads file_path, which Codex does not send for a patch. It answered both hosts alike, but what it does "
+    "to files is not compared"
+)
 _SHARE_OF_A_HOST = 0.36
 
 
@@ -175,6 +180,10 @@ class BothSearch:
                 report.note(
                     hook, f"is declared only for {HOSTS[name].title}, so nothing was compared with it"
                 )
+            elif others and not report.has(hook, "hosts-differ"):
+                source = source_of(hook, self._shared.sets[name], self._cwd)
+                if reads_only_file_path(hook, source):
+                    report.note(hook, _UNSEEN_WORK)
         report.untested = list(
             {
                 (hook.place, hook.event, hook.hook): hook for part in parts.values() for hook in part.untested

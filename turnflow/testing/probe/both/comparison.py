@@ -18,8 +18,8 @@ from turnflow.testing.probe.both.effects import HookEffects, effects_in
 from turnflow.testing.probe.both.pairs import HookPair
 from turnflow.testing.probe.both.remedies import Remedy, remedies
 from turnflow.testing.probe.plans import CAP, PLAIN_CALL, Plan, PlannedTurn, is_call_of
-from turnflow.testing.probe.report import HostDifference
-from turnflow.testing.probe.symptoms import trigger_of
+from turnflow.testing.probe.report import Code, HostDifference
+from turnflow.testing.probe.symptoms import fault_of, trigger_of
 from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.result import HookRun
 
@@ -112,6 +112,7 @@ class Comparison:
             outcomes={name: str(effects[name]) for name in sorted(effects)},
             fix=remedy.advice,
             answer=remedy.answer or None,
+            explains=frozenset(_faults_in(effects)),
         )
 
     async def _works_on_both(self, pair: HookPair, plan: Plan, answer: str) -> bool:
@@ -140,6 +141,13 @@ class Comparison:
                 return None
             found[name] = effects
         return found
+
+
+def _faults_in(effects: Effects) -> Iterator[tuple[HostName, Code]]:
+    for name, each in effects.items():
+        yield from ((name, fault.code) for fault in map(fault_of, each.runs) if fault)
+        if not each.deeds and any(run.call and run.call.tool != "Bash" for run in each.runs):
+            yield name, "wrong-payload"
 
 
 def _copies_for_failures(hook: Handler, handlers: Sequence[Handler]) -> Iterator[Handler]:

@@ -12,7 +12,7 @@ from turnflow.lifecycle.host import Host
 from turnflow.render.hooks import after_failure, valid_form
 from turnflow.render.text import clip, plural
 from turnflow.testing.probe.plans import CAP
-from turnflow.testing.probe.symptoms import needs_the_real_file
+from turnflow.testing.probe.symptoms import GUARDS, needs_the_real_file
 from turnflow.testing.probe.trials import Trial
 from turnflow.testing.result import HookRun, ToolCall
 
@@ -51,9 +51,13 @@ class HookEffects:
         if self.failure:
             and_then = f"and {' and '.join(self.deeds)}" if self.deeds else f"so {_default(self.failure)}"
             return f"{_failure(self.failure)}, {and_then}"
-        ignored = next((run for run in self.runs if run.verdict and run.verdict.ignored_output), None)
-        lead = "ignores what the hook printed" if ignored else "gets no objection from the hook"
-        return " and ".join(self.deeds) or f"{lead}, so {_default(ignored or self.runs[0])}"
+        if self.deeds:
+            return " and ".join(self.deeds)
+        if ignored := next((run for run in self.runs if run.verdict and run.verdict.ignored_output), None):
+            return f"ignores what the hook printed, so {_default(ignored)}"
+        if self.runs[0].moment in GUARDS | STOPS:
+            return f"gets no objection from the hook, so {_default(self.runs[0])}"
+        return "runs the hook, which has nothing to say"
 
 
 def effects_in(trial: Trial, host: Host, hooks: Sequence[Handler]) -> HookEffects | None:

@@ -47,8 +47,11 @@ def merged_findings(
     by_hook = {finding.handler.id: finding for finding in differences}
     merged = list(differences)
     for finding in faults:
-        difference = by_hook.get(first[finding.handler.id].id)
-        (difference.also if difference and len(finding.hosts) == 1 else merged).append(finding)
+        host, differs = finding.hosts[0], by_hook.get(first[finding.handler.id].id)
+        if len(finding.hosts) > 1 or not (differs and differs.difference):
+            merged.append(finding)
+        elif (host, finding.code) not in differs.difference.explains:
+            differs.also.append(finding)
     return merged
 
 

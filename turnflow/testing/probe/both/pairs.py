@@ -41,7 +41,7 @@ def hooks_for_both(hooks: PathLike | HookSet | None, cwd: Path) -> SharedHooks:
     if not having:
         raise InputError(
             f"neither host would run a hook in {cwd}, so there is nothing to probe. "
-            "`turnflow hooks doctor --host both` says why, and --hooks FILE probes a file's hooks without trust."
+            "`turnflow hooks doctor --host both` says why, and --hooks FILE needs no trust."
         )
     return _shared(having[0], cwd) if len(having) == 1 else SharedHooks(found, _twins(found))
 

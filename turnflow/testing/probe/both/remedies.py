@@ -16,6 +16,7 @@ from turnflow.testing.probe.both.effects import HookEffects
 from turnflow.testing.probe.both.pairs import HookPair
 
 _REFUSING = {deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS, deeds.ENDS, "interrupts the turn"}
+_KEY_OR_DECISION = re.compile(r'(?<!\\)"(?:\w+"(?=\s*:)|(?:allow|deny|ask|defer|block|approve)")')
 _BOTH = "both hosts honour that."
 
 
@@ -39,14 +40,20 @@ def for_a_refusal(hook: Handler) -> str:
     if hook.http:
         return 'Write it as a "command" hook that posts its stdin: both hosts run that.'
     if MOMENT_OF[hook.event] in (Moment.TOOL_FAILED, Moment.AFTER_BATCH):
-        return f"Declare it for {CODEX.event_at[Moment.AFTER_TOOL]} too, which Codex also runs after a failed command."
+        event = CODEX.event_at[Moment.AFTER_TOOL]
+        return f"Declare it for {event} too, which Codex also runs after a failed command."
     return ""
 
 
 def _answered_alike(effects: Mapping[HostName, HookEffects]) -> bool:
     """Reasons may quote the input, so only the kind of answer counts."""
-    firsts = (each.runs[0] for each in effects.values())
-    return len({(run.exit_code, bool(run.stdout.strip())) for run in firsts}) == 1
+    ours, theirs = (each.runs[0] for each in effects.values())
+    return (ours.exit_code, _outline(ours.stdout)) == (theirs.exit_code, _outline(theirs.stdout))
+
+
+def _outline(stdout: str) -> list[str]:
+    """The keys and the decisions in it. Plain text has only its presence."""
+    return _KEY_OR_DECISION.findall(stdout) or ["text"] * (stdout.strip() not in ("", "{}"))
 
 
 def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects]) -> str | None:
@@ -55,7 +62,8 @@ def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects])
     if '"if"' in absences:
         return 'Codex ignores "if", so make the same test in the script.'
     if "the call failed" in absences:
-        return f"Declare it for {CLAUDE.event_at[Moment.TOOL_FAILED]} too, which Claude Code runs after a failure."
+        event = CLAUDE.event_at[Moment.TOOL_FAILED]
+        return f"Declare it for {event} too, which Claude Code runs after a failure."
     if absences.strip() and moment in CALLS:
         tools = (run.call.tool for each in effects.values() for run in each.runs if run.call)
         if "Read" in tools:
@@ -101,7 +109,7 @@ def _in_the_input(pair: HookPair, effects: Mapping[HostName, HookEffects], sourc
             for field in host.events[hook.event].stdin
             if field not in others and field in source and "_" in field
         ]:
-            return f"Only {HOSTS[name].title} sends {' and '.join(own)}. Do without, or fall back where it is absent."
+            return f"Only {HOSTS[name].title} sends {' and '.join(own)}. Fall back where it is absent."
     if "transcript_path" in source:
         return "The two transcripts have different formats. Read both, or use the fields on stdin."
     return (
