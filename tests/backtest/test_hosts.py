@@ -6,7 +6,17 @@ import pytest
 from attrs import evolve
 
 import turnflow
-from tests.backtest.sessions import CLAUDE, SPY, changes, claude_transcript, guard, read_rows, rollout, says, write_rows
+from tests.backtest.sessions import (
+    CLAUDE,
+    SPY,
+    changes,
+    claude_transcript,
+    guard,
+    read_rows,
+    rollout,
+    says,
+    write_rows,
+)
 from tests.support import hook_set, write_json
 from turnflow.analysis.backtest import backtest
 from turnflow.hosts import HOSTS
@@ -34,7 +44,9 @@ def test_a_guard_in_claude_codes_settings_finds_its_script(cli, tmp_path):
     handler = {"type": "command", "command": 'sh "$CLAUDE_PROJECT_DIR"/.claude/guard.sh'}
     hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [handler]}]}
     write_json(tmp_path / ".claude/settings.json", {"hooks": hooks})
-    claude_transcript(tmp_path / "t.jsonl", ("Bash", {"command": "echo 0"}), ("Bash", {"command": "git push"}))
+    claude_transcript(
+        tmp_path / "t.jsonl", ("Bash", {"command": "echo 0"}), ("Bash", {"command": "git push"})
+    )
     done = cli("backtest", "--hooks", ".claude/settings.json", "--yes", "--json", "t.jsonl")
     report = json.loads(done.stdout)
     assert (done.returncode, report["host"], report["evaluated"]) == (0, "claude", 2)
@@ -55,7 +67,9 @@ def test_every_tool_reaches_the_hooks_as_recorded(tmp_path):
     session = claude_transcript(tmp_path / "t.jsonl", *calls)
     result, seen = spy_on(tmp_path, session, "PreToolUse", "PostToolBatch")
     assert [(each["tool_name"], each["tool_input"]) for each in seen[::2]] == calls
-    assert [[call["tool_name"] for call in each["tool_calls"]] for each in seen[1::2]] == [[name] for name, _ in calls]
+    assert [[call["tool_name"] for call in each["tool_calls"]] for each in seen[1::2]] == [
+        [name] for name, _ in calls
+    ]
     assert (result.not_rebuilt, result.changed) == (0, [])
 
 
@@ -64,7 +78,10 @@ def test_a_result_is_the_recorded_one_and_a_failure_has_its_own_event(tmp_path):
     rows = read_rows(claude_transcript(tmp_path / "t.jsonl", *calls))
     rows[2]["message"]["content"][0] |= {"is_error": True, "content": "Exit code 2\nno rule"}
     rows[4]["toolUseResult"] = {"filenames": ["a"], "numFiles": 1}
-    rows[6]["message"]["content"][0] |= {"is_error": True, "content": "<tool_use_error>Unread</tool_use_error>"}
+    rows[6]["message"]["content"][0] |= {
+        "is_error": True,
+        "content": "<tool_use_error>Unread</tool_use_error>",
+    }
     _, seen = spy_on(tmp_path, write_rows(tmp_path / "t.jsonl", rows), "PostToolUse", "PostToolUseFailure")
     assert [(each["hook_event_name"], each.get("error"), each.get("tool_response")) for each in seen] == [
         ("PostToolUseFailure", "Exit code 2\nno rule", None),
@@ -136,7 +153,9 @@ def test_a_log_of_either_host_is_judged_under_either(writer, judge, tmp_path):
     old = evolve(hook_set(("PreToolUse", guard("secret"))), host=writer)
     log = turnflow.run({"steps": [step]}, hooks=old, cwd=tmp_path, only_hooks_refuse=True).log
     watchers = [(event, "true") for event in HOSTS[judge].events]
-    result = backtest(evolve(hook_set(*watchers, ("PreToolUse", guard("missing"))), host=judge), log, cwd=tmp_path)
+    result = backtest(
+        evolve(hook_set(*watchers, ("PreToolUse", guard("missing"))), host=judge), log, cwd=tmp_path
+    )
     assert changes(result) == [("PreToolUse", "blocked", "allowed"), ("PreToolUse", "allowed", "blocked")]
     assert result.points["PostToolUseFailure" if judge == "claude" else "PostToolUse"] == 1
 

@@ -8,10 +8,10 @@ import pytest
 import turnflow
 from tests.probe.hooks import BLOCK, DENY, Hook, guard, install, on, pre_tool_use
 from tests.support import write_json
+from turnflow.cli import main
 from turnflow.testing import Result
 from turnflow.testing.probe import guards, loops, probe, search_for
 from turnflow.testing.probe.generate import Generator
-from turnflow.cli import main
 
 ASK = pre_tool_use(permissionDecision="ask", permissionDecisionReason="Sure?")
 AMPLE = 900
@@ -56,14 +56,22 @@ def first_finding(folder, *hooks):
 
 FAULTY = {
     "a tool call resets the cap": ("stop-loop", "cap of 8", hook_on("Stop", BLOCK)),
-    "context sends the model back": ("stop-loop", "prompt_id", hook_on("Stop", says("Stop", additionalContext="More."))),
+    "context sends the model back": (
+        "stop-loop",
+        "prompt_id",
+        hook_on("Stop", says("Stop", additionalContext="More.")),
+    ),
     "a reason that names a missing file": (
         "deny-not-honoured",
         "missing script",
         hook_on("Stop", "echo 'test_a: No such file or directory' >&2; exit 2"),
     ),
     "exit 2 denies no approval": ("deny-not-honoured", "To deny, print", hook_on("PermissionRequest", BLOCK)),
-    "continue false lets the tool run": ("deny-not-honoured", "the tool runs", *guard("""echo '{"continue":false}'""")),
+    "continue false lets the tool run": (
+        "deny-not-honoured",
+        "the tool runs",
+        *guard("""echo '{"continue":false}'"""),
+    ),
     "a log line after the JSON": ("deny-not-honoured", "after its JSON", *guard(f"echo '{DENY}'; echo done")),
     "a partial rewrite": (
         "output-rejected",
@@ -124,23 +132,40 @@ DIFFERING = {
         hook_on("PreToolUse", says("PreToolUse", permissionDecision="allow"), "Edit"),
         ("without asking", "rejects the answer", "PermissionRequest hook"),
     ),
-    "a silent exit 2": (hook_on("PreToolUse", "exit 2", "mcp__db__.*"), ("blocks", "nothing on stderr", "Deny with")),
+    "a silent exit 2": (
+        hook_on("PreToolUse", "exit 2", "mcp__db__.*"),
+        ("blocks", "nothing on stderr", "Deny with"),
+    ),
     "a guard that reads file_path": (
-        hook_on("PreToolUse", on('"file_path":"[^"]*\\.env"', f"echo '{DENY}'; else echo '{{}}'"), "Edit|Write"),
+        hook_on(
+            "PreToolUse", on('"file_path":"[^"]*\\.env"', f"echo '{DENY}'; else echo '{{}}'"), "Edit|Write"
+        ),
         ("blocks", "no objection", "tool_input.command"),
     ),
-    "a guard of reads": (hook_on("PreToolUse", BLOCK, "Read"), ("blocks", "matcher misses Bash", "Read|Bash")),
-    "exit 2 at an approval": (hook_on("PermissionRequest", BLOCK, "mcp__db__.*"), ("user is asked", "blocks", "Deny with")),
+    "a guard of reads": (
+        hook_on("PreToolUse", BLOCK, "Read"),
+        ("blocks", "matcher misses Bash", "Read|Bash"),
+    ),
+    "exit 2 at an approval": (
+        hook_on("PermissionRequest", BLOCK, "mcp__db__.*"),
+        ("user is asked", "blocks", "Deny with"),
+    ),
     "a block after a tool": (
         hook_on("PostToolUse", BLOCK, "mcp__db__.*"),
         ("beside the tool's output", "replaces", "additionalContext"),
     ),
-    "plain text at a subagent's start": (hook_on("SubagentStart", "echo Hello"), ("ignores", "gives the model", "additionalContext")),
+    "plain text at a subagent's start": (
+        hook_on("SubagentStart", "echo Hello"),
+        ("ignores", "gives the model", "additionalContext"),
+    ),
     "the project's variable": (
         hook_on("SessionStart", 'ls "$CLAUDE_PROJECT_DIR/.claude"'),
         ("gives the model", "failed", "CLAUDE_PROJECT_DIR"),
     ),
-    "an event of one host": (hook_on("PostToolBatch", "true", "Agent"), ("runs", "has no PostToolBatch", "PostToolUse")),
+    "an event of one host": (
+        hook_on("PostToolBatch", "true", "Agent"),
+        ("runs", "has no PostToolBatch", "PostToolUse"),
+    ),
 }
 
 
@@ -191,7 +216,9 @@ def test_the_command_shows_both_outcomes_and_an_answer_that_both_honour(tmp_path
 
 def test_hooks_for_codex_are_read_as_claude_code_would(tmp_path):
     handler = 'type = "command"\ncommand = "echo \'[note] Use tabs.\'"'
-    (tmp_path / "config.toml").write_text(f"[[hooks.SessionStart]]\n[[hooks.SessionStart.hooks]]\n{handler}\n")
+    (tmp_path / "config.toml").write_text(
+        f"[[hooks.SessionStart]]\n[[hooks.SessionStart.hooks]]\n{handler}\n"
+    )
     (finding,) = probe("config.toml", host="both", cwd=tmp_path, budget=AMPLE).findings
     assert finding.difference.outcomes["claude"] == "gives the model its text"
     assert finding.difference.outcomes["codex"].startswith("rejects the answer")

@@ -20,7 +20,7 @@ REMOTE = {
         f'answer="$(curl -s {URL})"',
         f"curl -d done {FAR}/topic",
         f"sh -c 'curl {URL}'",
-        f'case $x in\n  *) curl {URL};;\nesac',
+        f"case $x in\n  *) curl {URL};;\nesac",
         'curl "$WEBHOOK"',
         f"curl http://localhost:1/a; curl {URL}",
         f"# It's a note.\ncat <<EOF\nDon't.\nEOF\ncurl {URL}\necho 'done'",
@@ -49,7 +49,10 @@ LOCAL = {
     "a.py": [f'PATTERNS = ["curl {URL}"]\nprint("See {URL}")', f'urlopen("http://localhost:1")  # {URL}'],
 }
 CASES = [
-    (name, text, host) for host, table in ((FAR, REMOTE), (None, LOCAL)) for name in table for text in table[name]
+    (name, text, host)
+    for host, table in ((FAR, REMOTE), (None, LOCAL))
+    for name in table
+    for text in table[name]
 ]
 
 

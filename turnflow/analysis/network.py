@@ -15,11 +15,16 @@ _CLIENT = r"(?:[\w/]{0,40}/)?(?:curl|wget|xh|https?|ncat|nc|socat)"
 _LEAD = r"(?:then|do|else|if|exec|nohup|setsid|command|env|xargs|timeout \S+|\w+=\S*|!)[ \t]+"
 _SHELL_CALL = re.compile(rf"(?:^|[;|&({{`)])[ \t]*(?:{_LEAD}){{0,4}}(?P<call>{_CLIENT})[ \t]+(?![|)=])", re.M)
 _INLINE_SHELL = re.compile(r"""\b(?:ba|z|da)?sh -\w*c[ \t]+(["'])(.*?)\1""", re.S)
-_SHELL_TEXT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<![^\s;])#[^\n]*""", re.S)
-_SHELL_STATEMENT = re.compile(r"""(?:\\.|'[^']*'|"(?:[^"\\]|\\.)*"|[^\n;|&])*""", re.S)
+_QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
+_SHELL_TEXT = re.compile(
+    rf"""(?P<opening><<-?[ \t]*["']?(?P<mark>\w+)["']?[^\n]*\n).*?^[ \t]*(?P=mark)$|{_QUOTED}|(?<![^\s;])#[^\n]*""",
+    re.S | re.M,
+)
+_SHELL_STATEMENT = re.compile(rf"(?:{_QUOTED}|(?! #)[^\n;|&])*", re.S)
+_HOST = r"(?:[a-z0-9-]+\.)+[a-z]{2,}|\d+(?:\.\d+){3}"
+# Without a scheme, a host looks like a file's name, unless a path or a port follows or no option precedes it.
 _BARE_HOST = re.compile(
-    r"""(?:^\S+|\s-[sSfLkqvi]+|\sPOST|\sPUT|\s@-|["'])\s+["']?"""
-    r"((?:[a-z0-9-]+\.)+[a-z]{2,}|\d+(?:\.\d+){3})(?=[/:\s\"']|$)"
+    rf"""\s["']?({_HOST})(?:/|:\d)|(?:^\S+|\s-[sSfLkqvi]+|\sPOST|\s@-|["'])\s+["']?({_HOST})(?![^\s"'])"""
 )
 _LIBRARY_CALL = re.compile(
     r"\b(?:(?:requests|httpx|aiohttp|axios|https?|got|ky|Net::HTTP)\.(?:get|post|put|patch|request|stream)\w*"
@@ -28,6 +33,7 @@ _LIBRARY_CALL = re.compile(
     r"""|\b(?:run|call|check_\w+|[Pp]open|system|exec\w*|spawn\w*)\s*\(\s*\[?\s*f?["'`](?:curl|wget)\b"""
 )
 _CONNECTION = re.compile(r"""(?:[Cc]onnection\(\(?|\bhost(?:name)?:)\s*["']([\w.-]+)""")
+_LOCALHOST = re.compile(r"\blocalhost\b")
 _COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//|/?\*).*", re.M)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _STATEMENT_LENGTH = 600
@@ -61,12 +67,13 @@ def _called_by(code: Mapping[str, str], env: Mapping[str, str]) -> Iterator[str]
     whole = "\n".join(texts.values())
     calls = [call for path, text in texts.items() for call in _calls_in(text, path.endswith(_NOT_SHELL))]
     for call in calls[:_MAX_CALLS]:
-        hosts = [f"http://{host}" for host in (*_BARE_HOST.findall(call), *_CONNECTION.findall(call))]
-        yield from (
-            _URL.findall(call) or hosts or _urls_behind(call, whole, env) or _urls_in(whole, env)
-            if "localhost" not in call or _URL.search(call)
-            else ()
+        bare = (
+            *map("".join, _BARE_HOST.findall(call)),
+            *_CONNECTION.findall(call),
+            *_LOCALHOST.findall(call),
         )
+        named = _URL.findall(call) or [f"http://{host}" for host in bare]
+        yield from named or _urls_behind(call, whole, env) or _urls_in(whole, env)
 
 
 def _unless_a_pattern(line: re.Match[str]) -> str:
@@ -86,6 +93,8 @@ def _calls_in(text: str, is_other_language: bool) -> Iterator[str]:
 
 def _blanked(text: re.Match[str]) -> str:
     """What is quoted starts no command, unless it holds a substitution."""
+    if opening := text["opening"]:
+        return opening + "_" * (len(text[0]) - len(opening))
     return text[0] if text[0][0] == '"' and "$(" in text[0] else "_" * len(text[0])
 
 
@@ -101,7 +110,7 @@ def _through_its_brackets(text: str) -> str:
 def _urls_behind(call: str, code: str, env: Mapping[str, str]) -> list[str]:
     """Those in the variables that the call names."""
     names = "|".join(set(_WORD.findall(call))) or "(?!)"
-    return _urls_in("\n".join((call, *re.findall(rf"\b(?:{names})[ \t]*=(?!=)(.*)", code))), env)
+    return _urls_in("\n".join((call, *re.findall(rf"\b(?:{names})[ \t]*=(?!=)([^\n;]*)", code))), env)
 
 
 def _urls_in(text: str, env: Mapping[str, str]) -> list[str]:

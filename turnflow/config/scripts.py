@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from itertools import zip_longest
 from pathlib import Path
@@ -32,6 +33,7 @@ _BUILT_IN = frozenset(
     "[ [[ : break builtin cd continue declare echo eval exit export false function hash kill let local "  # noqa: SIM905
     "printf pwd read readonly return shift shopt test trap true type ulimit umask unset wait".split()
 )
+_PLACEHOLDER = re.compile(r"\$\{(CLAUDE_(?:PROJECT_DIR|PLUGIN_\w+)|user_config\.\w+)\}")
 _IMPORT = re.compile(r"""\b(?:require|import|run_path)\s*\(\s*["']([^"'\n]*[/.][^"'\n]*)["']\s*\)""")
 
 
@@ -112,9 +114,23 @@ def named_by(
     is_unset: Callable[[str], bool] = lambda _: False,
 ) -> list[Named]:
     """What the handler starts in a session in `cwd`. `is_unset` says which variables are surely unset."""
-    if len(handler.shell_line) > _MAX_COMMAND or "\0" in handler.shell_line or os.name == "nt":
+    variables = {**environment, **handler.plugin_variables}
+    line = (
+        handler.shell_line
+        if handler.args is None
+        else _as_line(handler, {"CLAUDE_PROJECT_DIR": str(cwd), **variables})
+    )
+    if len(line) > _MAX_COMMAND or "\0" in line or os.name == "nt":
         return []
-    return _in_line(Shell(handler.shell_line, cwd, {**environment, **handler.plugin_variables}, is_unset))
+    return _in_line(Shell(line, cwd, variables, is_unset))
+
+
+def _as_line(handler: Handler, variables: Mapping[str, str]) -> str:
+    """A shell line that starts what a handler with `args` starts."""
+    words = (handler.command or "", *(handler.args or ()))
+    return shlex.join(
+        _PLACEHOLDER.sub(lambda found: variables.get(found[1], UNKNOWN), word) for word in words
+    )
 
 
 def is_common_runtime(program: str) -> bool:

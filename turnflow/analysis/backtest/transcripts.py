@@ -157,7 +157,7 @@ class Transcripts:
                 evolve(self.opening, session_id=parent or thread), spawned
             )
         data = b"".join(self._writers[thread].lines(record, _items_of(self._folder.host, event, trace)))
-        return TranscriptLines(thread, begins, data) if data else None
+        return TranscriptLines(thread, begins, data) if data or begins else None
 
 
 def _items_of(host: Host, event: e.Event, trace: Trace | None) -> Sequence[Item]:

@@ -52,7 +52,7 @@ def test_a_question_is_not_a_block(turnflow, tmp_path):
     [
         (call("Write", {"path": ".env"}), {"PreToolUse": NO_ENV}, AssertionError, "no hook saw the call"),
         ("Done.", {"Stop": f"{sys.executable} -S missing.py"}, AssertionError, "is broken"),
-        (write_stdin("x"), {"Stop": "true"}, InputError, "no tool like write_stdin"),
+        (write_stdin("x"), {"Stop": "true"}, InputError, "keeps no command running"),
         (patch("nonsense"), {"Stop": "true"}, InputError, "malformed"),
         ("Done.", {"Notification": "true"}, InputError, "was not tested"),
         ("Done.", {"PreModelRequest": "true"}, InputError, "no hook event"),
@@ -71,9 +71,19 @@ def test_claude_codes_cap_ends_a_loop(turnflow, tmp_path):
 def test_hooks_of_claude_code_leave_the_real_files_alone(tmp_path, scratch_home, marker, monkeypatch):
     project, claude, logs = tmp_path / "project", scratch_home / ".claude", tmp_path / "logs"
     plugin = claude / "plugins/cache/market/tool/1"
-    for folder in (project / ".claude", claude / "projects/p", plugin / "hooks", plugin / ".claude-plugin", logs):
+    for folder in (
+        project / ".claude",
+        claude / "projects/p",
+        plugin / "hooks",
+        plugin / ".claude-plugin",
+        logs,
+    ):
         folder.mkdir(parents=True)
-    for private in (claude / ".credentials.json", scratch_home / ".claude.json", claude / "projects/p/s.jsonl"):
+    for private in (
+        claude / ".credentials.json",
+        scratch_home / ".claude.json",
+        claude / "projects/p/s.jsonl",
+    ):
         private.write_text("{}")
     (project / "a.py").write_text("real")
     (claude / "format.sh").write_text(
@@ -93,7 +103,11 @@ def test_hooks_of_claude_code_leave_the_real_files_alone(tmp_path, scratch_home,
     monkeypatch.setenv("CLAUDE_ENV_FILE", str(claude / "env"))
 
     def real_files():
-        return {path: path.is_file() and path.read_bytes() for root in (project, scratch_home) for path in root.rglob("*")}
+        return {
+            path: path.is_file() and path.read_bytes()
+            for root in (project, scratch_home)
+            for path in root.rglob("*")
+        }
 
     before, harness = real_files(), Harness(logs, project)
     for file in (".claude/settings.json", plugin / "hooks/hooks.json"):
