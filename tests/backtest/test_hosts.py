@@ -100,8 +100,10 @@ def test_a_hook_gets_the_sessions_own_transcript_up_to_its_point(tmp_path):
 
 
 def test_a_subagents_hooks_get_both_transcripts(tmp_path):
-    count = 'eval "$(sed \'s/.*"transcript_path":"\\([^"]*\\)".*"agent_transcript_path":"\\([^"]*\\)".*/a=\\1 b=\\2/\')"'
-    command = f'{count}; head -n 9 "$a" > parent; head -n 1 "$b" > child'
+    command = (
+        """given=$(cat); path() { printf %s "$given" | sed 's/.*"'$1'":"\\([^"]*\\)".*/\\1/'; }; """
+        'head -n 9 "$(path transcript_path)" > parent; head -n 1 "$(path agent_transcript_path)" > child'
+    )
     backtest(for_claude(("SubagentStop", command)), next(CLAUDE.glob("subagent*")), cwd=tmp_path)
     assert {row.get("isSidechain") for row in read_rows(tmp_path / "parent")} <= {False, None}
     assert read_rows(tmp_path / "parent")
@@ -131,7 +133,8 @@ def test_answers_are_read_by_claude_codes_rules(event, command, fields, after, t
 
 
 def test_codexs_calls_become_claude_codes(tmp_path):
-    patch = "*** Begin Patch\n*** Add File: a\n+one\n*** Update File: b\n@@\n-x\n+y\n*** Delete File: c d\n*** End Patch"
+    body = "*** Add File: a\n+one\n*** Update File: b\n@@\n-x\n+y\n*** Delete File: c d"
+    patch = f"*** Begin Patch\n{body}\n*** End Patch"
     calls = ("ls", ("apply_patch", {"patch": patch}, "Success."), ("update_plan", {"plan": []}, "ok"))
     result, seen = spy_on(tmp_path, rollout(tmp_path / "r.jsonl", *calls), "PreToolUse")
     assert [(each["tool_name"], each["tool_input"]) for each in seen] == [

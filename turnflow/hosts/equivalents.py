@@ -40,7 +40,7 @@ def _for_claude(name: str, args: Mapping[str, Any]) -> list[ToolUse]:
         return [use for edit in edits for use in _file_calls(edit, _text(args, "workdir"))]
     if codex.hook_names(name) == (claude.SHELL,):
         return [(claude.SHELL, {"command": codex.command_of(name, args)})]
-    if name == "spawn_agent":
+    if name.endswith("spawn_agent"):
         task, role = _text(args, "message"), _text(args, "agent_type")
         chosen = {"subagent_type": role} if role not in ("", "default") else {}
         return [(claude.SUBAGENT, {"description": task[:40], "prompt": task, **chosen})]

@@ -136,7 +136,7 @@ def _cause(result: Backtest, change: Change) -> str:
     if change.fault and change.is_by_new_hook:
         return f"{label} {excerpt(_failure(result, change), 300)}"
     if change.fault:
-        return f"a hook {excerpt(describe_fault(change.event, change.fault, result.host), 300)}"
+        return f"a hook {excerpt(describe_fault(change.event, change.fault), 300)}"
     said = f'"{excerpt(change.reason, 160)}"' if change.reason else ""
     if change.is_by_new_hook:
         return f"{said} from {label}" if said else f"by {label}"

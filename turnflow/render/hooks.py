@@ -34,7 +34,7 @@ _OUTPUT_FAULTS = {
     "unknown_field": "printed the field {subject}, which {event} does not know",
     "missing_field": "left out the field {subject}",
     "wrong_value": "printed a value for {subject} that {host} does not accept",
-    "unsupported": "printed {subject}, which {host} does not support for {event}",
+    "unsupported": "printed {subject}, which Codex does not support for {event}",
     "block_without_reason": "blocked without a non-blank {subject}",
     "reason_without_decision": "printed {subject} without a decision",
     "allow_without_rewrite": 'printed {subject}: "allow", which Codex takes only with updatedInput',

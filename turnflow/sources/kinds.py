@@ -16,8 +16,6 @@ class SourceKind:
     """Whose rules its turns follow. None if the file itself says."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
-    host: HostName | None = None
-    """Whose tools and hooks it shows. A log names its own."""
     transcript_of: HostName | None = None
     """The host that gives its hooks this very file."""
     copies_keep_times: bool = False
@@ -72,7 +70,6 @@ KINDS: Mapping[Program, SourceKind] = {
             "Codex also asks again if its server marks a reply as not the last, and does not record that."
         ),
     ),
-    "codex": SourceKind(author="Codex", title="Codex rollout", host="codex", transcript_of="codex"),
     "claude-code": SourceKind(
         author="Claude Code",
         title="Claude Code transcript",
