@@ -77,10 +77,10 @@ def test_each_file_is_tried_and_the_worst_status_wins(replay, played):
     assert status == 2 and "missing.jsonl" in err and "decided again" in out
 
 
-def test_another_programs_file_says_that_hook_decisions_are_not_in_it(replay):
+def test_another_programs_file_is_listed_and_its_turns_are_verified(replay):
     [rollout] = (ROOT / "rollouts/recorded/codex-0.177.4/stop-loop").glob("rollout-*")
     status, out, _ = replay(rollout)
-    assert status == 0 and "Attempt 1: a < b" in out and "Hook decisions are not in it" in out
+    assert status == 0 and "Attempt 1: a < b" in out and "2 verified, 0 diverged, 0 not checked" in out
 
 
 @pytest.mark.parametrize("option", [(), ("--json",)])

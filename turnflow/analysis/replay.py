@@ -111,12 +111,17 @@ class Replay:
 
     def _count_logged_turns(self) -> None:
         """A log is decided again as a whole, so a turn's verdict follows from how far that got."""
-        verdicts, is_cut = self.verdicts, self.failure is not None and None in self.state.busy
-        if self.decided:
-            verdicts.verified = self.turns - is_cut
-            verdicts.diverged = int(is_cut and isinstance(self.failure, DivergenceError))
-        if left := self.turns - verdicts.verified - verdicts.diverged:
-            verdicts.reasons["lost_lines" if self.decided else "not_decided"] = left
+        verdicts, is_open = self.verdicts, None in self.state.busy
+        if not self.decided:
+            verdicts.reasons.update(["not_decided"] * self.turns)
+            return
+        verdicts.verified = self.turns - is_open
+        if is_open and isinstance(self.failure, DivergenceError):
+            verdicts.diverged = 1
+        elif is_open and (self.failure or self.until):
+            verdicts.reasons["lost_lines" if self.failure else "until"] = 1
+        elif is_open:
+            verdicts.verified, verdicts.unfinished = self.turns, 1
 
     def _follow(self, session: SessionFile) -> Iterator[e.Record]:
         self.decided, self.is_redacted = session.holds_inputs, session.is_redacted

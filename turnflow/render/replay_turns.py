@@ -15,12 +15,13 @@ _SHOWN_NUMBERS = 8
 _QUOTED_CHARACTERS = 60
 
 REASONS: Mapping[Unchecked, str] = {
-    "lost_lines": "a line is damaged or out of order",
+    "lost_lines": "a line is damaged, repeated or out of order",
     "no_start": "the file does not show what started the turn",
     "no_end": "the file has the last reply, but not the turn's end",
     "cut_short": "an interrupt or an error follows a reply that may or may not have been whole",
     "no_cause": "a step has no cause in the file, which shows no hooks",
     "no_result": "the file does not hold a call's result",
+    "arguments": "a call ran whose arguments the rules cannot read, as in a redacted copy",
     "copied": "the turn is a partial copy from another session",
     "command": "a command of the host ran the model or was cut short, and turnflow has no rules for that",
     "limit": "a limit on steps or spending ended the turn, and turnflow has no rules for those",

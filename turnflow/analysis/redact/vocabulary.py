@@ -47,7 +47,7 @@ RECORD: Fields = _fields(
         reasoning_output_tokens cache_creation_input_tokens cache_read_input_tokens
         ephemeral_1h_input_tokens ephemeral_5m_input_tokens model_context_window preTokens
         ordinal subagent_history_start_ordinal exit_code exitCode durationMs duration_ms timeoutMs
-        hookCount maxTurns num_turns
+        hookCount maxTurns num_turns failedHookErrorIndexes
     """,
     word="""
         type subtype record_type role status phase kind level operation source reason trigger turn_trigger

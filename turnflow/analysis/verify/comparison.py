@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from turnflow.analysis.verify.feeder import Played
+from turnflow.analysis.verify.feeder import Ruled
 from turnflow.analysis.verify.verdicts import TurnDifference
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS
@@ -16,35 +16,35 @@ _Parting = tuple[int, e.Event, e.Event]
 """A line, what the file shows there, and what the rules give."""
 
 
-def difference_in(turn: RecordedTurn, stretch: Stretch, played: Played) -> TurnDifference | None:
-    for line, recorded, replayed in _partings(turn, stretch, played):
+def difference_in(turn: RecordedTurn, stretch: Stretch, ruled: Ruled) -> TurnDifference | None:
+    for line, recorded, replayed in _partings(turn, stretch, ruled):
         return TurnDifference(line=line, step=stretch.number, recorded=recorded, replayed=replayed)
     return None
 
 
-def _partings(turn: RecordedTurn, stretch: Stretch, played: Played) -> Iterator[_Parting]:
+def _partings(turn: RecordedTurn, stretch: Stretch, ruled: Ruled) -> Iterator[_Parting]:
     calls = [each for call in stretch.calls for each in (*call.inner, call)]
     for call in calls:
-        fate = played.fates.get(call.call.id)
+        fate = ruled.fates.get(call.call.id)
         if call.ending and not (fate and _is_same_fate(call, call.ending, fate)):
             yield call.end_line or call.line, call.ending, fate or e.ToolStarted(call=call.call.id)
     if following := stretch.following:
-        if not (played.request and _has_same_causes(stretch, following.causes, played)):
-            yield following.line, _continuation(following.causes), _outcome(stretch, played)
-    elif turn.ending and not (played.ending and _is_same_ending(turn.ending, played.ending)):
-        yield turn.end_line or turn.line, turn.ending, _outcome(stretch, played)
-    if played.compactions < len(stretch.compactions):
-        yield stretch.compactions[played.compactions].line, e.HistoryCompacted(), _outcome(stretch, played)
+        if not (ruled.request and _has_same_causes(stretch, following.causes, ruled)):
+            yield following.line, _continuation(following.causes), _outcome(stretch, ruled)
+    elif turn.ending and not (ruled.ending and _is_same_ending(turn.ending, ruled.ending)):
+        yield turn.end_line or turn.line, turn.ending, _outcome(stretch, ruled)
+    if ruled.compactions < len(stretch.compactions):
+        yield stretch.compactions[ruled.compactions].line, e.HistoryCompacted(), _outcome(stretch, ruled)
     # What a turn does with the input that it holds as it is cut short differs from version to version.
     if following or isinstance(turn.ending, e.TurnCompleted):
         for arrival in stretch.arrivals:
-            if not arrival.can_wait and id(arrival) not in played.heard:
-                yield arrival.line, _delivery(arrival), _outcome(stretch, played)
+            if not arrival.can_wait and id(arrival) not in ruled.heard:
+                yield arrival.line, _delivery(arrival), _outcome(stretch, ruled)
     for holder in (stretch, *stretch.arrivals, *calls):
         assert isinstance(holder, Stretch | Arrival | RecordedCall)
         for answer in holder.answers:
-            if id(answer) not in played.heard and _must_be_heard(answer):
-                yield answer.line, _run(turn, answer), _outcome(stretch, played)
+            if id(answer) not in ruled.heard and _must_be_heard(answer):
+                yield answer.line, _run(turn, answer), _outcome(stretch, ruled)
 
 
 def _is_same_fate(call: RecordedCall, recorded: e.ToolEnded, replayed: e.ToolEnded) -> bool:
@@ -65,8 +65,8 @@ def _is_same_ending(recorded: e.TurnEnded, replayed: e.TurnEnded) -> bool:
     return type(recorded) is type(replayed)
 
 
-def _has_same_causes(stretch: Stretch, recorded: Iterable[StepCause], played: Played) -> bool:
-    replayed = played.continued.causes if played.continued else ()
+def _has_same_causes(stretch: Stretch, recorded: Iterable[StepCause], ruled: Ruled) -> bool:
+    replayed = ruled.continued.causes if ruled.continued else ()
     goals = {answer.line for answer in stretch.answers if answer.is_goal}
     counts: Counter[tuple[str, str | None]] = Counter()
     for cause in recorded:
@@ -90,13 +90,13 @@ def _must_be_heard(answer: RecordedAnswer) -> bool:
     return decides or answer.moment is Moment.BEFORE_STOP
 
 
-def _outcome(stretch: Stretch, played: Played) -> e.Event:
+def _outcome(stretch: Stretch, ruled: Ruled) -> e.Event:
     """Where the rules got to."""
-    if played.ending:
-        return played.ending
-    if played.request:
-        return played.continued or e.TurnContinued(causes=())
-    waited_for = [call.call.id for call in stretch.calls if call.call.id not in played.fates]
+    if ruled.ending:
+        return ruled.ending
+    if ruled.request:
+        return ruled.continued or e.TurnContinued(causes=())
+    waited_for = [call.call.id for call in stretch.calls if call.call.id not in ruled.fates]
     return e.ToolStarted(call=waited_for[0]) if waited_for else e.SummaryRequested(request=0)
 
 

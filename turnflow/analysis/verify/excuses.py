@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from turnflow.analysis.verify.feeder import Played
+from turnflow.analysis.verify.feeder import Ruled
 from turnflow.analysis.verify.verdicts import TurnDifference, Unchecked
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
@@ -17,6 +17,8 @@ def obstacle_in(turn: RecordedTurn, stretch: Stretch) -> Unchecked | None:
     for lack in turn.lacks:
         if lack in _FATAL_LACKS:
             return "copied" if _is_partial_copy(turn) and lack == "start" else _FATAL_LACKS[lack]
+    if len({call.call.id for call in stretch.calls}) < len(stretch.calls):
+        return "lost_lines"
     if turn.start.started_by == "command" and not isinstance(turn.ending, e.TurnCompleted):
         return "command"
     return None
@@ -28,7 +30,7 @@ def _is_partial_copy(turn: RecordedTurn) -> bool:
 
 
 def excuse_for(
-    difference: TurnDifference, turn: RecordedTurn, stretch: Stretch, played: Played, kind: SourceKind
+    difference: TurnDifference, turn: RecordedTurn, stretch: Stretch, ruled: Ruled, kind: SourceKind
 ) -> Unchecked | None:
     """Why the difference may come from what the file leaves out, and not from what the agent did."""
     recorded, replayed = difference.recorded, difference.replayed
@@ -40,13 +42,15 @@ def excuse_for(
         return "no_end"
     if isinstance(recorded, e.TurnInterrupted | e.TurnFailed) and stretch.reply and not stretch.calls:
         return "cut_short"
-    if isinstance(recorded, e.HistoryCompacted) and played.has_too_little_history:
+    if isinstance(recorded, e.HistoryCompacted) and ruled.has_too_little_history:
         return "no_history"
     # Real transcripts often lack the result that came last before a compaction.
     if isinstance(replayed, e.ToolStarted) and (stretch.compactions or not kind.holds_all_results):
         return "no_result"
+    if isinstance(replayed, e.ToolRefused):
+        return "arguments"
     if "cause" in turn.lacks and not kind.holds_stop_blocks:
         return "no_cause"
-    if played.was_nudged and turn.opening.version != HOSTS[turn.host].version:
+    if ruled.was_nudged and turn.opening.version != HOSTS[turn.host].version:
         return "other_version"
     return None

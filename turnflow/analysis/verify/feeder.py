@@ -21,7 +21,7 @@ _SETTINGS = Settings(max_stop_continuations=None, max_retries=0)
 
 
 @define
-class Played:
+class Ruled:
     """What the rules made of one stretch."""
 
     fates: dict[str, e.ToolEnded] = Factory(dict)
@@ -43,7 +43,7 @@ class TurnFeeder:
         self._host = for_recordings(HOSTS[host], self._count_answers)
         self._hooks = stand_in_hooks(self._host)
         self.state = State(hosts={host: self._host}, host=self._host)
-        self.played = Played()
+        self.ruled = Ruled()
         self._stretch = Stretch(line=0)
         self._work: deque[Work] = deque()
         self._calls: dict[str, RecordedCall] = {}
@@ -61,7 +61,7 @@ class TurnFeeder:
             self._reopen(turn)
         start, arrivals = turn.start, stretch.arrivals
         if start.started_by == "command":
-            self.played.has_too_little_history = not self.state.main.replies
+            self.ruled.has_too_little_history = not self.state.main.replies
             self._feed(e.CompactionRequested(turn_id=start.turn_id))
         elif start.started_by != "deferred_call":
             is_prompted = start.started_by == "user" and arrivals and arrivals[-1].kind == "user_input"
@@ -88,7 +88,7 @@ class TurnFeeder:
         if not waits_after_reply:
             self._queue(stretch.arrivals)
         self._feed(evolve(stretch.reply, request=request.request))
-        if waits_after_reply and self.played.ending is None:
+        if waits_after_reply and self.ruled.ending is None:
             self._queue(stretch.arrivals)
         self._answer_work()
 
@@ -96,7 +96,7 @@ class TurnFeeder:
         """Gives a turn that still runs the input that its recorded ending shows, if that shows one."""
         if isinstance(ending, e.TurnInterrupted):
             self._feed(e.InterruptRequested())
-        elif isinstance(ending, e.TurnFailed) and (request := self.played.request):
+        elif isinstance(ending, e.TurnFailed) and (request := self.ruled.request):
             self._feed(e.ModelFailed(request=request.request, error=ending.error or ""))
         elif isinstance(ending, e.TurnAbandoned):
             self._feed(e.CrashNoticed())
@@ -112,7 +112,7 @@ class TurnFeeder:
             step(self.state, e.CrashNoticed())
 
     def _begin(self, stretch: Stretch) -> None:
-        self._stretch, self.played = stretch, Played()
+        self._stretch, self.ruled = stretch, Ruled()
         self._calls = {call.call.id: call for call in stretch.calls}
         self._work.clear()
         self._due.clear()
@@ -133,38 +133,38 @@ class TurnFeeder:
             self._feed(e.MailQueued(sender=sender, text=arrival.text, kind=arrival.kind, can_wait=can_wait))
 
     def _note_full_history(self) -> None:
-        if self.played.compactions < len(self._stretch.compactions):
+        if self.ruled.compactions < len(self._stretch.compactions):
             self._feed(e.HistoryFilled())
 
     def _feed(self, input: e.Input) -> None:
-        batch, played = step(self.state, input), self.played
+        batch, ruled = step(self.state, input), self.ruled
         if batch.cancel:
             self._work = deque(work for work in self._work if work.id not in batch.cancel)
         self._work += batch.start
         for event in batch.events:
-            if (kind := type(event)) in _NOTED and played.ending is None:
+            if (kind := type(event)) in _NOTED and ruled.ending is None:
                 self._note(event, kind)
 
     def _note(self, event: Any, kind: type[e.Event]) -> None:
-        played = self.played
+        ruled = self.ruled
         if kind is e.ToolCalled:
             # A patch that a shell call holds gets its id from the rules.
             if event.call not in self._calls:
                 self._calls[event.call] = self._calls[event.parent]
         elif isinstance(event, e.ToolEnded):
-            played.fates.setdefault(self._calls[event.call].call.id, event)
+            ruled.fates.setdefault(self._calls[event.call].call.id, event)
         elif kind is e.TurnContinued:
-            played.continued = event
+            ruled.continued = event
         elif isinstance(event, e.TurnEnded):
-            played.ending, played.request = event, None
+            ruled.ending, ruled.request = event, None
         elif kind is e.HistoryCompacted:
-            played.compactions += 1
+            ruled.compactions += 1
         elif kind is e.CompactionSkipped:
-            played.has_too_little_history = event.code == "too_little"
+            ruled.has_too_little_history = event.code == "too_little"
         elif kind is e.ModelNudged:
-            played.was_nudged = True
+            ruled.was_nudged = True
         elif arrival := self._queued.pop(event.input, None):
-            played.heard.add(id(arrival))
+            ruled.heard.add(id(arrival))
 
     # Hooks
 
@@ -179,7 +179,7 @@ class TurnFeeder:
             answers = self._stretch.answers
         if not answers:
             return 0
-        heard = self.played.heard
+        heard = self.ruled.heard
         due = [answer for answer in answers if answer.moment is point.moment and id(answer) not in heard]
         heard.update(map(id, due))
         self._due += due
@@ -188,7 +188,7 @@ class TurnFeeder:
     # Work
 
     def _answer_work(self) -> None:
-        while self.played.ending is None and (self._work or self._scripts):
+        while self.ruled.ending is None and (self._work or self._scripts):
             # A script returns once the calls that it made have had their answers.
             if input := self._answer_to(self._work.popleft()) if self._work else self._scripts.pop():
                 self._feed(input)
@@ -228,17 +228,19 @@ class TurnFeeder:
         for inner in call.inner:
             made = inner.call
             self._calls[made.id] = inner
-            self._feed(e.ToolCalled(call=made.id, name=made.name, args=made.args, parent=call_id))
+            self._feed(
+                e.ToolCalled(call=made.id, name=made.name, args=made.args, route=made.route, parent=call_id)
+            )
         self._scripts += filter(None, [result])
         return None
 
     def _summary_for(self, request: AskModel) -> e.SummaryReceived | None:
-        compactions, played = self._stretch.compactions, self.played
+        compactions, ruled = self._stretch.compactions, self.ruled
         if request.purpose == "turn":
-            played.request = request
-        elif played.compactions < len(compactions):
-            compaction = compactions[played.compactions]
-            if played.compactions + 1 < len(compactions):
+            ruled.request = request
+        elif ruled.compactions < len(compactions):
+            compaction = compactions[ruled.compactions]
+            if ruled.compactions + 1 < len(compactions):
                 self._feed(e.HistoryFilled())
             return e.SummaryReceived(request=request.request, text=compaction.summary, usage=compaction.usage)
         return None

@@ -20,10 +20,10 @@ def for_recordings(host: Host, count_answers: Callable[[HookPoint], int]) -> Hos
     def selected(declared: Sequence[Handler | Withheld], point: HookPoint) -> Sequence[Handler | Withheld]:
         return [declared[0]] * count_answers(point)
 
-    is_well_formed = host.tools.is_well_formed
     tools = evolve(
         host.tools,
-        is_well_formed=lambda tool, args: args is None or is_well_formed(tool, args),
+        # A tool's arguments change between versions, and a redacted copy has placeholders for them.
+        is_well_formed=lambda tool, args: True,
         # Files do not show which calls overlapped.
         runs_alone=lambda call, settings: False,
     )

@@ -17,6 +17,7 @@ Unchecked = Literal[
     "cut_short",  # an interrupt or an error follows a reply that may or may not have been whole
     "no_cause",  # this kind of file shows no Stop hook's block
     "no_result",
+    "arguments",  # the rules cannot read those of a call that ran
     "copied",
     "command",
     "limit",

@@ -2,7 +2,7 @@
 
 from turnflow.analysis.verify.comparison import difference_in
 from turnflow.analysis.verify.excuses import excuse_for, obstacle_in
-from turnflow.analysis.verify.feeder import Played, TurnFeeder
+from turnflow.analysis.verify.feeder import Ruled, TurnFeeder
 from turnflow.analysis.verify.verdicts import TurnDifference, TurnVerdict, TurnVerdicts, Unchecked
 from turnflow.lifecycle import events as e
 from turnflow.sources.assembler import Assembler, Trace
@@ -37,29 +37,29 @@ class TurnVerifier:
     def _check(self, turn: RecordedTurn, stretch: Stretch) -> None:
         self._reason = obstacle_in(turn, stretch)
         if self._reason is None:
-            played = self._play(turn, stretch)
-            if difference := difference_in(turn, stretch, played):
-                self._reason = excuse_for(difference, turn, stretch, played, self._kind)
+            ruled = self._play(turn, stretch)
+            if difference := difference_in(turn, stretch, ruled):
+                self._reason = excuse_for(difference, turn, stretch, ruled, self._kind)
                 self._difference = None if self._reason else difference
 
-    def _play(self, turn: RecordedTurn, stretch: Stretch) -> Played:
+    def _play(self, turn: RecordedTurn, stretch: Stretch) -> Ruled:
         feeder, ending = self._feeder, turn.ending
         if stretch.reply is None:
             if turn.start.started_by == "command" and not stretch.compactions:
                 # The host carries out such a command itself. All that its rules say is that no step follows.
-                return Played(heard=set(map(id, stretch.arrivals)), ending=e.TurnCompleted())
+                return Ruled(heard=set(map(id, stretch.arrivals)), ending=e.TurnCompleted())
             feeder.start(turn, stretch)
             if turn.start.started_by == "command":
-                feeder.played.heard.update(map(id, stretch.arrivals))
+                feeder.ruled.heard.update(map(id, stretch.arrivals))
         else:
-            assert feeder.played.request is not None
+            assert feeder.ruled.request is not None
             cap = ending.cap if isinstance(ending, e.TurnCompleted) else None
             if cap is not None and feeder.state.main.turn.stops_in_a_row <= cap:
                 feeder.set_stop_cap(cap)
-            feeder.reply(stretch, feeder.played.request)
-        if ending and feeder.played.ending is None:
+            feeder.reply(stretch, feeder.ruled.request)
+        if ending and feeder.ruled.ending is None:
             feeder.end(ending)
-        return feeder.played
+        return feeder.ruled
 
     def _conclude(self, turn: RecordedTurn) -> None:
         self._verdicts.add(

@@ -18,6 +18,8 @@ def recorded_call(trace: CallTrace, turn: RecordedTurn, kind: SourceKind) -> Rec
     made, line, end = trace.made, trace.record.line, trace.end_record
     args = None if made.name in kind.digested_tools else made.args
     route = "script" if made.name in kind.script_tools else made.route
+    if isinstance(trace.ending, e.ToolRefused) and trace.ending.code == "unknown_tool":
+        route = "unknown"
     call = RecordedCall(
         line=line,
         call=Call(id=made.call, name=made.name, args=args, route=route),
