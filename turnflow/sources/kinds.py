@@ -12,8 +12,6 @@ class SourceKind:
     author: str
     title: str
     """What one such file is called."""
-    host: HostName | None = None
-    """Whose rules its turns follow. None if the file itself says."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
     host: HostName | None = None
@@ -72,7 +70,6 @@ KINDS: Mapping[Program, SourceKind] = {
             "Codex also asks again if its server marks a reply as not the last, and does not record that."
         ),
     ),
-    "codex": SourceKind(author="Codex", title="Codex rollout", host="codex", transcript_of="codex"),
     "claude-code": SourceKind(
         author="Claude Code",
         title="Claude Code transcript",
