@@ -21,11 +21,11 @@ def parting(stretch: Stretch, old: HookedFeeder, new: HookedFeeder) -> dict[str,
         if kind := _parting_at(call, old, new):
             command = new.state.host.tools.command_of(call.call.name, call.call.args)
             return {"kind": kind, "subject": command or call.call.name, **_objector(new, call.call.id)}
-    if old.played.request and new.played.ending:
+    if old.ruled.request and new.ruled.ending:
         return {"kind": "ends_earlier", **_objector(new)}
-    if new.played.request and old.played.ending:
+    if new.ruled.request and old.ruled.ending:
         return {"kind": "goes_on", **_objector(new)}
-    if old.played.compactions > new.played.compactions:
+    if old.ruled.compactions > new.ruled.compactions:
         return {"kind": "not_compacted", **_objector(new)}
     if _count(old, e.PromptRejected) != _count(new, e.PromptRejected):
         return {"kind": "input_differs", **_objector(new)}
@@ -43,7 +43,7 @@ def words_for_the_model(feeder: HookedFeeder) -> set[str]:
 
 
 def _parting_at(call: RecordedCall, old: HookedFeeder, new: HookedFeeder) -> DepartureKind | None:
-    before, after = (feeder.played.fates.get(call.call.id) for feeder in (old, new))
+    before, after = (feeder.ruled.fates.get(call.call.id) for feeder in (old, new))
     was_stopped, is_stopped = (
         isinstance(fate, _STOPPED) or getattr(fate, "code", None) == "bad_rewrite" for fate in (before, after)
     )

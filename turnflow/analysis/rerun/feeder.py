@@ -116,6 +116,6 @@ class HookedFeeder(TurnFeeder):
 
     def _answer_work(self) -> None:
         """A script does not return while hooks still judge its calls."""
-        while self.played.ending is None and (self._work or (self._scripts and not self._running)):
+        while self.ruled.ending is None and (self._work or (self._scripts and not self._running)):
             if input := self._answer_to(self._work.popleft()) if self._work else self._scripts.pop():
                 self._feed(input)

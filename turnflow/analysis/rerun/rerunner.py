@@ -118,7 +118,7 @@ class Rerunner:
     async def _play_turn(self, turn: RecordedTurn) -> None:
         feeders = list(dict.fromkeys((self._old, self._new)))
         for stretch in turn.stretches:
-            if stretch.reply and not self._old.played.request:
+            if stretch.reply and not self._old.ruled.request:
                 self._cut_short(turn, turn.stretches[stretch.number - 1])
                 break
             for feeder in feeders:
@@ -127,16 +127,16 @@ class Rerunner:
                 return
         else:
             assert turn.ending
-            for feeder in (each for each in feeders if each.played.ending is None):
+            for feeder in (each for each in feeders if each.ruled.ending is None):
                 feeder.end(turn.ending)
                 await feeder.run_hooks()
-            if self._old.played.ending is None:
+            if self._old.ruled.ending is None:
                 self._cut_short(turn, turn.stretches[-1])
         for feeder in (each for each in feeders if each.state.busy):
             await feeder.close()
 
     async def _play_stretch(self, feeder: HookedFeeder, turn: RecordedTurn, stretch: Stretch) -> None:
-        if request := stretch.reply and feeder.played.request:
+        if request := stretch.reply and feeder.ruled.request:
             feeder.reply(stretch, request)
         elif feeder.wakings:
             feeder.wake(stretch)
