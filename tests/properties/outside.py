@@ -42,6 +42,16 @@ class OutsideInputs(Lifecycle):
         self.world.work(work)
         self.feed_if_open(e.MailQueued(sender="other", text="news", kind=kind, can_wait=can_wait))
 
+    @rule(work=work_rolls(), ending=st.sampled_from(("completed", "interrupted", "failed")))
+    def give_a_command(self, work, ending):
+        self.world.work(work)
+        for request in self.simulator.pending:
+            if ending == "failed" and isinstance(request, AskModel) and request.agent is None:
+                self.simulator.feed(e.ModelFailed(request=request.request, error="down"))
+        self.world.settle() if ending == "completed" else self.world.interrupt(0)
+        if None not in self.simulator.state.busy:
+            self.feed_if_open(e.CommandGiven(turn_id=f"turn-{self.simulator.state.seq}"))
+
     @rule(work=work_rolls())
     def fill_history(self, work):
         self.world.work(work)

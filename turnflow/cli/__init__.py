@@ -88,7 +88,7 @@ def _prepare_streams() -> None:
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="turnflow",
-        description="Run, replay and explain a coding agent's turn, by the hook rules of Codex and Claude Code.",
+        description="Run, replay and explain a coding agent's turn, by Codex's or Claude Code's rules.",
         epilog="Start with `turnflow demo`. `turnflow COMMAND --help` describes each command.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")

@@ -46,7 +46,7 @@ def _calls_may_move(state: State) -> bool:
 
 def _check_addressee(state: State, input: e.Event) -> None:
     name = type(input).__name__
-    if isinstance(input, e.LogStarted | e.SessionOpened | e.CloseRequested | e.CrashNoticed):
+    if isinstance(input, e.LogStarted | e.SessionOpened | e.CloseRequested | e.CrashNoticed | e.CommandGiven):
         raise IllegalMoveError(f"{name} concerns the whole session, and cannot come from a subagent")
     agent = state.agents.get(input.agent)
     if (
@@ -156,6 +156,7 @@ def _resume_if_decided(state: State, agent: Agent, run: OpenRun) -> Events:
 _INPUTS = frozenset(get_args(e.Input))
 _SHARED_RULES: Mapping[type[e.Event], Callable[[State, Agent, Any], Events]] = {
     e.CloseRequested: session.close,
+    e.CommandGiven: session.carry_out,
     e.CrashNoticed: session.recover,
     e.HookBackgrounded: lambda state, agent, event: _resume_if_decided(state, agent, state.runs[event.run]),
     e.HookExited: _on_hook_result,

@@ -214,6 +214,13 @@ class CompactionRequested(TurnEvent):
 
 
 @frozen(kw_only=True)
+class CommandGiven(TurnEvent):
+    """Input. The host carries it out itself, as with `/exit`, in a turn without hooks or steps."""
+
+    turn_id: str
+
+
+@frozen(kw_only=True)
 class InputSteered(TurnEvent):
     """Input. The user typed while the turn ran."""
 
@@ -743,7 +750,7 @@ class HookCancelled(RunEvent):
 Input = (
     LogStarted | SessionOpened | CloseRequested | CrashNoticed
     | PromptSubmitted | TurnTriggered | CompactionRequested | InputSteered | InterruptRequested
-    | MailQueued | HistoryFilled
+    | CommandGiven | MailQueued | HistoryFilled
     | ModelResponded | SummaryReceived | ModelFailed
     | ToolCalled | CheckAnswered | PolicyAnswered | ApprovalAnswered | ToolReturned
     | HookBackgrounded | HookExited | HookErrored

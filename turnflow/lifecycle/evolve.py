@@ -73,7 +73,7 @@ def _on(*kinds: type[e.Event]) -> Callable[[_U], _U]:
 @_on(e.LogStarted, e.SessionOpened, e.CloseRequested, e.CrashNoticed, e.SessionClosed, e.ArrivedLate, e.Gap)
 @_on(e.OutputSpilled, e.SubagentSpawned, e.SubagentClosed, e.MailQueued, e.HookSkipped, e.HookDue)
 @_on(e.PromptSubmitted, e.CompactionRequested, e.TurnStarted, e.HostTextAdded, e.PermissionsGranted)
-@_on(e.TurnTriggered, e.HistoryFilled)
+@_on(e.TurnTriggered, e.CommandGiven, e.HistoryFilled)
 def _move_session(state: State, agent: Agent, event: e.Event) -> None:
     state.phase = state.machines.session[state.phase, type(event)]
 

@@ -63,7 +63,7 @@ SESSION = (
     *moves((S.NEW, S.CLOSED), e.SessionOpened, to=S.OPEN),
     *moves((S.OPEN,), e.PromptSubmitted, e.CompactionRequested, e.TurnStarted, e.OutputSpilled, e.HookQueued),
     *moves((S.OPEN,), e.SubagentSpawned, e.SubagentClosed, e.MailQueued, e.PermissionsGranted),
-    *moves((S.OPEN,), e.TurnTriggered, e.HistoryFilled),
+    *moves((S.OPEN,), e.TurnTriggered, e.CommandGiven, e.HistoryFilled),
     *moves((S.OPEN, S.CLOSING), e.HookStarted, e.HookSkipped),
     *moves((S.OPEN, S.CLOSING, S.CLOSED), e.ArrivedLate),
     Move(S.OPEN, on=e.CloseRequested, to=S.CLOSING),
@@ -80,7 +80,7 @@ ACTIVE = (*WAITING, *IN_FLIGHT)
 
 TURN = (
     # A new turn. No other move leaves an ended one.
-    *moves(AT_REST, e.PromptSubmitted, e.TurnTriggered, e.CompactionRequested),
+    *moves(AT_REST, e.PromptSubmitted, e.TurnTriggered, e.CompactionRequested, e.CommandGiven),
     *moves(AT_REST, e.TurnStarted, to=T.PREPARING),
     *moves(ACTIVE, e.InputSteered, e.InterruptRequested),
     # Before a step

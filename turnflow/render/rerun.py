@@ -37,27 +37,35 @@ def extraction_lines(recording: Recording, output: str) -> Iterator[str]:
 def rerun_lines(rerun: Rerun) -> list[str]:
     notes = [paint(safe(describe_untested(hook)), "warn") for hook in rerun.untested]
     notes += (
-        f"Turn {turn.turn} was played only to step {turn.step} (line {turn.line}): the rules do not lead to the rest."
+        f"Turn {turn.turn} was played only to step {turn.step} (line {turn.line}): "
+        "the rules do not lead to the rest."
         for turn in rerun.short_turns[:_SHORT_TURNS_SHOWN]
     )
     if (more := len(rerun.short_turns) - _SHORT_TURNS_SHOWN) > 0:
         notes.append(f"The same holds for {plural(more, 'more turn')}.")
     if rerun.as_recorded:
-        played = f"Played {plural(rerun.turns, 'turn')} with the recorded answers. No hook and no call was run."
+        played = (
+            f"Played {plural(rerun.turns, 'turn')} with the recorded answers. No hook and no call was run."
+        )
         return paragraphs([[paint(played, "strong")], notes])
     return paragraphs([list(_course(rerun)), list(_reproduction(rerun)), notes, [_limit(rerun)]])
 
 
 def _course(rerun: Rerun) -> Iterator[str]:
     if (departure := rerun.departure) is None:
-        yield paint(f"With these hooks the session takes the recorded course, in {plural(rerun.turns, 'turn')}.", "strong")
+        yield paint(
+            f"With these hooks the session takes the recorded course, in {plural(rerun.turns, 'turn')}.",
+            "strong",
+        )
         return
     after = f"after step {departure.step:,}" if departure.step else "at its start"
     what = _DEPARTURES[departure.kind].format(subject=excerpt(departure.subject or "", 80))
     place = f"in turn {departure.turn}, {after} (line {departure.line})"
     yield paint(f"The session departs from the recording {place}: {what}.", "strong")
     if departure.hook:
-        yield f"  by {clip(departure.hook)}" + (f": {excerpt(departure.reason, 160)}" if departure.reason else "")
+        yield f"  by {clip(departure.hook)}" + (
+            f": {excerpt(departure.reason, 160)}" if departure.reason else ""
+        )
     if departure.steps_saved:
         yield _savings(departure, is_shown=rerun.reproduced is not False)
 
@@ -70,8 +78,8 @@ def _savings(departure: Departure, *, is_shown: bool) -> str:
 
 def _reproduction(rerun: Rerun) -> Iterator[str]:
     if events := rerun.unreproduced:
-        sentence = f"The incident was not reproduced: the new hooks never blocked where the recorded {listing(events)} hooks did."
-        yield paint(sentence, "warn")
+        where = f"where the recorded {listing(events)} hooks did"
+        yield paint(f"The incident was not reproduced: the new hooks never blocked {where}.", "warn")
         yield "That proves no fix, as a hook may look for a state that is gone. --setup CMD prepares it."
     for event, count in rerun.repeated_blocks.items():
         if count:

@@ -96,8 +96,8 @@ class HookedFeeder(TurnFeeder):
 
     def _reopen(self, turn: RecordedTurn) -> None:
         """A session that the recording restarts is closed by `Rerunner` first, so that its hooks are run."""
-        is_first = self.state.phase is SessionPhase.NEW
-        self._feed(evolve(self._opening, source="startup" if is_first else "resume"))
+        if (phase := self.state.phase) is not SessionPhase.OPEN:
+            self._feed(evolve(self._opening, source="startup" if phase is SessionPhase.NEW else "resume"))
 
     def _step(self, input: e.Input) -> Batch:
         batch = self._take(self.state, input)

@@ -60,7 +60,9 @@ class TurnFeeder:
         if has_restarted or self.state.phase is not SessionPhase.OPEN:
             self._reopen(turn)
         start, arrivals = turn.start, stretch.arrivals
-        if start.started_by == "command":
+        if start.started_by == "command" and not stretch.compactions:
+            self._feed(e.CommandGiven(turn_id=start.turn_id))
+        elif start.started_by == "command":
             self.ruled.has_too_little_history = not self.state.main.replies
             self._feed(e.CompactionRequested(turn_id=start.turn_id))
         elif start.started_by != "deferred_call":

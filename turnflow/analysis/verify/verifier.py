@@ -45,9 +45,6 @@ class TurnVerifier:
     def _play(self, turn: RecordedTurn, stretch: Stretch) -> Ruled:
         feeder, ending = self._feeder, turn.ending
         if stretch.reply is None:
-            if turn.start.started_by == "command" and not stretch.compactions:
-                # The host carries out such a command itself. All that its rules say is that no step follows.
-                return Ruled(heard=set(map(id, stretch.arrivals)), ending=e.TurnCompleted())
             feeder.start(turn, stretch)
             if turn.start.started_by == "command":
                 feeder.ruled.heard.update(map(id, stretch.arrivals))

@@ -83,10 +83,15 @@ class InputConsumedOnce(Invariant):
     @on(e.TurnEnded)
     def _end(self, event: e.TurnEnded, record: Record) -> None:
         self._last.pop(event.agent, None)
-        # A manual compaction leaves the queue to the next turn.
-        if isinstance(event, e.TurnCompleted) and event.reason == "compacted":
+        start = self.scene.turns.get(event.agent)
+        # A command, such as a manual compaction, leaves the queue to the next turn.
+        if (
+            isinstance(event, e.TurnCompleted)
+            and start
+            and getattr(start.event, "started_by", None) == "command"
+        ):
             return
-        queued, start = self._queued[event.agent], self.scene.turns.get(event.agent)
+        queued = self._queued[event.agent]
         left = [seq for seq, each in queued.items() if not getattr(each.event, "can_wait", False)]
         if self.scene.opening.host == "claude" and start:
             takes_input = getattr(start.event, "started_by", None) not in ("command", "deferred_call")

@@ -1,10 +1,15 @@
-"""Closes a session, in good order or after a crash."""
+"""Carries out a host's own commands, and closes a session, in good order or after a crash."""
 
 from turnflow.hooks.moments import Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.rules import ending
 from turnflow.lifecycle.rules.dispatch import Events, cancel_runs, start_hooks
 from turnflow.lifecycle.state import Agent, State
+
+
+def carry_out(state: State, main: Agent, event: e.CommandGiven) -> Events:
+    yield e.TurnStarted(turn_id=event.turn_id, started_by="command")
+    yield e.TurnCompleted()
 
 
 def close(state: State, main: Agent, event: e.CloseRequested) -> Events:
