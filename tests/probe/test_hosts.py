@@ -162,6 +162,10 @@ DIFFERING = {
         hook_on("SessionStart", 'ls "$CLAUDE_PROJECT_DIR/.claude"'),
         ("gives the model", "failed", "CLAUDE_PROJECT_DIR"),
     ),
+    "arguments": (
+        hook_on("PreToolUse", "sh", "Agent", {"args": ["-c", "true"]}),
+        ("runs", "runs only `sh`", "remove args"),
+    ),
     "an event of one host": (
         hook_on("PostToolBatch", "true", "Agent"),
         ("runs", "has no PostToolBatch", "PostToolUse"),

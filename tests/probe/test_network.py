@@ -75,6 +75,12 @@ def test_an_http_hook_and_a_servers_tool_go_by_their_url(url, host, tmp_path):
     assert [remote_host(handler, hooks, tmp_path) for handler in hooks.handlers] == [host, host]
 
 
+def test_a_script_is_found_behind_a_folder_that_only_a_shell_could_tell(tmp_path):
+    (tmp_path / "send.sh").write_text(f"curl {URL}")
+    hooks = hook_set(("Stop", 'sh "$(find-the-root)"/send.sh'))
+    assert remote_host(hooks.handlers[0], hooks, tmp_path) == FAR
+
+
 def test_a_probe_that_runs_no_hook_does_not_say_that_it_found_nothing(tmp_path):
     report = probe(hook_set(("Stop", f"touch ran; false && curl {URL}")), cwd=tmp_path)
     assert not (tmp_path / "ran").exists()

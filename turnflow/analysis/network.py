@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -63,8 +64,8 @@ def _called_by(code: Mapping[str, str], env: Mapping[str, str]) -> Iterator[str]
     """A guard names clients and URLs in its patterns and messages, so a URL counts only with a call."""
     texts = {path: _COMMENT_LINE.sub(_unless_a_pattern, text) for path, text in code.items()}
     whole = "\n".join(texts.values())
-    calls = [call for path, text in texts.items() for call in _calls_in(text, path.endswith(_NOT_SHELL))]
-    for call in calls[:_MAX_CALLS]:
+    calls = (call for path, text in texts.items() for call in _calls_in(text, path.endswith(_NOT_SHELL)))
+    for call in islice(calls, _MAX_CALLS):
         bare = (
             *map("".join, _BARE_HOST.findall(call)),
             *_CONNECTION.findall(call),

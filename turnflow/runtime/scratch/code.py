@@ -38,12 +38,13 @@ def code_of(handler: Handler, hooks: HookSet, cwd: Path, *, follow: bool = False
     named = named_by(handler, cwd, variables_of(handler, hooks, cwd, os.environ))
     paths = [each.path for each in named if each.kind == "script" and not is_common_runtime(each.path)]
     texts = {"": line_of(handler)}
+    roots = list(filter(None, (handler.plugin_root, str(cwd))))
+    paths += _used_by(texts[""], roots) if follow else ()
     while paths and len(texts) <= _MAX_SCRIPTS:
         if (path := paths.pop(0)) not in texts and is_file(Path(path)):
             with suppress(OSError), open(path, encoding="utf-8", errors="replace") as script:
                 texts[path] = script.read(_MAX_SCRIPT)
-                folders = filter(None, (os.path.dirname(path), handler.plugin_root, str(cwd)))
-                paths += _used_by(texts[path], list(folders)) if follow else ()
+                paths += _used_by(texts[path], [os.path.dirname(path), *roots]) if follow else ()
     return {path: text for path, text in texts.items() if "\0" not in text}
 
 

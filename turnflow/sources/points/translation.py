@@ -20,7 +20,8 @@ from turnflow.sources.claude.transcript import slash_command, typed_prompt
 from turnflow.sources.points.seen import SeenPoint
 from turnflow.sources.session import SessionFile
 
-_TURNED_AWAY = "<tool_use_error>"
+_TURNED_AWAY = re.compile("<tool_use_error>(?!File does not exist)")
+"""Older versions turned a missing file away too. Today its call runs, and fails."""
 _LINE_NUMBER = re.compile(r"^ *\d+[\t→]", re.MULTILINE)
 _EXIT_CODE = re.compile(r"\AExit code \d+\n?")
 _MAX_BATCH = 1000
@@ -87,7 +88,7 @@ class Translator:
         point, result = seen.point, seen.call.result if seen.call else None
         if point.call and patch_in_shell(point.call.name, point.call.args):
             return self._writer is CODEX
-        if result and result.is_error and result.output.startswith(_TURNED_AWAY):
+        if result and result.is_error and _TURNED_AWAY.match(result.output):
             return True
         return point.moment is Moment.PROMPT and point.agent is not None
 

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALLS, STOPS, Moment
-from turnflow.hosts import MOMENT_OF
+from turnflow.hosts import CLAUDE, MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.host import Host
 from turnflow.render.hooks import after_failure, valid_form
@@ -92,6 +92,8 @@ def _in_the_background(runs: Sequence[HookRun]) -> Iterator[str]:
     for verdict in (run.verdict for run in runs if run.verdict):
         yield from ["wakes the model with its text"] * (verdict.wake_text is not None)
         yield from [INFORMS] * bool(verdict.context)
+        reader = "model" if runs[0].host is CLAUDE else "user"
+        yield from [f"shows its systemMessage to the {reader}"] * bool(verdict.warning)
 
 
 def _deeds(trial: Trial, runs: Sequence[HookRun]) -> Iterator[str]:

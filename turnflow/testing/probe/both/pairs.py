@@ -126,5 +126,8 @@ def _read_by(host: HostName, hook: ListedHook, cwd: Path, folder: Path) -> Handl
     if not loaded.handlers:
         notices = (notice.message for file in loaded.files for notice in file.notices)
         return ": ".join(("skips the hook", *notices))
+    if own.args and loaded.handlers[0].args is None:
+        # It is not run, as a bare interpreter would take its stdin for a program.
+        return f"ignores args, and runs only `{own.command}`"
     kept = ("id", "source", "plugin_root", "plugin_data", "pins", "modified")
     return evolve(loaded.handlers[0], **{name: getattr(own, name) for name in kept})

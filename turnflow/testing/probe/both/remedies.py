@@ -17,6 +17,7 @@ from turnflow.testing.probe.both.pairs import HookPair
 
 _REFUSING = {deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS, deeds.ENDS, "interrupts the turn"}
 _KEY_OR_DECISION = re.compile(r'(?<!\\)"(?:\w+"(?=\s*:)|(?:allow|deny|ask|defer|block|approve)")')
+_SH_IS_NOT_BASH = re.compile(r"^/bin/sh: \d+: (?:Syntax error|Bad substitution|(?:\[\[|source): not found)", re.M)
 _BOTH = "both hosts honour that."
 
 
@@ -37,6 +38,8 @@ def remedies(pair: HookPair, effects: Mapping[HostName, HookEffects], source: st
 
 def for_a_refusal(hook: Handler) -> str:
     """For a hook that the other host does not load."""
+    if hook.args and hook.event in CODEX.events:
+        return "Put the arguments into command, and remove args."
     if hook.http:
         return 'Write it as a "command" hook that posts its stdin: both hosts run that.'
     if MOMENT_OF[hook.event] in (Moment.TOOL_FAILED, Moment.AFTER_BATCH):
@@ -69,12 +72,13 @@ def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects])
         if "Read" in tools:
             return "Codex reads files through the shell. Match Read|Bash, and test file_path and command."
         return 'Join the tools of both hosts with | alone, such as "Bash" or "Edit|Write".'
-    if hook.args and pair["codex"].args is None and hook.command == pair["codex"].command:
-        return "Codex ignores args. Put the arguments into command."
-    if effects["codex"].failure and (unset := unset_variable(pair["codex"], CODEX)):
-        return (
-            f'{unset} Give it a default, as in "${{CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel)}}".'
-        )
+    for name, each in effects.items():
+        if each.failure and (unset := unset_variable(pair[name], HOSTS[name])):
+            root = '"${CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel)}"'
+            advice = f"Write {root}." if "PROJECT_DIR" in unset else "Both set a plugin's CLAUDE_ variables."
+            return f"{unset} {advice}"
+    if any(_SH_IS_NOT_BASH.search(run.stderr) for run in effects["claude"].runs):
+        return "Claude Code runs the command with /bin/sh. Move it into a script that bash runs."
     if hook.fails_closed and moment in STOPS and effects["claude"].failure:
         return "Claude Code ignores onFailure here. Have the script catch its errors and block with a reason."
     return None
