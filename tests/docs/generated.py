@@ -10,6 +10,7 @@ from pathlib import Path
 import attrs
 
 from tests.docs import differences
+from turnflow.analysis.rerun import RecordedScenario
 from turnflow.hosts import CLAUDE, CODEX
 from turnflow.lifecycle.events import EVENT_TYPES
 from turnflow.lifecycle.machines import DECIDED
@@ -74,44 +75,36 @@ SECTIONS = {
 }
 
 
-def schema_of(kind):
+def schema_of(kind, definitions):
+    """Each class becomes a definition, as some stand in several places."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if attrs.has(kind):
         fields = attrs.fields(kind)
-        return {
+        definitions[kind.__name__] = {
             "type": "object",
-            "properties": {field.name: schema_of(field.type) for field in fields},
+            "properties": {field.name: schema_of(field.type, definitions) for field in fields},
             "required": [field.name for field in fields if field.default is attrs.NOTHING],
             "additionalProperties": False,
         }
+        return {"$ref": f"#/definitions/{kind.__name__}"}
     if origin in (types.UnionType, typing.Union):
-        return {"anyOf": [schema_of(argument) for argument in arguments]}
+        return {"anyOf": [schema_of(argument, definitions) for argument in arguments]}
     if origin is tuple:
-        return {"type": "array", "items": schema_of(arguments[0])}
+        return {"type": "array", "items": schema_of(arguments[0], definitions)}
     if origin is typing.Literal:
         return {"enum": list(arguments)}
     names = {str: "string", int: "integer", bool: "boolean", dict: "object", type(None): "null"}
-    return {"type": names[origin or kind]}
-
-
-def shared_once(schema, definitions):
-    """A reply's schema stands in three places, so it becomes a definition."""
-    if isinstance(schema, list):
-        return [shared_once(item, definitions) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    if "say" in schema.get("properties", ()):
-        definitions["reply"] = schema
-        return {"$ref": "#/definitions/reply"}
-    return {key: shared_once(value, definitions) for key, value in schema.items()}
+    return {} if kind is typing.Any else {"type": names[origin or kind]}
 
 
 def scenario_schema():
+    """A scenario is a written one or an extracted one."""
     definitions = {}
-    schema = shared_once(schema_of(Scenario), definitions)
-    schema["properties"]["$schema"] = {"type": "string"}
+    kinds = [schema_of(kind, definitions) for kind in (Scenario, RecordedScenario)]
+    for kind in (Scenario, RecordedScenario):
+        definitions[kind.__name__]["properties"]["$schema"] = {"type": "string"}
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "turnflow scenario"}
-    return json.dumps(head | schema | {"definitions": definitions}, indent=2) + "\n"
+    return json.dumps(head | {"anyOf": kinds, "definitions": definitions}, indent=2) + "\n"
 
 
 def fresh_files():

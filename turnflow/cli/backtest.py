@@ -15,6 +15,7 @@ from turnflow.cli.common import (
 from turnflow.cli.running import (
     add_in_place_option,
     add_network_option,
+    add_setup_option,
     ask_to_run,
     require_posix,
     stop_in_order_on_signals,
@@ -44,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--jobs", type=positive, metavar="N", help="sessions to judge at a time (default: one per core)"
     )
     add_host_option(parser)
+    add_setup_option(parser)
     add_network_option(parser)
     add_in_place_option(parser)
     add_yes_option(parser)
@@ -64,6 +66,7 @@ def execute(args: argparse.Namespace) -> int:
         in_place=args.in_place,
         host=args.host,
         allow_network=args.allow_network,
+        setup=args.setup,
     )
     for warning in plan.hooks.warnings:
         warn(warning)

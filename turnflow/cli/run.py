@@ -23,12 +23,12 @@ from turnflow.cli.common import (
     seconds,
     warn,
 )
-from turnflow.cli.running import add_setup_option, require_posix, stop_in_order_on_signals
+from turnflow.cli.running import add_network_option, add_setup_option, require_posix, stop_in_order_on_signals
 from turnflow.errors import InputError
 from turnflow.render.text import safe
 
 if TYPE_CHECKING:
-    from turnflow.analysis.rerun import Recording
+    from turnflow.analysis.rerun import RecordedScenario
     from turnflow.lifecycle.events import Record
     from turnflow.runtime.player import Played
     from turnflow.runtime.scenario import Scenario
@@ -87,9 +87,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     recorded.add_argument("--turn", type=positive, metavar="N", help="play only this turn")
     add_setup_option(recorded)
-    recorded.add_argument(
-        "--allow-network", action="store_true", help="also run hooks that would send it to another machine"
-    )
+    add_network_option(recorded)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -107,6 +105,7 @@ def execute(args: argparse.Namespace) -> int:
     if not (args.scratch or args.setup):
         return _play(args, scenario, None)
     from turnflow.render.venue import missing_lines
+    from turnflow.runtime.blocking import run_blocking
     from turnflow.runtime.player import chosen_hooks
     from turnflow.runtime.scratch import Venue
 
@@ -116,11 +115,11 @@ def execute(args: argparse.Namespace) -> int:
         for line in missing_lines(venue.layout):
             warn(line)
         if args.setup:
-            workspace.set_up(args.setup)
+            run_blocking(lambda: workspace.set_up(args.setup))
         return _play(args, scenario, workspace)
 
 
-def _play_again(args: argparse.Namespace, recording: "Recording") -> int:
+def _play_again(args: argparse.Namespace, recording: "RecordedScenario") -> int:
     from turnflow.analysis.rerun import rerun
     from turnflow.render.rerun import rerun_lines
     from turnflow.render.summary import summarize

@@ -36,7 +36,7 @@ def add_in_place_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_network_option(parser: argparse.ArgumentParser) -> None:
+def add_network_option(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument(
         "--allow-network",
         action="store_true",

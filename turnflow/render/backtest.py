@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from turnflow.analysis.backtest import Backtest, Change, HookTally
 from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN
+from turnflow.analysis.backtest.result import count_turns
 from turnflow.analysis.why.launchers import is_launch_failure
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import STOPS, Moment
 from turnflow.hosts import HOSTS, MOMENT_OF
 from turnflow.render.hooks import (
     after_failure,
@@ -17,6 +18,7 @@ from turnflow.render.hooks import (
     untested_json,
     valid_form,
 )
+from turnflow.render.reproduction import unreproduced_lines
 from turnflow.render.text import clip, paint, plural, safe
 from turnflow.render.why.words import excerpt, listing, paragraphs, table, times
 from turnflow.sources.kinds import KINDS
@@ -30,8 +32,8 @@ _NOUNS: Mapping[Moment, str] = {
     Moment.TOOL_FAILED: "failed call",
     Moment.AFTER_BATCH: "tool round",
     Moment.PROMPT: "prompt",
-    Moment.BEFORE_STOP: "turn",
-    Moment.BEFORE_SUBAGENT_STOP: "subagent turn",
+    Moment.BEFORE_STOP: "stop",
+    Moment.BEFORE_SUBAGENT_STOP: "subagent stop",
 }
 _NEWLY = {
     "ended": "let go",
@@ -60,7 +62,16 @@ def render_backtest(result: Backtest) -> list[str]:
         f"Judged by {HOSTS[result.host].title}'s rules, each point on the history as recorded:",
         "nobody knows what the model would have done after a change.",
     ]
-    return paragraphs([*blocks, _hook_lines(result), untested, _left_out_lines(result), caveat])
+    return paragraphs(
+        [
+            *blocks,
+            unreproduced_lines(result.blocks),
+            _hook_lines(result),
+            untested,
+            _left_out_lines(result),
+            caveat,
+        ]
+    )
 
 
 def _headline(result: Backtest) -> str:
@@ -82,7 +93,7 @@ def _grouped(changes: Iterable[Change], key: Callable[[Change], _K]) -> list[lis
 
 
 def _kind_lines(result: Backtest, changes: list[Change]) -> list[str]:
-    lines = [paint(_title(changes[0], len(changes)), "bad" if changes[0].after == FAILED else "warn")]
+    lines = [paint(_title(changes), "bad" if changes[0].after == FAILED else "warn")]
     groups = _grouped(changes, lambda change: (change.is_by_new_hook and change.hook, change.reason))
     for group in groups[:_REASONS_SHOWN]:
         lines += _reason_lines(result, group)
@@ -92,8 +103,11 @@ def _kind_lines(result: Backtest, changes: list[Change]) -> list[str]:
     return lines
 
 
-def _title(change: Change, count: int) -> str:
-    things = plural(count, _NOUNS.get(MOMENT_OF[change.event], f"{change.event} point"))
+def _title(changes: list[Change]) -> str:
+    change = changes[0]
+    things = plural(len(changes), _NOUNS.get(MOMENT_OF[change.event], f"{change.event} point"))
+    if MOMENT_OF[change.event] in STOPS:
+        things += f" in {plural(count_turns(changes), 'turn')}"
     if change.after == FAILED:
         return f"A hook fails on {things} ({change.event}; before: {change.before})"
     if change.before == FAILED:

@@ -3,10 +3,11 @@
 import shlex
 from collections.abc import Iterator
 
-from turnflow.analysis.rerun import Departure, Recording, Rerun
+from turnflow.analysis.rerun import Departure, RecordedScenario, Rerun
 from turnflow.render.hooks import describe_untested
+from turnflow.render.reproduction import unreproduced_lines
 from turnflow.render.text import clip, paint, plural, safe
-from turnflow.render.why.words import excerpt, listing, paragraphs, times
+from turnflow.render.why.words import excerpt, paragraphs, times
 
 _SHORT_TURNS_SHOWN = 3
 _DEPARTURES = {
@@ -23,7 +24,7 @@ _DEPARTURES = {
 }
 
 
-def extraction_lines(recording: Recording, output: str) -> Iterator[str]:
+def extraction_lines(recording: RecordedScenario, output: str) -> Iterator[str]:
     entries = (entry for turn in recording.steps for entry in turn.model)
     steps = sum(entry.repeat * max(len(entry.cycle), 1) for entry in entries)
     yield f"Wrote {safe(output)}: {plural(len(recording.steps), 'turn')}, {plural(steps, 'step')}."
@@ -77,11 +78,8 @@ def _savings(departure: Departure, *, is_shown: bool) -> str:
 
 
 def _reproduction(rerun: Rerun) -> Iterator[str]:
-    if events := rerun.unreproduced:
-        where = f"where the recorded {listing(events)} hooks did"
-        yield paint(f"The incident was not reproduced: the new hooks never blocked {where}.", "warn")
-        yield "That proves no fix, as a hook may look for a state that is gone. --setup CMD prepares it."
-    for event, count in rerun.repeated_blocks.items():
+    yield from unreproduced_lines(rerun.blocks)
+    for event, count in rerun.blocks.repeated.items():
         if count:
             yield f"The new {event} hooks blocked {times(count)} where the recorded ones did."
     if rerun.reworded_line:

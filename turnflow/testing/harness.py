@@ -6,6 +6,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import orjson
 from attrs import evolve
 
 from turnflow.analysis.invariants import check_invariants
+from turnflow.analysis.rerun import Playable, RecordedScenario, Rerun, load_playable, rerun
 from turnflow.analysis.untested import Untested, unmodelled
 from turnflow.config.discovery import choose_host, load_hooks
 from turnflow.config.hookset import HookSet
@@ -27,8 +29,9 @@ from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox
 from turnflow.render.hooks import describe_untested, unset_variable
 from turnflow.render.venue import missing_lines
-from turnflow.runtime.player import PathLike, run
-from turnflow.runtime.scenario import Scenario, UserAnswer, load_scenario
+from turnflow.runtime.blocking import run_blocking
+from turnflow.runtime.player import PathLike, Played, name_of, run
+from turnflow.runtime.scenario import Scenario, UserAnswer
 from turnflow.runtime.scratch import FOLDER_VARIABLES, Scratch, Workspace, outside_an_agent
 from turnflow.testing.portable import own_scenario
 from turnflow.testing.replies import Reply, say
@@ -61,8 +64,8 @@ class Harness:
         self._root = Path(root).resolve()
         self.recent: deque[Result] = deque(maxlen=_RECENT)
         """The latest results, which a failing test shows."""
-        self.not_in_copy: dict[str, None] = {}
-        """Sentences on what hooks could not see, as the scratch copy lacked it."""
+        self.caveats: dict[str, None] = {}
+        """Sentences on what the tests could not show, such as what the scratch copy lacked."""
         self.untested: dict[Untested, None] = {}
         """The hooks that tests have named, and that turnflow cannot run."""
         self.hosts_used: set[e.HostName] = set()
@@ -112,9 +115,11 @@ class Harness:
 
     def play(
         self,
-        scenario: PathLike | Mapping[str, Any] | Scenario,
+        scenario: Playable,
         *,
         hooks: Hooks,
+        turn: int | None = None,
+        setup: str | None = None,
         host: e.HostName | None = None,
         cwd: PathLike | None = None,
         in_place: bool | None = None,
@@ -123,7 +128,10 @@ class Harness:
         invariants: Iterable[AnyInvariant] = (),
         allow_broken: bool = False,
     ) -> Result:
-        """A whole scenario. Raises AssertionError if an invariant is violated or a hook cannot launch."""
+        """A whole scenario, or a recorded session or one `turn` of it. The command `setup` runs first.
+
+        Raises AssertionError if an invariant is violated or a hook cannot launch.
+        """
         __tracebackhide__ = True
         folder = Path(tempfile.mkdtemp(prefix="session-", dir=self._folder))
         in_place = cwd is not None if in_place is None else in_place
@@ -134,36 +142,39 @@ class Harness:
             name: McpServer(name=name, command=command, args=tuple(args))
             for name, (command, *args) in (mcp_servers or {}).items()
         }
-        rules = HOSTS[
-            choose_host(host or self.host, self._root, None if isinstance(hooks, Mapping) else Path(hooks))
-        ]
+        source = self._root / scenario if isinstance(scenario, str | os.PathLike) else scenario
+        scenario = load_playable(source, turn)
+        # A recorded session has one host, even in a test that runs on both.
+        host = host or (
+            scenario.host if isinstance(scenario, RecordedScenario) else self.host or scenario.host
+        )
+        rules = HOSTS[choose_host(host, self._root, None if isinstance(hooks, Mapping) else Path(hooks))]
         loaded = evolve(self._load(hooks, folder, rules), mcp_servers=servers)
         untested = unmodelled(loaded)
-        # An inline hook's file is new in each turn, and its place says nothing.
-        self.untested.update(dict.fromkeys(evolve(hook, place="") for hook in untested))
         self.hosts_used.add(rules.name)
-        if not isinstance(scenario, Scenario):
-            scenario = load_scenario(scenario if isinstance(scenario, Mapping) else self._root / scenario)
         outer = outside_an_agent(os.environ)
         inherited = {name: value for name, value in outer.items() if name not in FOLDER_VARIABLES}
         with (
             _in_place(cwd, folder, inherited) if in_place else self._copy(cwd, loaded, inherited) as workspace
         ):
-            played = run(
-                _with_a_willing_user(own_scenario(rules, scenario), rules),
-                hooks=loaded,
-                cwd=cwd,
-                workspace=evolve(
-                    workspace, env={**(workspace.env or {}), **workspace.with_project_moved(env or {})}
-                ),
-                log=folder / "log.jsonl",
-                state_folder=folder,
-                durable=False,
-                only_hooks_refuse=True,
-                await_async=_ASYNC_SECONDS,
-            )
+            moved = {**(workspace.env or {}), **workspace.with_project_moved(env or {})}
+            place: dict[str, Any] = {"cwd": cwd, "workspace": evolve(workspace, env=moved)}
+            place |= {"hooks": loaded, "log": folder / "log.jsonl", "state_folder": folder}
+            if setup:
+                run_blocking(partial(place["workspace"].set_up, setup))
+            if isinstance(scenario, RecordedScenario):
+                played: Played = rerun(scenario, host=rules.name, **place)
+            else:
+                willing = _with_a_willing_user(own_scenario(rules, scenario), rules)
+                played = run(
+                    willing, durable=False, only_hooks_refuse=True, await_async=_ASYNC_SECONDS, **place
+                )
         remove_spills(played.records)
-        result = Result(played.records, played.log, untested)
+        result = Result(played.records, played.log, untested, played if isinstance(played, Rerun) else None)
+        # An inline hook's file is new in each turn, and its place says nothing.
+        self.untested.update(dict.fromkeys(evolve(hook, place="") for hook in result.untested))
+        if result.reproduced is False:
+            self.caveats[f"{name_of(source)} was not reproduced: its hooks' blocks never came again."] = None
         self.recent.append(result)
         if violations := check_invariants(result.records, extra=invariants):
             raise AssertionError("\n".join(f"invariant violated: {violation}" for violation in violations))
@@ -176,7 +187,7 @@ class Harness:
                     f"{unset + ' ' if (unset := unset_variable(each.handler, rules)) else ''}"
                     "Pass allow_broken=True if that is what this test is about."
                 )
-        for call in result.calls if rules is CLAUDE and not allow_broken else ():
+        for call in result.calls if rules is CLAUDE and not (allow_broken or result.rerun) else ():
             if isinstance(call.ending, e.ToolRefused) and call.ending.code != "bad_rewrite":
                 raise AssertionError(
                     f"no hook saw the call to {call.called.name}, as {rules.title} turns it away: "
@@ -191,7 +202,7 @@ class Harness:
         scratch = self._scratches[cwd]
         # The real files are looked at for each turn, as a test may have written some for its hooks.
         layout = scratch.survey(hooks, env)
-        self.not_in_copy.update(dict.fromkeys(missing_lines(layout)))
+        self.caveats.update(dict.fromkeys(missing_lines(layout)))
         return scratch.lend(layout)
 
     def _load(self, hooks: Hooks, folder: Path, host: Host) -> HookSet:

@@ -64,5 +64,5 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 
     rules = rules_named(HOSTS[name] for name in HOSTS if name in harness.hosts_used)
     untested = (safe(describe_untested(hook)) for hook in harness.untested)
-    for sentence in (f"Judged by the rules of {rules}.", *untested, *harness.not_in_copy):
+    for sentence in (f"Judged by the rules of {rules}.", *untested, *harness.caveats):
         terminalreporter.write_line(f"turnflow: {sentence}")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from attrs import frozen
 
+from turnflow.analysis.rerun import Departure, Rerun
 from turnflow.analysis.untested import Untested
 from turnflow.analysis.why import explain
 from turnflow.analysis.why.launchers import is_launch_failure
@@ -162,13 +163,19 @@ class HookRun:
 
 class Result:
     def __init__(
-        self, records: Sequence[e.Record], log: Path | None = None, untested: Sequence[Untested] = ()
+        self,
+        records: Sequence[e.Record],
+        log: Path | None = None,
+        untested: Sequence[Untested] = (),
+        rerun: Rerun | None = None,
     ) -> None:
         self.records = records
+        self.rerun = rerun
+        """For a recorded session, how this one compares with it."""
         openings = (record.event for record in records if isinstance(record.event, e.SessionOpened))
         self.host = next((opening.host for opening in openings), CODEX.name)
         """Whose rules applied."""
-        self.untested = list(untested)
+        self.untested = list(rerun.untested if rerun else untested)
         """The hooks that turnflow cannot run. Nothing in this result speaks for them."""
         self.log = log
         self.calls: list[ToolCall] = []
@@ -177,6 +184,24 @@ class Result:
         self.endings: list[e.TurnEnded] = []
         """How each of the main agent's turns ended."""
         self._gather()
+
+    @property
+    def departure(self) -> Departure | None:
+        """Where it first departs from the recording."""
+        return self.rerun.departure if self.rerun else None
+
+    @property
+    def reproduced(self) -> bool | None:
+        """Whether the hooks blocked where the recorded ones did. None if those never did."""
+        return self.rerun.reproduced if self.rerun else None
+
+    @property
+    def steps_saved(self) -> int:
+        return self.rerun.steps_saved if self.rerun else 0
+
+    @property
+    def tokens_saved(self) -> int:
+        return self.rerun.tokens_saved if self.rerun else 0
 
     @property
     def status(self) -> TurnStatus:

@@ -66,6 +66,7 @@ def _change(host: Host, file: str, seen: SeenPoint, before: Outcome, after: Outc
     return Change(
         file=file,
         line=seen.record.line,
+        turn_id=point.turn_id,
         event=host.event_at[point.moment],
         before=before.word,
         after=after.word,

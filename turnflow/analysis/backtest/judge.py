@@ -13,7 +13,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from turnflow.analysis.backtest.compare import compare
-from turnflow.analysis.backtest.outcome import UNKNOWN, RunVerdict, passed
+from turnflow.analysis.backtest.outcome import UNKNOWN, RunVerdict, objected, passed
 from turnflow.analysis.backtest.past import past_outcome, was_unseen
 from turnflow.analysis.backtest.relocation import Relocation
 from turnflow.analysis.backtest.result import Backtest, Change
@@ -53,8 +53,15 @@ class _SessionSetting:
 
 class Judge:
     def __init__(
-        self, hooks: HookSet, survey: Survey, result: Backtest, venue: Venue, progress: Progress | None
+        self,
+        hooks: HookSet,
+        survey: Survey,
+        result: Backtest,
+        venue: Venue,
+        progress: Progress | None,
+        setup: str | None,
     ) -> None:
+        self._setup = setup
         self._survey = survey
         self._result = result
         self._hooks = hooks
@@ -97,6 +104,8 @@ class Judge:
 
     async def _set_up(self, stack: AsyncExitStack) -> _SessionSetting:
         workspace = stack.enter_context(self._venue.lend())
+        if self._setup:
+            await workspace.set_up(self._setup)
         runner = HookRunner(workspace.prepared(self._hooks), workspace.cwd, workspace.env)
         stack.push_async_callback(runner.aclose)
         await runner.start_servers(self._handlers)
@@ -165,6 +174,9 @@ class Judge:
                 runs = [evolve(run, verdict=relocation.verdict(run.verdict)) for run in runs]
             if change := compare(self._host, source.name, seen, runs):
                 self._changes[source].append(change)
+            block = objected(self._host, point.moment, None).word
+            if declared and past_outcome(seen, self._host).word == block:
+                result.blocks.note_recorded_block(event, is_repeated=change is None)
 
     async def _run_all(
         self, runner: HookRunner, handlers: list[Handler], stdin_for: Callable[[Handler], dict[str, Any]]

@@ -33,6 +33,7 @@ def backtest(
     progress: Progress | None = None,
     host: HostName | None = None,
     allow_network: bool = False,
+    setup: str | None = None,
 ) -> Backtest:
     """Run `hooks`, for real, at each point of the sessions in `paths`. No tool call is executed.
 
@@ -40,10 +41,18 @@ def backtest(
     `event` names the events to judge, by default those that have hooks. `jobs` sessions are judged at a
     time, by default one per core. `progress` is told the lines done and the total. Without `host`, the
     hooks' file says whose rules apply. A hook that calls another machine runs only with `allow_network`.
+    The command `setup` prepares the copy for each session.
     """
     in_place = cwd is not None if in_place is None else in_place
     plan = BacktestPlan(
-        hooks, paths, event=event, cwd=cwd or ".", in_place=in_place, host=host, allow_network=allow_network
+        hooks,
+        paths,
+        event=event,
+        cwd=cwd or ".",
+        in_place=in_place,
+        host=host,
+        allow_network=allow_network,
+        setup=setup,
     )
     return plan.run(jobs=jobs, progress=progress)
 
@@ -61,6 +70,7 @@ class BacktestPlan:
         in_place: bool = False,
         host: HostName | None = None,
         allow_network: bool = False,
+        setup: str | None = None,
     ) -> None:
         self.cwd = Path(cwd).resolve()
         if not self.cwd.is_dir():
@@ -74,8 +84,8 @@ class BacktestPlan:
         self.handlers = [handler for handler in self.hooks.handlers if handler.event in self.events]
         self.files = _files([paths] if isinstance(paths, str | os.PathLike) else list(paths))
         # With no hook to run, there is nothing to make a copy for.
-        in_place = in_place or not self.handlers
-        self.venue = Venue(self.cwd, self.hooks, in_place=in_place)
+        self.venue = Venue(self.cwd, self.hooks, in_place=in_place or not self.handlers)
+        self._setup = setup if self.handlers else None
 
     def run(self, *, jobs: int | None = None, progress: Progress | None = None) -> Backtest:
         if jobs is not None and jobs < 1:
@@ -94,7 +104,7 @@ class BacktestPlan:
             problems=list(found.passed_over),
         )
         with closing(self.venue):
-            judge = Judge(self.hooks, found, result, self.venue, progress)
+            judge = Judge(self.hooks, found, result, self.venue, progress, self._setup)
             run_blocking(lambda: judge.judge_all(jobs or os.cpu_count() or 1))
         return result
 

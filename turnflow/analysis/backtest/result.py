@@ -1,10 +1,12 @@
 """What a backtest found."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from attrs import Factory, define, frozen
 
+from turnflow.analysis.reproduction import Reproduction
 from turnflow.analysis.untested import Untested
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler
@@ -16,6 +18,7 @@ from turnflow.lifecycle.events import HostName, Program
 class Change:
     file: str
     line: int
+    turn_id: str
     event: HookEvent
     before: str
     after: str
@@ -32,8 +35,24 @@ class Change:
     rewrite: str | None
 
     def to_json(self) -> dict[str, Any]:
-        names = ("file", "line", "event", "before", "after", "reason", "hook", "tool", "subject", "rewrite")
+        names = (
+            "file",
+            "line",
+            "turn_id",
+            "event",
+            "before",
+            "after",
+            "reason",
+            "hook",
+            "tool",
+            "subject",
+            "rewrite",
+        )
         return {name: getattr(self, name) for name in names} | {"fault": self.fault and self.fault.code}
+
+
+def count_turns(changes: Iterable[Change]) -> int:
+    return len({(change.file, change.turn_id) for change in changes})
 
 
 @define
@@ -109,6 +128,7 @@ class Backtest:
     """In the order of the files and their lines."""
     unjudged: Counter[HookEvent] = Factory(Counter)
     """Recorded interventions of hooks, at events that were not judged."""
+    blocks: Reproduction = Factory(Reproduction)
     copied_turns: int = 0
     problems: list[str] = Factory(list)
     """Files and lines that were passed over."""
@@ -133,6 +153,8 @@ class Backtest:
             "evaluated": self.evaluated,
             "not_rebuilt": self.not_rebuilt,
             "changed": self.rows(),
+            "changed_turns": count_turns(self.changed),
+            "reproduced": self.blocks.is_reproduced,
             "host": self.host,
             "rules": self.host,
             "not_tested": [hook.to_json() for hook in self.untested],

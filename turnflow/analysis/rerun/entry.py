@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from attrs import evolve
 
 from turnflow.analysis.rerun.extraction import extract
 from turnflow.analysis.rerun.outcome import Rerun
-from turnflow.analysis.rerun.recording import Recording
+from turnflow.analysis.rerun.recording import RecordedScenario
 from turnflow.analysis.rerun.rerunner import Rerunner
 from turnflow.analysis.untested import Untested, places_of, split_off_untested
 from turnflow.config.hookset import HookSet
@@ -27,28 +28,31 @@ from turnflow.runtime.scratch import Venue, Workspace
 from turnflow.sources import open_session
 from turnflow.sources.names import file_named, is_stdin
 
-Playable = ScenarioSource | Scenario | Recording
+Playable = ScenarioSource | Scenario | RecordedScenario
+_ONLY_FOR_WRITTEN = ("execute_tools", "scratch", "await_async")
+"""A recorded session always runs in a copy, executes no call, and awaits the hooks that it runs."""
 
 
 def run(source: Playable, *, turn: int | None = None, as_recorded: bool = False, **options: Any) -> Played:
     """Play a scenario, or a recorded session. The options are those of `player.run`, or of `rerun`."""
     loaded = load_playable(source, turn)
-    if isinstance(loaded, Recording):
-        return rerun(loaded, as_recorded=as_recorded, **options)
+    if isinstance(loaded, RecordedScenario):
+        own = {name: value for name, value in options.items() if name not in _ONLY_FOR_WRITTEN}
+        return rerun(loaded, as_recorded=as_recorded, **own)
     if as_recorded:
         raise InputError("this scenario holds no recorded answers. `turnflow extract` writes one that does.")
     return player.run(loaded, name=name_of(source), **options)
 
 
-def load_playable(source: Playable, turn: int | None = None) -> Scenario | Recording:
-    if not isinstance(source, Scenario | Recording | Mapping) and _is_session(source):
+def load_playable(source: Playable, turn: int | None = None) -> Scenario | RecordedScenario:
+    if not isinstance(source, Scenario | RecordedScenario | Mapping) and _is_session(source):
         return extract(source, turn=turn)
-    if isinstance(source, Scenario | Recording):
+    if isinstance(source, Scenario | RecordedScenario):
         name, loaded = "scenario", source
     else:
         name, data = read_scenario(source)
         if isinstance(data, Mapping) and "recorded" in data:
-            loaded = structured(name, data, Recording)
+            loaded = structured(name, data, RecordedScenario)
         else:
             loaded = structured(name, data, Scenario)
     if turn is None:
@@ -61,7 +65,7 @@ def load_playable(source: Playable, turn: int | None = None) -> Scenario | Recor
 
 
 def rerun(
-    recording: Recording,
+    recording: RecordedScenario,
     *,
     as_recorded: bool = False,
     hooks: PathLike | HookSet | None = None,
@@ -99,7 +103,7 @@ def rerun(
             venue = stack.enter_context(closing(Venue(folder, chosen, in_place=False)))
             workspace = stack.enter_context(venue.lend())
         if workspace and setup:
-            workspace.set_up(setup)
+            run_blocking(partial(workspace.set_up, setup))
         path = None if log is None else Path(log)
         rerunner = Rerunner(
             recording, chosen, workspace, log=path, state_folder=state_folder, on_record=on_record

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import orjson
 
-from turnflow.analysis.rerun.recording import Origin, Recording
+from turnflow.analysis.rerun.recording import Origin, RecordedScenario
 from turnflow.analysis.rerun.saving import TurnSaver
 from turnflow.errors import InputError
 from turnflow.hooks.moments import Moment
@@ -42,7 +42,7 @@ _WIDTH = 118
 _LEADING_KEYS = ("turn", "prompt", "started_by", "repeat", "say", "calls")
 
 
-def extract(path: PathLike, output: PathLike | None = None, *, turn: int | None = None) -> Recording:
+def extract(path: PathLike, output: PathLike | None = None, *, turn: int | None = None) -> RecordedScenario:
     """The scenario of a session, or of one turn as `why` numbers them. `output` is a new file for it."""
     if output is not None and os.path.lexists(output):
         raise InputError(f"{output}: it exists already, and extract replaces no file. Choose another name.")
@@ -56,11 +56,11 @@ def extract(path: PathLike, output: PathLike | None = None, *, turn: int | None 
     return recording
 
 
-def as_json(recording: Recording) -> bytes:
+def as_json(recording: RecordedScenario) -> bytes:
     return "".join((*_pieces(_plain(recording), "", 0), "\n")).encode()
 
 
-def _recording_of(path: PathLike, wanted: int | None) -> Recording:
+def _recording_of(path: PathLike, wanted: int | None) -> RecordedScenario:
     turns, saver, last_number = [], None, 0
     lacks: dict[str, list[tuple[int, int]]] = {}
     longest_loop, cap, opening = 0, None, e.SessionOpened(session_id="")
@@ -97,7 +97,7 @@ def _recording_of(path: PathLike, wanted: int | None) -> Recording:
         host_stop_cap=own_cap if cap or kind.is_log or longest_loop <= (own_cap or 0) else None,
     )
     missing = tuple(_sentences(lacks, kind, wanted, session.problem_count))
-    return Recording(host=host.name, recorded=origin, missing=missing, steps=tuple(turns))
+    return RecordedScenario(host=host.name, recorded=origin, missing=missing, steps=tuple(turns))
 
 
 def _lacks_of(turn: RecordedTurn) -> dict[str, int]:

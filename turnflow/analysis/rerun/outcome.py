@@ -1,12 +1,11 @@
 """What playing a recording again came to."""
 
-from collections import Counter
 from typing import Any, Literal
 
 from attrs import Factory, asdict, define, frozen
 
+from turnflow.analysis.reproduction import Reproduction
 from turnflow.analysis.untested import Untested
-from turnflow.hooks.event_rules import HookEvent
 from turnflow.runtime.player import Played
 
 DepartureKind = Literal[
@@ -60,31 +59,23 @@ class Rerun(Played):
     """How many were begun."""
     turns_left: int = 0
     short_turns: list[ShortTurn] = Factory(list)
-    recorded_blocks: Counter[HookEvent] = Factory(Counter)
-    """At how many points hooks objected in the recording, as far as it was played."""
-    repeated_blocks: Counter[HookEvent] = Factory(Counter)
-    """At how many of those the new hooks objected too."""
+    blocks: Reproduction = Factory(Reproduction)
     reworded_line: int | None = None
     """The first step after which the model would have read other words from hooks than it did."""
     untested: list[Untested] = Factory(list)
 
     @property
-    def unreproduced(self) -> list[HookEvent]:
-        """The events at which the recording has blocks, and the new hooks have never repeated one."""
-        return [event for event in self.recorded_blocks if not self.repeated_blocks[event]]
-
-    @property
     def reproduced(self) -> bool | None:
-        """None if no hook objected in the part that was played."""
-        return not self.unreproduced if self.recorded_blocks else None
+        return self.blocks.is_reproduced
 
     @property
     def steps_saved(self) -> int:
-        return self.departure.steps_saved if self.departure else 0
+        """Nothing counts as saved if the incident was not reproduced."""
+        return self.departure.steps_saved if self.departure and not self.blocks.unreproduced else 0
 
     @property
     def tokens_saved(self) -> int:
-        return self.departure.tokens_saved if self.departure else 0
+        return self.departure.tokens_saved if self.departure and not self.blocks.unreproduced else 0
 
     def to_json(self) -> dict[str, Any]:
         names = (

@@ -1,9 +1,11 @@
 """The format of an extracted scenario. It reads like a written one, and also holds what hooks answered."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import frozen
 
+from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import StartedBy
 from turnflow.runtime.scenario_files import require
@@ -156,10 +158,11 @@ class Origin:
 
 
 @frozen(kw_only=True)
-class Recording:
+class RecordedScenario:
     description: str = ""
     host: e.HostName
-    recorded: Origin = field(factory=Origin)
+    recorded: Origin
+    """This key tells it from a written scenario."""
     missing: tuple[str, ...] = ()
     """What the file could not supply, for people to read."""
     steps: tuple[SavedTurn, ...]
@@ -167,4 +170,14 @@ class Recording:
     def __attrs_post_init__(self) -> None:
         entries = (entry for turn in self.steps for entry in turn.model)
         replies = sum(entry.repeat * max(len(entry.cycle), 1) for entry in entries)
+        for answer in (answer for turn in self.steps for answer in _answers_in(turn)):
+            host = HOSTS[self.host]
+            require(answer.event in host.events, f"{answer.event!r} is no hook event of {host.title}")
         require(replies <= MAX_REPLIES, f"it has more than {MAX_REPLIES:,} replies")
+
+
+def _answers_in(part: Any) -> Iterator[SavedAnswer]:
+    yield from part.answers
+    for name in ("input", "calls", "inner", "cycle", "model"):
+        if isinstance(parts := getattr(part, name, None), tuple):
+            yield from (answer for each in parts for answer in _answers_in(each))

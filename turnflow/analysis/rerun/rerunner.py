@@ -14,7 +14,7 @@ from turnflow.analysis.backtest.relocation import Relocation
 from turnflow.analysis.rerun import comparison
 from turnflow.analysis.rerun.feeder import HookedFeeder, HookResult
 from turnflow.analysis.rerun.outcome import Departure, Rerun, ShortTurn
-from turnflow.analysis.rerun.recording import Recording
+from turnflow.analysis.rerun.recording import RecordedScenario
 from turnflow.analysis.rerun.restoring import TurnRestorer
 from turnflow.analysis.rerun.stand_ins import StandIns
 from turnflow.config.hookset import HookSet
@@ -37,7 +37,7 @@ from turnflow.sources.recorded import RecordedTurn, Stretch
 class Rerunner:
     def __init__(
         self,
-        recording: Recording,
+        recording: RecordedScenario,
         hooks: HookSet | None = None,
         workspace: Workspace | None = None,
         *,
@@ -102,8 +102,7 @@ class Rerunner:
         was_woken = _was_woken(turn)
         if was_woken:
             event = self._host.event_at[Moment.BEFORE_STOP]
-            result.recorded_blocks[event] += 1
-            result.repeated_blocks[event] += bool(self._new.wakings)
+            result.blocks.note_recorded_block(event, is_repeated=bool(self._new.wakings))
         if was_woken and not self._new.wakings:
             chain = list(takewhile(_was_woken, self._turns[index:]))
             spared = [stretch for each in chain for stretch in each.stretches]
@@ -154,8 +153,7 @@ class Rerunner:
         result, old, new = self.result, self._old, self._new
         repeated = comparison.objections(new)
         for event, call in comparison.objections(old):
-            result.recorded_blocks[event] += 1
-            result.repeated_blocks[event] += (event, call) in repeated
+            result.blocks.note_recorded_block(event, is_repeated=(event, call) in repeated)
         if found := comparison.parting(stretch, old, new):
             spared = turn.stretches[stretch.number + 1 :] if found["kind"] == "ends_earlier" else ()
             self._depart(turn, stretch, spared, **found)

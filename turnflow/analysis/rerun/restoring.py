@@ -25,14 +25,13 @@ from turnflow.sources.traces import HookIdentity
 
 
 class TurnRestorer:
-    def __init__(self, recording: saved.Recording) -> None:
+    def __init__(self, recording: saved.RecordedScenario) -> None:
         self._recording = recording
         self._host = HOSTS[recording.host]
         self._model: str | None = None
         self._calls = count(1)
 
     def turns(self) -> Iterator[RecordedTurn]:
-        """Raises InputError for an answer to an event that the host lacks."""
         opening = e.SessionOpened(session_id="")
         for number, turn in enumerate(self._recording.steps, 1):
             first = self._stretch(turn, 0)
@@ -119,7 +118,7 @@ class TurnRestorer:
         return [self._answer(answer, line) for answer in answers]
 
     def _answer(self, answer: saved.SavedAnswer, line: int) -> RecordedAnswer:
-        event = self._host.event_named(answer.event)
+        event = answer.event
         printed = "" if answer.output is None else orjson.dumps(answer.output).decode()
         verdict = self._host.interpret(
             Handler(id="", event=event), int(answer.failure is not None), printed, answer.failure or ""

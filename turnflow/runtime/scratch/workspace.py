@@ -15,7 +15,6 @@ from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle.host import Host
-from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.commands import COMMAND_TIMEOUT
 from turnflow.runtime.process import DRAIN_SECONDS, Finished, run_process
 from turnflow.runtime.scratch.kinds import is_within
@@ -67,9 +66,9 @@ class Workspace:
             in_text=partial(self.relocated, folders=self.known_folders.get(handler.id, ())),
         )
 
-    def set_up(self, command: str) -> None:
+    async def set_up(self, command: str) -> None:
         """Runs a command that prepares the state which hooks look for. Raises InputError if it fails."""
-        finished = run_blocking(lambda: self.run_shell(command))
+        finished = await self.run_shell(command)
         if finished.exit_code:
             said = self.restored(finished.stdout.strip())[-500:]
             raise InputError(

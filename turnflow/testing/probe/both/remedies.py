@@ -17,7 +17,9 @@ from turnflow.testing.probe.both.pairs import HookPair
 
 _REFUSING = {deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS, deeds.ENDS, "interrupts the turn"}
 _KEY_OR_DECISION = re.compile(r'(?<!\\)"(?:\w+"(?=\s*:)|(?:allow|deny|ask|defer|block|approve)")')
-_SH_IS_NOT_BASH = re.compile(r"^/bin/sh: \d+: (?:Syntax error|Bad substitution|(?:\[\[|source): not found)", re.M)
+_SH_IS_NOT_BASH = re.compile(
+    r"^/bin/sh: \d+: (?:Syntax error|Bad substitution|(?:\[\[|source): not found)", re.M
+)
 _BOTH = "both hosts honour that."
 
 
