@@ -9,6 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from turnflow.cli.checking import (
+    add_gate_options,
+    add_path_arguments,
+    choose_format,
+    named_paths,
+    warn_of_unused,
+)
 from turnflow.cli.common import (
     add_host_option,
     add_json_option,
@@ -44,7 +51,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
         action.set_defaults(run=run, action=name, parser=action)
-        add_json_option(action)
+        if run is _doctor:
+            add_gate_options(action, strict="exit 1 on a warning too, and if a hook could not be checked")
+        else:
+            add_json_option(action)
+        if run in (_list, _doctor):
+            add_path_arguments(action)
         add_host_option(action, both=run is _doctor)
         if run in (_trust, _switch):
             action.add_argument(
@@ -56,12 +68,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action.add_argument("--all", action="store_true", help="every listed hook that is not managed")
     add_yes_option(parsers["trust"])
     parsers["trust"].add_argument("--revoke", action="store_true", help="take back trust and pins")
-    parsers["doctor"].add_argument(
-        "--hooks",
-        type=Path,
-        metavar="FILE",
-        help="check this file alone, trust aside: settings.json, hooks.json, config.toml or plugin.json",
-    )
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -70,16 +76,16 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _list(args: argparse.Namespace) -> int:
-    from turnflow.config.discovery import list_hooks
-    from turnflow.render.listing import listing_json, listing_lines
+    from turnflow.config.targets import list_targets
+    from turnflow.render.listing import listings_json, listings_lines
 
-    hooks = list_hooks(Path.cwd(), host=args.host)
-    for warning in hooks.warnings:
+    listings = list_targets(named_paths(args), args.host)
+    for warning in dict.fromkeys(warning for _, hooks in listings for warning in hooks.warnings):
         warn(warning)
     if args.json:
-        print_json(listing_json(hooks))
+        print_json(listings_json(listings))
     else:
-        print_lines(listing_lines(hooks))
+        print_lines(listings_lines(listings))
     return 0
 
 
@@ -136,14 +142,19 @@ def _switch(args: argparse.Namespace) -> int:
 
 def _doctor(args: argparse.Namespace) -> int:
     from turnflow.analysis.doctor import diagnose
-    from turnflow.render.doctor import diagnosis_lines
+    from turnflow.config.ignores import Ignores
+    from turnflow.render.doctor import annotation_lines, diagnosis_lines
 
-    diagnosis = diagnose(Path.cwd(), hooks=args.hooks, host=args.host)
-    if args.json:
+    form, ignores = choose_format(args), Ignores(args.ignore)
+    diagnosis = diagnose(Path.cwd(), hooks=named_paths(args), host=args.host, ignore=ignores)
+    warn_of_unused(ignores)
+    if form == "json":
         print_json(diagnosis.summary())
     else:
-        print_lines(diagnosis_lines(diagnosis))
-    return int(diagnosis.has_errors)
+        print_lines(
+            (annotation_lines if form == "github" else diagnosis_lines)(diagnosis, strict=args.strict)
+        )
+    return int(diagnosis.fails(strict=args.strict))
 
 
 def _refuse_claude_code(args: argparse.Namespace) -> None:

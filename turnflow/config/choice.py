@@ -44,11 +44,11 @@ def _is_claudes_project(cwd: Path) -> bool:
     root = project_root(cwd, [".git"])
     if any(os.path.isdir(folder / ".codex") for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)):
         return False
-    return any(_mentions_hooks(path) for path in project_settings(cwd))
+    return any(mentions_hooks(path) for path in project_settings(cwd))
 
 
-def _mentions_hooks(path: Path) -> bool:
+def mentions_hooks(path: Path) -> bool:
     # It is not parsed, as a broken file is when the right host matters most.
     with contextlib.suppress(ConfigError):
-        return is_file(path) and '"hooks"' in decoded(path)
+        return is_file(path) and ("hooks" if path.suffix == ".toml" else '"hooks"') in decoded(path)
     return False

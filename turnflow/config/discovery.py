@@ -4,6 +4,7 @@ Each function takes `host`. Without it, `choose_host` tells the host from the fi
 `home` is the host's config folder, and `system` is the folder of its managed settings.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -14,7 +15,7 @@ from turnflow.config.codex.discovery import record_baselines
 from turnflow.config.hookset import HookSet
 from turnflow.lifecycle.events import HostName
 
-__all__ = ["choose_host", "discover", "list_hooks", "load_hooks", "record_baselines"]
+__all__ = ["choose_host", "discover", "list_hooks", "load_files", "load_hooks", "record_baselines"]
 
 
 class _Discovery(Protocol):
@@ -24,7 +25,9 @@ class _Discovery(Protocol):
 
     def list_hooks(self, cwd: str | Path, home: Path | None, system: Path | None) -> HookSet: ...
 
-    def load_hooks(self, path: Path, cwd: Path, home: Path | None, *, with_config: bool) -> HookSet: ...
+    def load_hooks(
+        self, paths: Sequence[Path], cwd: Path, home: Path | None, *, with_config: bool
+    ) -> HookSet: ...
 
 
 _BY_HOST: dict[HostName, _Discovery] = {"codex": codex, "claude": claude}
@@ -69,4 +72,11 @@ def load_hooks(
     Raises InputError if the file is missing, or if the host would drop it whole.
     """
     cwd = Path(cwd).absolute()
-    return _BY_HOST[choose_host(host, cwd, path)].load_hooks(cwd / path, cwd, home, with_config=with_config)
+    return load_files([cwd / path], choose_host(host, cwd, path), cwd, home, with_config=with_config)
+
+
+def load_files(
+    paths: Sequence[Path], host: HostName, cwd: Path, home: Path | None = None, *, with_config: bool = True
+) -> HookSet:
+    """`load_hooks` for several files, whose hooks run in one session."""
+    return _BY_HOST[host].load_hooks(paths, cwd, home, with_config=with_config)

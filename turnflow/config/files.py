@@ -1,7 +1,7 @@
 """Every file that declares hooks, in Codex's order, those that Codex passes over included."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -84,6 +84,11 @@ def hook_files(config: Config) -> list[HookFile]:
         for file in files
         if file.error or (file.events and list(file.events) != ["state"])
     ]
+
+
+def distinct(files: Iterable[HookFile]) -> list[HookFile]:
+    """A file may be named both itself and by its plugin's manifest."""
+    return list({(file.document.path, file.place): file for file in files}.values())
 
 
 def read_hook_file(path: Path, source: Source, plugin: Plugin | None = None) -> HookFile:

@@ -8,7 +8,7 @@ from functools import cached_property, cmp_to_key
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from turnflow.config.documents import (
     ConfigError,
@@ -52,6 +52,8 @@ class Plugin:
     root: Path
     home: Path
     enabled: bool = True
+    is_checkout: bool = field(default=False, kw_only=True)
+    """It lies where its author works on it, and is not installed."""
 
     @property
     def id(self) -> str:
@@ -60,6 +62,16 @@ class Plugin:
     @property
     def data(self) -> Path:
         return self.home / "plugins" / "data" / f"{self.name}-{self.marketplace}"
+
+    @property
+    def installed_root(self) -> Path:
+        """Where the host would put a checkout. There the folder is named for the version, not the plugin."""
+        if not self.is_checkout:
+            return self.root
+        stated = self.manifest.data if isinstance(self.manifest, Document) else None
+        name, version = (stated.get(key) if isinstance(stated, dict) else None for key in ("name", "version"))
+        folders = (self.marketplace, _folder_name(name, self.name), _folder_name(version, "local"))
+        return self.home.joinpath("plugins", "cache", *folders)
 
     @property
     def baseline(self) -> Path:
@@ -80,7 +92,7 @@ class Plugin:
 
     def read_manifest(self) -> Document | ConfigError:
         """Without a good manifest, Codex ignores the plugin in silence."""
-        path = _manifest_in(self.root)
+        path = manifest_in(self.root)
         if path is None:
             fix = f'Add {_MANIFESTS[0]} with {{"name": "{self.name}"}}, or install the plugin again.'
             return ConfigError(self.root, 1, "the plugin has no manifest", fix)
@@ -99,7 +111,7 @@ class Plugin:
     @cached_property
     def is_portable(self) -> bool:
         """It has a root plugin.json, which hides every other manifest and has no default hooks."""
-        return _manifest_in(self.root) == self.root / "plugin.json"
+        return manifest_in(self.root) == self.root / "plugin.json"
 
     @property
     def own_part(self) -> Place:
@@ -134,10 +146,10 @@ def plugin_around(path: Path, home: Path) -> Plugin | None:
         return None
     checkout = checkout_root(path.parent)
     for root in path.parents:
-        if _manifest_in(root):
+        if manifest_in(root):
             if root.parent.parent.parent == home / "plugins" / "cache":
                 return Plugin(root.parent.name, root.parent.parent.name, root, home)
-            return Plugin(root.name, "local", root, home)
+            return Plugin(root.name, "local", root, home, is_checkout=True)
         if root == checkout:
             break
     return None
@@ -167,12 +179,16 @@ def plugin_servers(plugin: Plugin, config: Config) -> dict[str, McpServer]:
     return servers
 
 
-def _manifest_in(root: Path) -> Path | None:
+def manifest_in(root: Path) -> Path | None:
     with contextlib.suppress(ConfigError):
         data = read_if_present(root / "plugin.json").data
         if isinstance(data, dict) and str(data.get("$schema")).startswith(_PORTABLE_SCHEMAS):
             return root / "plugin.json"
     return next((root / name for name in _MANIFESTS if is_file(root / name)), None)
+
+
+def _folder_name(stated: Any, otherwise: str) -> str:
+    return stated if isinstance(stated, str) and re.fullmatch(r"\w[\w.+-]{0,99}", stated) else otherwise
 
 
 def _active_version(home: Path, name: str, marketplace: str) -> Path | None:

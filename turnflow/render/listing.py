@@ -2,14 +2,16 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from turnflow.config.files import HookFile
 from turnflow.config.hashes import ABSENT
 from turnflow.config.hookset import HookSet, ListedHook
+from turnflow.config.targets import Target
 from turnflow.hosts import HOSTS
+from turnflow.places import path_text
 from turnflow.render.text import labelled, paint, plural, safe
 
 if TYPE_CHECKING:
@@ -39,18 +41,47 @@ def hook_json(hook: ListedHook) -> dict[str, Any]:
     return entry
 
 
-def listing_json(hooks: HookSet) -> dict[str, Any]:
-    listed = list(map(hook_json, hooks.listed))
-    return {"host": hooks.host, "hooks": listed, "untested": [hook.key for hook in hooks.untested]}
+def listings_json(listings: Sequence[tuple[Target, HookSet]]) -> dict[str, Any]:
+    hosts = {hooks.host for _, hooks in listings}
+    listed = [
+        hook_json(hook)
+        | (
+            {"host": hooks.host, "file": path_text(hook.file.document.path), "trust": None}
+            if target.files
+            else {}
+        )
+        for target, hooks in listings
+        for hook in hooks.listed
+    ]
+    untested = [hook.key for _, hooks in listings for hook in hooks.untested]
+    return {"host": hosts.pop() if len(hosts) == 1 else "both", "hooks": listed, "untested": untested}
 
 
-def listing_lines(hooks: HookSet) -> Iterator[str]:
+def listings_lines(listings: Sequence[tuple[Target, HookSet]]) -> Iterator[str]:
+    for number, (target, hooks) in enumerate(listings):
+        yield from [""] * bool(number)
+        yield from _named_lines(target, hooks) if target.files else listing_lines(hooks)
+
+
+def _named_lines(target: Target, hooks: HookSet) -> Iterator[str]:
+    """Whether these hooks will run depends on trust, which a file that is only named does not have."""
+    yield from _hook_lines(hooks, lambda hook: "declared" if hook.enabled else "disabled")
+    yield from skipped_lines(hooks)
+    count, title = plural(len(hooks.listed), "hook"), HOSTS[hooks.host].title
+    yield f"{title} would load {count} from {safe(target.place)}. Trust was not looked at."
+
+
+def _hook_lines(hooks: HookSet, status_of: Callable[[ListedHook], str]) -> Iterator[str]:
     for file, members in groupby(hooks.listed, lambda hook: hook.file):
         yield f"{paint(safe(file.document.path), 'strong')} ({source_name(file)})"
         for hook in members:
-            yield f"  {_title(hook)}: {status(hook)}{_UNTESTED * (not hook.is_modelled)}"
+            yield f"  {_title(hook)}: {status_of(hook)}{_UNTESTED * (not hook.is_modelled)}"
             yield from labelled([*_details(hook), *_pin_rows(hook)], "    ")
         yield ""
+
+
+def listing_lines(hooks: HookSet) -> Iterator[str]:
+    yield from _hook_lines(hooks, status)
     skipped = skipped_lines(hooks)
     yield from skipped
     running = sum(hook.runs for hook in hooks.listed)

@@ -4,17 +4,27 @@ File loads, hooks on, project trusted, hook trusted and enabled, matcher can mat
 timeout as meant. A hook gets one error, for its first broken link. Nothing is executed or written.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
 
 from attrs import evolve
 
 from turnflow.analysis.doctor import claude, codex
+from turnflow.analysis.doctor.combining import joined, of_one_host
 from turnflow.analysis.doctor.differences import compared
 from turnflow.analysis.doctor.finding import Diagnosis, DoctorFinding
-from turnflow.config.choice import choose_host
+from turnflow.analysis.doctor.sifting import sifted
 from turnflow.config.claude.layers import PROJECT_SOURCES
-from turnflow.errors import InputError
+from turnflow.config.ignores import Ignores
+from turnflow.config.targets import (
+    HostChoice,
+    Paths,
+    Target,
+    as_copied,
+    checkout_targets,
+    find_targets,
+    session_target,
+)
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle.events import HostName
 
@@ -27,29 +37,49 @@ _OF_FILE = {"codex": codex.diagnose_file, "claude": claude.diagnose_file}
 def diagnose(
     cwd: str | Path = ".",
     *,
-    hooks: str | Path | None = None,
-    host: HostName | Literal["both"] | None = None,
+    hooks: Paths | None = None,
+    host: HostChoice = None,
     home: Path | None = None,
     system: Path | None = None,
+    ignore: Iterable[str] | Ignores = (),
 ) -> Diagnosis:
-    """Check the hooks of a session in `cwd`; or the file `hooks` alone, with trust left aside.
+    """Check the files and folders in `hooks`, with trust left aside.
 
-    Without `host`, it follows from the file or the project.
+    Without any, check the hooks of a session in `cwd`, and the plugin that `cwd` is a checkout of.
+    Without `host`, it follows from the file or the project. `ignore` holds `CODE` or `CODE:HOOK`.
     """
-    if host == "both":
-        parts = {name: diagnose(cwd, hooks=hooks, host=name, home=home, system=system) for name in HOSTS}
-        if hooks is None:
-            parts = _with_copies(parts, Path(cwd).resolve(), home)
-        return compared(claude=parts["claude"], codex=parts["codex"])
-    name = choose_host(host, cwd, hooks)
-    if hooks is None:
-        return _OF_FOLDER[name](Path(cwd).resolve(), home, system)
-    path = Path(cwd, hooks)
-    if path.is_dir():
-        raise InputError(f"{path}: it is a folder; name the hooks file in it")
-    if not path.exists():
-        raise InputError(f"{path}: there is no such file")
-    return _OF_FILE[name](path, Path(cwd).resolve(), home)
+    cwd = Path(cwd).resolve()
+    ignores = ignore if isinstance(ignore, Ignores) else Ignores(ignore, cwd)
+    if hooks:
+        parts = list(_of_targets(find_targets(hooks, host, cwd), host, home))
+    else:
+        session = _of_session(cwd, host, home, system)
+        plugins = list(_of_targets(checkout_targets(host, cwd), host, home))
+        is_empty = not session.files and all(finding.code == "no-hooks" for finding in session.findings)
+        parts = plugins if plugins and is_empty else [session, *plugins]
+    return sifted(joined(parts), ignores)
+
+
+def _of_session(cwd: Path, host: HostChoice, home: Path | None, system: Path | None) -> Diagnosis:
+    if host != "both":
+        return _OF_FOLDER[session_target(host, cwd).host](cwd, home, system)
+    parts = _with_copies({name: _OF_FOLDER[name](cwd, home, system) for name in HOSTS}, cwd, home)
+    return compared(claude=parts["claude"], codex=parts["codex"])
+
+
+def _of_targets(targets: Sequence[Target], host: HostChoice, home: Path | None) -> Iterator[Diagnosis]:
+    if host != "both":
+        yield from (_of_files(target.files, target.host, target.cwd, home) for target in targets)
+        return
+    for place, cwd in {target.place: target.cwd for target in targets}.items():
+        own = {target.host: target.files for target in targets if target.place == place}
+        copied = as_copied(own) or next(iter(own.values()))
+        parts = {name: _of_files(own.get(name, copied), name, cwd, home) for name in HOSTS}
+        yield compared(claude=parts["claude"], codex=parts["codex"])
+
+
+def _of_files(paths: Sequence[Path], host: HostName, cwd: Path, home: Path | None) -> Diagnosis:
+    return of_one_host([_OF_FILE[host](path, cwd, home) for path in paths])
 
 
 def _with_copies(parts: dict[HostName, Diagnosis], cwd: Path, home: Path | None) -> dict[HostName, Diagnosis]:

@@ -1,7 +1,8 @@
 """`--host both`: one diagnosis from two, with one finding for each hook that the hosts treat differently."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import cast
 
 from attrs import evolve, frozen
 
@@ -12,6 +13,7 @@ from turnflow.analysis.doctor.setting import GIT_ROOT
 from turnflow.config.hookset import ListedHook
 from turnflow.config.lines import Place
 from turnflow.hosts import CLAUDE, CODEX, HOSTS
+from turnflow.lifecycle.events import HostName
 from turnflow.lifecycle.host import Host
 
 # What is set up on this machine says nothing of how the hook is written.
@@ -65,22 +67,31 @@ def compared(*, claude: Diagnosis, codex: Diagnosis) -> Diagnosis:
     paired = list(pairs(claude, codex))
     differences = [*_file_differences(claude, codex), *_hook_differences(paired, claude, codex)]
     replaced = {(cause, cause.place) for _, causes in differences for cause in causes}
-    shared = set(map(_neutral, claude.findings)) & set(map(_neutral, codex.findings))
     parts = {CLAUDE.name: claude, CODEX.name: codex}
-    kept = [
-        _neutral(finding) if _neutral(finding) in shared else evolve(finding, host=name)
-        for name, part in parts.items()
-        for finding in part.findings
-        if (finding, finding.place) not in replaced
-    ]
+    kept = by_host((claude, codex), without=replaced)
     return Diagnosis(
         ordered([*kept, *(finding for finding, _ in differences), *_not_compared(paired, claude, codex)]),
         tuple({file.document.path: file for file in (*codex.files, *claude.files)}.values()),
         tuple(evolve(note, host=name) for name, part in parts.items() for note in part.notes),
         host="both",
         untested=claude.untested,
+        behind_trust=tuple(evolve(finding, host=CODEX.name) for finding in codex.behind_trust),
         parts=(claude, codex),
+        is_comparison=True,
     )
+
+
+def by_host(
+    parts: Sequence[Diagnosis], without: Collection[tuple[DoctorFinding, Place]] = ()
+) -> list[DoctorFinding]:
+    """The findings of each host's diagnosis. One that not all hosts share is marked with its host."""
+    shared = set.intersection(*(set(map(_neutral, part.findings)) for part in parts))
+    return [
+        _neutral(finding) if _neutral(finding) in shared else evolve(finding, host=cast(HostName, part.host))
+        for part in parts
+        for finding in part.findings
+        if (finding, finding.place) not in without
+    ]
 
 
 def _neutral(finding: DoctorFinding) -> DoctorFinding:

@@ -16,6 +16,7 @@ from turnflow.lifecycle.host import Host
 
 Severity = Literal["error", "warning", "note"]
 """An error means that the hook cannot work as written."""
+_UNCHECKED = ("no-hooks", "plugin-not-installed", "skill-not-tested", "not-compared")
 
 
 @frozen
@@ -32,10 +33,18 @@ class DoctorFinding:
     """Where both hosts were checked: the only one that it applies to."""
     outcomes: tuple[tuple[HostName, str], ...] = ()
     """For `hosts-differ`: what each host does."""
+    cause: str = field(default="", eq=False, repr=False)
+    """What it has in common with other findings of its code that one change would mend."""
+    also: tuple["DoctorFinding", ...] = field(default=(), repr=False)
+    """Those other findings."""
 
     def summary(self) -> dict[str, Any]:
-        extras = {"host": self.host, "outcomes": dict(self.outcomes)}
-        own = asdict(self, filter=lambda attribute, _: attribute.name not in (*extras, "place"))
+        extras = {
+            "host": self.host,
+            "outcomes": dict(self.outcomes),
+            "also": [one.summary() for one in self.also],
+        }
+        own = asdict(self, filter=lambda attribute, _: attribute.name not in (*extras, "place", "cause"))
         return own | {name: value for name, value in extras.items() if value}
 
 
@@ -72,16 +81,27 @@ class Diagnosis:
     """Errors that are not reported until their hooks are trusted."""
     parts: tuple["Diagnosis", ...] = field(default=(), repr=False)
     """Where both hosts were checked: that of each."""
+    is_comparison: bool = field(default=False, repr=False)
+    """Whether each hook was checked by both hosts' rules, and not only by its own host's."""
+    ignored: tuple[DoctorFinding, ...] = ()
+    unaccepted: tuple[ListedHook, ...] = field(default=(), repr=False)
+    """The untested hooks that no rule ignores."""
 
     @property
     def has_errors(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
+
+    def fails(self, *, strict: bool = False) -> bool:
+        """With `strict`, so does a warning, and whatever could not be checked."""
+        is_doubtful = any(one.severity == "warning" or one.code in _UNCHECKED for one in self.findings)
+        return self.has_errors or (strict and (is_doubtful or bool(self.unaccepted)))
 
     def summary(self) -> dict[str, Any]:
         return {
             "host": self.host,
             "findings": [finding.summary() for finding in self.findings],
             "notes": [note.summary() for note in self.notes],
+            "ignored": [finding.summary() for finding in self.ignored],
             "untested": [
                 {
                     "file": str(hook.file.document.path),
@@ -113,10 +133,11 @@ class Site:
     def __truediv__(self, key: str | int) -> "Site":
         return Site(self.document, (*self.place, key))
 
-    def finding(self, severity: Severity, code: str, message: str, fix: str) -> DoctorFinding:
-        return DoctorFinding(
-            code, severity, str(self.document.path), self.document.line(self.place), message, fix, self.place
-        )
+    def finding(
+        self, severity: Severity, code: str, message: str, fix: str, cause: str = ""
+    ) -> DoctorFinding:
+        path, line = str(self.document.path), self.document.line(self.place)
+        return DoctorFinding(code, severity, path, line, message, fix, self.place, cause=cause)
 
 
 def with_one_error(findings: Iterable[DoctorFinding]) -> Iterator[DoctorFinding]:

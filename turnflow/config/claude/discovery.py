@@ -21,7 +21,7 @@ from turnflow.config.claude.plugins import (
 from turnflow.config.claude.servers import read_servers
 from turnflow.config.claude.setup import read_setup
 from turnflow.config.documents import ConfigError
-from turnflow.config.files import HookFile
+from turnflow.config.files import HookFile, distinct
 from turnflow.config.hookset import HookSet, Trust
 from turnflow.lifecycle.values import McpSource
 
@@ -47,9 +47,9 @@ def survey(config: ClaudeConfig) -> HookSet:
     return with_surroundings(hooks_of(files, config), config)
 
 
-def load_hooks(path: Path, cwd: Path, home: Path | None, *, with_config: bool) -> HookSet:
+def load_hooks(paths: Sequence[Path], cwd: Path, home: Path | None, *, with_config: bool) -> HookSet:
     config = load_config(cwd, home) if with_config else bare_config(cwd, home)
-    files = named_files(path, config.home)
+    files = distinct(file for path in paths for file in named_files(path, config.home))
     for file in files:
         if file.error:
             raise file.error

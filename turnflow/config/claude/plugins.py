@@ -114,11 +114,15 @@ def plugin_around(path: Path, home: Path) -> ClaudePlugin | None:
         if root.parent.parent.parent == home / "plugins" / "cache":
             return ClaudePlugin(root.parent.name, root.parent.parent.name, root, home)
         if is_file(root / MANIFEST):
-            return ClaudePlugin(root.name, "inline", root, home)
+            return ClaudePlugin(root.name, "inline", root, home, is_checkout=True)
         if root == checkout:
             break
     root = path.parent.parent
-    return ClaudePlugin(root.name, "inline", root, home) if path == root / DEFAULT_HOOKS else None
+    return (
+        ClaudePlugin(root.name, "inline", root, home, is_checkout=True)
+        if path == root / DEFAULT_HOOKS
+        else None
+    )
 
 
 def plugin_files(plugin: ClaudePlugin) -> list[HookFile]:

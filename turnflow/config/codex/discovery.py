@@ -11,7 +11,7 @@ from attrs import evolve
 from turnflow.config.choice import is_named_as_settings
 from turnflow.config.declarations import Declaration
 from turnflow.config.documents import ConfigError, Document
-from turnflow.config.files import HookFile, declared_in, hook_files, plugin_files, read_hook_file
+from turnflow.config.files import HookFile, declared_in, distinct, hook_files, plugin_files, read_hook_file
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.hookset import HookSet, ListedHook
 from turnflow.config.layers import Config, load_config
@@ -66,8 +66,8 @@ def survey(config: Config, *, bypass_trust: bool = False) -> HookSet:
     )
 
 
-def load_hooks(path: Path, cwd: Path, home: Path | None, *, with_config: bool) -> HookSet:
-    files = [hooks_alone(file) for file in named_files(path, home)]
+def load_hooks(paths: Sequence[Path], cwd: Path, home: Path | None, *, with_config: bool) -> HookSet:
+    files = distinct(hooks_alone(file) for path in paths for file in named_files(path, home))
     for file in files:
         if file.error:
             raise file.error

@@ -106,6 +106,7 @@ def _workspace(root: str, layout: Layout, never_copied: Iterable[Path]) -> Works
         staying=(places.temporary, *map(str, never_copied)),
         project=places.project,
         known_folders=layout.known_folders,
+        installed=layout.installed,
     )
     env = workspace.with_project_moved(
         {name: value for name, value in places.env.items() if not LOCATING_VARIABLES.fullmatch(name)}

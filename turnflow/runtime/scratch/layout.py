@@ -93,6 +93,8 @@ class Layout:
     """The variables that hooks read, and that hold a path in the home."""
     known_folders: dict[str, list[str]] = Factory(dict)
     """By hook, which of the project and the home it knows the place of."""
+    installed: dict[str, str] = Factory(dict)
+    """By the root of a plugin's checkout, where the copy has it installed."""
     _added: set[str] = Factory(set)
     _files: int = 0
     _bytes: int = 0
@@ -134,6 +136,17 @@ class Layout:
             return
         self._added.add(path)
         self._put(path, self._walk(path, None))
+
+    def install(self, checkout: str, destination: str) -> None:
+        """Puts a plugin that the copy holds where its host would install it, too."""
+        entry: Entry | None = self.tree
+        for name in Path(checkout).parts[1:]:
+            entry = entry.get(name) if isinstance(entry, dict) else None
+        if isinstance(entry, dict) and checkout not in self.installed:
+            while self.holds(self.resolve(destination)):  # Another plugin has the same name and version.
+                destination += "+"
+            self._put(self.resolve(destination), _moved(entry, checkout))
+            self.installed[checkout] = destination
 
     def leave_out(self, path: str) -> None:
         if path not in self.left_out:
@@ -261,6 +274,17 @@ def _is_dependency(path: str, repository: Repository | None) -> bool:
     if name in kinds.DEPENDENCY_FOLDERS or kinds.is_virtual_environment(path):
         return os.path.isdir(path) and not (repository and repository.tracks_any_of(path))
     return False
+
+
+def _moved(tree: Tree, folder: str) -> Tree:
+    """The files of `folder` for another place, from which its links still lead to their targets."""
+    moved = Tree()
+    for name, entry in tree.items():
+        if isinstance(entry, Symlink) and not os.path.isabs(entry.target):
+            moved[name] = Symlink(os.path.realpath(f"{folder}/{name}"), into_mirror=True)
+        elif name != ".git":
+            moved[name] = _moved(entry, f"{folder}/{name}") if isinstance(entry, dict) else entry
+    return moved
 
 
 def _merge(tree: Tree, more: Tree) -> bool:

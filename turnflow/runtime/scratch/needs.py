@@ -47,6 +47,9 @@ class Needs:
                     self._layout.add_folder(self._layout.resolve(folder))
             self._add_command(handler, variables_of(handler, hooks, Path(self._places.cwd), self._places.env))
             self._layout.known_folders[handler.id] = self._folders_known_to(handler)
+        for plugin in (hook.file.plugin for hook in hooks.listed):
+            if plugin and plugin.is_checkout:
+                self._layout.install(str(plugin.root), str(plugin.installed_root))
         for server in hooks.mcp_servers.values():
             if server.command:
                 command = shlex.join([server.command, *server.args])

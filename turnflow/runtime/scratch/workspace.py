@@ -39,6 +39,8 @@ class Workspace:
     project: str | None = None
     known_folders: Mapping[str, Sequence[str]] = field(factory=dict)
     """By hook, which of the project and the home it knows the place of."""
+    installed: Mapping[str, str] = field(factory=dict)
+    """By the root of a plugin's checkout, where the copy has it installed."""
 
     def relocated(self, text: str, folders: Iterable[str] | None = None) -> str:
         """`text` with each path in these folders, by default all that moved, turned into that of its copy."""
@@ -110,11 +112,12 @@ class Workspace:
         }
 
     def _handler(self, handler: Handler) -> Handler:
+        plugin = handler.plugin_root
         return evolve(
             handler,
             command=handler.command and self.relocated(handler.command),
             args=handler.args and tuple(map(self.relocated, handler.args)),
-            plugin_root=handler.plugin_root and self.root + handler.plugin_root,
+            plugin_root=plugin and self.root + self.installed.get(plugin, plugin),
             plugin_data=handler.plugin_data and self.root + handler.plugin_data,
         )
 
