@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from turnflow.runtime.protocols import Forbidden, ModelError, ModelRequest, Reply, ToolResult
     from turnflow.runtime.record import record
     from turnflow.runtime.session import Session
+    from turnflow.testing.firing import try_hooks
     from turnflow.testing.probe import probe
 
 _EXPORTS = {
@@ -51,6 +52,7 @@ _EXPORTS = {
     "runtime.protocols": ("Forbidden", "ModelError", "ModelRequest", "Reply", "ToolResult"),
     "runtime.record": ("record",),
     "runtime.session": ("Session",),
+    "testing.firing": ("try_hooks",),
     "testing.probe": ("probe",),
 }
 
@@ -87,6 +89,7 @@ __all__ = [
     "rows",
     "run",
     "scan",
+    "try_hooks",
     "why",
 ]
 

@@ -298,7 +298,7 @@ def test_what_would_not_carry_over_from_claude_code(layout):
     findings = examine(layout, hooks="p/.claude/settings.json", host="codex")
     assert [(one.code, one.line) for one in findings] == [
         *[("claude-settings", 3), ("not-carried-over", 8), ("handler-skipped", 10)],
-        *[("unknown-key", 16), ("unknown-event", 25)],
+        *[("unknown-key", 16), ("declared-twice", 18), ("unknown-event", 25)],
     ]
     assert "permissions" in findings[0].message
 

@@ -22,7 +22,7 @@ COMMANDS = {
     "extract": "turn a recorded session into a scenario, to run it again",
     "why": "explain why a turn continued, and why it ended",
     "scan": "find the sessions that ran away, and what that cost",
-    "hooks": "list, trust, disable and check your hooks",
+    "hooks": "list, trust, disable, check and try your hooks",
     "probe": "property-test your hooks for endless loops and guards that fail open",
     "backtest": "see what new hooks would have done to past sessions",
     "record": "run Codex, and log the hook runs that its own files drop",

@@ -1,6 +1,6 @@
 """See which hooks Codex or Claude Code finds here, trust or switch them, and learn why one never fires.
 
-None of these commands runs a hook.
+Of these commands, only `try` runs a hook.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from turnflow.cli.common import (
     print_lines,
     warn,
 )
+from turnflow.cli.firing import configure_try, run_try
 from turnflow.errors import InputError
 from turnflow.render.text import plural, safe
 
@@ -46,6 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("disable", _switch, "switch hooks off, and keep their trust"),
         ("enable", _switch, "switch hooks on again"),
         ("doctor", _doctor, "find why a hook never fires; exits 1 if one cannot work as written"),
+        ("try", run_try, "fire one event at your hooks, and show what they got, said and brought about"),
     ):
         parsers[name] = action = actions.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
@@ -66,6 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 help="from `hooks list`, or an ending of it such as stop:0:0",
             )
             action.add_argument("--all", action="store_true", help="every listed hook that is not managed")
+    configure_try(parsers["try"])
     add_yes_option(parsers["trust"])
     parsers["trust"].add_argument("--revoke", action="store_true", help="take back trust and pins")
 

@@ -13,6 +13,8 @@ from attrs import evolve, frozen
 from turnflow.config.shell import (
     DOUBT,
     HERE,
+    SPACE,
+    SPLIT,
     UNKNOWN,
     UNSET,
     Shell,
@@ -34,6 +36,7 @@ _BUILT_IN = frozenset(
     "printf pwd read readonly return shift shopt test trap true type ulimit umask unset wait".split()
 )
 _PLACEHOLDER = re.compile(r"\$\{(CLAUDE_(?:PROJECT_DIR|PLUGIN_\w+)|user_config\.\w+)\}")
+_OWN_FILE = re.compile(r"(?:--[\w-]+=)?((?:\./)?\.(?:codex|claude)/[\w./-]+)")
 _IMPORT = re.compile(r"""\b(?:require|import|run_path)\s*\(\s*["']([^"'\n]*[/.][^"'\n]*)["']\s*\)""")
 
 
@@ -87,7 +90,10 @@ _LAUNCHERS: Mapping[str, _Syntax] = {
 @frozen(kw_only=True)
 class Named:
     kind: Literal["program", "script", "folder", "argument"]
-    """A program is looked up on PATH; a folder is that of a `cd`; an argument holds an unset variable."""
+    """A program is looked up on PATH; a folder is that of a `cd`.
+
+    An argument holds an unset variable, or is a relative path among the project's files for its agents.
+    """
     path: str
     """The absolute path of a script or a folder; else the word itself."""
     runner: str | None = None
@@ -96,6 +102,8 @@ class Named:
     """Whether the path depends on the folder that the session starts in."""
     unset: tuple[str, ...] = ()
     """Variables in the path that expand to nothing."""
+    splits: bool = False
+    """Whether the shell cuts the path at a space, for lack of quotes."""
     certain: bool = True
     """Whether each run of the command needs it."""
     decides: bool = True
@@ -112,6 +120,8 @@ def named_by(
     cwd: Path,
     environment: Mapping[str, str] = os.environ,
     is_unset: Callable[[str], bool] = lambda _: False,
+    *,
+    supposes_spaces: bool = False,
 ) -> list[Named]:
     """What the handler starts in a session in `cwd`. `is_unset` says which variables are surely unset."""
     variables = {**environment, **handler.plugin_variables}
@@ -122,7 +132,7 @@ def named_by(
     )
     if len(line) > _MAX_COMMAND or "\0" in line or os.name == "nt":
         return []
-    return _in_line(Shell(line, cwd, variables, is_unset))
+    return _in_line(Shell(line, cwd, variables, is_unset, supposes_spaces=supposes_spaces))
 
 
 def _as_line(handler: Handler, variables: Mapping[str, str]) -> str:
@@ -158,16 +168,18 @@ def _in_line(shell: Shell) -> list[Named]:
                 exit_code=exit_code or named.exit_code,
                 quiet=named.quiet or shell.hides_stderr,
             )
-            for named in reversed([*_in_step(shell, step, step.words), *_emptied(step)])
+            for named in reversed([*_in_step(shell, step, step.words), *_arguments(shell, step)])
         ]
     inner = (named for step in shell.substituted for named in _in_step(shell, step, step.words))
     return [*reversed(found), *(evolve(named, certain=False, decides=False) for named in inner)]
 
 
-def _emptied(step: SimpleCommand) -> Iterator[Named]:
+def _arguments(shell: Shell, step: SimpleCommand) -> Iterator[Named]:
     for word in () if step.words[0] in ("[", "[[", "test", "echo", "printf") else step.words[1:]:
         if (unset := tuple(UNSET.findall(word))) and not re.search(f"[ {UNKNOWN}{DOUBT}{HERE}]", word):
             yield Named(kind="argument", path=plain(word), unset=unset)
+        elif (own := _OWN_FILE.fullmatch(word)) and HERE in step.folder and step.words[0] not in _BUILT_IN:
+            yield Named(kind="argument", path=shell.path(own[1]), relative=True)
 
 
 def _in_step(
@@ -196,7 +208,7 @@ def _in_step(
         ):  # a wrapper, where a tool would be given files to check
             yield from _scripts_among(shell, step, arguments)
     elif not launcher and name not in (".", "source"):
-        search_path = step.variables.get("PATH", os.defpath)
+        search_path = _search_path(step)
         certain = DOUBT not in words[0] and not {UNKNOWN, DOUBT, HERE} & set(search_path)
         yield Named(kind="program", path=program, certain=certain, search_path=search_path)
     if name in _INTERPRETERS:
@@ -267,8 +279,14 @@ def _script(
         runner=runner,
         relative=HERE in marked,
         unset=tuple(UNSET.findall(marked)),
+        splits=SPLIT in marked,
         certain=certain and DOUBT not in marked and path not in shell.made,
+        search_path=_search_path(step),
     )
+
+
+def _search_path(step: SimpleCommand) -> str:
+    return step.variables.get("PATH", os.defpath).replace(SPACE, " ").replace(SPLIT, "")
 
 
 def _scripts_among(shell: Shell, step: SimpleCommand, words: list[str]) -> Iterator[Named]:

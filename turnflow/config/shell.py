@@ -22,6 +22,10 @@ DOUBT = "\ue001"
 """The text is the likeliest of several."""
 HERE = "\ue002"
 """Stands for the session's folder."""
+SPACE = "\ue005"
+"""A space in the name of a folder that the line did not spell out."""
+SPLIT = "\ue006"
+"""No quotes protect such a space, so the shell cuts the word in two."""
 UNSET = re.compile("\ue003(\\w+)\ue004")
 """A variable that is known to be unset, and so adds nothing."""
 
@@ -61,6 +65,8 @@ class Shell:
     nesting: int = 0
     fuel: Iterator[int] = field(factory=lambda: iter(range(_MAX_COMMANDS)))
     """Shared with nested shells, as a line can feed itself to them without end."""
+    supposes_spaces: bool = False
+    """Whether each folder that is asked for, other than the home, is taken to have a space in its name."""
     steps: list[SimpleCommand] = field(factory=list)
     substituted: list[SimpleCommand] = field(factory=list)
     """The steps inside `$(...)`."""
@@ -72,7 +78,16 @@ class Shell:
     """Whether the line may have ended by now, or have been changed in ways that we do not follow."""
 
     def nested(self, text: str, variables: Mapping[str, str], folder: str) -> "Shell":
-        return Shell(text, self.cwd, variables, self.is_unset, folder, self.nesting + 1, self.fuel)
+        return Shell(
+            text,
+            self.cwd,
+            variables,
+            self.is_unset,
+            folder,
+            self.nesting + 1,
+            self.fuel,
+            self.supposes_spaces,
+        )
 
     def read(self) -> None:
         """Fill `steps`."""
@@ -147,7 +162,10 @@ class Shell:
         for child in [node] if node.type == "variable_assignment" else node.children:
             if child.type == "variable_assignment":
                 value = child.child_by_field_name("value")
-                assigned[text_of_node(child.children[0])] = self._word(value) if value else ""
+                text = self._word(value) if value else ""
+                # The shell does not split what it expands in an assignment.
+                is_pasted = SPACE in text_of_node(child)
+                assigned[text_of_node(child.children[0])] = text if is_pasted else text.replace(SPLIT, "")
             elif not child.type.endswith("_redirect"):
                 word = self._word(child) if child.is_named else child.type
                 # An empty word without quotes vanishes, and a bare `cd` goes home.
@@ -211,6 +229,7 @@ class Shell:
                 else:
                     home = ""
                 word = home + _ESCAPE_OR_GLOB.sub(lambda found: (found[1] or UNKNOWN).strip("\n"), text)
+                word += SPLIT * (SPACE in text)
             case "word" | "number" | "string_content" | "$":
                 word = _ESCAPE_IN_QUOTES.sub(lambda found: found[1].strip("\n"), text)
             case "raw_string":
@@ -227,6 +246,8 @@ class Shell:
                     self._output(node) if node.type == "command_substitution" else self._expand(node, quoted)
                 )
                 word = value if quoted or " " not in value else value + DOUBT
+                has_space = SPACE in value or (HERE in value and " " in str(self.cwd))
+                word += SPLIT * (has_space and not quoted)
             case _:
                 word = UNKNOWN
         return word if len(word) < _MAX_WORD else UNKNOWN
@@ -266,7 +287,15 @@ class Shell:
     def _value(self, name: str) -> str:
         if name == "PWD":
             return self.folder
-        return self.variables.get(name, f"\ue003{name}\ue004" if self.is_unset(name) else UNKNOWN)
+        value = self.variables.get(name, f"\ue003{name}\ue004" if self.is_unset(name) else UNKNOWN)
+        return self._in_one_piece(value, may_suppose=name != "HOME")
+
+    def _in_one_piece(self, value: str, *, may_suppose: bool = True) -> str:
+        """Marks the spaces of a folder, to tell them from those of a variable that holds several words."""
+        supposes = self.supposes_spaces and may_suppose
+        if not (value.startswith("/") and (supposes or " " in value) and os.path.isdir(value)):
+            return value
+        return value.replace(" ", SPACE) + SPACE * supposes
 
     def _output(self, substitution: Node) -> str:
         """What a command substitution prints, for the few commands that name folders."""
@@ -292,7 +321,7 @@ class Shell:
                 folder = joined(self.folder, "".join(options[1:]) or ".")
                 if UNKNOWN not in folder:
                     root = checkout_root(Path(self.path(folder)))
-                    return None if root is None else str(root)
+                    return None if root is None else self._in_one_piece(str(root))
         return UNKNOWN
 
 
@@ -303,7 +332,7 @@ def _substitutions_in(node: Node) -> Iterator[Node]:
 
 def plain(word: str) -> str:
     """`word` without the marks that stand for no text."""
-    return UNSET.sub("", word).replace(DOUBT, "")
+    return UNSET.sub("", word).replace(DOUBT, "").replace(SPLIT, "").replace(SPACE, " ")
 
 
 def joined(folder: str, word: str) -> str:

@@ -53,11 +53,15 @@ def find_targets(paths: Paths | None = None, host: HostChoice = None, cwd: str |
     With `host="both"`, each target keeps the host that it was written for.
     """
     cwd = Path(cwd).resolve()
-    named = [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
-    if not named:
-        return checkout_targets(host, cwd) or [session_target(host, cwd)]
-    found = [target for path in named for target in _named(Path(cwd, path), host, cwd)]
-    return _merged(found)
+    if named := as_paths(paths, cwd):
+        return _merged(target for path in named for target in _named(path, host, cwd))
+    return checkout_targets(host, cwd) or [session_target(host, cwd)]
+
+
+def as_paths(paths: Paths | None, cwd: Path) -> list[Path]:
+    """A link to a file is not followed, as a host goes by where the link lies."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
+    return [path.parent.resolve() / path.name for path in (Path(cwd, each) for each in given)]
 
 
 def list_targets(
@@ -88,7 +92,6 @@ def _named(path: Path, host: HostChoice, cwd: Path) -> list[Target]:
         return _in_folder(path.resolve(), host, cwd)
     if not os.path.exists(path):
         raise InputError(f"{path}: there is no such file or folder")
-    path = path.parent.resolve() / path.name
     name, project = choose_host(None if host == "both" else host, cwd, path), project_of(path.parent)
     return [Target(place=project or plugin_of(path) or path, host=name, cwd=project or cwd, files=(path,))]
 

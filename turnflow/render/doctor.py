@@ -35,8 +35,8 @@ def diagnosis_lines(diagnosis: Diagnosis, *, strict: bool = False) -> Iterator[s
             )
             for hook in diagnosis.untested
         )
+    yield from ["Good to know"] * bool(diagnosis.notes)
     for note in diagnosis.notes:
-        yield "Good to know"
         yield from wrapped(f"{safe(note.file)}:{note.line}: {note.message} {note.fix}")
     if diagnosis.is_comparison:
         yield "Only declarations were compared. To compare what scripts do: turnflow probe --host both"
@@ -81,7 +81,7 @@ def _elsewhere(finding: DoctorFinding) -> str:
     if not finding.also:
         return ""
     lines: dict[str, dict[str, None]] = defaultdict(dict)
-    for other in finding.also:
+    for other in sorted(finding.also, key=lambda other: (other.file != finding.file, other.file, other.line)):
         lines[other.file][str(other.line)] = None
     places = (
         f"{'line' if len(numbers) == 1 else 'lines'} {', '.join(numbers)}"

@@ -14,6 +14,7 @@ from turnflow.analysis.doctor.combining import joined, of_one_host
 from turnflow.analysis.doctor.differences import compared
 from turnflow.analysis.doctor.finding import Diagnosis, DoctorFinding
 from turnflow.analysis.doctor.sifting import sifted
+from turnflow.analysis.doctor.twins import with_twins
 from turnflow.config.claude.layers import PROJECT_SOURCES
 from turnflow.config.ignores import Ignores
 from turnflow.config.targets import (
@@ -21,6 +22,7 @@ from turnflow.config.targets import (
     Paths,
     Target,
     as_copied,
+    as_paths,
     checkout_targets,
     find_targets,
     session_target,
@@ -50,20 +52,28 @@ def diagnose(
     """
     cwd = Path(cwd).resolve()
     ignores = ignore if isinstance(ignore, Ignores) else Ignores(ignore, cwd)
-    if hooks:
-        parts = list(_of_targets(find_targets(hooks, host, cwd), host, home))
+    if named := as_paths(hooks, cwd):
+        parts = list(_of_targets(find_targets(named, host, cwd), host, home))
     else:
         session = _of_session(cwd, host, home, system)
         plugins = list(_of_targets(checkout_targets(host, cwd), host, home))
         is_empty = not session.files and all(finding.code == "no-hooks" for finding in session.findings)
         parts = plugins if plugins and is_empty else [session, *plugins]
-    return sifted(joined(parts), ignores)
+    return sifted(_without_bystanders(joined(parts), named), ignores)
+
+
+def _without_bystanders(diagnosis: Diagnosis, named: Sequence[Path]) -> Diagnosis:
+    """Beside files that have hooks, one that has none is worth a word only if it was named."""
+    if not diagnosis.listed and not any(part.listed for part in diagnosis.parts):
+        return diagnosis
+    kept = (one for one in diagnosis.findings if one.code != "no-hooks" or Path(one.file) in named)
+    return evolve(diagnosis, findings=tuple(kept))
 
 
 def _of_session(cwd: Path, host: HostChoice, home: Path | None, system: Path | None) -> Diagnosis:
     if host != "both":
-        return _OF_FOLDER[session_target(host, cwd).host](cwd, home, system)
-    parts = _with_copies({name: _OF_FOLDER[name](cwd, home, system) for name in HOSTS}, cwd, home)
+        return with_twins(_OF_FOLDER[session_target(host, cwd).host](cwd, home, system))
+    parts = _with_copies({name: with_twins(_OF_FOLDER[name](cwd, home, system)) for name in HOSTS}, cwd, home)
     return compared(claude=parts["claude"], codex=parts["codex"])
 
 
@@ -79,7 +89,7 @@ def _of_targets(targets: Sequence[Target], host: HostChoice, home: Path | None) 
 
 
 def _of_files(paths: Sequence[Path], host: HostName, cwd: Path, home: Path | None) -> Diagnosis:
-    return of_one_host([_OF_FILE[host](path, cwd, home) for path in paths])
+    return with_twins(of_one_host([_OF_FILE[host](path, cwd, home) for path in paths]))
 
 
 def _with_copies(parts: dict[HostName, Diagnosis], cwd: Path, home: Path | None) -> dict[HostName, Diagnosis]:

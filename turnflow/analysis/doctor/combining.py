@@ -26,8 +26,7 @@ def of_one_host(parts: Sequence[Diagnosis]) -> Diagnosis:
         parts[0],
         findings=ordered(finding for part in parts for finding in part.findings),
         files=tuple(distinct(file for part in parts for file in part.files)),
-        # A note is about the host, so the first of its kind says it all.
-        notes=tuple({note.code: note for part in reversed(parts) for note in part.notes}.values()),
+        notes=tuple(note for part in parts for note in part.notes),
         listed=tuple({where(hook): hook for part in parts for hook in part.listed}.values()),
         untested=tuple({where(hook): hook for part in parts for hook in part.untested}.values()),
         behind_trust=tuple(finding for part in parts for finding in part.behind_trust),

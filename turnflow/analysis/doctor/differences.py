@@ -10,6 +10,7 @@ from turnflow.analysis.doctor.contrasts import contrasts_between
 from turnflow.analysis.doctor.finding import Contrast, Diagnosis, DoctorFinding, Severity, Site, ordered
 from turnflow.analysis.doctor.pairs import HookOnHost, loaded_files, pairs, where
 from turnflow.analysis.doctor.setting import GIT_ROOT
+from turnflow.analysis.doctor.twins import TWICE
 from turnflow.config.hookset import ListedHook
 from turnflow.config.lines import Place
 from turnflow.hosts import CLAUDE, CODEX, HOSTS
@@ -152,7 +153,9 @@ def _difference(hook: ListedHook, contrast: Contrast, sides: Sequence[_Side]) ->
         each
         for side in sides
         for each in side.findings
-        if each is side.fault or (each.place[-1:] == (contrast.about,) and each.code in _ABOUT_ONE_HOST)
+        if each is side.fault
+        or (each.place[-1:] == (contrast.about,) and each.code in _ABOUT_ONE_HOST)
+        or each.code == contrast.about == TWICE
     ]
     severity: Severity = "error" if any(each.severity == "error" for each in causes) else "warning"
     message = f"{hook.definition.event} hook {hook.label}" + f", on {contrast.on}" * bool(contrast.on)
@@ -184,7 +187,7 @@ def _in_copies(hook: ListedHook, first_lines: dict[object, int]) -> Iterator[Con
     key = (hook.file.document.path, *hook.summary().values())
     if key in first_lines:
         once = f"runs it once, as line {first_lines[key]} declares the same"
-        yield Contrast(claude=once, codex="runs it twice", fix="Remove one of the two.")
+        yield Contrast(claude=once, codex="runs it twice", fix="Remove one of the two.", about=TWICE)
     first_lines.setdefault(key, hook.line)
 
 

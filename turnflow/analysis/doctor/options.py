@@ -37,7 +37,9 @@ def timeout_findings(site: Site, listed: ListedHook) -> Iterator[DoctorFinding]:
             f"if this {hook.event} hook hangs, it is killed only after {given} s ({span})."
         )
         fix = f"Set timeout to {-(-given // 1000)}."
-        yield (site / "timeout").finding("warning", "timeout-in-milliseconds", message, fix)
+        yield (site / "timeout").finding(
+            "warning", "timeout-in-milliseconds", message, fix, str(site.document.path)
+        )
 
 
 def blocking_findings(site: Site, hook: Handler, host: Host) -> Iterator[DoctorFinding]:
@@ -46,7 +48,9 @@ def blocking_findings(site: Site, hook: Handler, host: Host) -> Iterator[DoctorF
         message = (
             f"This {hook.event} hook is async, so it cannot block, stop or rewrite. That is often meant."
         )
-        yield (site / "async").finding("note", "async-cannot-block", message, "If it must, remove async.")
+        yield (site / "async").finding(
+            "note", "async-cannot-block", message, "If it must, remove async.", "async"
+        )
     elif rules.exit_2_blocks and (ending := _ALWAYS_SUCCEEDS.search((hook.command or "")[-100:])):
         words = f"{ending[1]} {ending[2]}"
         message = (
@@ -54,5 +58,9 @@ def blocking_findings(site: Site, hook: Handler, host: Host) -> Iterator[DoctorF
             "and hides its failures. That is often meant."
         )
         yield (site / "command").finding(
-            "note", "exit-code-hidden", message, f"If it must, remove `{words}`."
+            "note",
+            "exit-code-hidden",
+            message,
+            f"If it must, remove `{words}`.",
+            words,
         )

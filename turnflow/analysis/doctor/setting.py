@@ -44,6 +44,8 @@ class Setting:
     """Whether other people get the same file."""
     on_this_machine: bool
     """False for a file checked alone, which may be meant for a machine with other programs."""
+    is_checkout: bool = False
+    """Whether `root` is that of a plugin which will run from another folder once it is installed."""
     variables: Mapping[str, str] = field(factory=dict, repr=False)
     """What the host's config adds to the environment."""
 
@@ -68,4 +70,5 @@ def named_setting(
         roams=is_personal or in_project or bool(checkout or file.plugin),
         shared=not is_personal and ".local." not in file.document.path.name,
         on_this_machine=on_this_machine,
+        is_checkout=bool(file.plugin and file.plugin.is_checkout),
     )

@@ -15,7 +15,7 @@ _BLOCKING = {
     rules.consequences.always_blocking
     for host in HOSTS.values()
     for rules in host.events.values()
-    if rules.consequences
+    if rules.consequences and rules.exit_2_blocks
 }
 
 
@@ -34,11 +34,16 @@ def sifted(diagnosis: Diagnosis, ignores: Ignores) -> Diagnosis:
         if any((finding.file, hook.id) in cleared for hook in hooks.at(finding))
     ]
     findings = ordered((*diagnosis.findings, *uncovered))
+    # The first note of a kind says it all, unless a finding has said it already.
+    notes: dict[str, DoctorFinding] = {}
+    codes = {finding.code for finding in findings}
+    for note in (note for note in diagnosis.notes if note.code not in codes and not is_ignored(note)):
+        notes.setdefault(note.code, note)
     return evolve(
         diagnosis,
         findings=ordered(_once_for_each_cause(one for one in findings if not is_ignored(one))),
         ignored=tuple(filter(is_ignored, findings)),
-        notes=tuple(note for note in diagnosis.notes if not is_ignored(note)),
+        notes=tuple(notes.values()),
         unaccepted=tuple(
             hook
             for hook in diagnosis.untested

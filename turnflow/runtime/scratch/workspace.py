@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import orjson
 from attrs import evolve, field, frozen
 
 from turnflow.config.hookset import HookSet
@@ -14,7 +15,9 @@ from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
 from turnflow.hosts import HOSTS
+from turnflow.lifecycle.events import Event
 from turnflow.lifecycle.host import Host
+from turnflow.log.codec import decode, encode
 from turnflow.runtime.commands import COMMAND_TIMEOUT
 from turnflow.runtime.process import DRAIN_SECONDS, Finished, run_process
 from turnflow.runtime.scratch.kinds import is_within
@@ -90,6 +93,10 @@ class Workspace:
     def restored(self, text: str) -> str:
         """`text` with the user's real paths in place of their copies."""
         return text.replace(self.root, "") if self.root else text
+
+    def restored_event(self, event: Event) -> Event:
+        fields, root = encode(event), orjson.dumps(self.root)[1:-1]
+        return decode(type(event), fields.replace(root, b"")) if root and root in fields else event
 
     def prepared(self, hooks: HookSet) -> HookSet:
         """The same hooks under the same names, set to start from the copy."""

@@ -10,6 +10,7 @@ from turnflow.analysis.doctor.claude import loading
 from turnflow.analysis.doctor.claude.handlers import handler_findings, option_findings
 from turnflow.analysis.doctor.claude.matchers import ClaudeMatchers, condition_findings
 from turnflow.analysis.doctor.claude.spelling import VOCABULARY, ignored_structure
+from turnflow.analysis.doctor.commands import quoting_note
 from turnflow.analysis.doctor.finding import (
     Diagnosis,
     DoctorFinding,
@@ -44,6 +45,7 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
     findings = [*loading.file_findings(found, config), *loading.untrusted(survey(config), config)]
     findings += [*loading.misplaced(config), *loading.not_installed(config), *loading.in_frontmatter(config)]
     findings += [*loading.paths_outside(installed_plugins(config)), *loading.damaged(config)]
+    notes: list[DoctorFinding] = []
     for hook in _to_check(found):
         setting = Setting(
             host=CLAUDE,
@@ -56,7 +58,8 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
             variables=found.setup.variables,
         )
         findings += _hook_findings(hook, setting, found.mcp_servers)
-    return _diagnosis(findings, found, config, loading.nothing_declared(config))
+        notes += quoting_note(Site.of_hook(hook) / "command", hook.definition, setting)
+    return _diagnosis(findings, notes, found, config, loading.nothing_declared(config))
 
 
 def diagnose_file(path: Path, cwd: Path, home: Path | None, *, on_this_machine: bool = False) -> Diagnosis:
@@ -70,12 +73,14 @@ def diagnose_file(path: Path, cwd: Path, home: Path | None, *, on_this_machine: 
     own = evolve(config, layers=tuple(file for file in files if not file.plugin))
     findings = [*loading.file_findings(found, own), *loading.never_read(files)]
     findings += loading.paths_outside([plugin_around(path.resolve(), config.home)])
+    notes: list[DoctorFinding] = []
     for hook in _to_check(found):
         setting = named_setting(
             CLAUDE, _ANCHORS, hook.file, cwd, config.home, on_this_machine=on_this_machine
         )
         findings += _hook_findings(hook, evolve(setting, variables=found.setup.variables), None)
-    return _diagnosis(findings, found, own, no_hooks_in(path))
+        notes += quoting_note(Site.of_hook(hook) / "command", hook.definition, setting)
+    return _diagnosis(findings, notes, found, own, no_hooks_in(path))
 
 
 def _to_check(found: HookSet) -> list[ListedHook]:
@@ -83,7 +88,11 @@ def _to_check(found: HookSet) -> list[ListedHook]:
 
 
 def _diagnosis(
-    findings: list[DoctorFinding], found: HookSet, config: ClaudeConfig, if_empty: DoctorFinding
+    findings: list[DoctorFinding],
+    notes: list[DoctorFinding],
+    found: HookSet,
+    config: ClaudeConfig,
+    if_empty: DoctorFinding,
 ) -> Diagnosis:
     # Settings whose events all stand outside `hooks` declare nothing, so they are not among the files found.
     files = (*found.files, *(file for file in config.layers if not (file.events or file.notices)))
@@ -93,6 +102,7 @@ def _diagnosis(
     return Diagnosis(
         ordered(findings or ([] if found.listed else [if_empty])),
         found.files,
+        tuple(notes),
         host="claude",
         listed=found.listed,
         untested=found.untested,

@@ -41,7 +41,9 @@ def _unstartable(site: Site, hook: Handler, setting: Setting) -> Iterator[Doctor
     if refusal := setting.launch(hook).refusal:
         message = f"Claude Code does not start the command, as {refusal}. {fails}"
         fix = 'Start the path from "${CLAUDE_PROJECT_DIR}", or install the plugin.'
-        yield (site / "command").finding("error", "plugin-variable-outside-plugin", message, fix)
+        yield (site / "command").finding(
+            "error", "plugin-variable-outside-plugin", message, fix, str(site.document.path)
+        )
     elif hook.args is None:
         yield from _bash_only(site / "command", hook, setting)
     elif re.match(r"[\w.-]+\s|[\"']", command):
@@ -66,7 +68,8 @@ def _bash_only(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFi
         )
         if bashism.is_fatal:
             message += f" {consequence(CLAUDE, hook, 2, 'Syntax error')}"
-        yield site.finding(severity, "bash-syntax", message, "Move the command into a script that bash runs.")
+        fix = "Move the command into a script that bash runs."
+        yield site.finding(severity, "bash-syntax", message, fix, bashism.text)
 
 
 def _http(site: Site, hook: ListedHook, target: HttpTarget) -> Iterator[DoctorFinding]:

@@ -12,7 +12,7 @@ from turnflow.analysis.doctor.codex.carrying import carried_over
 from turnflow.analysis.doctor.codex.handlers import mcp_findings, way_round_guards
 from turnflow.analysis.doctor.codex.matchers import CodexMatchers
 from turnflow.analysis.doctor.codex.spelling import VOCABULARY, ignored_structure
-from turnflow.analysis.doctor.commands import command_findings
+from turnflow.analysis.doctor.commands import command_findings, quoting_note
 from turnflow.analysis.doctor.finding import (
     Diagnosis,
     DoctorFinding,
@@ -65,15 +65,17 @@ def diagnose_folder(cwd: Path, home: Path | None, system: Path | None) -> Diagno
             findings += filter(None, [loading.unhashable(file)])
             findings += _file_findings(file, required=file.document is config.requirements)
     behind_trust: list[DoctorFinding] = []
+    notes: list[DoctorFinding] = []
     for hook in found.listed:
         setting = _discovered_setting(hook.file, config, found.setup.variables)
         own = list(_hook_findings(hook, setting, found.mcp_servers)) if hook.enabled else []
         shown = list(with_one_error(chain(approvals.findings(Site.of_hook(hook), hook), own)))
         findings += shown
+        notes += quoting_note(Site.of_hook(hook) / "command", hook.definition, setting)
         behind_trust += (finding for finding in own if finding not in shown)
     if not found.files and not findings:
         findings.append(loading.nothing_declared(config))
-    return evolve(_ordered(findings, found.files, found.listed), behind_trust=tuple(behind_trust))
+    return evolve(_ordered(findings, found.files, found.listed, notes), behind_trust=tuple(behind_trust))
 
 
 def diagnose_file(path: Path, cwd: Path, home: Path | None, *, on_this_machine: bool = False) -> Diagnosis:
@@ -88,12 +90,14 @@ def diagnose_file(path: Path, cwd: Path, home: Path | None, *, on_this_machine: 
     for file in files:
         findings += _file_findings(file)
     listed = hooks_of(files).listed
+    notes: list[DoctorFinding] = []
     for hook in listed:
         setting = named_setting(CODEX, _ANCHORS, hook.file, cwd, home, on_this_machine=on_this_machine)
         findings += _hook_findings(hook, setting)
+        notes += quoting_note(Site.of_hook(hook) / "command", hook.definition, setting)
     if not listed and not findings:
         findings.append(no_hooks_in(path))
-    return _ordered(findings, tuple(files), listed)
+    return _ordered(findings, tuple(files), listed, notes)
 
 
 def _file_findings(file: HookFile, *, required: bool = False) -> Iterator[DoctorFinding]:
@@ -143,6 +147,9 @@ def _discovered_setting(file: HookFile, config: Config, variables: Mapping[str, 
 
 
 def _ordered(
-    findings: list[DoctorFinding], files: tuple[HookFile, ...], listed: Sequence[ListedHook]
+    findings: list[DoctorFinding],
+    files: tuple[HookFile, ...],
+    listed: Sequence[ListedHook],
+    notes: list[DoctorFinding],
 ) -> Diagnosis:
-    return Diagnosis(ordered(findings), files, tuple(way_round_guards(listed)), listed=tuple(listed))
+    return Diagnosis(ordered(findings), files, (*way_round_guards(listed), *notes), listed=tuple(listed))
