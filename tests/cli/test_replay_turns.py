@@ -16,6 +16,7 @@ from turnflow.sources import NotASessionError
 
 RECORDED = ROOT / "rollouts/recorded"
 NOT_VERIFIED = {
+    "claude-2.0.76/stop-continue-false": ["no_end"],
     "claude-stream-2.1.358/manual-compaction": ["no_history"],
     "claude-stream-2.1.358/turn-limit": ["limit"],
     "codex-0.177.4/end-turn-false": ["diverged"],
@@ -63,7 +64,7 @@ def test_every_recorded_turn_is_verified_or_has_its_reason():
         for verdict in verdicts.listed:
             folder = "/".join(path.relative_to(RECORDED).parts[:2])
             found.setdefault(folder, []).append(verdict.reason or verdict.status)
-    assert found == NOT_VERIFIED and verified >= 322
+    assert found == NOT_VERIFIED and verified >= 321
 
 
 @pytest.mark.parametrize(
@@ -112,6 +113,13 @@ def test_a_block_that_no_step_follows_diverges(tmp_path):
     )
     assert type(found.recorded) is e.TurnCompleted
     assert [(cause.kind, cause.text) for cause in found.replayed.causes] == [("stop_hook", "Again.")]
+
+
+def test_a_transcript_that_stops_at_a_block_is_not_verified(tmp_path):
+    claude = Claude()
+    rows = claude.user(), claude.reply(1), claude.user("Stop hook feedback:\nAgain.", isMeta=True)
+    assert verdicts_of(save(tmp_path, *rows)).reasons == {"no_end": 1}
+    assert verdicts_of(save(tmp_path, *rows, claude.system("turn_duration"))).diverged == 1
 
 
 def test_a_block_after_a_reply_with_calls_diverges(tmp_path):

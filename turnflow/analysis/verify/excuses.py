@@ -40,6 +40,9 @@ def excuse_for(
         return "limit"
     if isinstance(recorded, e.TurnAbandoned):
         return "no_end"
+    is_blocked = any(cause.kind == "stop_hook" for cause in getattr(replayed, "causes", ()))
+    if isinstance(recorded, e.TurnCompleted) and turn.is_end_inferred and is_blocked:
+        return "no_end"
     if isinstance(recorded, e.TurnInterrupted | e.TurnFailed) and stretch.reply and not stretch.calls:
         return "cut_short"
     if isinstance(recorded, e.HistoryCompacted) and ruled.has_too_little_history:

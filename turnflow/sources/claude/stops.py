@@ -84,6 +84,14 @@ class Stops:
             emitter.emit(event, at=place)
         self._held_runs.clear()
 
+    def tell_unheeded(self, emitter: EventEmitter, event: str) -> None:
+        """The turn is over, and nothing in the file overruled these demands."""
+        for demand in self._demands:
+            verdict = Verdict(status="blocked", reason=demand.reason)
+            for each in run_events(demand.place[0], event, demand.hook or "", verdict, {}):
+                emitter.emit(each, at=demand.place)
+        self._demands.clear()
+
     def take_summary(self, summary: Row, line: int, event: str) -> list[e.Event]:
         """Returns the runs that only the summary tells of."""
         infos = objects(summary.get("hookInfos"))

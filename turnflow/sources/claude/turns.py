@@ -136,6 +136,7 @@ class TranscriptTurns:
             ending = e.TurnCompleted(reason="compacted" if turn.compacted else "answered")
         elif stated or (turn.steps and not turn.last_calls and not self.awaits_call):
             ending = e.TurnCompleted()
+            self.stops.tell_unheeded(self._emitter, "SubagentStop" if self.is_subagent else "Stop")
         else:
             ending = e.TurnAbandoned()
         self.stops.release_runs(self._emitter)

@@ -117,7 +117,7 @@ class StretchCollector:
 
     def _end_turn(self, record: Record, event: e.TurnEnded, _: object) -> Stretch:
         assert self.turn is not None
-        self.turn.ending, self.turn.end_line = event, record.line
+        self.turn.ending, self.turn.end_line, self.turn.is_end_inferred = event, record.line, record.inferred
         if isinstance(event, e.TurnAbandoned):
             self._note("end", record.line)
         elif isinstance(event, e.TurnCompleted) and not self._kind.is_log:

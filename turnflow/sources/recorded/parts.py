@@ -118,5 +118,7 @@ class RecordedTurn:
     """Only `recorded_turns` fills it, so that one who streams needs no more memory for a long turn."""
     ending: e.TurnEnded | None = None
     end_line: int | None = None
+    is_end_inferred: bool = False
+    """The file does not state the ending. Its reader concluded it from what came last."""
     lacks: dict[Lack, int] = Factory(dict)
     """Each with the first line at which it is felt."""
