@@ -12,10 +12,10 @@ class SourceKind:
     author: str
     title: str
     """What one such file is called."""
+    host: HostName | None = None
+    """Whose rules its turns follow. None if the file itself says."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
-    host: HostName | None = None
-    """Whose tools and hooks it shows. A log names its own."""
     transcript_of: HostName | None = None
     """The host that gives its hooks this very file."""
     copies_keep_times: bool = False

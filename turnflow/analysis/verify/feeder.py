@@ -12,7 +12,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import SessionPhase
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.state import State
-from turnflow.lifecycle.step import step
+from turnflow.lifecycle.step import Batch, step
 from turnflow.lifecycle.values import Ruling, Settings
 from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, CheckCall, RunHook, RunTool, Work
 from turnflow.sources.recorded import Arrival, RecordedAnswer, RecordedCall, RecordedTurn, Stretch, stdout_for
@@ -60,7 +60,9 @@ class TurnFeeder:
         if has_restarted or self.state.phase is not SessionPhase.OPEN:
             self._reopen(turn)
         start, arrivals = turn.start, stretch.arrivals
-        if start.started_by == "command":
+        if start.started_by == "command" and not stretch.compactions:
+            self._feed(e.CommandGiven(turn_id=start.turn_id))
+        elif start.started_by == "command":
             self.ruled.has_too_little_history = not self.state.main.replies
             self._feed(e.CompactionRequested(turn_id=start.turn_id))
         elif start.started_by != "deferred_call":
@@ -109,7 +111,10 @@ class TurnFeeder:
     def abandon(self) -> None:
         """Drops all that is under way, so that the next turn is judged by itself."""
         if self.state.phase is SessionPhase.OPEN:
-            step(self.state, e.CrashNoticed())
+            self._step(e.CrashNoticed())
+
+    def _step(self, input: e.Input) -> Batch:
+        return step(self.state, input)
 
     def _begin(self, stretch: Stretch) -> None:
         self._stretch, self.ruled = stretch, Ruled()
@@ -137,7 +142,7 @@ class TurnFeeder:
             self._feed(e.HistoryFilled())
 
     def _feed(self, input: e.Input) -> None:
-        batch, ruled = step(self.state, input), self.ruled
+        batch, ruled = self._step(input), self.ruled
         if batch.cancel:
             self._work = deque(work for work in self._work if work.id not in batch.cancel)
         self._work += batch.start

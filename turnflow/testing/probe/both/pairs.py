@@ -41,7 +41,7 @@ def hooks_for_both(hooks: PathLike | HookSet | None, cwd: Path) -> SharedHooks:
     if not having:
         raise InputError(
             f"neither host would run a hook in {cwd}, so there is nothing to probe. "
-            "`turnflow hooks doctor --host both` says why, and --hooks FILE probes a file's hooks without trust."
+            "`turnflow hooks doctor --host both` says why, and --hooks FILE needs no trust."
         )
     return _shared(having[0], cwd) if len(having) == 1 else SharedHooks(found, _twins(found))
 
@@ -126,5 +126,8 @@ def _read_by(host: HostName, hook: ListedHook, cwd: Path, folder: Path) -> Handl
     if not loaded.handlers:
         notices = (notice.message for file in loaded.files for notice in file.notices)
         return ": ".join(("skips the hook", *notices))
+    if own.args and loaded.handlers[0].args is None:
+        # It is not run, as a bare interpreter would take its stdin for a program.
+        return f"ignores args, and runs only `{own.command}`"
     kept = ("id", "source", "plugin_root", "plugin_data", "pins", "modified")
     return evolve(loaded.handlers[0], **{name: getattr(own, name) for name in kept})

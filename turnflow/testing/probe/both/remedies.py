@@ -16,6 +16,8 @@ from turnflow.testing.probe.both.effects import HookEffects
 from turnflow.testing.probe.both.pairs import HookPair
 
 _REFUSING = {deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS, deeds.ENDS, "interrupts the turn"}
+_KEY_OR_DECISION = re.compile(r'(?<!\\)"(?:\w+"(?=\s*:)|(?:allow|deny|ask|defer|block|approve)")')
+_SH_IS_NOT_BASH = re.compile(r"^/bin/sh: \d+: (?:Syntax error|Bad substitution|(?:\[\[|source): not found)", re.M)
 _BOTH = "both hosts honour that."
 
 
@@ -36,17 +38,25 @@ def remedies(pair: HookPair, effects: Mapping[HostName, HookEffects], source: st
 
 def for_a_refusal(hook: Handler) -> str:
     """For a hook that the other host does not load."""
+    if hook.args and hook.event in CODEX.events:
+        return "Put the arguments into command, and remove args."
     if hook.http:
         return 'Write it as a "command" hook that posts its stdin: both hosts run that.'
     if MOMENT_OF[hook.event] in (Moment.TOOL_FAILED, Moment.AFTER_BATCH):
-        return f"Declare it for {CODEX.event_at[Moment.AFTER_TOOL]} too, which Codex also runs after a failed command."
+        event = CODEX.event_at[Moment.AFTER_TOOL]
+        return f"Declare it for {event} too, which Codex also runs after a failed command."
     return ""
 
 
 def _answered_alike(effects: Mapping[HostName, HookEffects]) -> bool:
     """Reasons may quote the input, so only the kind of answer counts."""
-    firsts = (each.runs[0] for each in effects.values())
-    return len({(run.exit_code, bool(run.stdout.strip())) for run in firsts}) == 1
+    ours, theirs = (each.runs[0] for each in effects.values())
+    return (ours.exit_code, _outline(ours.stdout)) == (theirs.exit_code, _outline(theirs.stdout))
+
+
+def _outline(stdout: str) -> list[str]:
+    """The keys and the decisions in it. Plain text has only its presence."""
+    return _KEY_OR_DECISION.findall(stdout) or ["text"] * (stdout.strip() not in ("", "{}"))
 
 
 def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects]) -> str | None:
@@ -55,18 +65,20 @@ def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects])
     if '"if"' in absences:
         return 'Codex ignores "if", so make the same test in the script.'
     if "the call failed" in absences:
-        return f"Declare it for {CLAUDE.event_at[Moment.TOOL_FAILED]} too, which Claude Code runs after a failure."
+        event = CLAUDE.event_at[Moment.TOOL_FAILED]
+        return f"Declare it for {event} too, which Claude Code runs after a failure."
     if absences.strip() and moment in CALLS:
         tools = (run.call.tool for each in effects.values() for run in each.runs if run.call)
         if "Read" in tools:
             return "Codex reads files through the shell. Match Read|Bash, and test file_path and command."
         return 'Join the tools of both hosts with | alone, such as "Bash" or "Edit|Write".'
-    if hook.args and pair["codex"].args is None and hook.command == pair["codex"].command:
-        return "Codex ignores args. Put the arguments into command."
-    if effects["codex"].failure and (unset := unset_variable(pair["codex"], CODEX)):
-        return (
-            f'{unset} Give it a default, as in "${{CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel)}}".'
-        )
+    for name, each in effects.items():
+        if each.failure and (unset := unset_variable(pair[name], HOSTS[name])):
+            root = '"${CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel)}"'
+            advice = f"Write {root}." if "PROJECT_DIR" in unset else "Both set a plugin's CLAUDE_ variables."
+            return f"{unset} {advice}"
+    if any(_SH_IS_NOT_BASH.search(run.stderr) for run in effects["claude"].runs):
+        return "Claude Code runs the command with /bin/sh. Move it into a script that bash runs."
     if hook.fails_closed and moment in STOPS and effects["claude"].failure:
         return "Claude Code ignores onFailure here. Have the script catch its errors and block with a reason."
     return None
@@ -101,7 +113,7 @@ def _in_the_input(pair: HookPair, effects: Mapping[HostName, HookEffects], sourc
             for field in host.events[hook.event].stdin
             if field not in others and field in source and "_" in field
         ]:
-            return f"Only {HOSTS[name].title} sends {' and '.join(own)}. Do without, or fall back where it is absent."
+            return f"Only {HOSTS[name].title} sends {' and '.join(own)}. Fall back where it is absent."
     if "transcript_path" in source:
         return "The two transcripts have different formats. Read both, or use the fields on stdin."
     return (
