@@ -52,6 +52,17 @@ class OutsideInputs(Lifecycle):
         if None not in self.simulator.state.busy:
             self.feed_if_open(e.CommandGiven(turn_id=f"turn-{self.simulator.state.seq}"))
 
+    @rule(is_command=st.booleans())
+    def resume_without_a_prompt(self, is_command):
+        """Chance alone seldom finds a session that has had no turn."""
+        self.world.crash()
+        self.world.type(0)
+        if None not in self.simulator.state.busy:
+            turn = {"turn_id": f"turn-{self.simulator.state.seq}"}
+            self.simulator.feed(
+                e.CommandGiven(**turn) if is_command else e.TurnTriggered(started_by="goal", **turn)
+            )
+
     @rule(work=work_rolls())
     def fill_history(self, work):
         self.world.work(work)
