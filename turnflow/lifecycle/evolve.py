@@ -152,6 +152,11 @@ def _note_wish(state: State, agent: Agent, event: e.CompactionRequested) -> None
     agent.compaction_wish = event.instructions
 
 
+@_on(e.CompactionRequested, e.CommandGiven)
+def _note_command(state: State, agent: Agent, event: e.Event) -> None:
+    agent.asked_to_compact = isinstance(event, e.CompactionRequested)
+
+
 @_on(e.TurnStarted)
 def _start_turn(state: State, agent: Agent, event: e.TurnStarted) -> None:
     turn = agent.turn = TurnState(event.turn_id, event.started_by, agent.turn.phase)

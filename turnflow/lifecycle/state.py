@@ -145,6 +145,8 @@ class Agent:
     start_texts: set[str] = Factory(set)
     """The contexts from start hooks that the history holds."""
     deferred: list[Call] = Factory(list)
+    asked_to_compact: bool = False
+    """The user's last command was for a compaction."""
     compaction_wish: str | None = None
     """The user's instructions for the compaction that they last asked for."""
     async_queue: deque[int] = Factory(deque)

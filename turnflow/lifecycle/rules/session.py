@@ -9,7 +9,9 @@ from turnflow.lifecycle.state import Agent, State
 
 def carry_out(state: State, main: Agent, event: e.CommandGiven) -> Events:
     yield e.TurnStarted(turn_id=event.turn_id, started_by="command")
-    yield e.TurnCompleted()
+    # A host that runs its start hooks as the session opens ends this turn once they have ended.
+    if not ending.awaited_runs(state, main):
+        yield e.TurnCompleted()
 
 
 def close(state: State, main: Agent, event: e.CloseRequested) -> Events:

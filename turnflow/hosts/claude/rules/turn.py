@@ -56,8 +56,10 @@ def _after_announcements(state: State, agent: Agent) -> Events:
         yield from _resume_deferred(state, agent) if agent.deferred else wake(state, agent)
     elif turn.compaction:
         yield from compaction.after_announcing(state, agent)
-    elif turn.started_by == "command":
+    elif turn.started_by == "command" and agent.asked_to_compact:
         yield from compaction.compact_on_request(state, agent)
+    elif turn.started_by == "command":
+        yield from ending.end_turn(state, agent, e.TurnCompleted())
     else:
         yield from _take_in(state, agent)
 
