@@ -11,9 +11,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnflow.analysis.backtest import backtest
     from turnflow.analysis.doctor import diagnose
+    from turnflow.analysis.playing import run
     from turnflow.analysis.redact import redact
     from turnflow.analysis.replay import Replay, replay
-    from turnflow.analysis.rerun import extract, run
+    from turnflow.analysis.rerun import extract
     from turnflow.analysis.scan import scan
     from turnflow.analysis.walk import Walk
     from turnflow.analysis.why import why
@@ -36,7 +37,8 @@ _EXPORTS = {
     "analysis.doctor": ("diagnose",),
     "analysis.redact": ("redact",),
     "analysis.replay": ("Replay", "replay"),
-    "analysis.rerun": ("extract", "run"),
+    "analysis.rerun": ("extract",),
+    "analysis.playing": ("run",),
     "analysis.scan": ("scan",),
     "analysis.walk": ("Walk",),
     "analysis.why": ("why",),

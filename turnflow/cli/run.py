@@ -24,7 +24,6 @@ from turnflow.cli.common import (
     warn,
 )
 from turnflow.cli.running import add_network_option, add_setup_option, require_posix, stop_in_order_on_signals
-from turnflow.errors import InputError
 from turnflow.render.text import safe
 
 if TYPE_CHECKING:
@@ -91,17 +90,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from turnflow.analysis.rerun import load_playable
+    from turnflow.analysis.playing import load_playable
     from turnflow.runtime.scenario import Scenario
 
     refuse_folder(args.scenario)
-    scenario = load_playable(args.scenario, args.turn)
+    scenario = load_playable(args.scenario, args.turn, as_recorded=args.as_recorded)
     if not args.as_recorded:
         require_posix()
     if not isinstance(scenario, Scenario):
         return _play_again(args, scenario)
-    if args.as_recorded:
-        raise InputError(f"{args.scenario}: it holds no recorded answers. `turnflow extract` writes those.")
     if not (args.scratch or args.setup):
         return _play(args, scenario, None)
     from turnflow.render.venue import missing_lines

@@ -14,7 +14,8 @@ import orjson
 from attrs import evolve
 
 from turnflow.analysis.invariants import check_invariants
-from turnflow.analysis.rerun import Playable, RecordedScenario, Rerun, load_playable, rerun
+from turnflow.analysis.playing import Playable, load_playable
+from turnflow.analysis.rerun import RecordedScenario, Rerun, rerun
 from turnflow.analysis.untested import Untested, unmodelled
 from turnflow.config.discovery import choose_host, load_hooks
 from turnflow.config.hookset import HookSet

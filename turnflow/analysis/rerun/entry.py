@@ -1,15 +1,11 @@
-"""Tells a written scenario from a recorded session, and plays either."""
+"""Checks what is asked of a recorded session, prepares the hooks and their copy, and plays it."""
 
-import os
-from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from attrs import evolve
 
-from turnflow.analysis.rerun.extraction import extract
 from turnflow.analysis.rerun.outcome import Rerun
 from turnflow.analysis.rerun.recording import RecordedScenario
 from turnflow.analysis.rerun.rerunner import Rerunner
@@ -18,50 +14,10 @@ from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle.events import HostName
-from turnflow.runtime import player
 from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.driver import Subscriber
-from turnflow.runtime.player import PathLike, Played, chosen_hooks, name_of
-from turnflow.runtime.scenario import Scenario
-from turnflow.runtime.scenario_files import ScenarioSource, read_scenario, structured
+from turnflow.runtime.player import PathLike, chosen_hooks
 from turnflow.runtime.scratch import Venue, Workspace
-from turnflow.sources import open_session
-from turnflow.sources.names import file_named, is_stdin
-
-Playable = ScenarioSource | Scenario | RecordedScenario
-_ONLY_FOR_WRITTEN = ("execute_tools", "scratch", "await_async")
-"""A recorded session always runs in a copy, executes no call, and awaits the hooks that it runs."""
-
-
-def run(source: Playable, *, turn: int | None = None, as_recorded: bool = False, **options: Any) -> Played:
-    """Play a scenario, or a recorded session. The options are those of `player.run`, or of `rerun`."""
-    loaded = load_playable(source, turn)
-    if isinstance(loaded, RecordedScenario):
-        own = {name: value for name, value in options.items() if name not in _ONLY_FOR_WRITTEN}
-        return rerun(loaded, as_recorded=as_recorded, **own)
-    if as_recorded:
-        raise InputError("this scenario holds no recorded answers. `turnflow extract` writes one that does.")
-    return player.run(loaded, name=name_of(source), **options)
-
-
-def load_playable(source: Playable, turn: int | None = None) -> Scenario | RecordedScenario:
-    if not isinstance(source, Scenario | RecordedScenario | Mapping) and _is_session(source):
-        return extract(source, turn=turn)
-    if isinstance(source, Scenario | RecordedScenario):
-        name, loaded = "scenario", source
-    else:
-        name, data = read_scenario(source)
-        if isinstance(data, Mapping) and "recorded" in data:
-            loaded = structured(name, data, RecordedScenario)
-        else:
-            loaded = structured(name, data, Scenario)
-    if turn is None:
-        return loaded
-    if isinstance(loaded, Scenario):
-        raise InputError(f"{name}: only a turn of a recorded session can be played alone")
-    if steps := tuple(each for number, each in enumerate(loaded.steps, 1) if (each.turn or number) == turn):
-        return evolve(loaded, steps=steps)
-    raise InputError(f"{name}: it has no turn {turn}")
 
 
 def rerun(
@@ -121,14 +77,3 @@ def _split_off_async(hooks: HookSet, untested: list[Untested]) -> tuple[HookSet,
         for hook in timed
     )
     return evolve(hooks, handlers=tuple(hook for hook in hooks.handlers if hook not in timed)), untested
-
-
-def _is_session(name: PathLike) -> bool:
-    """A pipe can be read only once, so one that has a name is taken for a scenario."""
-    if is_stdin(name) or file_named(name).suffix in (".jsonl", ".gz", ".zst"):
-        return True
-    with suppress(InputError):
-        if os.path.isfile(name):
-            open_session(name).close()
-            return True
-    return False

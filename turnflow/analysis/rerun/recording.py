@@ -170,9 +170,12 @@ class RecordedScenario:
     def __attrs_post_init__(self) -> None:
         entries = (entry for turn in self.steps for entry in turn.model)
         replies = sum(entry.repeat * max(len(entry.cycle), 1) for entry in entries)
-        for answer in (answer for turn in self.steps for answer in _answers_in(turn)):
-            host = HOSTS[self.host]
-            require(answer.event in host.events, f"{answer.event!r} is no hook event of {host.title}")
+        host = HOSTS[self.host]
+        for index, turn in enumerate(self.steps):
+            for event in (answer.event for answer in _answers_in(turn)):
+                require(
+                    event in host.events, f"in steps[{index}], {event!r} is no hook event of {host.title}"
+                )
         require(replies <= MAX_REPLIES, f"it has more than {MAX_REPLIES:,} replies")
 
 
