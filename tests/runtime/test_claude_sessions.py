@@ -122,9 +122,7 @@ def test_run_names_the_host_and_the_hooks_that_it_does_not_model(tmp_path, capsy
     (tmp_path / "scenario.json").write_text(json.dumps(one_turn("done")))
     assert main(["run", "scenario.json", "--hooks", str(settings(tmp_path, Notification="touch ran"))]) == 0
     printed = capsys.readouterr().out
-    assert (
-        "Claude Code's rules" in printed and "The Notification hook `touch ran` was not tested" in printed
-    )
+    assert "Claude Code's rules" in printed and "The Notification hook `touch ran` was not tested" in printed
 
 
 @pytest.mark.parametrize("step", [{"clear": True}, {"resume": "fork"}])

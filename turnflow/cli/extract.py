@@ -9,7 +9,9 @@ from turnflow.cli.common import positive, print_lines, refuse_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a session file of any kind, a session id, or - for stdin")
+    parser.add_argument(
+        "file", metavar="FILE", help="a session file of any kind, a session id, or - for stdin"
+    )
     parser.add_argument(
         "-o", "--output", default="-", metavar="SCENARIO", help="the new file to write (default: stdout)"
     )

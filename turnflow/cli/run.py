@@ -13,10 +13,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_host_option, add_json_option, positive, print_json, print_lines, refuse_folder, seconds, warn
+from turnflow.cli.common import (
+    add_host_option,
+    add_json_option,
+    positive,
+    print_json,
+    print_lines,
+    refuse_folder,
+    seconds,
+    warn,
+)
 from turnflow.cli.running import add_setup_option, require_posix, stop_in_order_on_signals
 from turnflow.errors import InputError
-from turnflow.render.text import clip, safe
+from turnflow.render.text import safe
 
 if TYPE_CHECKING:
     from turnflow.analysis.rerun import Recording
@@ -34,7 +43,9 @@ EXAMPLE = """\
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = f"a scenario (docs/scenarios.md has the whole format):\n{EXAMPLE}"
-    parser.add_argument("scenario", metavar="SCENARIO", help="a JSON file like the one below, a session file, or a session id")
+    parser.add_argument(
+        "scenario", metavar="SCENARIO", help="a JSON file like the one below, a session file, or a session id"
+    )
     parser.add_argument(
         "--hooks",
         metavar="FILE",
@@ -70,7 +81,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     recorded = parser.add_argument_group("for a recorded session")
     recorded.add_argument(
-        "--as-recorded", action="store_true", help="play the answers that its hooks gave, and start no process"
+        "--as-recorded",
+        action="store_true",
+        help="play the answers that its hooks gave, and start no process",
     )
     recorded.add_argument("--turn", type=positive, metavar="N", help="play only this turn")
     add_setup_option(recorded)

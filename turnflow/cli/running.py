@@ -46,7 +46,9 @@ def add_network_option(parser: argparse.ArgumentParser) -> None:
 
 def add_setup_option(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument(
-        "--setup", metavar="CMD", help="run this in the scratch copy first, to make the state that hooks look for"
+        "--setup",
+        metavar="CMD",
+        help="run this in the scratch copy first, to make the state that hooks look for",
     )
 
 

@@ -43,21 +43,28 @@ def rerun_lines(rerun: Rerun) -> list[str]:
     if (more := len(rerun.short_turns) - _SHORT_TURNS_SHOWN) > 0:
         notes.append(f"The same holds for {plural(more, 'more turn')}.")
     if rerun.as_recorded:
-        played = f"Played {plural(rerun.turns, 'turn')} with the recorded answers. No hook and no call was run."
+        played = (
+            f"Played {plural(rerun.turns, 'turn')} with the recorded answers. No hook and no call was run."
+        )
         return paragraphs([[paint(played, "strong")], notes])
     return paragraphs([list(_course(rerun)), list(_reproduction(rerun)), notes, [_limit(rerun)]])
 
 
 def _course(rerun: Rerun) -> Iterator[str]:
     if (departure := rerun.departure) is None:
-        yield paint(f"With these hooks the session takes the recorded course, in {plural(rerun.turns, 'turn')}.", "strong")
+        yield paint(
+            f"With these hooks the session takes the recorded course, in {plural(rerun.turns, 'turn')}.",
+            "strong",
+        )
         return
     after = f"after step {departure.step:,}" if departure.step else "at its start"
     what = _DEPARTURES[departure.kind].format(subject=excerpt(departure.subject or "", 80))
     place = f"in turn {departure.turn}, {after} (line {departure.line})"
     yield paint(f"The session departs from the recording {place}: {what}.", "strong")
     if departure.hook:
-        yield f"  by {clip(departure.hook)}" + (f": {excerpt(departure.reason, 160)}" if departure.reason else "")
+        yield f"  by {clip(departure.hook)}" + (
+            f": {excerpt(departure.reason, 160)}" if departure.reason else ""
+        )
     if departure.steps_saved:
         yield _savings(departure, is_shown=rerun.reproduced is not False)
 

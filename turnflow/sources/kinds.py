@@ -12,6 +12,8 @@ class SourceKind:
     author: str
     title: str
     """What one such file is called."""
+    host: HostName | None = None
+    """Whose rules its turns follow. None if the file itself says."""
     is_log: bool = False
     """It has checksums and a closing event, and a broken invariant in it is our fault."""
     transcript_of: HostName | None = None

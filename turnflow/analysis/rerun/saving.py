@@ -54,7 +54,8 @@ class TurnSaver:
             say=reply.text,
             calls=tuple(
                 saved.SavedCall(
-                    **asdict(self._call(call, following is not None), recurse=False), inner=tuple(map(self._call, call.inner))
+                    **asdict(self._call(call, following is not None), recurse=False),
+                    inner=tuple(map(self._call, call.inner)),
                 )
                 for call in stretch.calls
             ),

@@ -98,6 +98,10 @@ def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[
     if not (opening and isinstance(end, e.TurnCompleted) and end.reason == "cap"):
         return []
     is_hosts = end.cap is not None and end.cap == opening.settings.host_stop_cap
-    kind = next(each for each in KINDS.values() if each.host == opening.host) if is_hosts else KINDS[opening.program]
+    kind = (
+        next(each for each in KINDS.values() if each.host == opening.host)
+        if is_hosts
+        else KINDS[opening.program]
+    )
     advice = kind.raising_the_cap
     return [advice] if advice else []

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from turnflow.analysis.doctor.contrasts import contrasts_between
+from turnflow.analysis.doctor.setting import GIT_ROOT
+from turnflow.testing.probe.symptoms import timed_out
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALLS, STOPS, Moment
+from turnflow.hooks.moments import STOPS, Moment
 from turnflow.hosts import CLAUDE, CODEX, HOSTS, MOMENT_OF
 from turnflow.lifecycle.events import HostName
 from turnflow.render.hooks import unset_variable
@@ -17,7 +20,6 @@ from turnflow.testing.probe.both.pairs import HookPair
 
 _REFUSING = {deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS, deeds.ENDS, "interrupts the turn"}
 _KEY_OR_DECISION = re.compile(r'(?<!\\)"(?:\w+"(?=\s*:)|(?:allow|deny|ask|defer|block|approve)")')
-_SH_IS_NOT_BASH = re.compile(r"^/bin/sh: \d+: (?:Syntax error|Bad substitution|(?:\[\[|source): not found)", re.M)
 _BOTH = "both hosts honour that."
 
 
@@ -60,28 +62,26 @@ def _outline(stdout: str) -> list[str]:
 
 
 def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects]) -> str | None:
-    hook, moment = pair["claude"], MOMENT_OF[pair["claude"].event]
+    """The doctor knows how declarations differ. The effects tell which of those differences is at work."""
     absences = " ".join(each.absence or "" for each in effects.values())
-    if '"if"' in absences:
-        return 'Codex ignores "if", so make the same test in the script.'
     if "the call failed" in absences:
         event = CLAUDE.event_at[Moment.TOOL_FAILED]
         return f"Declare it for {event} too, which Claude Code runs after a failure."
-    if absences.strip() and moment in CALLS:
-        tools = (run.call.tool for each in effects.values() for run in each.runs if run.call)
-        if "Read" in tools:
-            return "Codex reads files through the shell. Match Read|Bash, and test file_path and command."
-        return 'Join the tools of both hosts with | alone, such as "Bash" or "Edit|Write".'
     for name, each in effects.items():
         if each.failure and (unset := unset_variable(pair[name], HOSTS[name])):
-            root = '"${CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel)}"'
-            advice = f"Write {root}." if "PROJECT_DIR" in unset else "Both set a plugin's CLAUDE_ variables."
-            return f"{unset} {advice}"
-    if any(_SH_IS_NOT_BASH.search(run.stderr) for run in effects["claude"].runs):
-        return "Claude Code runs the command with /bin/sh. Move it into a script that bash runs."
-    if hook.fails_closed and moment in STOPS and effects["claude"].failure:
-        return "Claude Code ignores onFailure here. Have the script catch its errors and block with a reason."
-    return None
+            default = f'Write "${{CLAUDE_PROJECT_DIR:-{GIT_ROOT[1:-1]}}}".'
+            return f"{unset} " + (default if "PROJECT_DIR" in unset else "Both set the CLAUDE_PLUGIN_ ones.")
+    runs = [run for each in effects.values() for run in each.runs]
+    is_at_work = {
+        "if": '"if"' in absences,
+        "matcher": "matcher" in absences,
+        "onFailure": all(each.failure for each in effects.values()),
+        "command": any(run.stderr.startswith("/bin/sh: ") for run in effects["claude"].runs),
+        "timeout": any(map(timed_out, runs)),
+    }
+    contrasts = [each for each in contrasts_between(pair["claude"], pair["codex"]) if is_at_work.get(each.about or "")]
+    is_reading = any(run.call and run.call.tool == "Read" for run in runs)
+    return next((each.fix for each in (reversed(contrasts) if is_reading else contrasts)), None)
 
 
 def _in_the_input(pair: HookPair, effects: Mapping[HostName, HookEffects], source: str) -> str | None:
