@@ -37,7 +37,8 @@ def extraction_lines(recording: Recording, output: str) -> Iterator[str]:
 def rerun_lines(rerun: Rerun) -> list[str]:
     notes = [paint(safe(describe_untested(hook)), "warn") for hook in rerun.untested]
     notes += (
-        f"Turn {turn.turn} was played only to step {turn.step} (line {turn.line}): the rules do not lead to the rest."
+        f"Turn {turn.turn} was played only to step {turn.step} (line {turn.line}): "
+        "the rules do not lead to the rest."
         for turn in rerun.short_turns[:_SHORT_TURNS_SHOWN]
     )
     if (more := len(rerun.short_turns) - _SHORT_TURNS_SHOWN) > 0:
@@ -77,8 +78,8 @@ def _savings(departure: Departure, *, is_shown: bool) -> str:
 
 def _reproduction(rerun: Rerun) -> Iterator[str]:
     if events := rerun.unreproduced:
-        sentence = f"The incident was not reproduced: the new hooks never blocked where the recorded {listing(events)} hooks did."
-        yield paint(sentence, "warn")
+        where = f"where the recorded {listing(events)} hooks did"
+        yield paint(f"The incident was not reproduced: the new hooks never blocked {where}.", "warn")
         yield "That proves no fix, as a hook may look for a state that is gone. --setup CMD prepares it."
     for event, count in rerun.repeated_blocks.items():
         if count:
