@@ -17,7 +17,7 @@ _LEAD = r"(?:then|do|else|if|exec|nohup|setsid|command|env|xargs|timeout \S+|\w+
 _SHELL_CALL = re.compile(rf"(?:^|[;|&({{`)])[ \t]*(?:{_LEAD}){{0,4}}(?P<call>{_CLIENT})[ \t]+(?![|)=])", re.M)
 _INLINE_SHELL = re.compile(r"""\b(?:ba|z|da)?sh -\w*c[ \t]+(["'])(.*?)\1""", re.S)
 _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
-_HERE_DOCUMENT = r"""(?P<opening><<-?[ \t]*["']?(?P<mark>\w+)["']?[^\n]*\n).*?^[ \t]*(?P=mark)$"""
+_HERE_DOCUMENT = r"""(?P<opening><<-?[ \t]*["']?(?P<mark>\w+)["']?[^\n<]*\n)(?:(?!<<).)*?^[ \t]*(?P=mark)$"""
 _SHELL_TEXT = re.compile(rf"{_HERE_DOCUMENT}|{_QUOTED}|(?<![^\s;])#[^\n]*", re.S | re.M)
 _SHELL_STATEMENT = re.compile(rf"(?:{_QUOTED}|(?! #)[^\n;|&])*", re.S)
 _HOST = r"(?:[a-z0-9-]+\.)+[a-z]{2,}|\d+(?:\.\d+){3}"

@@ -8,7 +8,6 @@ import orjson
 
 from turnflow.analysis.doctor.contrasts import contrasts_between
 from turnflow.analysis.doctor.setting import GIT_ROOT
-from turnflow.testing.probe.symptoms import timed_out
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import STOPS, Moment
 from turnflow.hosts import CLAUDE, CODEX, HOSTS, MOMENT_OF
@@ -17,6 +16,7 @@ from turnflow.render.hooks import unset_variable
 from turnflow.testing.probe.both import effects as deeds
 from turnflow.testing.probe.both.effects import HookEffects
 from turnflow.testing.probe.both.pairs import HookPair
+from turnflow.testing.probe.symptoms import timed_out
 
 _REFUSING = {deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS, deeds.ENDS, "interrupts the turn"}
 _KEY_OR_DECISION = re.compile(r'(?<!\\)"(?:\w+"(?=\s*:)|(?:allow|deny|ask|defer|block|approve)")')
@@ -79,7 +79,9 @@ def _in_the_declaration(pair: HookPair, effects: Mapping[HostName, HookEffects])
         "command": any(run.stderr.startswith("/bin/sh: ") for run in effects["claude"].runs),
         "timeout": any(map(timed_out, runs)),
     }
-    contrasts = [each for each in contrasts_between(pair["claude"], pair["codex"]) if is_at_work.get(each.about or "")]
+    contrasts = [
+        each for each in contrasts_between(pair["claude"], pair["codex"]) if is_at_work.get(each.about or "")
+    ]
     is_reading = any(run.call and run.call.tool == "Read" for run in runs)
     return next((each.fix for each in (reversed(contrasts) if is_reading else contrasts)), None)
 
