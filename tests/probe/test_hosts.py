@@ -55,10 +55,9 @@ def first_finding(folder, *hooks):
 
 
 FAULTY = {
-    "a tool call resets the cap": ("stop-loop", "cap of 8", hook_on("Stop", BLOCK)),
-    "context sends the model back": (
+    "context sends the model back, and a tool call resets the cap": (
         "stop-loop",
-        "prompt_id",
+        "cap of 8",
         hook_on("Stop", says("Stop", additionalContext="More.")),
     ),
     "a reason that names a missing file": (

@@ -122,7 +122,8 @@ def _read_by(host: HostName, hook: ListedHook, cwd: Path, folder: Path) -> Handl
     try:
         loaded = load_hooks(path, host=host, cwd=cwd, home=folder, with_config=False)
     except ConfigError as error:
-        return f"drops the whole file, with all its hooks: {error.cause}"
+        cause = error.cause.replace(f"hooks.{own.event}[0].hooks[0].", "this hook's ")
+        return f"drops the whole file, with all its hooks: {cause}"
     if not loaded.handlers:
         notices = (notice.message for file in loaded.files for notice in file.notices)
         return ": ".join(("skips the hook", *notices))
