@@ -7,6 +7,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 
+from turnflow.config.choice import choose_host
 from turnflow.hosts import HOSTS
 from turnflow.render.hooks import describe_untested
 from turnflow.render.text import Tone, clip, paint, plural, safe
@@ -75,8 +76,15 @@ def _title(finding: ProbeFinding) -> str:
 def _where(finding: ProbeFinding, options: list[str], width: int) -> Iterator[str]:
     """These are never wrapped, so that they can be copied."""
     yield f"  {paint('declared'.ljust(width), 'faint')} {safe(_near(finding.place))}"
+    implied = choose_host(None, ".", options[1] if "--hooks" in options else None)
     for number, (host, scenario) in enumerate(finding.scenarios.items()):
-        command = ["turnflow", "run", _near(str(scenario)), *options, "--host", host]
+        command = [
+            "turnflow",
+            "run",
+            _near(str(scenario)),
+            *(("--host", host) if host != implied else ()),
+            *options,
+        ]
         yield f"  {paint(('' if number else 'see it').ljust(width), 'faint')} {safe(shlex.join(command))}"
 
 
