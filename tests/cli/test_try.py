@@ -76,6 +76,13 @@ def test_an_input_reaches_stdin(host, event, inputs, field, value):
     assert run.stdin[field] == value
 
 
+def test_an_edit_is_made_with_each_hosts_own_tool(tmp_path):
+    (tmp_path / "a.py").write_text("\nx = 1\n")
+    codex, claude = (try_hooks("PreToolUse", command="true", host=host, edit="a.py").stdin for host in HOSTS)
+    assert "*** Update File: a.py\n@@\n-x = 1\n" in codex["tool_input"]["command"]
+    assert (claude["tool_name"], claude["tool_input"]["file_path"]) == ("Edit", str(tmp_path / "a.py"))
+
+
 @on_both
 def test_again_shows_whether_a_stop_hook_lets_go(host):
     command = f"grep -q '\"stop_hook_active\":true' || {{ {BLOCK}; }}"

@@ -78,7 +78,7 @@ def test_a_rule_ignores_a_code_for_all_hooks_or_for_some(doctor, tmp_path, rule,
 
 @pytest.mark.parametrize(
     ("file", "table", "left"),
-    [("pyproject.toml", "[tool.turnflow]", 0), ("turnflow.toml", "", 0), ("a/turnflow.toml", "", 1)],
+    [("pyproject.toml", "[tool.turnflow]", 0), (".turnflow.toml", "", 0), ("a/.turnflow.toml", "", 1)],
 )
 def test_a_files_rules_hold_for_the_hooks_below_it(doctor, tmp_path, file, table, left):
     paths = [write_hooks(tmp_path / name / "hooks.json", Stop=f"{MISSING}{name}.py") for name in "ab"]
@@ -89,9 +89,9 @@ def test_a_files_rules_hold_for_the_hooks_below_it(doctor, tmp_path, file, table
 @pytest.mark.parametrize(
     ("file", "text", "said"),
     [
-        ("turnflow.toml", 'ignore = "crash"', ":1: ignore is .*list of strings"),
-        ("turnflow.toml", '\nignore = ["crash",\n"Stop loop"]', ":3: 'Stop loop' names no finding"),
-        ("turnflow.toml", "ignore = [", ":1: it is not valid TOML"),
+        (".turnflow.toml", 'ignore = "crash"', ":1: ignore is .*list of strings"),
+        (".turnflow.toml", '\nignore = ["crash",\n"Stop loop"]', ":3: 'Stop loop' names no finding"),
+        (".turnflow.toml", "ignore = [", ":1: it is not valid TOML"),
         ("pyproject.toml", "[tool.turnflow]\nignores = []", ':2: turnflow has no setting "ignores"'),
         ("pyproject.toml", "[tool]\nturnflow = 1", ":2: tool.turnflow is 1"),
     ],

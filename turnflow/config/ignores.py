@@ -15,7 +15,7 @@ from turnflow.hooks.handler import Handler
 
 NOT_TESTED = "not-tested"
 """The code under which a hook that was not tested is ignored."""
-_TABLES: dict[str, Place] = {"turnflow.toml": (), "pyproject.toml": ("tool", "turnflow")}
+_TABLES: dict[str, Place] = {".turnflow.toml": (), "pyproject.toml": ("tool", "turnflow")}
 _RULE = re.compile(r"([a-z][a-z0-9]*(?:-[a-z0-9]+)*)(?::(.+))?", re.DOTALL)
 _FORM = "Write CODE or CODE:HOOK, such as stop-loop:ralph.sh."
 

@@ -61,7 +61,7 @@ class Occasion:
         twist = self._twist(moment)
         turn = PlannedTurn(
             prompt=self.prompt,
-            calls=(self._call(moment, cwd),) if moment in _WITH_A_CALL else (),
+            calls=(self._call(host, moment, cwd),) if moment in _WITH_A_CALL else (),
             answer=self.message,
             rounds=int(self.again),
             twist=twist,
@@ -124,11 +124,13 @@ class Occasion:
             return "auto_compact" if self.trigger == "auto" else "compact"
         return _TWISTS.get(moment) if self.source is None or self.source == "startup" else self.source
 
-    def _call(self, moment: Moment, cwd: Path) -> replies.Reply:
+    def _call(self, host: Host, moment: Moment, cwd: Path) -> replies.Reply:
         if self.edit is not None:
             path = os.path.abspath(cwd / self.edit)
             line = _first_line(path) if self.content is None else None
-            reply = replies.edit(path, line or self._text, old=line)
+            # A patch names a file as the model chooses to, and other tools take only full paths.
+            named = os.fspath(self.edit) if "apply_patch" in host.tools.workspace_tools else path
+            reply = replies.edit(named, line or self._text, old=line)
         elif self.read is not None:
             reply = replies.read(os.path.abspath(cwd / self.read))
         elif self.tool is not None:
