@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.support import write_hooks, write_json
-from turnflow import InputError
+from turnflow import InputError, diagnose
 from turnflow.cli import main
 from turnflow.config.targets import find_targets
 from turnflow.runtime.scratch import Venue
@@ -57,7 +57,13 @@ def test_hooks_that_are_named_in_several_ways_load_once(tmp_path, host):
 def test_a_plugin_for_both_hosts_is_loaded_by_each(tmp_path):
     plugin(plugin(tmp_path, "codex"), "claude")
     assert [target.host for target in find_targets(cwd=tmp_path)] == HOSTS
-    assert len(find_targets(host="both", cwd=tmp_path)) == 1
+
+
+@pytest.mark.parametrize(("written_for", "host"), [HOSTS, HOSTS[::-1]])
+def test_the_other_host_reads_a_plugins_hooks_and_not_its_manifest(tmp_path, written_for, host):
+    plugin(tmp_path, written_for)
+    assert commands(find_targets(".", host, tmp_path)) == [(host, ["true"])]
+    assert diagnose(tmp_path, host="both").findings == ()
 
 
 @pytest.mark.parametrize(("path", "said"), [("gone.json", "no such file"), (".", "it has no hooks")])

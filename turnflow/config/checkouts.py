@@ -54,6 +54,19 @@ def plugin_manifests(root: Path) -> FilesByHost:
     }
 
 
+def as_copied(files: FilesByHost, host: HostName) -> tuple[Path, ...]:
+    """What `host` would read if it were given another host's files. It goes by its own manifest, if any."""
+    copied: list[Path] = []
+    for path in (path for paths in files.values() for path in paths if path.suffix == ".json"):
+        root = path.parent.parent if path.parent.name.endswith("-plugin") else path.parent
+        if path in (manifest_in(root), root / MANIFEST):
+            own = {"codex": manifest_in(root), "claude": root / MANIFEST}[host]
+            copied += [file for file in (own, root / DEFAULT_HOOKS) if file and is_file(file)][:1]
+        else:
+            copied.append(path)
+    return tuple(dict.fromkeys(copied))
+
+
 def plugin_of(path: Path) -> Path | None:
     """The root of the plugin whose manifest or default file of hooks this is."""
     root = path.parent.parent

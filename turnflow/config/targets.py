@@ -1,7 +1,7 @@
 """Turns the files and folders that a user names into sets of hooks that run together."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from turnflow.config.checkouts import (
     FilesByHost,
+    as_copied,
     enclosing_plugin,
     marketplace_plugins,
     plugin_manifests,
@@ -118,9 +119,7 @@ def _in_folder(folder: Path, host: HostChoice, cwd: Path) -> list[Target]:
 
 
 def _of_plugin(root: Path, host: HostChoice, cwd: Path) -> Iterator[Target]:
-    chosen = list(_chosen(plugin_manifests(root), host))
-    # Each host reads the same plugin, so a comparison of the two needs it once.
-    for name, files in chosen[:1] if host == "both" else chosen:
+    for name, files in _chosen(plugin_manifests(root), host):
         yield Target(place=root, host=name, cwd=cwd, files=files)
 
 
@@ -128,13 +127,8 @@ def _chosen(files: FilesByHost, host: HostChoice) -> Iterable[tuple[HostName, tu
     """A host that has no files of its own gets the other's, as if they were copied to it."""
     if host is None or host == "both":
         return files.items()
-    fitting = files.get(host) or as_copied(files)
+    fitting = files.get(host) or as_copied(files, host)
     return [(host, fitting)] if fitting else []
-
-
-def as_copied(files: Mapping[HostName, Sequence[Path]]) -> tuple[Path, ...]:
-    """Those of `files` that either host can read."""
-    return tuple(path for paths in files.values() for path in paths if path.suffix == ".json")
 
 
 def _merged(targets: Iterable[Target]) -> list[Target]:

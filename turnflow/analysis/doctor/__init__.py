@@ -15,13 +15,13 @@ from turnflow.analysis.doctor.differences import compared
 from turnflow.analysis.doctor.finding import Diagnosis, DoctorFinding
 from turnflow.analysis.doctor.sifting import sifted
 from turnflow.analysis.doctor.twins import with_twins
+from turnflow.config.checkouts import as_copied
 from turnflow.config.claude.layers import PROJECT_SOURCES
 from turnflow.config.ignores import Ignores
 from turnflow.config.targets import (
     HostChoice,
     Paths,
     Target,
-    as_copied,
     as_paths,
     checkout_targets,
     find_targets,
@@ -83,13 +83,18 @@ def _of_targets(targets: Sequence[Target], host: HostChoice, home: Path | None) 
         return
     for place, cwd in {target.place: target.cwd for target in targets}.items():
         own = {target.host: target.files for target in targets if target.place == place}
-        copied = as_copied(own) or next(iter(own.values()))
-        parts = {name: _of_files(own.get(name, copied), name, cwd, home) for name in HOSTS}
+        # A host that can read no file in such a form says so of the files themselves.
+        foreign = tuple(path for paths in own.values() for path in paths if path.suffix != ".json")
+        parts = {
+            name: _of_files(own.get(name) or as_copied(own, name) or foreign, name, cwd, home)
+            for name in HOSTS
+        }
         yield compared(claude=parts["claude"], codex=parts["codex"])
 
 
 def _of_files(paths: Sequence[Path], host: HostName, cwd: Path, home: Path | None) -> Diagnosis:
-    return with_twins(of_one_host([_OF_FILE[host](path, cwd, home) for path in paths]))
+    parts = [_OF_FILE[host](path, cwd, home) for path in paths] or [Diagnosis((), host=host)]
+    return with_twins(of_one_host(parts))
 
 
 def _with_copies(parts: dict[HostName, Diagnosis], cwd: Path, home: Path | None) -> dict[HostName, Diagnosis]:

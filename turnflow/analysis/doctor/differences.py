@@ -159,7 +159,12 @@ def _difference(hook: ListedHook, contrast: Contrast, sides: Sequence[_Side]) ->
     ]
     severity: Severity = "error" if any(each.severity == "error" for each in causes) else "warning"
     message = f"{hook.definition.event} hook {hook.label}" + f", on {contrast.on}" * bool(contrast.on)
-    finding = Site.of_hook(hook).finding(severity, "hosts-differ", message, contrast.fix)
+    shared = "".join(
+        f"{side.host.name} {side.fault.code} {side.fault.cause}"
+        for side in sides
+        if side.fault and side.fault.cause
+    )
+    finding = Site.of_hook(hook).finding(severity, "hosts-differ", message, contrast.fix, shared)
     return evolve(finding, outcomes=contrast.outcomes), causes
 
 

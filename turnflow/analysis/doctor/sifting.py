@@ -68,11 +68,15 @@ class _HooksByPlace:
 
 def _once_for_each_cause(findings: Iterable[DoctorFinding]) -> Iterator[DoctorFinding]:
     groups: dict[Hashable, list[DoctorFinding]] = defaultdict(list)
-    for at, finding in enumerate(findings):
-        groups[(finding.code, finding.severity, finding.host, finding.cause) if finding.cause else at].append(
-            finding
-        )
+    for finding in findings:
+        cause = finding.cause or (finding.file, finding.message, finding.fix, finding.outcomes)
+        groups[finding.code, finding.severity, finding.host, cause].append(finding)
     for group in groups.values():
         # A hook that blocks at every run does more harm than one that fails, so it speaks for the others.
-        worst = next((one for one in group if any(words in one.message for words in _BLOCKING)), group[0])
+        worst = next((one for one in group if _always_blocks(one)), group[0])
         yield evolve(worst, also=tuple(one for one in group if one is not worst))
+
+
+def _always_blocks(finding: DoctorFinding) -> bool:
+    texts = (finding.message, *(outcome for _, outcome in finding.outcomes))
+    return any(words in text for words in _BLOCKING for text in texts)

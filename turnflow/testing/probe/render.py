@@ -17,11 +17,15 @@ _LABEL = 9
 _HOST_LABEL = 12
 
 
-def render_probe(report: ProbeReport, hooks_file: str | None = None) -> Iterator[str]:
-    """`hooks_file` goes into the commands that reproduce the findings."""
+def render_probe(
+    report: ProbeReport, hooks_file: str | None = None, *, is_named: bool = False
+) -> Iterator[str]:
+    """`hooks_file` goes into the commands that reproduce the findings; with `is_named`, each one's own."""
     for finding in report.findings:
         # A hook that was found for one host is not found for the other.
-        file = hooks_file or (_near(finding.place).rpartition(":")[0] if report.host == "both" else None)
+        file = hooks_file or (
+            _near(finding.place).rpartition(":")[0] if is_named or report.host == "both" else None
+        )
         options = [*(("--hooks", file) if file else ()), *(() if report.in_place else ("--scratch",))]
         if finding.difference:
             yield from _difference(finding, finding.difference, options)

@@ -10,7 +10,6 @@ from contextlib import aclosing, suppress
 from statistics import median
 from typing import Any
 
-import orjson
 from attrs import evolve, frozen
 
 from turnflow.config.hookset import HookSet
@@ -20,7 +19,6 @@ from turnflow.hosts import HOSTS, MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call
-from turnflow.log.codec import decode, encode
 from turnflow.runtime.player import Player
 from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.scratch import Venue, Workspace
@@ -208,11 +206,8 @@ class _TrialWatch:
 
 def _restored(record: e.Record, workspace: Workspace) -> e.Record:
     """Findings name the user's real paths, and are the same whichever copy showed them."""
-    fields = encode(record.event)
-    root = orjson.dumps(workspace.root)[1:-1]
-    if not root or root not in fields:
-        return record
-    return evolve(record, event=decode(type(record.event), fields.replace(root, b"")))
+    event = workspace.restored_event(record.event)
+    return record if event is record.event else evolve(record, event=event)
 
 
 async def _end(player: Player, playing: "asyncio.Future[Any]") -> None:
