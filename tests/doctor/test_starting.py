@@ -157,6 +157,15 @@ def test_a_repositorys_hook_must_work_from_a_subfolder(project, host, command, b
     assert kinds(check(project, host, command)) == ["warning relative-path"] * breaks
 
 
+def test_claude_codes_local_settings_are_read_in_a_subfolder_with_another_project(project):
+    script(project / "sub/ok.sh")
+    command = 'sh "$CLAUDE_PROJECT_DIR/sub/ok.sh"'
+    assert check(project, "claude", command) == ()
+    (project / FILES["claude"]).rename(project / ".claude/settings.local.json")
+    assert kinds(diagnose(project, hooks=".").findings) == ["note relative-path"]
+    assert "script-missing" in [one.code for one in diagnose(project / "sub").findings]
+
+
 def groups(*matchers, command="echo Follow the rules."):
     return [{"matcher": one, "hooks": [{"type": "command", "command": command}]} for one in matchers]
 

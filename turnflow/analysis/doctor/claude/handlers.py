@@ -12,6 +12,7 @@ from turnflow.analysis.doctor.options import unknown_placeholder
 from turnflow.analysis.doctor.setting import Setting
 from turnflow.config.claude.handlers import header_variables
 from turnflow.config.hookset import ListedHook
+from turnflow.config.projects import checkout_root
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, HttpTarget, McpTarget
 from turnflow.hosts.claude import CLAUDE
@@ -19,6 +20,7 @@ from turnflow.hosts.claude import CLAUDE
 _NEEDS_A_SHELL = re.compile(
     r"^~/|\$(?!\{(?:CLAUDE_PROJECT_DIR|CLAUDE_PLUGIN_\w+|user_config\.\w+)\})\{?[A-Z_]+\}?/"
 )
+_IN_THE_PROJECT = re.compile(r"""\$\{?CLAUDE_PROJECT_DIR(?::-[^}]*)?\}?"?/([\w.][\w./-]*)""")
 
 
 def handler_findings(
@@ -34,6 +36,21 @@ def handler_findings(
         yield from list(_unstartable(site, handler, setting)) or command_findings(
             site / "command", handler, setting
         )
+        yield from _from_a_subfolder(site / "command", handler, setting)
+
+
+def _from_a_subfolder(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFinding]:
+    """Unlike the shared file, the local one is read in a subfolder too, which then counts as the project."""
+    path = site.document.path
+    if path == setting.cwd / ".claude" / "settings.local.json" and checkout_root(setting.cwd) == setting.cwd:
+        named = _IN_THE_PROJECT.search(hook.label)
+        if named and os.path.exists(setting.cwd / named[1]):
+            message = (
+                "If Claude Code starts in a subfolder, it still reads this file, but $CLAUDE_PROJECT_DIR is "
+                f"that subfolder, so this {hook.event} hook does not find {named[1]}."
+            )
+            fix = f"If you start it there, write {setting.cwd} in place of the variable."
+            yield site.finding("note", "relative-path", message, fix, str(path))
 
 
 def _unstartable(site: Site, hook: Handler, setting: Setting) -> Iterator[DoctorFinding]:
