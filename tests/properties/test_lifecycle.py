@@ -48,9 +48,10 @@ def test_triggers_mail_scripts_and_a_full_history_keep_every_invariant(host):
 def test_every_move_of_every_machine_is_reached():
     for machine in DECIDED:
         machine.clear()
+    tried = {host: set() for host in HOSTS}
     for number in range(MAX_SEEDS):
         for host in HOSTS:
-            run_lifecycle(number, host, examples=20)
+            explore(host, number, tried[host])
         run_lifecycle(number, "codex", examples=4, machine=OutsideInputs)
         missed = [(m.name, move) for m in DECIDED for move in m.table if (move.source, move.on) not in m]
         if not missed:
@@ -123,11 +124,9 @@ def try_every_input(state, events, agent):
             trial = copy_of(state)
 
 
-@pytest.mark.parametrize(("host", "lacking"), [("codex", "checking"), ("claude", "delegated")])
-def test_every_input_has_an_answer_in_every_phase(host, lacking):
-    tried = set()
-
-    def explore(records):
+def explore(host, number, tried):
+    """Tries every input in each situation of some sessions that is not among those `tried`."""
+    for records in examples(sessions(text=st.just(""), host=host), number, count=20):
         state, events = new_state(), []
         for record in [*records, None]:
             if record is None or record.cause is None:
@@ -139,14 +138,17 @@ def test_every_input_has_an_answer_in_every_phase(host, lacking):
                 evolve(state, record.event)
                 events.append(record.event)
 
+
+@pytest.mark.parametrize(("host", "lacking"), [("codex", "checking"), ("claude", "delegated")])
+def test_every_input_has_an_answer_in_every_phase(host, lacking):
+    tried = set()
     wanted = {("session", phase) for phase in SessionPhase}
     wanted |= {("turn", phase) for phase in TurnPhase if phase is not TurnPhase.UNKNOWN}
     wanted |= {("call", phase) for phase in OPEN_CALL if phase != lacking}
     wanted |= {("subagent", "closed")} if host == "codex" else set()
     wanted |= {("subagent", TurnPhase.SAMPLING), ("subagent", TurnPhase.COMPLETED)}
     for number in range(MAX_SEEDS):
-        for records in examples(sessions(text=st.just(""), host=host), number, count=20):
-            explore(records)
+        explore(host, number, tried)
         if wanted <= tried:
             break
     assert wanted - tried == set()
