@@ -161,6 +161,7 @@ def test_the_command_shows_it_all_as_text(capfd):
         ("Stop", {"bash": "ls"}, "Stop gets no --bash. That is for PreToolUse"),
         ("PreToolUse", {"bash": "ls", "edit": "a"}, "one call, not --bash and --edit"),
         ("PreToolUse", {"content": "a"}, "--content needs --edit"),
+        ("PreToolUse", {"edit": "."}, "takes the path of a file"),
         ("PreToolUse", {"tool": "Write"}, "Codex's model never calls it"),
         ("PostToolUse", {"host": "claude", "exit_code": 1}, "would not fire PostToolUse .* the call failed"),
         ("Stop", {"setup": "exit 3"}, "setup command exited 3"),

@@ -27,7 +27,12 @@ def codes(**options):
 @pytest.mark.parametrize("host", [*HOSTS, "both"])
 @pytest.mark.parametrize(
     "words",
-    ["bad.json ok.json", "ok.json bad.json", "--hooks bad.json --hooks ok.json", "--hooks ok.json bad.json"],
+    [
+        "bad.json ok.json",
+        "ok.json --strict bad.json",
+        "--hooks bad.json --hooks ok.json",
+        "--hooks ok.json bad.json",
+    ],
 )
 def test_each_named_file_is_checked(doctor, tmp_path, host, words):
     write_hooks(tmp_path / "ok.json", Stop="true")

@@ -40,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
     parser = _parser(words[0] if words else None)
     args, extra = parser.parse_known_args(words)
-    if extra:
+    if getattr(args, "takes_paths_anywhere", False) and not any(word.startswith("-") for word in extra):
+        args.paths = [*args.paths, *extra]  # argparse takes only the first run of them.
+    elif extra:
         # Left to itself, argparse shows the usage of `turnflow`, not of the command.
         args.parser.error(f"unrecognized arguments: {' '.join(extra)}")
     if args.version:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def add_path_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(takes_paths_anywhere=True)
     parser.add_argument(
         "paths",
         nargs="*",

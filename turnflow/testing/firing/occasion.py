@@ -58,6 +58,8 @@ class Occasion:
     def scenario(self, host: Host, moment: Moment, cwd: Path) -> dict[str, Any]:
         """Raises InputError for an input that the event would never see."""
         self._check(host, moment)
+        if self.edit is not None and (os.path.isdir(cwd / self.edit) or "\n" in str(self.edit)):
+            raise InputError(f"--edit takes the path of a file, not {str(self.edit)!r}")
         twist = self._twist(moment)
         turn = PlannedTurn(
             prompt=self.prompt,
@@ -114,6 +116,8 @@ class Occasion:
                 f"{self.tool} is a tool of {having[0].title}, and {host.title}'s model never calls it. "
                 "--bash, --edit and --read suit both hosts."
             )
+        if self.tool == "":
+            raise InputError("--tool takes the name of a tool")
         if self.source not in (None, "compact", *host.openings):
             raise InputError(f'turnflow does not model the source "{self.source}" for {host.title}')
 
