@@ -139,12 +139,16 @@ def explore(host, number, tried):
                 events.append(record.event)
 
 
-@pytest.mark.parametrize(("host", "lacking"), [("codex", "checking"), ("claude", "delegated")])
-def test_every_input_has_an_answer_in_every_phase(host, lacking):
+# No input can find a host in these phases, as it waits for nothing there.
+PASSING_PHASES = {"codex": {"unknown", "checking"}, "claude": {"unknown", "responded", "delegated", "unapproved"}}
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_every_input_has_an_answer_in_every_phase(host):
     tried = set()
     wanted = {("session", phase) for phase in SessionPhase}
-    wanted |= {("turn", phase) for phase in TurnPhase if phase is not TurnPhase.UNKNOWN}
-    wanted |= {("call", phase) for phase in OPEN_CALL if phase != lacking}
+    wanted |= {("turn", phase) for phase in TurnPhase if phase not in PASSING_PHASES[host]}
+    wanted |= {("call", phase) for phase in OPEN_CALL if phase not in PASSING_PHASES[host]}
     wanted |= {("subagent", "closed")} if host == "codex" else set()
     wanted |= {("subagent", TurnPhase.SAMPLING), ("subagent", TurnPhase.COMPLETED)}
     for number in range(MAX_SEEDS):
