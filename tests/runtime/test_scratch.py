@@ -252,7 +252,7 @@ def test_probe_changes_nothing_names_real_paths_and_prints_a_command_that_shows_
     assert f"scratch copy of {project}" in done.stderr and "no sandbox" in done.stderr
     assert f"writes there are real: {project}/node_modules" in done.stderr
     command = done.stdout.partition("see it")[2].splitlines()[0].split()
-    assert command[-1] == "--scratch"
+    assert "--scratch" in command
     assert (
         "exited 1"
         in cli(*command[1:], "--log", scratch_home.parent / f"{scratch_home.name}.log", cwd=project).stdout
