@@ -140,7 +140,10 @@ def explore(host, number, tried):
 
 
 # No input can find a host in these phases, as it waits for nothing there.
-PASSING_PHASES = {"codex": {"unknown", "checking"}, "claude": {"unknown", "responded", "delegated", "unapproved"}}
+PASSING_PHASES = {
+    "codex": {"unknown", "checking"},
+    "claude": {"unknown", "responded", "delegated", "unapproved"},
+}
 
 
 @pytest.mark.parametrize("host", HOSTS)
