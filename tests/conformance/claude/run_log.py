@@ -35,6 +35,7 @@ class Run:
     stdout: str = ""
     reported_error: bool = False
     failure_blocks: bool = False
+    harmless_error: bool = False
 
     @property
     def event(self) -> str:
@@ -43,6 +44,10 @@ class Run:
 
 def timestamp(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
+
+
+def nearest(runs: list[Run], time: float) -> Run:
+    return min(runs, key=lambda run: abs(run.time - time))
 
 
 def find_runs(debug_log: str, responses: list[Json], hooks: list[Json]) -> list[Run]:
@@ -58,7 +63,7 @@ def find_runs(debug_log: str, responses: list[Json], hooks: list[Json]) -> list[
     runs.sort(key=lambda run: run.time)
     for time, text in lines:
         if FAILURE_BLOCKS.match(text):
-            min(runs, key=lambda run: abs(run.time - time)).failure_blocks = True
+            nearest(runs, time).failure_blocks = True
     return runs
 
 
@@ -72,7 +77,9 @@ def _logged_runs(lines: list[tuple[float, str]], responses: list[Json], hooks: l
             if ending == "moved":  # to the background
                 continue
             first_line = ""
-            if response := next((r for r in responses if r["hook_name"] == name), None):
+            # An async hook's response has the same name, so the time tells them apart.
+            if named := [r for r in responses if r["hook_name"] == name]:
+                response = min(named, key=lambda r: abs(timestamp(r["written_at"]) - time))
                 responses.remove(response)
                 if ending != "cancelled":
                     failed = response["outcome"] != "success"

@@ -7,7 +7,7 @@ from pathlib import Path
 import model_view
 from messages_api import Json, blocks
 from run_log import Run, find_runs, timestamp
-from verdicts import harmless_errors, status
+from verdicts import mark_harmless_errors, status
 
 SOURCES = {
     "userSettings": "user",
@@ -82,7 +82,7 @@ def _discovery_warnings(listing: Json, debug_log: str) -> list[str]:
 
 
 def _hook_runs(runs: list[Run], log: list[Json], hooks: list[Json], config_dir: Path) -> list[Json]:
-    harmless = harmless_errors(config_dir)
+    mark_harmless_errors(runs, config_dir)
     types = {hook["handler"]: hook["type"] for hook in hooks}
     steps = [record for record in log if record["dir"] == "step"]
     spans = list(_subagent_spans(log))
@@ -93,7 +93,7 @@ def _hook_runs(runs: list[Run], log: list[Json], hooks: list[Json], config_dir: 
             "event": run.event,
             "type": types.get(run.handler, "command"),
             "handler": run.handler,
-            "status": status(run, harmless),
+            "status": status(run),
         }
         for run in runs
     ]

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from messages_api import Json
-from run_log import Run
+from run_log import Run, nearest, timestamp
 
 CAN_STOP = {
     "UserPromptSubmit",
@@ -29,25 +29,22 @@ CAN_BLOCK = CAN_STOP | {
 }
 
 
-def harmless_errors(config_dir: Path) -> set[tuple[str, str, int]]:
-    """The event, command and exit code of each run that a transcript files as a non-blocking error."""
-    rows = [
-        json.loads(line)
-        for path in config_dir.glob("projects/**/*.jsonl")
-        for line in path.read_bytes().splitlines()
-    ]
-    errors = [
-        row["attachment"]
-        for row in rows
-        if row.get("attachment", {}).get("type") == "hook_non_blocking_error"
-    ]
-    return {(error["hookEvent"], error.get("command"), error["exitCode"]) for error in errors}
+def mark_harmless_errors(runs: list[Run], config_dir: Path) -> None:
+    """Marks the runs that a transcript files as non-blocking errors. A row is about the nearest that fits."""
+    for path in config_dir.glob("projects/**/*.jsonl"):
+        for row in map(json.loads, path.read_bytes().splitlines()):
+            error = row.get("attachment", {})
+            if error.get("type") != "hook_non_blocking_error":
+                continue
+            facts = error["hookEvent"], error.get("command"), error["exitCode"]
+            if alike := [run for run in runs if (run.event, run.handler, run.exit_code) == facts]:
+                nearest(alike, timestamp(row["timestamp"])).harmless_error = True
 
 
-def status(run: Run, harmless: set[tuple[str, str, int]]) -> str:
+def status(run: Run) -> str:
     if run.failure_blocks:
         return "blocked" if run.event in {*CAN_BLOCK, "PermissionRequest"} else "failed"
-    if run.exit_code is None or (run.event, run.handler, run.exit_code) in harmless:
+    if run.exit_code is None or run.harmless_error:
         return "failed"
     if run.exit_code == 0 and run.reported_error:
         return "failed"
@@ -63,7 +60,7 @@ def status(run: Run, harmless: set[tuple[str, str, int]]) -> str:
 
 def _answer(stdout: str) -> Json | None:
     try:
-        answer = json.loads(stdout)
+        answer = json.loads(stdout.removeprefix("\ufeff"))
     except ValueError:
         return None
     return answer if isinstance(answer, dict) else None
@@ -73,5 +70,5 @@ def _objects(event: str, answer: Json) -> bool:
     specific = answer.get("hookSpecificOutput", {})
     if event == "PermissionRequest":
         return bool(specific.get("decision", {}).get("behavior") == "deny")
-    denies = specific.get("permissionDecision") == "deny"
+    denies = event == "PreToolUse" and specific.get("permissionDecision") == "deny"
     return event in CAN_BLOCK and (denies or answer.get("decision") == "block")

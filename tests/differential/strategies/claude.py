@@ -40,7 +40,6 @@ FITTING = {
     ),
     "PostToolUseFailure": (a.CONTEXT, a.BLOCK, a.STOP),
     "PostToolBatch": (a.CONTEXT, a.CONTEXT, a.MESSAGE, a.BLOCK, a.STOP),
-    "PermissionDenied": (a.MESSAGE, {"h.retry": True}),
     "Stop": (a.BLOCK, a.BLOCK, a.STOP, a.CONTEXT, a.MESSAGE),
     "StopFailure": (a.MESSAGE, a.BLOCK),
     "SubagentStart": (a.CONTEXT, a.STOP),
@@ -58,9 +57,8 @@ EVENTS_OF_FEATURE = {
     "compact": {"PreCompact": 4, "PostCompact": 3, "SubagentStop": 2},
     "interrupt": {"Interrupt": 1},
     "error": {"StopFailure": 3},
-    "auto": {"PermissionDenied": 16},
 }
-TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure", "PermissionDenied")
+TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 TOOL_MATCHERS = (
     *("Bash", "Bash", "^Bash$", "bash", "Bash|Read", "Edit|Write", "Edit, Write", "Task", "Agent"),
     *("mcp__.*", "mcp__my-server__.*", "mcp__demo", "mcp__demo__reply", "^(?!Bash)", "(?i)bash"),
@@ -212,7 +210,7 @@ def plans(draw):
     settings = {"permission_mode": dice.weighted(MODES)}
     settings |= dice.keys({"auto_compact_token_limit": (85, (sessions.TOKEN_LIMIT,))})
     weights = dict(EVENT_WEIGHTS)
-    for feature in sorted({*sessions.features_of(steps), settings["permission_mode"]}):
+    for feature in sorted(sessions.features_of(steps)):
         weights |= EVENTS_OF_FEATURE.get(feature, {})
     # Hooks of one event need a barrier with a pause, so most events get one hook.
     events = list(dict.fromkeys(dice.weighted(weights) for _ in dice.times(6, 12)))
