@@ -69,7 +69,7 @@ def first_block_wins(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tu
     return (
         ("none", [])
         if first is None
-        else ("block" if verdicts[first].reason is not None else "stop", [first])
+        else ("stop" if verdicts[first].status == "stopped" else "block", [first])
     )
 
 

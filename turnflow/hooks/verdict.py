@@ -58,7 +58,7 @@ class Grant:
 class Verdict:
     status: Literal["completed", "failed", "blocked", "stopped"]
     warning: str | None = None
-    """`systemMessage`."""
+    """`systemMessage`, or what the report of a compaction quotes of a run that failed."""
     context: str | None = None
     reason: str | None = None
     """Why it blocked. A run that also said `continue: false` has a reason and the status `stopped`."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from turnflow.errors import IllegalMoveError
 from turnflow.hooks.handler import Handler, Withheld
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import COMPACTIONS, Moment
 from turnflow.hooks.values import count_tokens
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import DECIDED, CallPhase, RunPhase
@@ -86,9 +86,7 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
     for hook in declared:
         state.declared.setdefault(state.host.events[hook.event].moment, []).append(hook)
     main = Agent(requests=agent.requests)
-    if event.source == "clear":
-        state.title = None
-    else:
+    if event.source != "clear":
         main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
         main.start_texts, main.deferred, state.grants = agent.start_texts, agent.deferred, ()
     state.cwd, state.closing = event.cwd, None
@@ -245,7 +243,7 @@ def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
     if event.calls:
         turn.waiting_calls = deque(event.calls)
         turn.batch, turn.was_nudged, turn.stops_in_a_row = [], False, 0
-    if event.usage:
+    if event.usage and (event.usage.input or not state.host.loop.skips_empty_usage):
         agent.tokens = event.usage.input + event.usage.output
 
 
@@ -282,10 +280,10 @@ def _leave_compaction(state: State, agent: Agent, event: e.ModelRequested) -> No
 
 @_on(e.HistoryCompacted)
 def _compact(state: State, agent: Agent, event: e.HistoryCompacted) -> None:
-    agent.replies, agent.start_texts = min(agent.replies, 1), set()
+    agent.replies, agent.start_texts = int(agent.replies > 1), set()
     agent.tokens = agent.prompt_tokens + count_tokens(event.summary)
     agent.turn.causes.append(Cause(kind="compaction", seq=state.seq))
-    if agent.id is None:
+    if agent.id is None or state.host.loop.restarts_compacted_subagents:
         agent.start_sources.append("compact")
 
 
@@ -313,6 +311,7 @@ def _begin_ending(state: State, agent: Agent, event: e.TurnEnding) -> None:
 @_on(e.TurnEnded)
 def _end_turn(state: State, agent: Agent, event: e.TurnEnded) -> None:
     agent.turn.ended = event
+    agent.replies += isinstance(event, e.TurnFailed)
     state.busy.pop(agent.id, None)
 
 
@@ -341,7 +340,8 @@ def _open_call(state: State, agent: Agent, event: e.ToolCalled) -> None:
 
 @_on(e.ToolRewritten)
 def _rewrite(state: State, agent: Agent, event: e.ToolRewritten) -> None:
-    agent.turn.calls[event.call].args = event.args
+    call = agent.turn.calls[event.call]
+    call.made, call.args = call.made or call.as_call(), event.args
 
 
 @_on(e.CheckAnswered)
@@ -383,7 +383,7 @@ def _end_call(state: State, agent: Agent, event: e.ToolEnded) -> None:
     if call.parent is None:
         agent.turn.causes.append(Cause(kind="tool_result", seq=state.seq, tool=call.name))
     if state.machines is DECIDED and Moment.AFTER_BATCH in state.host.event_at:
-        agent.turn.batch.append(EndedCall(call.as_call(), call.result, event))
+        agent.turn.batch.append(EndedCall(call.made or call.as_call(), call.result, event))
 
 
 @_on(e.ToolDeferred)
@@ -442,6 +442,9 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
         # A group ends within one batch, so its first ending may drop it.
         state.groups.pop(run.due.group or event.run, None)
         state.title = (verdict and verdict.title) or state.title
+        compaction = agent.turn.compaction
+        if compaction and isinstance(event, e.HookCompleted) and state.moment_of(run) in COMPACTIONS:
+            compaction.results.append(event)
     elif was_queued:
         agent.async_queue.remove(event.run)
     elif run.mode == "async":

@@ -52,7 +52,7 @@ class History:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.items: list[Item] = []
-        """Compaction puts a new list here; otherwise it only grows."""
+        """What a request has seen of this list never changes. Compaction puts a new one here."""
         self._slots: dict[str, _Slot] = {}
         self._inner: dict[str, _Slot] = {}
 

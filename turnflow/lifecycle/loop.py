@@ -32,3 +32,7 @@ class TurnLoop:
     """Whether input that waits outlives a turn that fails or is interrupted."""
     folds_as_runs_end: bool
     """Whether the results of hooks count in the order in which they ended, and not in that of the config."""
+    skips_empty_usage: bool = False
+    """Whether the earlier count of tokens stands after a reply that reports none."""
+    restarts_compacted_subagents: bool = False
+    """Whether the hooks for a session's start also run after a subagent's compaction."""

@@ -48,7 +48,8 @@ class HookPoint:
     title: str | None = None
     grants: tuple[Grant, ...] = ()
     is_plain_question: bool = False
-    """The call needs approval only because no rule allows it."""
+    """The policy wants approval only because no rule allows the call."""
+    guard_asks: bool = False
     batch: tuple["EndedCall", ...] = ()
     background: tuple[e.SubagentSpawned, ...] = ()
     """The subagents that run while nothing waits for them."""
@@ -56,6 +57,8 @@ class HookPoint:
     """Those of the user for a compaction."""
     summary: str | None = None
     tokens: int = 0
+    has_replies: bool = True
+    """Whether the history of a session that starts holds a reply."""
     ending: e.TurnEnded | e.CloseRequested | None = None
 
     @property
@@ -70,7 +73,8 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     point.prompt_id = None if main_turn.started_by == "deferred_call" else main_turn.id or None
     point.moved_cwd, point.title, point.grants = state.cwd, state.title, state.grants
     if call is not None:
-        point.is_plain_question = call.ruling == "needs_approval" and call.hooks_say is None
+        point.is_plain_question = call.ruling == "needs_approval"
+        point.guard_asks = call.hooks_say == "ask"
         point.call, point.outer_call, point.result = call.as_call(), call.parent, call.result
         point.fed_command = call.fed_command
         if call.result and call.fed_command:
@@ -95,11 +99,13 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
         point.batch = tuple(turn.batch)
     elif moment in NOTIFICATIONS:
         point.ending = state.closing if moment is Moment.SESSION_END else turn.ended
-        point.request_outcome = turn.outcome
+        point.request_outcome, point.request = turn.outcome, agent.requests
+        point.is_summary = turn.phase is TurnPhase.COMPACTING
     elif moment is Moment.PROMPT and turn.intake:
         point.prompt = turn.intake[0].text
     elif moment is Moment.SESSION_START and agent.start_sources:
         point.source, point.tokens = agent.start_sources[0], agent.tokens
+        point.has_replies = agent.replies > 0
     return point
 
 

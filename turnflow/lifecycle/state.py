@@ -40,6 +40,8 @@ class OpenCall:
     route: Route
     parent: str | None
     phase: CallPhase = CallPhase.NEW
+    made: Call | None = None
+    """The call as the model made it, once it has been rewritten."""
     is_checked: bool = False
     """The tool looked at it before any hook did."""
     ruling: Ruling | None = None
@@ -73,6 +75,7 @@ class OpenRun:
 @frozen
 class EndedCall:
     call: Call
+    """As the model made it."""
     result: e.ToolReturned | None
     ending: e.ToolEnded
 
@@ -84,6 +87,8 @@ class Compaction:
     overflow: e.ModelFailed | None
     """The failure that forced it."""
     notes: tuple[str, ...] = ()
+    results: list[e.HookCompleted] = Factory(list)
+    """Those of the hooks before and after it."""
     summary: str = ""
 
 
@@ -153,7 +158,7 @@ class Agent:
     """By process, the calls whose commands still run."""
     requests: int = 0
     replies: int = 0
-    """How many of the model's replies the history holds."""
+    """How many of the model's replies the history holds. The error that fails a turn counts as one."""
     tokens: int = 0
     """The last reported usage, plus an estimate of what the history has gained since."""
     prompt_tokens: int = 0

@@ -69,6 +69,8 @@ class Settings:
     mcp_sources: tuple[McpSource, ...] = ()
     agent_types: tuple[str, ...] | None = None
     """The types of subagent that there are, if the host checks that."""
+    home: str | None = None
+    """The folder that `~` stands for, in a host whose tools and rules take that."""
     review: Literal["off", "on", "strict"] = "off"
     """Whether a reviewer is asked before the user. In strict mode it sees allowed calls too."""
 

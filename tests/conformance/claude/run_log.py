@@ -19,11 +19,11 @@ IN_TURN = re.compile(
     r"(?:finished with status (\d+)|(timed out|cancelled|failed to start|moved))"
 )
 OUT_OF_TURN = re.compile(r"([A-Z]\S+) \[(.*)\] (?:completed with status (\d+)|cancelled)$")
-FIRST_LINE = re.compile(r"Hooks: Checking first line for async: (.*)")
 NOT_STARTED = re.compile(r"Hook failed to run \((\S+)\): Hook command")
 MODEL_VERDICT = re.compile(r"Hooks: (?:(?:Prompt|Agent) hook condition (.*)|error parsing response)")
 ENDED_BY_MODEL = re.compile(r"Hook \S+ \(prompt hook\) requested preventContinuation")
-FAILURE_BLOCKS = re.compile(r"Hooks: \S+ \S+ hook .*; blocking|Compaction blocked by")
+FAILURE_BLOCKS = re.compile(r"Hooks: \S+ \S+ hook .*; blocking")
+COMPACTION_BLOCKED = re.compile(r"session\.compact \(\w+\): skipped \(Compaction blocked by")
 
 
 @dataclass
@@ -64,19 +64,21 @@ def find_runs(debug_log: str, responses: list[Json], hooks: list[Json]) -> list[
     for time, text in lines:
         if FAILURE_BLOCKS.match(text):
             nearest(runs, time).failure_blocks = True
+        elif COMPACTION_BLOCKED.match(text):
+            for hook in hooks:
+                own = [run for run in runs if (run.event, run.handler) == ("PreCompact", hook["handler"])]
+                if own and f"[{hook['handler']}]" in text:
+                    nearest(own, time).failure_blocks = True
     return runs
 
 
 def _logged_runs(lines: list[tuple[float, str]], responses: list[Json], hooks: list[Json]) -> Iterator[Run]:
-    first_line, judged = "", None
+    judged = None
     for time, text in lines:
-        if match := FIRST_LINE.match(text):
-            first_line = match[1]
-        elif match := IN_TURN.match(text):
+        if match := IN_TURN.match(text):
             name, command, code, ending = match.groups()
             if ending == "moved":  # to the background
                 continue
-            first_line = ""
             # An async hook's response has the same name, so the time tells them apart.
             if named := [r for r in responses if r["hook_name"] == name]:
                 response = min(named, key=lambda r: abs(timestamp(r["written_at"]) - time))
@@ -87,8 +89,7 @@ def _logged_runs(lines: list[tuple[float, str]], responses: list[Json], hooks: l
                         time, name, _as_declared(command, hooks), _number(code), response["stdout"], failed
                     )
         elif match := OUT_OF_TURN.match(text):
-            yield Run(time, match[1], match[2], _number(match[3]), first_line)
-            first_line = ""
+            yield Run(time, match[1], match[2], _number(match[3]))
         elif match := NOT_STARTED.match(text):
             yield Run(time, match[1], next(h["handler"] for h in hooks if match[1].startswith(h["event"])))
         elif match := MODEL_VERDICT.match(text):

@@ -35,6 +35,7 @@ def read_setup(
         permission_mode=MODES[modes[-1]] if modes else "default",
         host_stop_cap=STOP_CAP if cap is None else cap or None,
         auto_compact_token_limit=max(window, _SMALLEST_WINDOW) - COMPACTION_RESERVE if window else None,
+        home=str(Path.home()),
         mcp_sources=tuple(mcp_sources),
         agent_types=tuple(dict.fromkeys((*BUILT_IN_AGENT_TYPES, *agent_types))),
     )
@@ -54,7 +55,6 @@ def _policy(config: ClaudeConfig) -> ClaudePolicy:
         allow=widening.texts("permissions", "allow") or (),
         ask=config.texts("permissions", "ask", even_untrusted=True) or (),
         deny=config.texts("permissions", "deny", even_untrusted=True) or (),
-        home=str(Path.home()),
         additional_folders=tuple(
             os.path.normpath(config.cwd / re.sub("^~(?=/|$)", lambda _: str(Path.home()), folder))
             for folder in folders

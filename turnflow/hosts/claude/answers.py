@@ -12,7 +12,7 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import COMPACTIONS, STOPS, Moment
 from turnflow.hooks.values import MAX_NESTING, inexact_part, nesting, parse_exactly
 from turnflow.hooks.verdict import Fault, Grant, PermissionMode, Verdict
-from turnflow.hosts.claude.events import EVENTS
+from turnflow.hosts.claude.events import COMMON, EVENTS, OUT_OF_TURN
 
 Json = dict[str, Any]
 
@@ -27,39 +27,52 @@ def interpret(handler: Handler, exit_code: int, stdout: str, stderr: str) -> Ver
     if handler.is_async:
         return _read_async(handler, exit_code, text, stderr)
     rules = EVENTS[handler.event]
-    answer = _answer_in(text, rules.output) if exit_code >= 0 else None
+    if rules.moment in OUT_OF_TURN:
+        return _read_out_of_turn(handler, exit_code, text, stderr)
+    answer = _answer_in(text, rules.output)
     if exit_code == 2:
-        verdict = _read_exit_2(handler, answer, text, stderr)
-    elif isinstance(answer, Fault):
-        verdict = Verdict(status="failed", fault=answer)
-    elif exit_code and (answer is None or (handler.fails_closed and rules.can_fail_closed)):
-        verdict = Verdict(status="failed", fault=_exit_fault(exit_code, stderr))
-    elif answer is None:
-        verdict = _read_plain_text(handler, text)
-    else:
-        verdict = _read_object(rules, answer, text)
-    if rules.moment in COMPACTIONS and verdict.status == "completed":
-        verdict = evolve(verdict, context=text or None, ignored_output=False)
-    return _apply_on_failure(handler, verdict, stderr)
+        return _read_exit_2(handler, answer, text, stderr)
+    if isinstance(answer, Fault):
+        return _failure(handler, answer, _complaint(answer, text, stderr if exit_code else ""))
+    if answer is None and exit_code:
+        return _failure(handler, _exit_fault(exit_code, stderr), stderr)
+    if answer is None:
+        return _read_plain_text(handler, text)
+    said = _read_object(rules, answer, text)
+    if not (exit_code and _fails_closed(handler)) or said.reason is not None:
+        return said
+    blocked = _failure(handler, _exit_fault(exit_code, stderr), stderr)
+    still_stops = said.status == "stopped" and rules.moment is not Moment.PROMPT
+    return evolve(blocked, status="stopped", stop_reason=said.stop_reason) if still_stops else blocked
 
 
 def failed(handler: Handler, fault: Fault) -> Verdict:
     """The verdict of a run that was killed or never started."""
-    return _apply_on_failure(handler, Verdict(status="failed", fault=fault), "")
+    return _failure(handler, fault, "")
 
 
 def declares_async(first_line: str) -> bool:
-    answer = _answer_in(first_line.strip(), None)
+    answer = _answer_in(first_line.strip(), {})
     return isinstance(answer, dict) and answer.get("async") is True
 
 
-def _apply_on_failure(handler: Handler, verdict: Verdict, stderr: str) -> Verdict:
-    can_block = EVENTS[handler.event].can_fail_closed and not handler.is_async
-    if verdict.status != "failed" or not (handler.fails_closed and can_block):
-        return verdict
-    return evolve(
-        verdict, status="blocked", reason=f"The hook failed, and is set to block on failure. {stderr}".strip()
-    )
+def _fails_closed(handler: Handler) -> bool:
+    return handler.fails_closed and EVENTS[handler.event].can_fail_closed and not handler.is_async
+
+
+def _failure(handler: Handler, fault: Fault, detail: str) -> Verdict:
+    if not _fails_closed(handler):
+        return Verdict(status="failed", fault=fault)
+    reason = f"The hook failed, and is set to block on failure.\n{detail}".strip()
+    return Verdict(status="blocked", fault=fault, reason=reason, hides_prompt=True)
+
+
+def _complaint(fault: Fault, text: str, stderr: str) -> str:
+    """An answer of the wrong shape is quoted whole."""
+    if fault.code == "invalid_json":
+        return f"Its output is not valid JSON.\n{stderr}".strip()
+    quoted = orjson.dumps(orjson.loads(text), option=orjson.OPT_INDENT_2).decode()
+    return f"Its answer is wrong at {fault.subject}:\n{quoted}\n{stderr}".strip()
 
 
 def _exit_fault(exit_code: int, stderr: str) -> Fault:
@@ -67,16 +80,33 @@ def _exit_fault(exit_code: int, stderr: str) -> Fault:
 
 
 def _answer_in(text: str, shape: Shape | None) -> Json | Fault | None:
-    """None for plain text, which is all that does not both start with { and end with }."""
+    """None for plain text, such as all that does not start with { and end with }. No shape is any event's."""
     if not (text.startswith("{") and text.endswith("}")):
         return None
     try:
         answer: Json = orjson.loads(text)
     except orjson.JSONDecodeError:
+        return None if _is_json_log(text) else Fault("invalid_json")
+    if nesting(answer) > MAX_NESTING:
         return Fault("invalid_json")
-    return (
-        Fault("invalid_json") if nesting(answer) > MAX_NESTING else _misfit(answer, shape or {}, "") or answer
-    )
+    return _misfit(answer, _named_shape(answer) if shape is None else shape, "") or answer
+
+
+def _named_shape(answer: Json) -> Shape:
+    """The shape for the event that the answer itself names."""
+    name = specific.get("hookEventName") if isinstance(specific := answer.get(_SPECIFIC), dict) else None
+    shape = EVENTS[name].output if isinstance(name, str) and name in EVENTS else None
+    return shape if shape and _SPECIFIC in shape else {**COMMON, _SPECIFIC: {"hookEventName": frozenset()}}
+
+
+def _is_json_log(text: str) -> bool:
+    """Whether each line is JSON, and none is an answer."""
+    try:
+        lines = [orjson.loads(line) for line in text.split("\n") if line.strip()]
+    except orjson.JSONDecodeError:
+        return False
+    objects = ((line, _named_shape(line)) for line in lines if isinstance(line, dict))
+    return not any(line.keys() & shape.keys() and not _misfit(line, shape, "") for line, shape in objects)
 
 
 def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:
@@ -100,7 +130,7 @@ def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:
 
 def _read_plain_text(handler: Handler, text: str) -> Verdict:
     if text and handler.http:
-        return Verdict(status="failed", fault=Fault("plain_text"))
+        return _failure(handler, Fault("plain_text"), "")
     if text and EVENTS[handler.event].plain_text == "context":
         return Verdict(status="completed", context=text)
     return Verdict(status="completed", ignored_output=bool(text))
@@ -110,13 +140,37 @@ def _read_exit_2(handler: Handler, answer: Json | Fault | None, text: str, stder
     """A valid object still counts, and its own reason beats stderr."""
     rules = EVENTS[handler.event]
     if not rules.exit_2_blocks:
-        return Verdict(status="failed", fault=_exit_fault(2, stderr))
+        if not isinstance(answer, dict) or rules.moment is Moment.SESSION_START:
+            return Verdict(status="failed", fault=_exit_fault(2, stderr))
+        return evolve(_read_object(rules, answer, text), fault=_exit_fault(2, stderr))
     is_forgiven = rules.moment in STOPS or (rules.moment is Moment.PROMPT and handler.plugin_root is not None)
     if is_forgiven and not text and _SCRIPT_IS_MISSING.search(stderr):
-        return Verdict(status="failed", fault=evolve(_exit_fault(2, stderr), code="missing_script"))
+        return _failure(handler, evolve(_exit_fault(2, stderr), code="missing_script"), stderr)
     said = _read_object(rules, answer, text) if isinstance(answer, dict) else Verdict(status="completed")
     said = evolve(said, reason=said.reason or stderr, allows=False, asks=False, defers=False)
     return said if said.status == "stopped" else evolve(said, status="blocked")
+
+
+def _read_out_of_turn(handler: Handler, exit_code: int, text: str, stderr: str) -> Verdict:
+    """Only a block counts of an answer. The output is otherwise passed on as it is, or stderr after an error."""
+    rules, answer = EVENTS[handler.event], _answer_in(text, None)
+    is_quoted = rules.moment in COMPACTIONS
+    objects = isinstance(answer, dict) and answer.get("decision") == "block"
+    output = stderr if exit_code else text
+    if isinstance(answer, dict) and objects:
+        output = answer.get("reason") or stderr
+    if rules.exit_2_blocks and (objects or exit_code == 2):
+        return Verdict(status="blocked", reason=output)
+    if isinstance(answer, Fault) and exit_code != 2:
+        fault = evolve(answer, exit_code=exit_code or None)
+        output = _complaint(answer, text, stderr if exit_code else "")
+    elif exit_code:
+        fault = _exit_fault(exit_code, stderr)
+    elif is_quoted:
+        return Verdict(status="completed", context=output or None)
+    else:
+        return Verdict(status="completed", ignored_output=bool(text))
+    return evolve(_failure(handler, fault, output), warning=output or None if is_quoted else None)
 
 
 def _read_object(rules: EventRules, answer: Json, text: str) -> Verdict:
@@ -143,6 +197,7 @@ def _read_object(rules: EventRules, answer: Json, text: str) -> Verdict:
     if rules.moment is not Moment.AFTER_TOOL and fields.get("rewrite") and inexact_part(parse_exactly(text)):
         fields["rewrite"] = text  # No tool takes a text, so the call never runs on a rounded number.
     if rules.can_stop and answer.get("continue") is False:
+        fields = {} if rules.moment is Moment.AFTER_TOOL else fields
         return Verdict(status="stopped", stop_reason=answer.get("stopReason"), **fields)
     verdict = Verdict(status="blocked" if "reason" in fields else "completed", **fields)
     return evolve(verdict, ignored_output=_is_misplaced(answer, verdict))
@@ -190,7 +245,7 @@ def _read_async(handler: Handler, exit_code: int, text: str, stderr: str) -> Ver
     if exit_code == 2:
         said = Verdict(status="completed", wake_text=stderr or text)
         return said if handler.wakes else Verdict(status="completed", context=stderr or None)
-    answers = (_answer_in(line.strip(), None) for line in (text, *text.split("\n")))
+    answers = (_answer_in(line.strip(), {}) for line in (text, *text.split("\n")))
     answer = next((each for each in answers if isinstance(each, dict) and "async" not in each), None)
     if exit_code and answer is None:
         return Verdict(status="failed", fault=_exit_fault(exit_code, stderr))

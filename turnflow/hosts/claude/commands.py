@@ -53,7 +53,7 @@ class Subcommand:
     @property
     def edits_files(self) -> bool:
         """Whether `acceptEdits` covers it."""
-        return self.words[0] in _FILE_COMMANDS
+        return self.words[0] in _FILE_COMMANDS and not self.has_assignments
 
     @property
     def paths(self) -> list[str]:
@@ -74,6 +74,13 @@ class CommandLine:
     @property
     def only_reads(self) -> bool:
         return self.is_plain and not self.written and all(each.only_reads for each in self.subcommands)
+
+    @property
+    def shown(self) -> list[str]:
+        """The file that it prints whole, which counts as having read it."""
+        first = self.subcommands[0]
+        is_cat = self.only_reads and len(self.subcommands) == 1 and first.words[0] == "cat"
+        return first.paths if is_cat and len(first.paths) == 1 else []
 
 
 @lru_cache(maxsize=64)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from turnflow.hooks import fold
 from turnflow.hooks.event_rules import Consequences, EventRules, HookEvent, Shape
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import COMPACTIONS, NOTIFICATIONS, Moment
 
 CLAUDE_VERSION = "2.1.358"
 
@@ -23,7 +23,10 @@ UNMODELLED_EVENTS: tuple[HookEvent, ...] = (
 )
 """Claude Code has these too. Their hooks are listed, and never run or tested."""
 
-_COMMON: Shape = {
+OUT_OF_TURN = COMPACTIONS | NOTIFICATIONS
+"""The hooks of these moments are read in a simpler way, and no client is told how they end."""
+
+COMMON: Shape = {
     "continue": bool,
     "stopReason": str,
     "suppressOutput": bool,
@@ -54,7 +57,7 @@ _RESUMED = (
 
 
 def _output(event: HookEvent, **specific: type | frozenset[str] | Shape) -> Shape:
-    return {**_COMMON, "hookSpecificOutput": {"hookEventName": frozenset({event}), **specific}}
+    return {**COMMON, "hookSpecificOutput": {"hookEventName": frozenset({event}), **specific}}
 
 
 def _specific_answer(event: HookEvent, fields: str) -> str:
@@ -232,7 +235,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         moment=Moment.BEFORE_COMPACTION,
         stdin=(*_BARE, "trigger", "custom_instructions"),
         matches_on="trigger",
-        output=_COMMON,
+        output=COMMON,
         plain_text="context",
         exit_2_blocks=True,
         consequences=Consequences(

@@ -10,12 +10,21 @@ from turnflow.lifecycle.values import Block, Call
 
 
 class ClaudeHistory(History):
-    """Results come as their calls end. All that hooks say about a call follows the last result."""
+    """Results come as their calls end. All that hooks say about a call follows the last result.
+
+    Claude Code attaches a hook's context to the last reply or result. The context therefore comes before the
+    plain messages since, such as a prompt, the mark of an interrupt or a Stop hook's reason.
+    """
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
+        self._replies = 0
         self._last_reply = 0
         """Where in `items` it begins."""
+        self._attached = 0
+        """Where in `items` the plain messages at the end begin."""
+        self._sent = 0
+        self._is_mid_turn = False
         self._calls: dict[str, Call] = {}
         self._results: dict[str, e.ToolReturned] = {}
         self._about: dict[str, list[e.ContextAdded | e.TurnHalted]] = {}
@@ -23,15 +32,46 @@ class ClaudeHistory(History):
         self._deferred: list[Item] = []
 
     def apply(self, event: e.Event) -> Sequence[Item]:
-        if isinstance(event, e.HistoryCompacted):
-            self.items, self._last_reply = (
-                [Message("summary", summary_in(event.summary)), *self.items[self._last_reply :]],
-                1,
-            )
-            return ()
-        if isinstance(event, e.ModelResponded):
-            self._last_reply, self._calls = len(self.items), {call.id: call for call in event.calls}
-        return super().apply(event)
+        match event:
+            case e.HistoryCompacted():
+                self._compact(event.summary)
+                return ()
+            case e.ModelRequested() | e.SummaryRequested():
+                self._sent = len(self.items)
+            case e.ModelResponded() | e.TurnFailed():
+                self._replies += 1
+                self._last_reply = self._attached = len(self.items)
+                self._is_mid_turn = True
+                self._calls = {call.id: call for call in getattr(event, "calls", ())}
+            case e.TurnStarted():
+                self._is_mid_turn = event.started_by == "deferred_call"
+        added = self._on_call(event) if isinstance(event, e.CallEvent) else self._on_turn(event)
+        for item in added:
+            self._add(item, self._is_attached(item, event))
+        return added
+
+    def _is_attached(self, item: Item, event: e.Event) -> bool:
+        match event:
+            case e.PromptAccepted() | e.MailDelivered() | e.ContextAdded(input=int()) | e.TurnHalted():
+                return self._is_mid_turn
+            case e.ContextAdded():
+                return event.hook is not None
+        return not isinstance(item, HookPrompt) and not isinstance(event, e.TurnInterrupted)
+
+    def _add(self, item: Item, is_attached: bool) -> None:
+        place = self._attached if is_attached and isinstance(item, Message) else len(self.items)
+        if place < self._sent:
+            # A request keeps the list that it was sent with.
+            self.items, self._sent = list(self.items), 0
+        self.items.insert(place, item)
+        self._attached = place + 1 if is_attached else self._attached
+
+    def _compact(self, summary: str) -> None:
+        """The last reply stays with all that followed it, unless it is the only one."""
+        keeps = self._replies > 1
+        self.items = [Message("summary", summary_in(summary)), *(self.items[self._last_reply :] if keeps else ())]
+        self._attached = self._attached - self._last_reply + 1 if keeps else 0
+        self._replies, self._last_reply, self._sent = int(keeps), 1, 0
 
     def _on_turn(self, event: e.Event) -> Sequence[Item]:
         match event:
@@ -57,7 +97,7 @@ class ClaudeHistory(History):
                 self._host, self._calls.pop(event.call), self._results.pop(event.call, None), event
             )
             said = sorted(self._about.pop(event.call, ()), key=lambda each: isinstance(each, e.TurnHalted))
-            self._held += _contexts(each.text for each in said)
+            self._held += () if isinstance(event, e.ToolAborted) else _contexts(each.text for each in said)
             added: list[Item] = []
             (self._deferred if isinstance(event, e.ToolDeferred) else added).append(output)
             if not self._calls:

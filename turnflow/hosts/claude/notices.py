@@ -9,7 +9,7 @@ from turnflow.hooks.verdict import Fault, Verdict
 from turnflow.hosts.claude.events import EVENTS
 
 _MESSAGES_SHOWN = frozenset(
-    {Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_BATCH, Moment.BEFORE_STOP}
+    {Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.TOOL_FAILED, Moment.AFTER_BATCH, Moment.BEFORE_STOP}
 )
 _COULD_NOT_RUN = (126, 127)
 
@@ -18,14 +18,15 @@ def shown(
     handler: Handler, verdict: Verdict, prompt: str, after_compaction: bool
 ) -> Iterator[tuple[Literal["message", "no_verdict"], str]]:
     moment = EVENTS[handler.event].moment
-    if verdict.warning and (
+    if moment is Moment.PROMPT and verdict.status in ("blocked", "stopped"):
+        is_stop = verdict.status == "stopped"
+        quote = None if is_stop or verdict.hides_prompt else f"Original prompt: {prompt}"
+        parts = (verdict.stop_reason if is_stop else verdict.reason, verdict.warning, quote)
+        yield "message", "\n\n".join(filter(None, parts))
+    elif verdict.warning and (
         moment in _MESSAGES_SHOWN or (moment is Moment.SESSION_START and after_compaction)
     ):
         yield "message", verdict.warning
-    if moment is Moment.PROMPT and verdict.reason is not None:
-        yield "message", verdict.reason + ("" if verdict.hides_prompt else f"\n\nOriginal prompt: {prompt}")
-    elif moment is Moment.PROMPT and verdict.stop_reason:
-        yield "message", verdict.stop_reason
     elif moment is Moment.BEFORE_TOOL and verdict.status == "failed" and _left_no_verdict(verdict.fault):
         yield "no_verdict", f"{handler.label} gave no verdict, so the call went on without one"
 

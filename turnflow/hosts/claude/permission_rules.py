@@ -3,23 +3,14 @@
 import posixpath
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from attrs import frozen
 
 from turnflow.hosts.claude.commands import read_line
-from turnflow.hosts.claude.tools import SHELL, SUBAGENT, command_of, hook_names, path_of
+from turnflow.hosts.claude.tools import SHELL, SUBAGENT, Folders, command_of, hook_names, path_of
 from turnflow.lifecycle.values import Call
 
 _RULE = re.compile(r"([^()]+)(?:\((.*)\))?", re.DOTALL)
-
-
-class Folders(NamedTuple):
-    """Those from which a file pattern can start."""
-
-    cwd: str
-    project: str
-    home: str = "/nonexistent"
 
 
 @frozen
@@ -42,7 +33,7 @@ class PermissionRule:
 
         if self.pattern is None:
             return True
-        starts = {"//": "/", "~/": folders.home, "/": folders.project}
+        starts = {"//": "/", "~/": folders.resolved("~"), "/": folders.project}
         start = next((start for start in starts if self.pattern.startswith(start)), None)
         pattern = "/" + self.pattern.removeprefix(start) if start else self.pattern.removeprefix("./")
         relative = posixpath.relpath(path, starts[start] if start else folders.cwd)
@@ -58,7 +49,7 @@ class PermissionRule:
         if call.name == SHELL:
             line = read_line(command_of(call.name, call.args) or "")
             return any(self.fits_command(each.text) for each in line.subcommands)
-        if path := path_of(call, folders.cwd):
+        if path := path_of(call, folders):
             return self.fits_path(path, folders)
         return SUBAGENT in hook_names(call.name) and self.pattern == call.args.get("subagent_type")
 

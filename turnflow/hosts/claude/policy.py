@@ -7,8 +7,9 @@ from attrs import evolve, frozen
 
 from turnflow.hooks.verdict import Grant, PermissionMode
 from turnflow.hosts.claude.commands import CommandLine, Subcommand, read_line
-from turnflow.hosts.claude.permission_rules import Folders, PermissionRule, parse_rule
-from turnflow.hosts.claude.tools import READERS, SHELL, WRITERS, command_of, path_of
+from turnflow.hosts.claude.permission_rules import PermissionRule, parse_rule
+from turnflow.hosts.claude.tools import READERS, SHELL, WRITERS, Folders, command_of, path_of
+from turnflow.lifecycle.events import HooksSay
 from turnflow.lifecycle.policy import Decision, PolicyQuestion
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox, Settings
 
@@ -21,6 +22,8 @@ DEFAULT_SETTINGS = Settings(context_window=CONTEXT_WINDOW, host_stop_cap=STOP_CA
 
 _PROTECTED = frozenset({".claude", ".git", ".vscode", ".idea", ".husky", ".mcp.json", ".claude.json"})
 _NEED_APPROVAL = ("WebFetch", "WebSearch", "Skill", "ExitPlanMode")
+_NOBODY_IS_ASKED = ("dontAsk", "auto")
+_EDITS_PASS = ("acceptEdits", "auto")
 _ALLOWED = Decision("allowed")
 
 
@@ -31,7 +34,6 @@ class ClaudePolicy:
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
-    home: str = "/nonexistent"
     additional_folders: tuple[str, ...] = ()
 
     def removes(self, tool: str) -> bool:
@@ -42,14 +44,32 @@ class ClaudePolicy:
         check = _Check(self, question, mode)
         if denial := check.matching("deny"):
             return Decision("forbidden", f"the rule {denial} denies this call")
-        if check.matching("ask") or check.is_protected_write():
-            is_refused = mode == "dontAsk" and question.hooks_say != "ask"
-            return _refusal(call, mode) if is_refused else Decision("insists_on_approval")
-        if mode == "bypassPermissions" or check.is_allowed():
+        if check.matching("ask"):
+            return _refusal(call, mode) if mode == "dontAsk" else Decision("insists_on_approval")
+        is_protected = is_protected_write(call, check.folders)
+        if mode == "plan" and call.name in WRITERS and not is_protected:
+            return Decision("insists_on_approval")
+        if mode == "bypassPermissions" or (not is_protected and check.is_allowed()):
             return _ALLOWED
         # The classifier of the mode auto runs on the API's side, and without it Claude Code refuses.
-        is_refused = mode in ("dontAsk", "auto") and question.hooks_say is None
+        is_refused = mode in _NOBODY_IS_ASKED and question.hooks_say is None
         return _refusal(call, mode) if is_refused else Decision("needs_approval")
+
+
+def is_protected_write(call: Call, folders: Folders) -> bool:
+    return call.name in WRITERS and _is_protected(path_of(call, folders) or "/", folders)
+
+
+def heeds_guard(says: HooksSay, call: Call, mode: PermissionMode, folders: Folders) -> bool:
+    """Where a guard's allow or ask is not heeded, the call is decided as if no guard had spoken."""
+    if says == "ask":
+        return mode not in ("bypassPermissions", *_NOBODY_IS_ASKED) or not is_protected_write(call, folders)
+    return not is_protected_write(call, folders) and (mode != "plan" or call.name in READERS)
+
+
+def _is_protected(path: str, folders: Folders) -> bool:
+    relative = posixpath.relpath(folders.resolved(path), folders.project)
+    return not _PROTECTED.isdisjoint(relative.split("/"))
 
 
 def chosen_settings(
@@ -84,15 +104,9 @@ class _Check:
             rule = parse_rule(text)
             if rule.pattern and rule.tool == family:
                 rule = PermissionRule(call.name, rule.pattern)
-            if rule.fits(call, self._folders):
+            if rule.fits(call, self.folders):
                 return text
         return None
-
-    def is_protected_write(self) -> bool:
-        call = self.question.call
-        if call.name not in WRITERS:
-            return False
-        return self.mode == "plan" or (self.mode != "bypassPermissions" and self._is_protected(self._path))
 
     def is_allowed(self) -> bool:
         call = self.question.call
@@ -100,7 +114,7 @@ class _Check:
             return self._allows_line(read_line(command_of(call.name, call.args) or ""))
         if self.matching("allow"):
             return True
-        if call.name in READERS or (call.name in WRITERS and self.mode == "acceptEdits"):
+        if call.name in READERS or (call.name in WRITERS and self.mode in _EDITS_PASS):
             return self._is_inside(self._path)
         return not (call.name in (*WRITERS, *_NEED_APPROVAL) or call.name.startswith("mcp__"))
 
@@ -118,19 +132,14 @@ class _Check:
             return not command.edits_files or all(map(self._is_inside, command.paths))
         if command.only_reads:
             return all(map(self._is_inside, command.paths))
-        return command.edits_files and self.mode == "acceptEdits" and all(map(self._may_edit, command.paths))
+        return command.edits_files and self.mode in _EDITS_PASS and all(map(self._may_edit, command.paths))
 
     def _may_edit(self, path: str) -> bool:
-        return self.mode == "acceptEdits" and self._is_inside(path) and not self._is_protected(path)
+        return self.mode in _EDITS_PASS and self._is_inside(path) and not _is_protected(path, self.folders)
 
     def _is_inside(self, path: str) -> bool:
-        whole = posixpath.join(self.question.cwd, self.policy.home + path[1:] if path[:1] == "~" else path)
-        roots = (self._folders.project, *self.policy.additional_folders)
-        return any(posixpath.relpath(whole, root).split("/")[0] != ".." for root in roots)
-
-    def _is_protected(self, path: str) -> bool:
-        relative = posixpath.relpath(posixpath.join(self.question.cwd, path), self._folders.project)
-        return not _PROTECTED.isdisjoint(relative.split("/"))
+        roots = (self.folders.project, *self.policy.additional_folders)
+        return any(posixpath.relpath(self.folders.resolved(path), root).split("/")[0] != ".." for root in roots)
 
     def _rules(self, behavior: str) -> list[str]:
         granted = (grant.rule for grant in self.question.grants if grant.rule and grant.behavior == behavior)
@@ -138,8 +147,9 @@ class _Check:
 
     @property
     def _path(self) -> str:
-        return path_of(self.question.call, self.question.cwd) or "/"
+        return path_of(self.question.call, self.folders) or "/"
 
     @property
-    def _folders(self) -> Folders:
-        return Folders(self.question.cwd, self.question.project or self.question.cwd, self.policy.home)
+    def folders(self) -> Folders:
+        question = self.question
+        return Folders(question.cwd, question.project or question.cwd, question.settings.home)

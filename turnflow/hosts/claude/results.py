@@ -5,10 +5,9 @@ import re
 from typing import Any
 
 import orjson
-from attrs import evolve
 
 from turnflow.hosts.claude.commands import read_line
-from turnflow.hosts.claude.tools import SHELL, hook_names, tool_input
+from turnflow.hosts.claude.tools import SHELL, SUBAGENT, hook_names
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Call
 
@@ -61,11 +60,11 @@ def background_result(call: Call, task: str) -> e.ToolReturned:
     )
 
 
-def read_result(call: Call, content: str) -> e.ToolReturned:
-    lines, start = content.replace("\r\n", "\n").split("\n"), max(call.args.get("offset", 1), 1)
+def read_result(call: Call, content: str, is_utf8: bool = True) -> e.ToolReturned:
+    lines, start = content.removeprefix("\ufeff").replace("\r\n", "\n").split("\n"), max(call.args.get("offset", 1), 1)
     shown = lines[start - 1 :][: call.args.get("limit")]
     file = {"filePath": call.args["file_path"], "content": "\n".join(shown), "numLines": len(shown)}
-    file |= {"startLine": start, "totalLines": len(lines)}
+    file |= {"startLine": start, "totalLines": len(lines)} | ({} if is_utf8 else {"notText": "not_utf8"})
     output = "\n".join(f"{number}\t{line}" for number, line in enumerate(shown, start))
     return e.ToolReturned(call=call.id, output=output, response={"type": "text", "file": file})
 
@@ -73,7 +72,9 @@ def read_result(call: Call, content: str) -> e.ToolReturned:
 def write_result(call: Call, before: str | None, after: str) -> e.ToolReturned:
     """For Write and Edit. `before` is None for a new file."""
     args = call.args
-    change = {"structuredPatch": [] if before is None else _hunks(before, after), "userModified": False}
+    before = before and before.replace("\r\n", "\n")
+    is_created = before is None and call.name == "Write"
+    change = {"structuredPatch": [] if is_created else _hunks(before or "", after), "userModified": False}
     if call.name == "Write":
         response = {"type": "create" if before is None else "update", "filePath": args["file_path"]}
         response |= {"content": after, "originalFile": before, **change}
@@ -97,7 +98,6 @@ def mcp_result(call: Call, result: Json) -> e.ToolReturned:
 
 
 def made_up(call: Call, output: str, exit_code: int | None, cwd: str) -> e.ToolReturned:
-    call = evolve(call, args=tool_input(call, cwd))
     if call.name == SHELL:
         return command_result(call, output, exit_code or 0)
     if exit_code:
@@ -126,6 +126,17 @@ def replaced_text(tool: str, response: Any) -> str | None:
         }:
             return content
     return None
+
+
+def content_of(call: Call, returned: e.ToolReturned | None, end: e.ToolEnded) -> str | list[Any]:
+    """What the model gets. An MCP tool and a subagent give it blocks."""
+    if not returned or not isinstance(end, e.ToolFinished) or end.feedback is not None:
+        return result_text(call, end)
+    if returned.is_error:
+        return returned.output
+    if SUBAGENT in hook_names(call.name):
+        return [{"type": "text", "text": returned.output}]
+    return returned.response if isinstance(returned.response, list) else returned.output
 
 
 def result_text(call: Call, end: e.ToolEnded) -> str:

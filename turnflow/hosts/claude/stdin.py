@@ -10,8 +10,8 @@ from turnflow.hooks.moments import COMPACTIONS, NOTIFICATIONS, STOPS, Moment
 from turnflow.hosts.claude import results, tools, wording
 from turnflow.hosts.claude.events import EVENT_AT, EVENTS
 from turnflow.hosts.claude.matcher import matches
-from turnflow.hosts.claude.permission_rules import Folders, condition_holds
-from turnflow.hosts.claude.policy import CONTEXT_WINDOW, current_mode
+from turnflow.hosts.claude.permission_rules import condition_holds
+from turnflow.hosts.claude.policy import CONTEXT_WINDOW, current_mode, is_protected_write
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.ids import derived_id
 from turnflow.lifecycle.points import HookPoint
@@ -20,7 +20,7 @@ from turnflow.lifecycle.values import Call
 
 Json = dict[str, Any]
 
-_ERRORS = {401: "authentication_failed", 403: "authentication_failed", 429: "rate_limit"}
+_ERRORS = {401: "authentication_failed", 403: "authentication_failed", 404: "model_not_found", 429: "rate_limit"}
 _INTERRUPTS = {
     "approval": {"source": "user", "reason": "permission_denied", "via": "client"},
     "approval_hook": {"source": "system", "reason": "permission_denied"},
@@ -42,7 +42,7 @@ def names_of(point: HookPoint) -> tuple[str, ...]:
 
 def selected(declared: Sequence[Handler | Withheld], point: HookPoint) -> list[Handler | Withheld]:
     """Of hooks that are alike, the last declared runs in place of all. A plugin's are its own."""
-    names, folders = names_of(point), Folders(point.cwd, point.opening.cwd)
+    names, folders = names_of(point), _folders(point)
     chosen: dict[object, Handler | Withheld] = {}
     for hook in declared:
         if not matches(hook.matcher, names):
@@ -92,13 +92,21 @@ def _facts(point: HookPoint) -> Json:
         }
     elif point.moment in NOTIFICATIONS:
         facts |= _ending_facts(point)
+        if point.is_summary:
+            facts["agent_id"] = _summariser(point)
     elif point.moment is Moment.AFTER_BATCH:
         facts["tool_calls"] = list(map(_batch_entry, point.batch))
     elif point.moment is Moment.SESSION_START:
         facts |= _start_facts(point)
+        if point.source != "compact" or point.agent:
+            del facts["model"]
         if point.source != "compact":
-            facts = {name: value for name, value in facts.items() if name not in ("model", "prompt_id")}
+            facts.pop("prompt_id", None)
     return facts
+
+
+def _folders(point: HookPoint) -> tools.Folders:
+    return tools.Folders.of(point.opening, point.cwd)
 
 
 def _given(**fields: Any) -> Json:
@@ -111,7 +119,7 @@ def _transcript_path(opening: e.SessionOpened, agent: str | None) -> str:
 
 def _start_facts(point: HookPoint) -> Json:
     """The core has no clock, so a session counts as resumed at once."""
-    if point.source not in ("resume", "fork"):
+    if point.source not in ("resume", "fork") or not point.has_replies:
         return {"source": point.source}
     cache = {"prompt_cache_likely_expired": False, "estimated_cache_write_usd": 0}
     return {"source": point.source, "seconds_since_last_response": 0, "context_tokens": point.tokens, **cache}
@@ -119,11 +127,11 @@ def _start_facts(point: HookPoint) -> Json:
 
 def _call_facts(point: HookPoint, call: Call) -> Json:
     name = tools.hook_names(call.name)[0]
-    facts = {"tool_name": name, "tool_input": tools.tool_input(call, point.cwd), "tool_use_id": call.id}
+    facts = {"tool_name": name, "tool_input": tools.tool_input(call, _folders(point)), "tool_use_id": call.id}
     for declared in point.opening.settings.mcp_sources:
         if call.name.startswith(tools.mcp_prefix(declared.server)):
             facts["mcp_server"] = {"name": declared.server, "source": declared.source}
-    if point.is_plain_question:
+    if point.is_plain_question and (not point.guard_asks or is_protected_write(call, _folders(point))):
         rule = {"toolName": name, **_given(ruleContent=tools.command_of(call.name, call.args))}
         facts["permission_suggestions"] = [
             {"type": "addRules", "rules": [rule], "behavior": "allow", "destination": "localSettings"}
@@ -135,27 +143,25 @@ def _call_facts(point: HookPoint, call: Call) -> Json:
 
 
 def _batch_entry(ended: EndedCall) -> Json:
-    call, end = ended.call, ended.ending
-    has_own_output = ended.result and isinstance(end, e.ToolFinished) and end.feedback is None
+    """It has the arguments that the model gave, and the result that the model gets."""
+    call = ended.call
     return {
         "tool_name": tools.hook_names(call.name)[0],
-        "tool_input": call.args,
+        "tool_input": tools.with_defaults(call),
         "tool_use_id": call.id,
-        "tool_response": ended.result.output
-        if ended.result and has_own_output
-        else results.result_text(call, end),
+        "tool_response": results.content_of(call, ended.result, ended.ending),
     }
+
+
+def _summariser(point: HookPoint) -> str:
+    return derived_id(point.opening, "summariser", point.agent, point.request)
 
 
 def _stop_facts(point: HookPoint) -> Json:
     agent, message, is_active = point.agent, point.last_message, point.stop_hook_active
     facts: Json = {"session_crons": []}
     if point.summary is not None:
-        agent, message, is_active = (
-            derived_id(point.opening, "summariser", point.request),
-            point.summary,
-            False,
-        )
+        agent, message, is_active = _summariser(point), point.summary or None, False
         facts |= {"agent_id": agent, "agent_type": ""}
     facts["background_tasks"] = [
         {"id": each.child, "type": "subagent", "status": "running"}
@@ -173,7 +179,7 @@ def _ending_facts(point: HookPoint) -> Json:
         case e.TurnInterrupted(by=by):
             return _INTERRUPTS.get(by, _USERS_INTERRUPT)
         case e.TurnFailed(error=error, status=status) | e.ModelFailed(error=error, status=status):
-            facts = {"last_assistant_message": f"API Error: {error}"}
+            facts = {"last_assistant_message": wording.api_error(error, status)}
             if wording.is_overflow(error, status):
                 body = {"type": "error", "error": {"type": "invalid_request_error", "message": error}}
                 return facts | {

@@ -3,15 +3,17 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnflow.hosts.claude.commands import read_line
+from turnflow.lifecycle.events import SessionOpened
 from turnflow.lifecycle.values import Call, Settings
 
 SHELL, SUBAGENT = "Bash", "Agent"
 WRITERS = ("Write", "Edit", "NotebookEdit")
 READERS = ("Read", "Grep", "Glob")
-WORKSPACE_TOOLS = (SHELL, "Read", "Write", "Edit")
+FILE_TOOLS = ("Read", "Write", "Edit")
+WORKSPACE_TOOLS = (SHELL, *FILE_TOOLS)
 UNEXECUTED_TOOLS = frozenset(
     {"NotebookEdit", "WebFetch", "WebSearch", "Skill", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode"}
     | {"TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "CronCreate", "CronDelete", "CronList"}
@@ -41,7 +43,28 @@ _ARGUMENTS: Mapping[str, tuple[_Fields, _Fields]] = {
     ),
 }
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
+_BINARY_ENDINGS = frozenset(
+    {"bin", "exe", "dll", "so", "o", "a", "pyc", "class", "jar", "wasm", "db", "sqlite"}
+    | {"zip", "tar", "gz", "mp3", "mp4", "ico", "ttf", "woff", "docx", "xlsx"}
+)
 _ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class Folders(NamedTuple):
+    """Those from which a path or a file pattern can start."""
+
+    cwd: str
+    project: str
+    home: str | None = None
+
+    @classmethod
+    def of(cls, opening: SessionOpened, cwd: str) -> "Folders":
+        return cls(cwd, opening.cwd, opening.settings.home)
+
+    def resolved(self, path: str) -> str:
+        if path == "~" or path.startswith("~/"):
+            path = (self.home or "/nonexistent") + path[1:]
+        return posixpath.normpath(posixpath.join(self.cwd, path))
 
 
 def hook_names(tool: str) -> tuple[str, ...]:
@@ -63,12 +86,12 @@ def command_of(tool: str, args: Any) -> str | None:
     return command if isinstance(command, str) else None
 
 
-def path_of(call: Call, cwd: str) -> str | None:
+def path_of(call: Call, folders: Folders) -> str | None:
     """The file or folder that a file tool works on."""
     if call.name not in (*READERS, *WRITERS) or not isinstance(call.args, dict):
         return None
     path = next((call.args[name] for name in _PATH_ARGUMENTS if name in call.args), ".")
-    return posixpath.normpath(posixpath.join(cwd, path)) if isinstance(path, str) else None
+    return folders.resolved(path) if isinstance(path, str) else None
 
 
 def is_well_formed(tool: str, args: Any) -> bool:
@@ -89,12 +112,25 @@ def rewritten(tool: str, args: Any, updated_input: Any) -> Any:
     return updated_input if is_well_formed(tool, updated_input) else None
 
 
-def tool_input(call: Call, cwd: str) -> Any:
-    """The arguments as hooks get them, with an absolute path and with defaults filled in."""
-    if call.name not in ("Read", "Write", "Edit") or not is_well_formed(call.name, call.args):
+def with_defaults(call: Call) -> Any:
+    is_edit = call.name == "Edit" and is_well_formed(call.name, call.args)
+    return {**call.args, "replace_all": call.args.get("replace_all", False)} if is_edit else call.args
+
+
+def tool_input(call: Call, folders: Folders) -> Any:
+    """The arguments as the hooks of one call get them, with an absolute path."""
+    if call.name not in FILE_TOOLS or not is_well_formed(call.name, call.args):
         return call.args
-    defaults = {"replace_all": call.args.get("replace_all", False)} if call.name == "Edit" else {}
-    return {**call.args, "file_path": path_of(call, cwd), **defaults}
+    return {**with_defaults(call), "file_path": path_of(call, folders)}
+
+
+def needs_check(call: Call) -> bool:
+    """Whether the tool may turn the call away before any hook sees it."""
+    return call.name in WRITERS or (call.name == "Read" and is_binary_name(call.args["file_path"]))
+
+
+def is_binary_name(path: str) -> bool:
+    return posixpath.splitext(path)[1].removeprefix(".").lower() in _BINARY_ENDINGS
 
 
 def runs_alone(call: Call, settings: Settings) -> bool:

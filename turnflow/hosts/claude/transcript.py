@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from turnflow.hosts.claude.events import CLAUDE_VERSION
-from turnflow.hosts.claude.wording import summary_in
+from turnflow.hosts.claude.wording import api_error, summary_in
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import HookPrompt, Item, Message, ToolOutput
 from turnflow.lifecycle.ids import derived_id
@@ -59,7 +59,7 @@ class ClaudeTranscript:
                 yield self._user_row(f"Summary:\n{summary_in(event.summary)}", isCompactSummary=True)
             case e.TurnFailed():
                 reply = e.ModelResponded(model="<synthetic>", response_id=f"error-{self._rows}")
-                row = self._assistant_row({"type": "text", "text": f"API Error: {event.error}"}, reply)
+                row = self._assistant_row({"type": "text", "text": api_error(event.error, event.status)}, reply)
                 yield row | {"isApiErrorMessage": True}
 
     def _item_row(self, item: Item, record: e.Record) -> Json:

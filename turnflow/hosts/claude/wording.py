@@ -12,6 +12,10 @@ def is_overflow(error: str | None, status: int | None) -> bool:
     return status == 400 and "prompt is too long" in (error or "").lower()
 
 
+def api_error(error: str | None, status: int | None) -> str:
+    return " ".join(str(part) for part in ("API Error:", status, error) if part)
+
+
 def spill_preview(text: str, limit: int, path: str) -> str:
     return (
         f"<persisted-output>\nThe output has {len(text):,} characters, and is saved whole at {path}\n\n"

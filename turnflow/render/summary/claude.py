@@ -4,6 +4,7 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALLS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.hosts.claude import notices, tools
+from turnflow.hosts.claude.events import EVENTS, OUT_OF_TURN
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import ToolOutput
 from turnflow.render.summary.view import STATUSES, ClientView, Entries, Json
@@ -11,6 +12,7 @@ from turnflow.runtime.player import Played
 from turnflow.sources.traces import CallTrace
 
 _ABOUT_TOOLS = CALLS | {Moment.AFTER_BATCH}
+_WRONG_ANSWERS = ("invalid_json", "missing_field", "wrong_value")
 _REASONS = {
     "hook_stopped": "hook_stopped",
     "tool_hook_stopped": "hook_stopped",
@@ -26,6 +28,8 @@ class ClaudeView(ClientView):
         """The runs that are async."""
         self._unheeded: set[int] = set()
         self._in_background: set[str] = set()
+        self._lacked_a_verdict: set[str] = set()
+        """The user is told once of each such hook."""
         self._prompt = ""
         self._is_manual = False
         self._has_compacted = False
@@ -69,14 +73,30 @@ class ClaudeView(ClientView):
         about = {"event": run.event, "type": handler.type, "handler": handler.label}
         yield (
             "hook_runs",
-            {"agent": "subagent" if is_subagents else "main", **about, "status": run.verdict.status},
+            {"agent": "subagent" if is_subagents else "main", **about, "status": _status(run)},
         )
         if run.agent is None and run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
-                yield _warning(kind, text)
+                if kind != "no_verdict" or run.hook not in self._lacked_a_verdict:
+                    yield _warning(kind, text)
+                if kind == "no_verdict":
+                    self._lacked_a_verdict.add(run.hook)
 
     def _result(self, output: ToolOutput) -> Json:
         return {"is_error": output.is_error, "text": output.text.strip()}
+
+
+def _status(run: e.HookCompleted) -> str:
+    """A client goes by the exit code where the stream says no more."""
+    verdict, rules = run.verdict, EVENTS[run.event]
+    if verdict.fault is None:
+        return verdict.status
+    if verdict.fault.exit_code == 2 and not rules.exit_2_blocks:
+        return "failed"
+    if verdict.reason is not None:
+        return "blocked"
+    is_unseen = rules.moment in OUT_OF_TURN and verdict.fault.code in _WRONG_ANSWERS and not verdict.fault.exit_code
+    return "completed" if is_unseen else verdict.status
 
 
 def _warning(kind: str, text: str) -> tuple[str, Json]:

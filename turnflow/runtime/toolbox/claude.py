@@ -8,7 +8,8 @@ from typing import Any
 from attrs import evolve
 
 from turnflow.hosts.claude import results
-from turnflow.hosts.claude.tools import SHELL, tool_input
+from turnflow.hosts.claude.commands import read_line
+from turnflow.hosts.claude.tools import SHELL, Folders, is_binary_name
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Call
 from turnflow.runtime.commands import COMMAND_TIMEOUT, RunningCommand
@@ -42,11 +43,11 @@ class ClaudeToolbox(Toolbox):
 
     def check(self, call: Call) -> str | None:
         if call.name not in ("Write", "Edit"):
-            return None
-        call = self._completed(call)
-        path = Path(call.args["file_path"])
+            is_binary = call.name == "Read" and is_binary_name(call.args["file_path"])
+            return "Read does not take binary files." if is_binary else None
+        path = self._path(call)
         try:
-            if path not in self._seen and path.exists() and call.args.get("old_string") != "":
+            if path not in self._seen and path.is_file() and call.args.get("old_string") != "":
                 return "The file has not been read yet. Read it before you change it."
             _changed(call, _text_of(path))
         except (OSError, ValueError) as error:
@@ -56,7 +57,6 @@ class ClaudeToolbox(Toolbox):
     async def _run_own(self, call: Call) -> ToolResult:
         if call.name == SHELL:
             return await self._run_command(call)
-        call = self._completed(call)
         try:
             return self._read(call) if call.name == "Read" else self._write(call)
         except ValueError as error:
@@ -65,24 +65,29 @@ class ClaudeToolbox(Toolbox):
     def _mcp_result(self, call: Call, result: dict[str, Any]) -> ToolResult:
         return ToolResult.of(results.mcp_result(call, result))
 
-    def _completed(self, call: Call) -> Call:
-        return evolve(call, args=tool_input(call, self._state.cwd))
+    def _path(self, call: Call) -> Path:
+        return Path(self._folders.resolved(call.args["file_path"]))
+
+    @property
+    def _folders(self) -> Folders:
+        return Folders.of(self._state.opening, self._state.cwd)
 
     def _read(self, call: Call) -> ToolResult:
-        path = Path(call.args["file_path"])
+        path = self._path(call)
         if "limit" not in call.args and path.is_file() and path.stat().st_size > _LARGEST_FILE:
             raise ValueError("The file is too large. Read a part of it, with offset and limit.")
-        if (text := _text_of(path)) is None:
+        if (data := _bytes_of(path)) is None:
             raise ValueError("File does not exist.")
         self._seen.add(path)
-        return ToolResult.of(results.read_result(call, text))
+        text = data.decode(errors="replace")
+        return ToolResult.of(results.read_result(call, text, is_utf8=text.encode() == data))
 
     def _write(self, call: Call) -> ToolResult:
-        path = Path(call.args["file_path"])
+        path = self._path(call)
         before = _text_of(path)
         after = _changed(call, before)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(after.encode(errors="surrogateescape"))
+        path.write_bytes(after.encode())
         self._seen.add(path)
         return ToolResult.of(results.write_result(call, before, after))
 
@@ -106,20 +111,29 @@ class ClaudeToolbox(Toolbox):
         finished = await run_process(
             argv, cwd=folder, env=env, timeout=seconds, merge_stderr=True, pipe_grace=DRAIN_SECONDS
         )
-        exit_code = 128 - finished.exit_code if finished.exit_code < 0 else finished.exit_code
+        exit_code = 1 if finished.exit_code < 0 else finished.exit_code
         printed = finished.stdout + ("\nThe command was killed." if finished.killed_for else "")
-        reached = (_text_of(last_folder) or folder).removesuffix("\n")
+        reached = (_bytes_of(last_folder) or b"").decode(errors="replace").removesuffix("\n") or folder
         has_left = not Path(reached).is_relative_to(project)
         returned = results.command_result(call, printed, exit_code, reset_to=project if has_left else None)
+        if not returned.is_error:
+            self._seen.update(Path(self._folders.resolved(path)) for path in read_line(call.args["command"]).shown)
         reached = project if has_left else reached
         return ToolResult.of(returned, cwd=None if reached == self._state.cwd else reached)
 
 
-def _text_of(path: Path) -> str | None:
+def _bytes_of(path: Path) -> bytes | None:
     """None if there is no such file."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a file.")
-    return path.read_bytes().decode(errors="surrogateescape") if path.exists() else None
+    return path.read_bytes() if path.exists() else None
+
+
+def _text_of(path: Path) -> str | None:
+    try:
+        return None if (data := _bytes_of(path)) is None else data.decode()
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8, so Write and Edit leave it alone.") from None
 
 
 def _changed(call: Call, before: str | None) -> str:
@@ -139,6 +153,6 @@ def _changed(call: Call, before: str | None) -> str:
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
     if old not in before:
         raise ValueError("String to replace not found in file.")
-    if before.count(old) > 1 and not call.args["replace_all"]:
+    if before.count(old) > 1 and not call.args.get("replace_all"):
         raise ValueError(f"old_string occurs {before.count(old)} times. Add context, or set replace_all.")
     return before.replace(old, new)

@@ -61,4 +61,6 @@ LOOP = TurnLoop(
     timeout_of=lambda agent, call: None,
     keeps_queued_input=True,
     folds_as_runs_end=True,
+    skips_empty_usage=True,
+    restarts_compacted_subagents=True,
 )

@@ -1,7 +1,7 @@
 """A tool call's way through its check, its guards, the policy, approval, the tool and the hooks after it."""
 
 from turnflow.hooks.moments import Moment
-from turnflow.hosts.claude import results, tools
+from turnflow.hosts.claude import policy, results, tools
 from turnflow.hosts.claude.rules import subagents, turn
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import CallPhase
@@ -31,7 +31,7 @@ def admit(state: State, agent: Agent) -> Events:
     call = agent.turn.calls[called.call]
     if refusal := refusal_of(state, agent, call):
         yield refusal
-    elif call.name in tools.WRITERS:
+    elif tools.needs_check(call.as_call()):
         yield e.CheckAsked(agent=agent.id, call=call.id)
     else:
         yield from _guard(state, agent, call)
@@ -66,10 +66,16 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
     if rewriters:
         yield _rewrite(agent, call, rewriters[-1])
     if call.id in agent.turn.calls:
-        says: e.HooksSay | None = (
-            "ask" if outcome.effect == "ask" else "allow" if outcome.effect == "allow" else None
-        )
-        yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=says)
+        yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=_heeded(state, call, outcome))
+
+
+def _heeded(state: State, call: OpenCall, outcome: FoldedRuns) -> e.HooksSay | None:
+    if outcome.effect not in ("allow", "ask"):
+        return None
+    says: e.HooksSay = "ask" if outcome.effect == "ask" else "allow"
+    mode = policy.current_mode(state.opening.settings, state.grants)
+    is_heeded = policy.heeds_guard(says, call.as_call(), mode, tools.Folders.of(state.opening, state.cwd))
+    return says if is_heeded else None
 
 
 def _rewrite(agent: Agent, call: OpenCall, rewriter: e.HookCompleted) -> e.ToolRewritten | e.ToolRefused:
@@ -153,6 +159,8 @@ def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fold
     """A block's reason stands beside the output. Only a response in the tool's own shape replaces that."""
     replacement = None
     for result in outcome.results:
+        if result.verdict.status == "stopped":
+            break
         for text in filter(None, (result.verdict.reason, (yield from context_of(state, agent, result)))):
             yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call.id, text=text)
         if (text_of_rewrite := results.replaced_text(call.name, result.verdict.rewrite)) is not None:

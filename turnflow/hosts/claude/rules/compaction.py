@@ -1,5 +1,7 @@
 """Compaction in Claude Code: its hooks, the summary, the summariser's stop, and the session's new start."""
 
+from collections.abc import Iterable
+
 from turnflow.hooks.moments import Moment
 from turnflow.hosts.claude.rules import turn
 from turnflow.lifecycle import events as e
@@ -7,12 +9,16 @@ from turnflow.lifecycle.rules import ending
 from turnflow.lifecycle.rules.dispatch import NO_HOOKS, Events, FoldedRuns, start_hooks
 from turnflow.lifecycle.state import Agent, Compaction, State
 
-_LEAST_REPLIES = 2
-"""The last reply is kept, so there must be an earlier one to sum up."""
-
 
 def compact_on_request(state: State, agent: Agent) -> Events:
-    yield from compact(state, agent) if agent.tokens or agent.replies else _go_on(state, agent)
+    """Even the `/clear` that began a session is something to compact."""
+    is_empty = not (agent.tokens or agent.replies or state.opening.source == "clear")
+    yield from _go_on(state, agent) if is_empty else compact(state, agent)
+
+
+def after_overflow(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
+    was_compacted = any(cause.kind == "compaction" for cause in agent.turn.causes)
+    yield from compact(state, agent) if agent.replies and not was_compacted else turn.fail(state, agent, failure)
 
 
 def compact(state: State, agent: Agent) -> Events:
@@ -22,16 +28,17 @@ def compact(state: State, agent: Agent) -> Events:
 
 
 def before_summary(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
+    """The last reply is kept, so there must be an earlier one. Only the user can have a lone reply summed up."""
+    verdicts = [result.verdict for result in _as_declared(outcome.results)]
     if outcome.effect == "stop":
-        blocker = outcome.deciders[0]
-        skip = e.CompactionSkipped(
-            agent=agent.id, code="blocked", hook=blocker.hook, reason=blocker.verdict.reason
-        )
+        reason = "\n".join(verdict.reason for verdict in verdicts if verdict.reason)
+        skip = e.CompactionSkipped(agent=agent.id, code="blocked", hook=outcome.deciders[0].hook, reason=reason)
         yield from _skip(state, agent, skip)
-    elif agent.replies < _LEAST_REPLIES:
+    elif agent.replies < (1 if agent.turn.compaction_trigger == "manual" else 2):
         yield from _skip(state, agent, e.CompactionSkipped(agent=agent.id, code="too_little"))
     else:
-        yield e.SummaryRequested(agent=agent.id, request=agent.requests + 1, notes=_notes(outcome))
+        notes = tuple(verdict.context for verdict in verdicts if verdict.context)
+        yield e.SummaryRequested(agent=agent.id, request=agent.requests + 1, notes=notes)
 
 
 def on_summary(state: State, agent: Agent, _: e.SummaryReceived) -> Events:
@@ -41,8 +48,15 @@ def on_summary(state: State, agent: Agent, _: e.SummaryReceived) -> Events:
 
 
 def after_summariser(state: State, agent: Agent) -> Events:
-    yield e.HistoryCompacted(agent=agent.id, summary=_under_way(agent).summary)
-    yield from turn.announce(state, agent)
+    """An empty summary is asked for once more."""
+    compaction = _under_way(agent)
+    if compaction.summary.strip():
+        yield e.HistoryCompacted(agent=agent.id, summary=compaction.summary)
+        yield from turn.announce(state, agent)
+    elif agent.turn.attempt == 1:
+        yield e.SummaryRequested(agent=agent.id, request=agent.requests + 1, attempt=2, notes=compaction.notes)
+    else:
+        yield from _skip(state, agent, e.CompactionSkipped(agent=agent.id, code="failed"))
 
 
 def after_announcing(state: State, agent: Agent) -> Events:
@@ -51,7 +65,8 @@ def after_announcing(state: State, agent: Agent) -> Events:
 
 
 def after_compaction(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
-    yield from _report(agent, *_under_way(agent).notes, *_notes(outcome))
+    verdicts = [result.verdict for result in _as_declared(_under_way(agent).results)]
+    yield from _report(agent, *(verdict.context or verdict.warning for verdict in verdicts))
     yield from _go_on(state, agent)
 
 
@@ -80,8 +95,9 @@ def _go_on(state: State, agent: Agent) -> Events:
         yield from turn.request(state, agent)
 
 
-def _notes(outcome: FoldedRuns) -> tuple[str, ...]:
-    return tuple(result.verdict.context for result in outcome.results if result.verdict.context)
+def _as_declared(results: Iterable[e.HookCompleted]) -> list[e.HookCompleted]:
+    """Unlike those of other events, these results do not count in the order in which they came."""
+    return sorted(results, key=lambda result: result.run)
 
 
 def _under_way(agent: Agent) -> Compaction:

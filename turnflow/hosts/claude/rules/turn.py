@@ -24,7 +24,7 @@ from turnflow.lifecycle.rules.dispatch import (
 from turnflow.lifecycle.state import Agent, Queued, State
 from turnflow.lifecycle.values import Block, StartedBy
 
-_RETRIED_STATUSES = (400, 404)
+_RETRIES_BY_STATUS = {400: 2, 404: 1}
 """Claude Code sends such a request again in a plainer form, even with retries switched off."""
 
 # The start of a session, a subagent or a turn
@@ -36,7 +36,7 @@ def announce(state: State, agent: Agent, _: object = None) -> Events:
         return
     if not agent.start_sources:
         yield from _after_announcements(state, agent)
-    elif not (yield from start_hooks(state, agent, start_moment(agent.id is not None))):
+    elif not (yield from start_hooks(state, agent, start_moment(agent.start_sources[0] == "subagent"))):
         yield from after_start(state, agent, NO_HOOKS)
 
 
@@ -44,7 +44,7 @@ def after_start(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     is_new = [result for result in outcome.results if result.verdict.context not in agent.start_texts]
     yield from add_contexts(state, agent, FoldedRuns(results=is_new))
     for result in outcome.results:
-        if result.verdict.first_prompt and not agent.turn.compaction:
+        if result.verdict.first_prompt and agent.start_sources[0] not in ("compact", "clear"):
             yield e.MailQueued(sender=result.hook, text=result.verdict.first_prompt, kind="user_input")
     yield e.StartAnnounced(agent=agent.id, source=agent.start_sources[0])
     yield from announce(state, agent)
@@ -193,15 +193,20 @@ def on_reply(state: State, agent: Agent, reply: e.ModelResponded) -> Events:
 
 
 def on_failure(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
-    is_retried = failure.retryable or failure.status in _RETRIED_STATUSES
     if agent.turn.compaction:
         yield from compaction.after_failure(state, agent)
     elif wording.is_overflow(failure.error, failure.status):
-        yield from compaction.compact(state, agent)
-    elif is_retried and agent.turn.attempt <= state.opening.settings.max_retries:
+        yield from compaction.after_overflow(state, agent, failure)
+    elif agent.turn.attempt <= _retries(state, failure):
         yield _attempt(agent)
     else:
         yield from fail(state, agent, failure)
+
+
+def _retries(state: State, failure: e.ModelFailed) -> int:
+    if failure.retryable:
+        return state.opening.settings.max_retries
+    return min(_RETRIES_BY_STATUS.get(failure.status or 0, 0), state.opening.settings.max_retries)
 
 
 def fail(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
