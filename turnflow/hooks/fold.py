@@ -39,6 +39,11 @@ def a_stop_beats_blocks(verdicts: Sequence[Verdict], finished: Sequence[int]) ->
     return ("block", objectors) if objectors else ("none", [])
 
 
+def only_a_stop_decides(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
+    effect, deciders = a_stop_beats_blocks(verdicts, finished)
+    return (effect, deciders) if effect == "stop" else ("none", [])
+
+
 def strictest_decision_wins(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
     """Of equally strict decisions, the one that ended last counts. A rewrite needs no decision."""
     tests: tuple[tuple[Effect, Callable[[Verdict], bool]], ...] = (

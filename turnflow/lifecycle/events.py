@@ -584,6 +584,8 @@ class ToolReturned(CallEvent):
     cwd: str | None = None
     """The folder that the command has made the session's."""
     duration_ms: int = 0
+    file_seen: str | None = None
+    """The file that the model has now read or written, in a host that lets it change no other."""
 
 
 @frozen(kw_only=True)

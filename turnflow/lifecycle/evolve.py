@@ -88,6 +88,7 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
     main = Agent(requests=agent.requests)
     if event.source != "clear":
         main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
+        main.files_seen, main.turns, main.last_reply_failed = agent.files_seen, agent.turns, agent.last_reply_failed
         main.start_texts, main.deferred, state.grants = agent.start_texts, agent.deferred, ()
     state.cwd, state.closing = event.cwd, None
     main.start_sources.append(event.source)
@@ -239,7 +240,7 @@ def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
     turn.last_message = event.text if event.text and not event.text.isspace() else None
     turn.causes = [] if event.done else [Cause(kind="model_not_done", seq=state.seq)]
     turn.model_continues = bool(event.calls) or not event.done
-    agent.replies += 1
+    agent.replies, agent.last_reply_failed = agent.replies + 1, False
     if event.calls:
         turn.waiting_calls = deque(event.calls)
         turn.batch, turn.was_nudged, turn.stops_in_a_row = [], False, 0
@@ -280,7 +281,7 @@ def _leave_compaction(state: State, agent: Agent, event: e.ModelRequested) -> No
 
 @_on(e.HistoryCompacted)
 def _compact(state: State, agent: Agent, event: e.HistoryCompacted) -> None:
-    agent.replies, agent.start_texts = int(agent.replies > 1), set()
+    agent.replies, agent.start_texts, agent.files_seen = int(agent.replies > 1), set(), set()
     agent.tokens = agent.prompt_tokens + count_tokens(event.summary)
     agent.turn.causes.append(Cause(kind="compaction", seq=state.seq))
     if agent.id is None or state.host.loop.restarts_compacted_subagents:
@@ -311,7 +312,9 @@ def _begin_ending(state: State, agent: Agent, event: e.TurnEnding) -> None:
 @_on(e.TurnEnded)
 def _end_turn(state: State, agent: Agent, event: e.TurnEnded) -> None:
     agent.turn.ended = event
-    agent.replies += isinstance(event, e.TurnFailed)
+    agent.turns += 1
+    if isinstance(event, e.TurnFailed):
+        agent.replies, agent.last_reply_failed = agent.replies + 1, True
     state.busy.pop(agent.id, None)
 
 
@@ -368,6 +371,8 @@ def _ask(state: State, agent: Agent, event: e.ApprovalAsked) -> None:
 def _return(state: State, agent: Agent, event: e.ToolReturned) -> None:
     call = agent.turn.calls[event.call]
     call.result = event
+    if event.file_seen:
+        agent.files_seen.add(event.file_seen)
     if event.cwd and agent.id is None:
         state.cwd = event.cwd
     if event.process is not None:

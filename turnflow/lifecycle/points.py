@@ -105,7 +105,7 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
         point.prompt = turn.intake[0].text
     elif moment is Moment.SESSION_START and agent.start_sources:
         point.source, point.tokens = agent.start_sources[0], agent.tokens
-        point.has_replies = agent.replies > 0
+        point.has_replies = agent.replies > agent.last_reply_failed
     return point
 
 

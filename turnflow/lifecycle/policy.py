@@ -40,6 +40,8 @@ class Decision(NamedTuple):
     reason: str | None = None
     is_precaution: bool = False
     """The host asks only because the call looks dangerous, and not because the settings say so."""
+    is_early: bool = False
+    """The host forbids the call before any hook sees it."""
 
 
 class HostPolicy(Protocol):

@@ -156,9 +156,13 @@ class Agent:
     async_results: deque[e.HookCompleted] = Factory(deque)
     commands: dict[int, Call] = Factory(dict)
     """By process, the calls whose commands still run."""
+    files_seen: set[str] = Factory(set)
+    """The files whose text the history holds."""
+    turns: int = 0
     requests: int = 0
     replies: int = 0
     """How many of the model's replies the history holds. The error that fails a turn counts as one."""
+    last_reply_failed: bool = False
     tokens: int = 0
     """The last reported usage, plus an estimate of what the history has gained since."""
     prompt_tokens: int = 0
@@ -192,6 +196,9 @@ class State:
     @property
     def main(self) -> Agent:
         return self.agents[None]
+
+    def caller_of(self, call: str) -> Agent:
+        return next((agent for agent in self.busy.values() if call in agent.turn.calls), self.main)
 
     def moment_of(self, run: OpenRun) -> Moment:
         return self.host.events[run.due.event].moment

@@ -133,7 +133,9 @@ class Parts:
             return evolve(call, args=_as_text(call.args), route="inexact")
         if await _call("tools.knows failed: ", lambda: self.tools.knows(deepcopy(call))):
             return evolve(call, route="tool")
-        return evolve(call, route="subagents" if call.name in work.own_tools else "unknown")
+        removes = getattr(self.tools, "removes", lambda tool: False)
+        is_own = call.name in work.own_tools and not await _call("tools.removes failed: ", lambda: removes(call.name))
+        return evolve(call, route="subagents" if is_own else "unknown")
 
 
 async def _call(prefix: str, part: Callable[[], Any]) -> Any:
@@ -184,6 +186,7 @@ def _checked_result(call: Call, result: Any) -> ToolResult:
         raise _wrong(part, result, "a ToolResult")
     _check_fields(part, result, output=(str,), exit_code=(int, NoneType), is_error=(bool,), executed=(bool,))
     _check_fields(part, result, process=(int, NoneType), cwd=(str, NoneType), duration_ms=(int,))
+    _check_fields(part, result, file_seen=(str, NoneType))
     if nesting(result.response) > MAX_NESTING:
         raise PartError(f"{part} returned a response that is nested more than {MAX_NESTING} deep")
     if inexact := inexact_part(result.response):

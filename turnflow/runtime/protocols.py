@@ -66,6 +66,8 @@ class ToolResult:
     cwd: str | None = None
     """The folder that the command has made the session's."""
     duration_ms: int = 0
+    file_seen: str | None = None
+    """The file that the model has now read or written."""
 
     @classmethod
     def of(cls, returned: ToolReturned, **changes: Any) -> "ToolResult":
@@ -73,7 +75,8 @@ class ToolResult:
 
 
 class Tools(Protocol):
-    """It may also have `check(call)`, which says what is wrong with a change before hooks see it."""
+    """It may also have `check(call)`, which says what is wrong with a change before hooks see it, and
+    `removes(tool)`, which withholds a tool for subagents."""
 
     async def knows(self, call: Call, /) -> bool:
         """A call to an unknown tool fires no hook."""

@@ -9,7 +9,7 @@ from turnflow.hooks.values import map_texts
 from turnflow.hosts.codex.tools import is_mcp
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.policy import Decision, HostPolicy, PolicyQuestion
-from turnflow.lifecycle.state import State
+from turnflow.lifecycle.state import OpenCall, State
 from turnflow.lifecycle.values import Call
 from turnflow.runtime.protocols import Forbidden, PolicyRuling, ToolResult
 from turnflow.runtime.scenario import Scenario, ScriptedResult
@@ -59,7 +59,14 @@ class ScriptedTools:
         is_own = call.name in self._state().host.tools.workspace_tools
         return bool(self._scripted(call)) or is_own or is_mcp(call.name)
 
-    def check(self, call: Call) -> str | None:
+    def removes(self, tool: str) -> bool:
+        return self._policy.removes(tool)
+
+    async def check(self, call: Call) -> str | None:
+        decision = await self._decision(call)
+        return decision.reason if decision.is_early and not self._only_hooks_refuse else self._misfit(call)
+
+    def _misfit(self, call: Call) -> str | None:
         return self._toolbox.check(self._in_workspace(call)) if self._is_executed(call) else None
 
     async def run(self, call: Call) -> ToolResult:
@@ -70,7 +77,8 @@ class ScriptedTools:
         return result
 
     async def policy(self, call: Call) -> PolicyRuling:
-        ruling, reason, is_precaution = await self._decision(call)
+        misfit = None if self._open_call(call).is_checked else self._misfit(call)
+        ruling, reason, is_precaution, _ = Decision("forbidden", misfit) if misfit else await self._decision(call)
         if is_precaution:
             self.precautions.add(call.id)
         if self._only_hooks_refuse and ruling in ("forbidden", "needs_hook_approval"):
@@ -79,9 +87,7 @@ class ScriptedTools:
 
     async def _decision(self, call: Call) -> Decision:
         state, servers, is_executed = self._state(), self._toolbox.servers, self._is_executed(call)
-        open_call = next(filter(None, (agent.turn.calls.get(call.id) for agent in state.busy.values())))
-        if not open_call.is_checked and (misfit := self.check(call)):
-            return Decision("forbidden", misfit)
+        open_call = self._open_call(call)
         question = PolicyQuestion(
             call=self._in_workspace(call),
             settings=state.opening.settings,
@@ -93,6 +99,9 @@ class ScriptedTools:
             grants=state.grants,
         )
         return self._policy.decide(question)
+
+    def _open_call(self, call: Call) -> OpenCall:
+        return self._state().caller_of(call.id).turn.calls[call.id]
 
     def _made_up(self, call: Call) -> ToolResult:
         result, state = self._scripted(call) or ScriptedResult(), self._state()

@@ -39,6 +39,8 @@ def interpret(handler: Handler, exit_code: int, stdout: str, stderr: str) -> Ver
     if answer is None:
         return _read_plain_text(handler, text)
     said = _read_object(rules, answer, text)
+    if exit_code and handler.fails_closed and rules.moment in (Moment.SESSION_START, Moment.SUBAGENT_START):
+        return Verdict(status="failed", fault=_exit_fault(exit_code, stderr))
     if not (exit_code and _fails_closed(handler)) or said.reason is not None:
         return said
     blocked = _failure(handler, _exit_fault(exit_code, stderr), stderr)

@@ -165,7 +165,8 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         ),
         exit_2_blocks=True,
         can_stop=True,
-        fold=fold.objections_are_feedback,
+        fold=fold.only_a_stop_decides,
+        ends_early=True,
         consequences=Consequences(
             after_failure="the model sees only the tool's own output",
             always_failing="fails, and no result is checked",

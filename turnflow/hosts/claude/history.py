@@ -8,9 +8,11 @@ from turnflow.lifecycle.history import History, HookPrompt, Item, Message, outpu
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Block, Call
 
+_BEFORE, _AFTER, _HALT = range(3)
+
 
 class ClaudeHistory(History):
-    """Results come as their calls end. All that hooks say about a call follows the last result.
+    """Results come as their calls end, among what hooks say about them.
 
     Claude Code attaches a hook's context to the last reply or result. The context therefore comes before the
     plain messages since, such as a prompt, the mark of an interrupt or a Stop hook's reason.
@@ -25,9 +27,13 @@ class ClaudeHistory(History):
         """Where in `items` the plain messages at the end begin."""
         self._sent = 0
         self._is_mid_turn = False
+        self._unanswered: list[tuple[Item, bool]] = []
+        """What a turn that has had no reply has added, and whether each is attached."""
         self._calls: dict[str, Call] = {}
         self._results: dict[str, e.ToolReturned] = {}
-        self._about: dict[str, list[e.ContextAdded | e.TurnHalted]] = {}
+        self._said: dict[str, tuple[list[Item], ...]] = {}
+        """By call, what hooks said before its result, after it, and in halting the turn."""
+        self._has_result = False
         self._held: list[Item] = []
         self._deferred: list[Item] = []
 
@@ -41,13 +47,15 @@ class ClaudeHistory(History):
             case e.ModelResponded() | e.TurnFailed():
                 self._replies += 1
                 self._last_reply = self._attached = len(self.items)
-                self._is_mid_turn = True
+                self._is_mid_turn, self._unanswered, self._has_result = True, [], False
                 self._calls = {call.id: call for call in getattr(event, "calls", ())}
             case e.TurnStarted():
-                self._is_mid_turn = event.started_by == "deferred_call"
+                self._is_mid_turn, self._unanswered = event.started_by == "deferred_call", []
         added = self._on_call(event) if isinstance(event, e.CallEvent) else self._on_turn(event)
         for item in added:
-            self._add(item, self._is_attached(item, event))
+            self._add(item, is_attached := self._is_attached(item, event))
+            if not self._is_mid_turn and isinstance(item, Message):
+                self._unanswered.append((item, is_attached))
         return added
 
     def _is_attached(self, item: Item, event: e.Event) -> bool:
@@ -67,16 +75,22 @@ class ClaudeHistory(History):
         self._attached = place + 1 if is_attached else self._attached
 
     def _compact(self, summary: str) -> None:
-        """The last reply stays with all that followed it, unless it is the only one."""
-        keeps = self._replies > 1
-        self.items = [Message("summary", summary_in(summary)), *(self.items[self._last_reply :] if keeps else ())]
-        self._attached = self._attached - self._last_reply + 1 if keeps else 0
-        self._replies, self._last_reply, self._sent = int(keeps), 1, 0
+        """The last reply stays with all that followed it. Of a lone reply, only a prompt that waits does."""
+        earlier, self.items, self._sent = self.items, [Message("summary", summary_in(summary))], 0
+        if self._replies > 1:
+            self.items += earlier[self._last_reply :]
+            self._replies, self._attached, self._last_reply = 1, self._attached - self._last_reply + 1, 1
+            return
+        self._replies = self._attached = 0
+        for item, is_attached in self._unanswered:
+            self._add(item, is_attached)
 
     def _on_turn(self, event: e.Event) -> Sequence[Item]:
         match event:
             case e.ContextAdded(call=str(call)) | e.TurnHalted(call=str(call)):
-                self._about.setdefault(call, []).append(event)
+                is_halt = isinstance(event, e.TurnHalted)
+                place = _HALT if is_halt else _AFTER if call in self._results else _BEFORE
+                self._said.setdefault(call, ([], [], []))[place].extend(_contexts([event.text]))
                 return ()
             case e.TurnStarted():
                 failed, self._deferred = self._deferred, []
@@ -93,17 +107,25 @@ class ClaudeHistory(History):
         elif isinstance(event, e.ToolReturned):
             self._results[event.call] = event
         elif isinstance(event, e.ToolEnded):
-            output = output_of(
-                self._host, self._calls.pop(event.call), self._results.pop(event.call, None), event
-            )
-            said = sorted(self._about.pop(event.call, ()), key=lambda each: isinstance(each, e.TurnHalted))
-            self._held += () if isinstance(event, e.ToolAborted) else _contexts(each.text for each in said)
-            added: list[Item] = []
-            (self._deferred if isinstance(event, e.ToolDeferred) else added).append(output)
-            if not self._calls:
-                added, self._held = added + self._held, []
-            return added
+            return self._on_end(event)
         return ()
+
+    def _on_end(self, end: e.ToolEnded) -> list[Item]:
+        """No text may precede the first result. If some would, all texts follow the last result."""
+        output = output_of(self._host, self._calls.pop(end.call), self._results.pop(end.call, None), end)
+        said = self._said.pop(end.call, None)
+        before, after, halts = ([], [], []) if said is None or isinstance(end, e.ToolAborted) else said
+        added: list[Item] = []
+        if isinstance(end, e.ToolDeferred):
+            self._deferred.append(output)
+        elif self._held or (before and not self._has_result):
+            added, self._held = [output], [*self._held, *before, *after, *halts]
+        else:
+            added = [*before, output, *after, *halts]
+        self._has_result = self._has_result or bool(added)
+        if not self._calls:
+            added, self._held = added + self._held, []
+        return added
 
 
 def _contexts(texts: Iterable[str | None]) -> list[Item]:

@@ -42,6 +42,12 @@ class PermissionRule:
         except ValueError:
             return False
 
+    def guards_path(self, path: str, folders: Folders) -> bool:
+        """A rule that denies or asks reaches further: `out/**` is any such folder, wherever the session is."""
+        pattern = self.pattern and re.sub(r"(?<=[^/~.])/\*\*\Z", "", self.pattern)
+        wider = PermissionRule(self.tool, pattern)
+        return any(wider.fits_path(path, folders._replace(cwd=cwd)) for cwd in {folders.cwd, folders.project})
+
     def fits(self, call: Call, folders: Folders) -> bool:
         """For a command, it is enough that one subcommand fits."""
         if not self.names(call.name) or self.pattern is None:

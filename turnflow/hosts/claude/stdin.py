@@ -92,6 +92,8 @@ def _facts(point: HookPoint) -> Json:
         }
     elif point.moment in NOTIFICATIONS:
         facts |= _ending_facts(point)
+        if facts.get("reason") == "clear":
+            facts["prompt_id"] = derived_id(opening, "clear")
         if point.is_summary:
             facts["agent_id"] = _summariser(point)
     elif point.moment is Moment.AFTER_BATCH:

@@ -124,11 +124,6 @@ def tool_input(call: Call, folders: Folders) -> Any:
     return {**with_defaults(call), "file_path": path_of(call, folders)}
 
 
-def needs_check(call: Call) -> bool:
-    """Whether the tool may turn the call away before any hook sees it."""
-    return call.name in WRITERS or (call.name == "Read" and is_binary_name(call.args["file_path"]))
-
-
 def is_binary_name(path: str) -> bool:
     return posixpath.splitext(path)[1].removeprefix(".").lower() in _BINARY_ENDINGS
 

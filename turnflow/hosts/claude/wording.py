@@ -23,6 +23,10 @@ def spill_preview(text: str, limit: int, path: str) -> str:
     )
 
 
+def has_summary(reply: str) -> bool:
+    return _SUMMARY.search(reply) is not None
+
+
 def summary_in(reply: str) -> str:
     found = _SUMMARY.search(reply)
     return (found[1] if found else reply).strip()

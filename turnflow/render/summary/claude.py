@@ -1,5 +1,7 @@
 """What a client of Claude Code's headless stream sees."""
 
+from collections.abc import Iterable, Iterator
+
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALLS, Moment
 from turnflow.hosts import MOMENT_OF
@@ -26,7 +28,7 @@ class ClaudeView(ClientView):
         super().__init__(played)
         self._unreported: set[int] = set()
         """The runs that are async."""
-        self._unheeded: set[int] = set()
+        self._unheeded = set(_outvoted(played.records))
         self._in_background: set[str] = set()
         self._lacked_a_verdict: set[str] = set()
         """The user is told once of each such hook."""
@@ -46,6 +48,8 @@ class ClaudeView(ClientView):
                 self._in_background.add(event.child)
             case e.PromptSubmitted() | e.InputSteered():
                 self._prompt = event.text
+            case e.SessionOpened(source="resume" | "fork"):
+                self._lacked_a_verdict.clear()
             case e.CompactionStarted():
                 self._is_manual = event.trigger == "manual"
             case e.HistoryCompacted() | e.StartAnnounced():
@@ -84,6 +88,18 @@ class ClaudeView(ClientView):
 
     def _result(self, output: ToolOutput) -> Json:
         return {"is_error": output.is_error, "text": output.text.strip()}
+
+
+def _outvoted(records: Iterable[e.Record]) -> Iterator[int]:
+    """The runs whose messages are lost with a prompt that another hook blocked."""
+    group: list[e.HookCompleted] = []
+    for record in records:
+        if isinstance(event := record.event, e.HookCompleted):
+            group.append(event)
+            continue
+        if isinstance(event, e.PromptRejected):
+            yield from (result.run for result in group if result.hook != event.hook)
+        group = []
 
 
 def _status(run: e.HookCompleted) -> str:

@@ -28,8 +28,6 @@ _COMMAND_ENV = {"CLAUDECODE": "1", "GIT_EDITOR": "true"}
 class ClaudeToolbox(Toolbox):
     def __init__(self, state: State, servers: McpServers, environment: Environment) -> None:
         super().__init__(state, servers, environment)
-        self._seen: set[Path] = set()
-        """The files that the model has read or written."""
         self._in_background: list[RunningCommand] = []
 
     async def close(self) -> None:
@@ -45,9 +43,9 @@ class ClaudeToolbox(Toolbox):
         if call.name not in ("Write", "Edit"):
             is_binary = call.name == "Read" and is_binary_name(call.args["file_path"])
             return "Read does not take binary files." if is_binary else None
-        path = self._path(call)
+        path, seen = self._path(call), self._state.caller_of(call.id).files_seen
         try:
-            if path not in self._seen and path.is_file() and call.args.get("old_string") != "":
+            if str(path) not in seen and path.is_file() and call.args.get("old_string") != "":
                 return "The file has not been read yet. Read it before you change it."
             _changed(call, _text_of(path))
         except (OSError, ValueError) as error:
@@ -78,9 +76,8 @@ class ClaudeToolbox(Toolbox):
             raise ValueError("The file is too large. Read a part of it, with offset and limit.")
         if (data := _bytes_of(path)) is None:
             raise ValueError("File does not exist.")
-        self._seen.add(path)
         text = data.decode(errors="replace")
-        return ToolResult.of(results.read_result(call, text, is_utf8=text.encode() == data))
+        return ToolResult.of(results.read_result(call, text, is_utf8=text.encode() == data), file_seen=str(path))
 
     def _write(self, call: Call) -> ToolResult:
         path = self._path(call)
@@ -88,8 +85,7 @@ class ClaudeToolbox(Toolbox):
         after = _changed(call, before)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(after.encode())
-        self._seen.add(path)
-        return ToolResult.of(results.write_result(call, before, after))
+        return ToolResult.of(results.write_result(call, before, after), file_seen=str(path))
 
     async def _run_command(self, call: Call) -> ToolResult:
         """Each command has a new shell. Only the folder in which it succeeds carries over."""
@@ -116,10 +112,9 @@ class ClaudeToolbox(Toolbox):
         reached = (_bytes_of(last_folder) or b"").decode(errors="replace").removesuffix("\n") or folder
         has_left = not Path(reached).is_relative_to(project)
         returned = results.command_result(call, printed, exit_code, reset_to=project if has_left else None)
-        if not returned.is_error:
-            self._seen.update(Path(self._folders.resolved(path)) for path in read_line(call.args["command"]).shown)
+        shown = None if returned.is_error else read_line(call.args["command"]).shown
         reached = project if has_left else reached
-        return ToolResult.of(returned, cwd=None if reached == self._state.cwd else reached)
+        return ToolResult.of(returned, cwd=None if reached == self._state.cwd else reached, file_seen=shown and self._folders.resolved(shown))
 
 
 def _bytes_of(path: Path) -> bytes | None:

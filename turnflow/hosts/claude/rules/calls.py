@@ -31,7 +31,7 @@ def admit(state: State, agent: Agent) -> Events:
     call = agent.turn.calls[called.call]
     if refusal := refusal_of(state, agent, call):
         yield refusal
-    elif tools.needs_check(call.as_call()):
+    elif call.name in (*tools.READERS, *tools.WRITERS):
         yield e.CheckAsked(agent=agent.id, call=call.id)
     else:
         yield from _guard(state, agent, call)
@@ -55,7 +55,7 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
         yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
         return
     yield from add_contexts(state, agent, outcome, call.id)
-    yield from turn.halts(agent, outcome, call.id)
+    yield from list(turn.halts(agent, outcome.results, call.id))[-1:]
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
         yield e.ToolBlocked(
@@ -159,11 +159,9 @@ def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fold
     """A block's reason stands beside the output. Only a response in the tool's own shape replaces that."""
     replacement = None
     for result in outcome.results:
-        if result.verdict.status == "stopped":
-            break
         for text in filter(None, (result.verdict.reason, (yield from context_of(state, agent, result)))):
             yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call.id, text=text)
         if (text_of_rewrite := results.replaced_text(call.name, result.verdict.rewrite)) is not None:
             replacement = text_of_rewrite
-    yield from turn.halts(agent, outcome, call.id)
+    yield from turn.halts(agent, outcome.results, call.id)
     yield e.ToolFinished(agent=agent.id, call=call.id, feedback=replacement)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 from turnflow.hooks.moments import Moment
+from turnflow.hosts.claude import wording
+from turnflow.hosts.claude.policy import BLOCKING_RESERVE, CONTEXT_WINDOW
 from turnflow.hosts.claude.rules import turn
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.rules import ending
@@ -11,8 +13,8 @@ from turnflow.lifecycle.state import Agent, Compaction, State
 
 
 def compact_on_request(state: State, agent: Agent) -> Events:
-    """Even the `/clear` that began a session is something to compact."""
-    is_empty = not (agent.tokens or agent.replies or state.opening.source == "clear")
+    """The hooks run unless the session is empty, which even a refused prompt or a `/clear` prevents."""
+    is_empty = not (agent.tokens or agent.turns or state.opening.source == "clear")
     yield from _go_on(state, agent) if is_empty else compact(state, agent)
 
 
@@ -28,17 +30,26 @@ def compact(state: State, agent: Agent) -> Events:
 
 
 def before_summary(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
-    """The last reply is kept, so there must be an earlier one. Only the user can have a lone reply summed up."""
     verdicts = [result.verdict for result in _as_declared(outcome.results)]
     if outcome.effect == "stop":
         reason = "\n".join(verdict.reason for verdict in verdicts if verdict.reason)
         skip = e.CompactionSkipped(agent=agent.id, code="blocked", hook=outcome.deciders[0].hook, reason=reason)
         yield from _skip(state, agent, skip)
-    elif agent.replies < (1 if agent.turn.compaction_trigger == "manual" else 2):
+    elif not _has_enough(state, agent):
         yield from _skip(state, agent, e.CompactionSkipped(agent=agent.id, code="too_little"))
     else:
         notes = tuple(verdict.context for verdict in verdicts if verdict.context)
         yield e.SummaryRequested(agent=agent.id, request=agent.requests + 1, notes=notes)
+
+
+def _has_enough(state: State, agent: Agent) -> bool:
+    """The last reply is kept, so there must be an earlier one. A lone reply is summed up as a last resort."""
+    is_needed = agent.turn.compaction_trigger == "manual" or _under_way(agent).overflow or _is_full(state, agent)
+    return agent.replies > 1 or bool(is_needed and agent.replies and not agent.last_reply_failed)
+
+
+def _is_full(state: State, agent: Agent) -> bool:
+    return agent.tokens >= (state.opening.settings.context_window or CONTEXT_WINDOW) - BLOCKING_RESERVE
 
 
 def on_summary(state: State, agent: Agent, _: e.SummaryReceived) -> Events:
@@ -48,9 +59,9 @@ def on_summary(state: State, agent: Agent, _: e.SummaryReceived) -> Events:
 
 
 def after_summariser(state: State, agent: Agent) -> Events:
-    """An empty summary is asked for once more."""
+    """A reply without the tags of a summary is asked for once more, and then any text will do."""
     compaction = _under_way(agent)
-    if compaction.summary.strip():
+    if wording.has_summary(compaction.summary) or (agent.turn.attempt > 1 and compaction.summary.strip()):
         yield e.HistoryCompacted(agent=agent.id, summary=compaction.summary)
         yield from turn.announce(state, agent)
     elif agent.turn.attempt == 1:
@@ -79,7 +90,13 @@ def _skip(state: State, agent: Agent, skip: e.CompactionSkipped) -> Events:
     overflow = _under_way(agent).overflow
     yield skip
     yield from _report(agent, skip.reason)
-    yield from turn.fail(state, agent, overflow) if overflow else _go_on(state, agent)
+    if overflow:
+        yield from turn.fail(state, agent, overflow)
+    elif agent.turn.compaction_trigger == "auto" and _is_full(state, agent):
+        end = e.TurnFailed(agent=agent.id, error="the context is full, and it was not compacted")
+        yield from ending.end_turn(state, agent, end, tells_hooks=False)
+    else:
+        yield from _go_on(state, agent)
 
 
 def _report(agent: Agent, *texts: str | None) -> Events:

@@ -3,7 +3,7 @@
 A function that starts hooks returns while they run. `decide` then resumes at the matching `after_...`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 from turnflow.hooks.moments import Moment
 from turnflow.hosts.claude import wording
@@ -109,7 +109,7 @@ def _take_in(state: State, agent: Agent) -> Events:
     elif turn.rejection and not (turn.accepted or turn.steps or turn.causes):
         yield from ending.end_turn(state, agent, ending.ended_by_rejection(agent, turn.rejection))
     else:
-        yield from _drain_async(state, agent)
+        yield from _drain_async(state, agent) if turn.steps or not turn.causes else ()
         yield from _next_step(state, agent)
 
 
@@ -127,9 +127,10 @@ def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
             agent=agent.id, input=item.seq, hook=blocker.hook, reason=blocker.verdict.reason
         )
         return
-    contexts = NO_HOOKS if outcome.effect == "stop" else outcome
+    contexts = FoldedRuns(results=[result for result in outcome.results if result not in outcome.deciders])
     if is_first:
-        yield from _drain_async(state, agent)
+        # Claude Code looks for async results before it starts the prompt's own hooks.
+        yield from _drain_async(state, agent, before=item.seq)
         yield from add_contexts(state, agent, contexts)
     if item.kind == "user_input":
         yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
@@ -139,12 +140,12 @@ def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
         yield e.ContextAdded(agent=agent.id, input=item.seq, hook=item.sender, text=item.text)
     if not is_first:
         yield from add_contexts(state, agent, contexts)
-    yield from halts(agent, outcome)
+    yield from halts(agent, outcome.results)
 
 
-def _drain_async(state: State, agent: Agent) -> Events:
+def _drain_async(state: State, agent: Agent, before: int | None = None) -> Events:
     """Even an async hook's `systemMessage` goes to the model, and neither forces a step."""
-    while agent.async_results:
+    while agent.async_results and (before is None or agent.async_results[0].run < before):
         result = agent.async_results[0]
         yield e.AsyncDrained(agent=agent.id, run=result.run)
         warning = result.verdict.warning and (yield from for_model(state, agent, result.verdict.warning))
@@ -152,8 +153,8 @@ def _drain_async(state: State, agent: Agent) -> Events:
             yield e.ContextAdded(agent=agent.id, hook=result.hook, text=text)
 
 
-def halts(agent: Agent, outcome: FoldedRuns, call: str | None = None) -> Iterator[e.TurnHalted]:
-    for result in outcome.results:
+def halts(agent: Agent, results: Iterable[e.HookCompleted], call: str | None = None) -> Iterator[e.TurnHalted]:
+    for result in results:
         if result.verdict.status == "stopped":
             yield e.TurnHalted(agent=agent.id, hook=result.hook, text=result.verdict.stop_reason, call=call)
 
@@ -257,24 +258,32 @@ def after_stop_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     if outcome.effect == "none":
         yield from ending.end_turn(state, agent, e.TurnCompleted(agent=agent.id))
         return
-    yield from halts(agent, outcome)
+    if outcome.effect == "stop":
+        for result in outcome.results:
+            yield from halts(agent, [result])
+            if blocks := (yield from _blocks_in(state, agent, [result])):
+                yield e.StopOverruled(agent=agent.id, blocks=blocks)
+        yield from _end_halted(state, agent, "hook_stopped")
+        return
+    blocks = yield from _blocks_in(state, agent, outcome.results)
+    if (cap := _reached_cap(state, agent)) is None:
+        yield e.StopBlocked(agent=agent.id, blocks=blocks)
+        yield from _next_step(state, agent)
+    else:
+        yield e.StopOverruled(agent=agent.id, blocks=blocks)
+        yield from ending.end_turn(state, agent, ending.ended_by_hooks(agent, "cap", outcome, cap))
+
+
+def _blocks_in(
+    state: State, agent: Agent, results: Iterable[e.HookCompleted]
+) -> Generator[e.Event, None, tuple[Block, ...]]:
     blocks = []
-    for result in outcome.results:
+    for result in results:
         if (reason := result.verdict.reason) is not None:
             blocks.append(Block(hook=result.hook, reason=reason))
         if context := (yield from context_of(state, agent, result)):
             blocks.append(Block(hook=result.hook, reason=context, is_context=True))
-    cap = _reached_cap(state, agent)
-    if outcome.effect == "block" and cap is None:
-        yield e.StopBlocked(agent=agent.id, blocks=tuple(blocks))
-        yield from _next_step(state, agent)
-        return
-    if blocks:
-        yield e.StopOverruled(agent=agent.id, blocks=tuple(blocks))
-    if outcome.effect == "stop":
-        yield from _end_halted(state, agent, "hook_stopped")
-    else:
-        yield from ending.end_turn(state, agent, ending.ended_by_hooks(agent, "cap", outcome, cap))
+    return tuple(blocks)
 
 
 def _reached_cap(state: State, agent: Agent) -> int | None:
