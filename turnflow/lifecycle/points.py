@@ -73,9 +73,10 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     point.prompt_id = None if main_turn.started_by == "deferred_call" else main_turn.id or None
     point.moved_cwd, point.title, point.grants = state.cwd, state.title, state.grants
     if call is not None:
-        point.is_plain_question = call.ruling == "needs_approval"
-        point.guard_asks = call.hooks_say == "ask"
-        point.call, point.outer_call, point.result = call.as_call(), call.parent, call.result
+        point.is_plain_question, point.guard_asks = call.ruling == "needs_approval", call.hooks_say == "ask"
+        outer = turn.calls.get(call.parent or "")
+        point.outer_call = None if outer and outer.route == "script" else call.parent
+        point.call, point.result = call.as_call(), call.result
         point.fed_command = call.fed_command
         if call.result and call.fed_command:
             point.call = call.fed_command

@@ -29,6 +29,7 @@ class Queued:
     text: str
     sender: str | None = None
     """The hook or the subagent."""
+    can_wait: bool = False
 
 
 @define
@@ -44,6 +45,8 @@ class OpenCall:
     """The call as the model made it, once it has been rewritten."""
     is_checked: bool = False
     """The tool looked at it before any hook did."""
+    stopper: e.HookCompleted | None = None
+    """The last of its guards that wants the turn to end."""
     ruling: Ruling | None = None
     hooks_say: e.HooksSay | None = None
     approver: e.ApproverRole | None = None
@@ -167,6 +170,8 @@ class Agent:
     """The last reported usage, plus an estimate of what the history has gained since."""
     prompt_tokens: int = 0
     """An estimate of what compaction keeps."""
+    is_history_full: bool = False
+    """The host has said so, whatever `tokens` holds."""
     closed: bool = False
 
 
@@ -199,6 +204,10 @@ class State:
 
     def caller_of(self, call: str) -> Agent:
         return next((agent for agent in self.busy.values() if call in agent.turn.calls), self.main)
+
+    def needs_compaction(self, agent: Agent) -> bool:
+        limit = self.opening.settings.auto_compact_token_limit
+        return agent.is_history_full or (limit is not None and agent.tokens >= limit)
 
     def moment_of(self, run: OpenRun) -> Moment:
         return self.host.events[run.due.event].moment

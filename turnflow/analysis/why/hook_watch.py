@@ -6,8 +6,8 @@ from turnflow.analysis.why.loops import Loop, abridged
 from turnflow.analysis.why.turn import ExplainedTurn
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Fault
-from turnflow.hosts import MOMENT_OF
-from turnflow.hosts.codex.events import EVENT_AT, split_hook_id
+from turnflow.hosts import MOMENT_OF, split_hook_id
+from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.assembler import Assembler
@@ -21,6 +21,14 @@ class HookWatch:
         self._failed_closed: dict[str, Fault] = {}
         """By hook, the fault of its last run, if `onFailure` made a block of that."""
         self._assembler = assembler
+        self._waker: tuple[HookRecord, int, str] | None = None
+        """The last run that asked for a turn, with its line and its words. Only our own logs hold one."""
+
+    def take_waker(self, turn: ExplainedTurn) -> HookRecord | None:
+        if self._waker is None:
+            return None
+        (hook, line, said), self._waker = self._waker, None
+        return self.note_block(turn, MOMENT_OF[hook.event], hook.identity, line, said)
 
     def note_block(
         self, turn: ExplainedTurn, moment: Moment, hook: HookIdentity | None, line: int, reason: str | None
@@ -54,9 +62,11 @@ class HookWatch:
             record.fault, record.trouble_line = record.fault or verdict.fault, record.trouble_line or line
         else:
             self._failed_closed[event.hook] = verdict.fault
+        if (demand := verdict.first_prompt or verdict.wake_text) is not None:
+            self._waker = record, line, demand
         wakes = turn.started_by == "hook" and not turn.model_steps
         if verdict.status == "blocked" and (
-            wakes or MOMENT_OF[event.event] in (Moment.AFTER_TOOL, Moment.PROMPT)
+            wakes or MOMENT_OF[event.event] in (Moment.AFTER_TOOL, Moment.TOOL_FAILED, Moment.PROMPT)
         ):
             record.note_block(line, verdict.reason)
         return record

@@ -32,7 +32,7 @@ class ClaudeConfig:
     trusted: bool = False
     """Whether the project's own files may make anything run."""
     trusted_by_name: bool = False
-    """Whether that trust is its own, and not a parent's. Only then do its shared allow rules count."""
+    """Whether that trust is its own, not a parent's or a flag's. Only then do its shared allow rules count."""
 
     def counts(self, file: HookFile) -> bool:
         return self.trusted or file.source not in PROJECT_SOURCES
@@ -113,7 +113,7 @@ def load_config(
         ),
         state=state,
         trusted=bypass_trust or is_trusted(config.cwd, state),
-        trusted_by_name=bypass_trust or has_accepted(project_key(config.cwd), state),
+        trusted_by_name=has_accepted(project_key(config.cwd), state),
     )
 
 

@@ -30,6 +30,10 @@ def interpret(handler: Handler, exit_code: int, stdout: str, stderr: str) -> Ver
     if rules.moment in OUT_OF_TURN:
         return _read_out_of_turn(handler, exit_code, text, stderr)
     answer = _answer_in(text, rules.output)
+    if isinstance(answer, Fault) and isinstance(misnamed := _answer_in(text, None), dict):
+        # An answer for another event is lost, unless it blocks at the top level.
+        if misnamed.get("decision") == "block":
+            answer = {name: value for name, value in misnamed.items() if name != _SPECIFIC}
     if exit_code == 2:
         return _read_exit_2(handler, answer, text, stderr)
     if isinstance(answer, Fault):

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from turnflow.hooks.verdict import Grant, PermissionMode
 from turnflow.hosts.claude.commands import CommandLine, Subcommand, read_line
 from turnflow.hosts.claude.permission_rules import PermissionRule, parse_rule
-from turnflow.hosts.claude.tools import READERS, SHELL, WRITERS, Folders, command_of, path_of
+from turnflow.hosts.claude.tools import READERS, SHELL, SUBAGENT, WRITERS, Folders, command_of, hook_names, path_of
 from turnflow.lifecycle.events import HooksSay
 from turnflow.lifecycle.policy import Decision, PolicyQuestion
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox, Settings
@@ -19,6 +19,8 @@ COMPACTION_RESERVE = 33_000
 BLOCKING_RESERVE = 23_000
 """With less than this left of the window, a turn that cannot compact fails."""
 STOP_CAP = 8
+NEWER_MODELS = ("claude-sonnet-4-6", "claude-opus-4-6")
+"""They have a level of effort, and may change a file that they have not read."""
 BUILT_IN_AGENT_TYPES = ("general-purpose", "Explore", "Plan", "statusline-setup", "claude")
 DEFAULT_SETTINGS = Settings(context_window=CONTEXT_WINDOW, host_stop_cap=STOP_CAP, max_retries=2)
 
@@ -49,6 +51,8 @@ class ClaudePolicy:
         if denial := check.guarding("deny"):
             return Decision("forbidden", f"the rule {denial} denies this call")
         if check.guarding("ask"):
+            if question.hooks_say == "approve":
+                return Decision("forbidden", "a rule wants approval for the call as the hook rewrote it")
             return _refusal(call, mode) if mode == "dontAsk" else Decision("insists_on_approval")
         is_protected = is_protected_write(call, check.folders)
         if mode == "plan" and _may_change_things(question) and not is_protected:
@@ -133,6 +137,8 @@ class _Check:
         call = self.question.call
         if call.name == SHELL:
             return self._allows_line(self._line)
+        if self.mode == "auto" and SUBAGENT in hook_names(call.name):
+            return False
         if any(map(self._covers_tool, self._rules("allow"))):
             return True
         if self._family:
@@ -142,8 +148,7 @@ class _Check:
 
     def _covers_tool(self, text: str) -> bool:
         """Only rules for Edit and Read have file patterns. One for Write that has a pattern does nothing."""
-        rule = parse_rule(text)
-        return not (self._family and rule.pattern) and rule.fits(self.question.call, self.folders)
+        return parse_rule(text).fits(self.question.call)
 
     def _guarding_line(self, behavior: str, line: CommandLine) -> str | None:
         spellings = {text for each in line.subcommands for text in each.spellings}

@@ -116,7 +116,7 @@ def made_up(call: Call, output: str, exit_code: int | None, cwd: str) -> e.ToolR
 def replaced_text(tool: str, response: Any) -> str | None:
     """What the model gets of a hook's new response. None if that does not have the tool's own shape."""
     if tool.startswith("mcp__"):
-        return _text_of(response)
+        return orjson.dumps(response).decode() if isinstance(response, dict) else _text_of(response)
     match tool, response:
         case "Bash", {"stdout": str(stdout), "stderr": str(stderr), "interrupted": bool()}:
             return _or_nothing("\n".join(filter(None, (stdout.strip("\n"), stderr.strip()))))

@@ -11,7 +11,7 @@ from turnflow.hosts.claude import results, tools, wording
 from turnflow.hosts.claude.events import EVENT_AT, EVENTS
 from turnflow.hosts.claude.matcher import matches
 from turnflow.hosts.claude.permission_rules import condition_holds
-from turnflow.hosts.claude.policy import CONTEXT_WINDOW, current_mode, is_protected_write
+from turnflow.hosts.claude.policy import CONTEXT_WINDOW, NEWER_MODELS, current_mode, is_protected_write
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.ids import derived_id
 from turnflow.lifecycle.points import HookPoint
@@ -26,7 +26,6 @@ _INTERRUPTS = {
     "approval_hook": {"source": "system", "reason": "permission_denied"},
 }
 _USERS_INTERRUPT = {"source": "user", "reason": "stop", "via": "client"}
-_MODELS_WITH_EFFORT = ("claude-sonnet-4-6", "claude-opus-4-6")
 
 
 def transcript_name(session: str, agent: str | None) -> str:
@@ -76,7 +75,7 @@ def _facts(point: HookPoint) -> Json:
         "prompt": point.prompt,
         **_given(prompt_id=point.prompt_id, session_title=point.title),
     }
-    if opening.model.startswith(_MODELS_WITH_EFFORT):
+    if opening.model.startswith(NEWER_MODELS):
         facts["effort"] = {"level": "high"}
     if point.agent:
         facts |= {"agent_id": point.agent, "agent_type": point.agent_type}

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from turnflow.hosts.claude.commands import read_line
@@ -47,6 +47,7 @@ _BINARY_ENDINGS = frozenset(
     {"bin", "exe", "dll", "so", "o", "a", "pyc", "class", "jar", "wasm", "db", "sqlite"}
     | {"zip", "tar", "gz", "mp3", "mp4", "ico", "ttf", "woff", "docx", "xlsx"}
 )
+_PATH_FIELDS = frozenset({*_PATH_ARGUMENTS, "filePath", "filenames"})
 _ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -126,6 +127,20 @@ def tool_input(call: Call, folders: Folders) -> Any:
 
 def is_binary_name(path: str) -> bool:
     return posixpath.splitext(path)[1].removeprefix(".").lower() in _BINARY_ENDINGS
+
+
+def with_paths(tool: str, value: Any, change: Callable[[str], str]) -> Any:
+    """A file's text may start with a slash too, so only an MCP tool's paths are told by their looks."""
+
+    def changed(item: Any, holds_paths: bool) -> Any:
+        if isinstance(item, dict):
+            return {key: changed(each, holds_paths or key in _PATH_FIELDS) for key, each in item.items()}
+        if isinstance(item, list):
+            return [changed(each, holds_paths) for each in item]
+        is_path = holds_paths and isinstance(item, str) and item.startswith("/") and "\n" not in item
+        return change(item) if is_path else item
+
+    return changed(value, tool.startswith("mcp__"))
 
 
 def runs_alone(call: Call, settings: Settings) -> bool:

@@ -9,6 +9,7 @@ from attrs import evolve
 
 from turnflow.hosts.claude import results
 from turnflow.hosts.claude.commands import read_line
+from turnflow.hosts.claude.policy import NEWER_MODELS
 from turnflow.hosts.claude.tools import SHELL, Folders, is_binary_name
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Call
@@ -44,8 +45,9 @@ class ClaudeToolbox(Toolbox):
             is_binary = call.name == "Read" and is_binary_name(call.args["file_path"])
             return "Read does not take binary files." if is_binary else None
         path, seen = self._path(call), self._state.caller_of(call.id).files_seen
+        must_be_read = not self._state.opening.model.startswith(NEWER_MODELS)
         try:
-            if str(path) not in seen and path.is_file() and call.args.get("old_string") != "":
+            if must_be_read and str(path) not in seen and path.is_file() and call.args.get("old_string") != "":
                 return "The file has not been read yet. Read it before you change it."
             _changed(call, _text_of(path))
         except (OSError, ValueError) as error:

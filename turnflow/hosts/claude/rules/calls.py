@@ -50,23 +50,30 @@ def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
 
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
-    """A guard that halts the turn does not stop the call by that."""
     if outcome.effect == "defer":
         yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
         return
+    rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
+    rewrite = _rewrite(agent, call, rewriters[-1]) if rewriters and outcome.effect != "block" else None
+    if isinstance(rewrite, e.ToolRefused):
+        yield from _guards_halt(agent, call)
+        yield rewrite
+        return
     yield from add_contexts(state, agent, outcome, call.id)
-    yield from list(turn.halts(agent, outcome.results, call.id))[-1:]
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
+        yield from _guards_halt(agent, call)
         yield e.ToolBlocked(
             agent=agent.id, call=call.id, reason=blocker.verdict.reason or "", hook=blocker.hook
         )
         return
-    rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
-    if rewriters:
-        yield _rewrite(agent, call, rewriters[-1])
-    if call.id in agent.turn.calls:
-        yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=_heeded(state, call, outcome))
+    yield from filter(None, [rewrite])
+    yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=_heeded(state, call, outcome))
+
+
+def _guards_halt(agent: Agent, call: OpenCall) -> Events:
+    """A guard's stop does not stop the call. It counts as the call ends, and is lost if approval is denied."""
+    return turn.halts(agent, filter(None, [call.stopper]), call.id)
 
 
 def _heeded(state: State, call: OpenCall, outcome: FoldedRuns) -> e.HooksSay | None:
@@ -106,7 +113,7 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
     verdict = decider.verdict
     yield e.ApprovalWithdrawn(agent=agent.id, call=call.id)
     if verdict.interrupts:
-        yield from _interrupt(state, agent, "approval_hook", decider.hook)
+        yield from turn.interrupt(state, agent, "approval_hook", decider.hook)
     elif outcome.effect == "block":
         yield e.ToolDenied(agent=agent.id, call=call.id, by="hook", reason=verdict.reason, hook=decider.hook)
     else:
@@ -128,17 +135,11 @@ def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
         return
     yield from complete_group(state, [run for run in awaited_runs(state, agent) if run.due.call == call.id])
     if meaning == "interrupt":
-        yield from _interrupt(state, agent, "approval")
+        yield from turn.interrupt(state, agent, "approval")
     elif meaning == "deny":
         yield e.ToolDenied(agent=agent.id, call=call.id, by=event.approver, reason=event.reason)
     else:
         yield from _run(state, agent, call, meaning)
-
-
-def _interrupt(state: State, agent: Agent, by: e.InterruptedBy, hook: str | None = None) -> Events:
-    """From within a subagent, it ends the turn that waits for that subagent."""
-    is_awaited = agent.id and any(call.child == agent.id for call in state.main.turn.calls.values())
-    yield from turn.interrupt(state, state.main if is_awaited else agent, by, hook)
 
 
 def _run(state: State, agent: Agent, call: OpenCall, allowed_by: e.Authority) -> Events:
@@ -164,4 +165,5 @@ def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fold
         if (text_of_rewrite := results.replaced_text(call.name, result.verdict.rewrite)) is not None:
             replacement = text_of_rewrite
     yield from turn.halts(agent, outcome.results, call.id)
+    yield from _guards_halt(agent, call)
     yield e.ToolFinished(agent=agent.id, call=call.id, feedback=replacement)

@@ -50,7 +50,7 @@ def awaited_result(state: State, agent: Agent) -> e.ToolReturned | None:
     for call in agent.turn.calls.values():
         if call.child is not None and call.child not in state.busy and call.phase is CallPhase.RUNNING:
             has_failed, text = _report_of(state.agents[call.child])
-            content = [{"type": "text", "text": text}]
+            content = [] if text == wording.NO_REPORT else [{"type": "text", "text": text}]
             response = {
                 "status": "completed",
                 "agentId": call.child,
