@@ -272,6 +272,8 @@ class PromptRejected(TurnEvent):
     input: int | None = None
     hook: str | None = None
     reason: str | None = None
+    is_put_off: bool = False
+    """It is queued again once the turn has ended."""
 
 
 @frozen(kw_only=True)

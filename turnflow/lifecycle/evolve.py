@@ -89,7 +89,11 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
     main = Agent(requests=agent.requests)
     if event.source != "clear":
         main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
-        main.files_seen, main.turns, main.last_reply_failed = agent.files_seen, agent.turns, agent.last_reply_failed
+        main.files_seen, main.turns, main.last_reply_failed = (
+            agent.files_seen,
+            agent.turns,
+            agent.last_reply_failed,
+        )
         main.start_texts, main.deferred, state.grants = agent.start_texts, agent.deferred, ()
     state.cwd, state.closing = event.cwd, None
     main.start_sources.append(event.source)
@@ -109,7 +113,7 @@ def _grant(state: State, agent: Agent, event: e.PermissionsGranted) -> None:
 
 @_on(e.SubagentSpawned)
 def _spawn(state: State, agent: Agent, event: e.SubagentSpawned) -> None:
-    child = state.agents[event.child] = Agent(event.child, event.agent_type, agent.id, event)
+    child = state.agents[event.child] = Agent(event.child, event.agent_type, agent.id, event, agent.depth + 1)
     if not event.in_background and (call := agent.turn.calls.get(event.call or "")):
         call.child = event.child
     child.start_sources.append("subagent")
@@ -215,7 +219,9 @@ def _accept_prompt(state: State, agent: Agent, event: e.PromptAccepted) -> None:
 def _reject_prompt(state: State, agent: Agent, event: e.PromptRejected) -> None:
     agent.turn.rejection = event
     if event.input is not None:
-        _take_first(agent.turn.intake, event)
+        item = _take_first(agent.turn.intake, event)
+        if event.is_put_off:
+            agent.turn.put_off.append(Queued(item.kind, item.seq, item.text, item.sender or event.hook))
 
 
 @_on(e.InputDropped)
@@ -453,7 +459,7 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
     if run.mode in ("sync", "detached"):
         # A group ends within one batch, so its first ending may drop it.
         state.groups.pop(run.due.group or event.run, None)
-        state.title = (verdict and verdict.title) or state.title
+        state.title = (verdict and not agent.turn.compaction and verdict.title) or state.title
         if isinstance(event, e.HookCompleted) and state.machines is DECIDED:
             _keep_result(agent.turn, state.moment_of(run), run.due.call, event)
     elif was_queued:

@@ -8,7 +8,7 @@ from turnflow.hooks.moments import COMPACTIONS, NOTIFICATIONS, REQUESTS, STOPS, 
 from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import TurnPhase
-from turnflow.lifecycle.values import Call
+from turnflow.lifecycle.values import Call, Ruling
 
 if TYPE_CHECKING:
     from turnflow.lifecycle.state import Agent, EndedCall, OpenCall, RequestOutcome, State
@@ -47,8 +47,7 @@ class HookPoint:
     """The main agent's latest turn that began with some input."""
     title: str | None = None
     grants: tuple[Grant, ...] = ()
-    is_plain_question: bool = False
-    """The policy wants approval only because no rule allows the call."""
+    ruling: Ruling | None = None
     guard_asks: bool = False
     batch: tuple["EndedCall", ...] = ()
     background: tuple[e.SubagentSpawned, ...] = ()
@@ -73,7 +72,7 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     point.prompt_id = None if main_turn.started_by == "deferred_call" else main_turn.id or None
     point.moved_cwd, point.title, point.grants = state.cwd, state.title, state.grants
     if call is not None:
-        point.is_plain_question, point.guard_asks = call.ruling == "needs_approval", call.hooks_say == "ask"
+        point.ruling, point.guard_asks = call.ruling, call.hooks_say == "ask"
         outer = turn.calls.get(call.parent or "")
         point.outer_call = None if outer and outer.route == "script" else call.parent
         point.call, point.result = call.as_call(), call.result

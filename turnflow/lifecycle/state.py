@@ -105,6 +105,7 @@ class TurnState:
     """The causes of the next step."""
     intake: deque[Queued] = Factory(deque)
     """Taken from the inbox, and on its way through the prompt hooks."""
+    put_off: list[Queued] = Factory(list)
     accepted: bool = False
     rejection: e.PromptRejected | None = None
     attempt: int = 1
@@ -145,6 +146,7 @@ class Agent:
     type: str = "default"
     parent: str | None = None
     spawned: e.SubagentSpawned | None = None
+    depth: int = 0
     turn: TurnState = Factory(TurnState)
     inbox: deque[Queued] = Factory(deque)
     start_sources: deque[str] = Factory(deque)

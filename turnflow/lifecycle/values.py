@@ -14,6 +14,7 @@ Ruling = Literal[
     "needs_approval",
     "needs_hook_approval",  # an approval hook can allow the call, and nobody else is asked
     "insists_on_approval",  # not even a guard's allow spares the call the question
+    "insists_and_suggests",  # the same, and approval hooks are told how the user could allow such calls
     "forbidden",
 ]
 Answer = Literal["approve", "deny", "cancel", "pass"]

@@ -134,7 +134,9 @@ class Parts:
         if await _call("tools.knows failed: ", lambda: self.tools.knows(deepcopy(call))):
             return evolve(call, route="tool")
         removes = getattr(self.tools, "removes", lambda tool: False)
-        is_own = call.name in work.own_tools and not await _call("tools.removes failed: ", lambda: removes(call.name))
+        is_own = call.name in work.own_tools and not await _call(
+            "tools.removes failed: ", lambda: removes(call.name)
+        )
         return evolve(call, route="subagents" if is_own else "unknown")
 
 

@@ -90,7 +90,10 @@ class Forbidden:
     reason: str
 
 
-PolicyRuling = Literal["allowed", "needs_approval", "needs_hook_approval", "insists_on_approval"] | Forbidden
+PolicyRuling = (
+    Literal["allowed", "needs_approval", "needs_hook_approval", "insists_on_approval", "insists_and_suggests"]
+    | Forbidden
+)
 
 
 class Policy(Protocol):

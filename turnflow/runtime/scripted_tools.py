@@ -78,7 +78,9 @@ class ScriptedTools:
 
     async def policy(self, call: Call) -> PolicyRuling:
         misfit = None if self._open_call(call).is_checked else self._misfit(call)
-        ruling, reason, is_precaution, _ = Decision("forbidden", misfit) if misfit else await self._decision(call)
+        ruling, reason, is_precaution, _ = (
+            Decision("forbidden", misfit) if misfit else await self._decision(call)
+        )
         if is_precaution:
             self.precautions.add(call.id)
         if self._only_hooks_refuse and ruling in ("forbidden", "needs_hook_approval"):

@@ -30,15 +30,16 @@ CAN_BLOCK = CAN_STOP | {
 
 
 def mark_harmless_errors(runs: list[Run], config_dir: Path) -> None:
-    """Marks the runs that a transcript files as non-blocking errors. A row is about the nearest that fits."""
+    """Marks the runs that a transcript files as non-blocking errors. A row is about the nearest run."""
     for path in config_dir.glob("projects/**/*.jsonl"):
         for row in map(json.loads, path.read_bytes().splitlines()):
             error = row.get("attachment", {})
             if error.get("type") != "hook_non_blocking_error":
                 continue
-            facts = error["hookEvent"], error.get("command"), error["exitCode"]
-            if alike := [run for run in runs if (run.event, run.handler, run.exit_code) == facts]:
-                nearest(alike, timestamp(row["timestamp"])).harmless_error = True
+            hook = error["hookEvent"], error.get("command")
+            if own := [run for run in runs if (run.event, run.handler) == hook]:
+                run = nearest(own, timestamp(row["timestamp"]))
+                run.harmless_error |= run.exit_code == error["exitCode"]
 
 
 def status(run: Run) -> str:

@@ -62,7 +62,9 @@ def _chained(hooks):
             hook = evolve(hook, answers=[answer for answer in hook.answers if answer.harmless])
         elif hook.event == "PostToolUse" and hook.name != hooks[0].name:
             # A stop ends this event at once.
-            hook = evolve(hook, answers=[each for each in hook.answers if '"continue": false' not in each.stdout])
+            hook = evolve(
+                hook, answers=[each for each in hook.answers if '"continue": false' not in each.stdout]
+            )
         yield evolve(hook, matcher=hooks[0].matcher, options=options, is_async=False)
 
 

@@ -32,8 +32,12 @@ def interpret(handler: Handler, exit_code: int, stdout: str, stderr: str) -> Ver
     answer = _answer_in(text, rules.output)
     if isinstance(answer, Fault) and isinstance(misnamed := _answer_in(text, None), dict):
         # An answer for another event is lost, unless it blocks at the top level.
-        if misnamed.get("decision") == "block":
+        if rules.exit_2_blocks and misnamed.get("decision") == "block":
             answer = {name: value for name, value in misnamed.items() if name != _SPECIFIC}
+        elif exit_code == 2 and rules.moment is Moment.BEFORE_TOOL:
+            return Verdict(status="blocked", reason="")
+        elif exit_code == 2:
+            return _failure(handler, evolve(answer, exit_code=2), "")
     if exit_code == 2:
         return _read_exit_2(handler, answer, text, stderr)
     if isinstance(answer, Fault):
@@ -146,9 +150,10 @@ def _read_exit_2(handler: Handler, answer: Json | Fault | None, text: str, stder
     """A valid object still counts, and its own reason beats stderr."""
     rules = EVENTS[handler.event]
     if not rules.exit_2_blocks:
-        if not isinstance(answer, dict) or rules.moment is Moment.SESSION_START:
-            return Verdict(status="failed", fault=_exit_fault(2, stderr))
-        return evolve(_read_object(rules, answer, text), fault=_exit_fault(2, stderr))
+        failure = Verdict(status="failed", fault=_exit_fault(2, stderr))
+        said = _read_object(rules, answer, text) if isinstance(answer, dict) else failure
+        is_lost = rules.moment is Moment.SESSION_START
+        return evolve(failure, warning=said.warning) if is_lost else evolve(said, fault=failure.fault)
     is_forgiven = rules.moment in STOPS or (rules.moment is Moment.PROMPT and handler.plugin_root is not None)
     if is_forgiven and not text and _SCRIPT_IS_MISSING.search(stderr):
         return _failure(handler, evolve(_exit_fault(2, stderr), code="missing_script"), stderr)

@@ -90,7 +90,9 @@ class Subcommand:
     def paths(self) -> list[str]:
         name, *arguments = self.unwrapped.words
         words = [] if name in _TAKES_NO_PATHS else [word for word in arguments if not word.startswith("-")]
-        has_script_first = name in _TAKES_A_SCRIPT_FIRST and not any(w.startswith(("-f", "--file")) for w in arguments)
+        has_script_first = name in _TAKES_A_SCRIPT_FIRST and not any(
+            w.startswith(("-f", "--file")) for w in arguments
+        )
         return words[1:] if has_script_first else words
 
     @property
@@ -151,7 +153,9 @@ def read_line(script: str) -> CommandLine:
             subcommands.append(Subcommand(text, node.children[0].type == "variable_assignment"))
         elif node.type == "file_redirect":
             signs = {child.type for child in node.children}
-            targets = [text_of_node(each).strip("\"'") for each in node.children_by_field_name("destination")[:1]]
+            targets = [
+                text_of_node(each).strip("\"'") for each in node.children_by_field_name("destination")[:1]
+            ]
             written += targets if signs & {">", ">>", "&>", "&>>", ">|"} else ()
             fed += targets if "<" in signs else ()
     has_substitution = not kinds.isdisjoint(_SUBSTITUTIONS)

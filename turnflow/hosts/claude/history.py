@@ -42,6 +42,9 @@ class ClaudeHistory(History):
             case e.HistoryCompacted():
                 self._compact(event.summary)
                 return ()
+            case e.SessionOpened():
+                # A resumed session closes what was left open with a reply of its own.
+                self._attached = len(self.items)
             case e.ModelRequested() | e.SummaryRequested():
                 self._sent = len(self.items)
             case e.ModelResponded() | e.TurnFailed():
@@ -118,6 +121,9 @@ class ClaudeHistory(History):
         added: list[Item] = []
         if isinstance(end, e.ToolDeferred):
             self._deferred.append(output)
+        elif isinstance(end, e.ToolAborted):
+            # The calls are aborted from the last to the first.
+            self._held.insert(0, output)
         elif self._held or (before and not self._has_result):
             added, self._held = [output], [*self._held, *before, *after, *halts]
         else:

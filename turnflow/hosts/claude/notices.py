@@ -9,7 +9,14 @@ from turnflow.hooks.verdict import Fault, Verdict
 from turnflow.hosts.claude.events import EVENTS
 
 _MESSAGES_SHOWN = frozenset(
-    {Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.TOOL_FAILED, Moment.AFTER_BATCH, Moment.BEFORE_STOP}
+    {
+        Moment.PROMPT,
+        Moment.BEFORE_TOOL,
+        Moment.AFTER_TOOL,
+        Moment.TOOL_FAILED,
+        Moment.AFTER_BATCH,
+        Moment.BEFORE_STOP,
+    }
 )
 _COULD_NOT_RUN = (126, 127)
 

@@ -73,7 +73,9 @@ def condition_holds(condition: str, call: Call | None, folders: Folders) -> bool
         return _line_may_fit(rule, read_line(command_of(call.name, call.args) or ""))
     if rule.pattern and (path := path_of(call, folders)):
         folders = folders if "/" in rule.pattern else folders._replace(cwd="/")
-        return rule.fits_path(path, folders) or (rule.pattern.endswith("/**") and rule.fits_path(f"{path}/_", folders))
+        return rule.fits_path(path, folders) or (
+            rule.pattern.endswith("/**") and rule.fits_path(f"{path}/_", folders)
+        )
     return rule.fits(call)
 
 

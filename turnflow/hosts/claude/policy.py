@@ -8,10 +8,19 @@ from attrs import evolve, frozen
 from turnflow.hooks.verdict import Grant, PermissionMode
 from turnflow.hosts.claude.commands import CommandLine, Subcommand, read_line
 from turnflow.hosts.claude.permission_rules import PermissionRule, parse_rule
-from turnflow.hosts.claude.tools import READERS, SHELL, SUBAGENT, WRITERS, Folders, command_of, hook_names, path_of
+from turnflow.hosts.claude.tools import (
+    READERS,
+    SHELL,
+    SUBAGENT,
+    WRITERS,
+    Folders,
+    command_of,
+    hook_names,
+    path_of,
+)
 from turnflow.lifecycle.events import HooksSay
 from turnflow.lifecycle.policy import Decision, PolicyQuestion
-from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox, Settings
+from turnflow.lifecycle.values import ApprovalPolicy, Call, Ruling, Sandbox, Settings
 
 CONTEXT_WINDOW = 200_000
 COMPACTION_RESERVE = 33_000
@@ -50,15 +59,18 @@ class ClaudePolicy:
             return Decision("forbidden", f"the rule {denial} keeps this file from {call.name}", is_early=True)
         if denial := check.guarding("deny"):
             return Decision("forbidden", f"the rule {denial} denies this call")
-        if check.guarding("ask"):
+        if asking := check.guarding("ask"):
             if question.hooks_say == "approve":
                 return Decision("forbidden", "a rule wants approval for the call as the hook rewrote it")
-            return _refusal(call, mode) if mode == "dontAsk" else Decision("insists_on_approval")
+            suggests = parse_rule(asking).pattern and check.pipes_into_a_file()
+            ruling: Ruling = "insists_and_suggests" if suggests else "insists_on_approval"
+            return _refusal(call, mode) if mode == "dontAsk" else Decision(ruling)
+        if check.hides_a_denial():
+            return _refusal(call, mode) if mode in _NOBODY_IS_ASKED else Decision("insists_and_suggests")
         is_protected = is_protected_write(call, check.folders)
         if mode == "plan" and _may_change_things(question) and not is_protected:
             return Decision("insists_on_approval")
-        passes = mode == "bypassPermissions" or (not is_protected and check.is_allowed())
-        if passes and not check.hides_a_denial():
+        if mode == "bypassPermissions" or (not is_protected and check.is_allowed()):
             return _ALLOWED
         # The classifier of the mode auto runs on the API's side, and without it Claude Code refuses.
         is_refused = mode in _NOBODY_IS_ASKED and question.hooks_say is None
@@ -133,6 +145,9 @@ class _Check:
         scripts = filter(None, (each.script for each in self._line.subcommands))
         return any(self._guarding_line("deny", read_line(script)) for script in scripts)
 
+    def pipes_into_a_file(self) -> bool:
+        return self.mode not in _EDITS_PASS and any(each.words[0] == "tee" for each in self._line.subcommands)
+
     def is_allowed(self) -> bool:
         call = self.question.call
         if call.name == SHELL:
@@ -143,7 +158,9 @@ class _Check:
             return True
         if self._family:
             passes_inside = self._family == "Read" or self.mode in _EDITS_PASS
-            return self._allows_path(self._family, self._path) or (passes_inside and self._is_inside(self._path))
+            return self._allows_path(self._family, self._path) or (
+                passes_inside and self._is_inside(self._path)
+            )
         return not (call.name in _NEED_APPROVAL or call.name.startswith("mcp__"))
 
     def _covers_tool(self, text: str) -> bool:
@@ -157,7 +174,9 @@ class _Check:
                 return text
         return self._guarding_paths("deny", "Edit", line.written_paths) if behavior == "deny" else None
 
-    def _guarding_paths(self, behavior: str, family: str, paths: list[str], bare_too: bool = False) -> str | None:
+    def _guarding_paths(
+        self, behavior: str, family: str, paths: list[str], bare_too: bool = False
+    ) -> str | None:
         for text in self._rules(behavior):
             rule = parse_rule(text)
             applies = rule.tool == family and (rule.pattern or bare_too)
@@ -166,7 +185,9 @@ class _Check:
         return None
 
     def _allows_path(self, family: str, path: str) -> bool:
-        rules = (rule for rule in map(parse_rule, self._rules("allow")) if rule.tool == family and rule.pattern)
+        rules = (
+            rule for rule in map(parse_rule, self._rules("allow")) if rule.tool == family and rule.pattern
+        )
         return any(rule.fits_path(self.folders.resolved(path), self.folders) for rule in rules)
 
     def _allows_line(self, line: CommandLine) -> bool:
@@ -197,7 +218,9 @@ class _Check:
 
     def _is_inside(self, path: str) -> bool:
         roots = (self.folders.project, *self.policy.additional_folders)
-        return any(posixpath.relpath(self.folders.resolved(path), root).split("/")[0] != ".." for root in roots)
+        return any(
+            posixpath.relpath(self.folders.resolved(path), root).split("/")[0] != ".." for root in roots
+        )
 
     def _rules(self, behavior: str) -> list[str]:
         granted = (grant.rule for grant in self.question.grants if grant.rule and grant.behavior == behavior)

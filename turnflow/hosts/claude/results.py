@@ -61,7 +61,10 @@ def background_result(call: Call, task: str) -> e.ToolReturned:
 
 
 def read_result(call: Call, content: str, is_utf8: bool = True) -> e.ToolReturned:
-    lines, start = content.removeprefix("\ufeff").replace("\r\n", "\n").split("\n"), max(call.args.get("offset", 1), 1)
+    lines, start = (
+        content.removeprefix("\ufeff").replace("\r\n", "\n").split("\n"),
+        max(call.args.get("offset", 1), 1),
+    )
     shown = lines[start - 1 :][: call.args.get("limit")]
     file = {"filePath": call.args["file_path"], "content": "\n".join(shown), "numLines": len(shown)}
     file |= {"startLine": start, "totalLines": len(lines)} | ({} if is_utf8 else {"notText": "not_utf8"})
@@ -69,7 +72,7 @@ def read_result(call: Call, content: str, is_utf8: bool = True) -> e.ToolReturne
     return e.ToolReturned(call=call.id, output=output, response={"type": "text", "file": file})
 
 
-def write_result(call: Call, before: str | None, after: str) -> e.ToolReturned:
+def write_result(call: Call, before: str | None, after: str, was_unread: bool = False) -> e.ToolReturned:
     """For Write and Edit. `before` is None for a new file."""
     args = call.args
     before = before and before.replace("\r\n", "\n")
@@ -85,6 +88,7 @@ def write_result(call: Call, before: str | None, after: str) -> e.ToolReturned:
             "newString": args["new_string"],
         }
         response |= {"originalFile": before or "", **change, "replaceAll": args.get("replace_all", False)}
+        response |= {"contentNotInModelContext": True} if was_unread else {}
     output = f"The file {args['file_path']} has been {'created' if before is None else 'updated'}."
     return e.ToolReturned(call=call.id, output=output, response=response)
 

@@ -20,7 +20,12 @@ from turnflow.lifecycle.values import Call
 
 Json = dict[str, Any]
 
-_ERRORS = {401: "authentication_failed", 403: "authentication_failed", 404: "model_not_found", 429: "rate_limit"}
+_ERRORS = {
+    401: "authentication_failed",
+    403: "authentication_failed",
+    404: "model_not_found",
+    429: "rate_limit",
+}
 _INTERRUPTS = {
     "approval": {"source": "user", "reason": "permission_denied", "via": "client"},
     "approval_hook": {"source": "system", "reason": "permission_denied"},
@@ -132,15 +137,23 @@ def _call_facts(point: HookPoint, call: Call) -> Json:
     for declared in point.opening.settings.mcp_sources:
         if call.name.startswith(tools.mcp_prefix(declared.server)):
             facts["mcp_server"] = {"name": declared.server, "source": declared.source}
-    if point.is_plain_question and (not point.guard_asks or is_protected_write(call, _folders(point))):
+    if _has_suggestions(point, call):
         rule = {"toolName": name, **_given(ruleContent=tools.command_of(call.name, call.args))}
         facts["permission_suggestions"] = [
             {"type": "addRules", "rules": [rule], "behavior": "allow", "destination": "localSettings"}
         ]
     if result := point.result:
         facts["tool_response"] = result.output if result.response is None else result.response
-        facts |= {"error": result.output, "is_interrupt": False, "duration_ms": result.duration_ms}
+        facts |= {"error": result.output, "duration_ms": result.duration_ms}
+        facts["is_interrupt"] = result.response == {"interrupted": True}
     return facts
+
+
+def _has_suggestions(point: HookPoint, call: Call) -> bool:
+    """There are none if a rule, a guard or the mode plan is the only reason to ask."""
+    if point.ruling == "needs_approval":
+        return not point.guard_asks or is_protected_write(call, _folders(point))
+    return point.ruling == "insists_and_suggests"
 
 
 def _batch_entry(ended: EndedCall) -> Json:
@@ -148,7 +161,7 @@ def _batch_entry(ended: EndedCall) -> Json:
     call = ended.call
     return {
         "tool_name": tools.hook_names(call.name)[0],
-        "tool_input": tools.with_defaults(call),
+        "tool_input": call.args if call.route == "unknown" else tools.with_defaults(call),
         "tool_use_id": call.id,
         "tool_response": results.content_of(call, ended.result, ended.ending),
     }

@@ -23,7 +23,11 @@ class ClaudeTranscript:
         self._agent = spawned.child if spawned else None
         self._rows = 0
         self._last_uuid: str | None = None
+        self._cwd = opening.cwd
         self._turn = ""
+        self._has_replied = False
+        self._events: dict[str, str] = {}
+        """By the hook's id."""
         self._trigger = "auto"
         self._responses: dict[str, Any] = {}
 
@@ -34,7 +38,7 @@ class ClaudeTranscript:
             self._rows += 1
             uuid = derived_id(self._opening, "row", self._agent, self._rows)
             head = {"parentUuid": self._last_uuid, "isSidechain": self._agent is not None}
-            tail = {"uuid": uuid, "timestamp": record.time, "userType": "external", "cwd": self._opening.cwd}
+            tail = {"uuid": uuid, "timestamp": record.time, "userType": "external", "cwd": self._cwd}
             tail |= {"sessionId": self._opening.session_id, "version": CLAUDE_VERSION}
             agent = {"agentId": self._agent} if self._agent else {}
             yield orjson.dumps(head | agent | row | tail, option=orjson.OPT_APPEND_NEWLINE)
@@ -43,11 +47,15 @@ class ClaudeTranscript:
     def _event_rows(self, event: e.Event) -> Iterator[Json]:
         match event:
             case e.SessionOpened():
-                self._opening = event
+                self._opening, self._cwd = event, event.cwd
+            case e.HookCompleted():
+                self._events[event.hook] = event.event
+            case e.ModelResponded():
+                self._has_replied = True
             case e.TurnStarted():
-                self._turn = event.turn_id
+                self._turn, self._has_replied = event.turn_id, False
             case e.ToolReturned():
-                self._responses[event.call] = event.response
+                self._responses[event.call], self._cwd = event.response, event.cwd or self._cwd
             case e.CompactionStarted():
                 self._trigger = event.trigger
             case e.HistoryCompacted():
@@ -59,7 +67,9 @@ class ClaudeTranscript:
                 yield self._user_row(f"Summary:\n{summary_in(event.summary)}", isCompactSummary=True)
             case e.TurnFailed():
                 reply = e.ModelResponded(model="<synthetic>", response_id=f"error-{self._rows}")
-                row = self._assistant_row({"type": "text", "text": api_error(event.error, event.status)}, reply)
+                row = self._assistant_row(
+                    {"type": "text", "text": api_error(event.error, event.status)}, reply
+                )
                 yield row | {"isApiErrorMessage": True}
 
     def _item_row(self, item: Item, record: e.Record) -> Json:
@@ -89,10 +99,11 @@ class ClaudeTranscript:
             case Message(kind="interrupted"):
                 return self._user_row([{"type": "text", "text": "[Request interrupted by user]"}])
             case Message(kind="context") if getattr(event, "input", None) is None:
-                return {
-                    "type": "attachment",
-                    "attachment": {"type": "hook_additional_context", "content": [item.text]},
-                }
+                name = self._events.get(getattr(event, "hook", None) or "")
+                origin = {"hookName": name, "hookEvent": name} if name else {}
+                return _attachment(type="hook_additional_context", content=[item.text], **origin)
+            case Message() if self._has_replied:
+                return _attachment(type="queued_command", prompt=item.text)
         return self._user_row(item.text)
 
     def _user_row(self, content: str | list[Json], **more: Any) -> Json:
@@ -121,3 +132,7 @@ class ClaudeTranscript:
             },
         }
         return {"type": "assistant", "message": message}
+
+
+def _attachment(**fields: Any) -> Json:
+    return {"type": "attachment", "attachment": fields}

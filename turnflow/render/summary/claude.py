@@ -34,9 +34,12 @@ class ClaudeView(ClientView):
         """The user is told once of each such hook."""
         self._prompt = ""
         self._is_manual = False
+        self._is_summarizing = False
         self._has_compacted = False
 
     def items_for(self, event: e.Event) -> Entries:
+        if isinstance(event, e.TurnEvent):
+            self._is_summarizing = isinstance(event, e.SummaryReceived)
         match event:
             case e.HookStarted(mode="async") | e.HookBackgrounded():
                 self._unreported.add(event.run)
@@ -77,7 +80,11 @@ class ClaudeView(ClientView):
         about = {"event": run.event, "type": handler.type, "handler": handler.label}
         yield (
             "hook_runs",
-            {"agent": "subagent" if is_subagents else "main", **about, "status": _status(run)},
+            {
+                "agent": "subagent" if is_subagents else "main",
+                **about,
+                "status": _status(run, self._is_summarizing),
+            },
         )
         if run.agent is None and run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
@@ -91,27 +98,29 @@ class ClaudeView(ClientView):
 
 
 def _outvoted(records: Iterable[e.Record]) -> Iterator[int]:
-    """The runs whose messages are lost with a prompt that another hook blocked."""
+    """The runs whose messages are lost with input that another hook blocked, or that was put off."""
     group: list[e.HookCompleted] = []
     for record in records:
         if isinstance(event := record.event, e.HookCompleted):
             group.append(event)
             continue
         if isinstance(event, e.PromptRejected):
-            yield from (result.run for result in group if result.hook != event.hook)
+            yield from (result.run for result in group if event.is_put_off or result.hook != event.hook)
         group = []
 
 
-def _status(run: e.HookCompleted) -> str:
+def _status(run: e.HookCompleted, is_summarizing: bool) -> str:
     """A client goes by the exit code where the stream says no more."""
     verdict, rules = run.verdict, EVENTS[run.event]
     if verdict.fault is None:
         return verdict.status
-    if verdict.fault.exit_code == 2 and not rules.exit_2_blocks:
-        return "failed"
+    if verdict.fault.exit_code == 2 and (is_summarizing or verdict.fault.code != "missing_script"):
+        return "blocked" if rules.exit_2_blocks else "failed"
     if verdict.reason is not None:
         return "blocked"
-    is_unseen = rules.moment in OUT_OF_TURN and verdict.fault.code in _WRONG_ANSWERS and not verdict.fault.exit_code
+    is_unseen = (
+        rules.moment in OUT_OF_TURN and verdict.fault.code in _WRONG_ANSWERS and not verdict.fault.exit_code
+    )
     return "completed" if is_unseen else verdict.status
 
 

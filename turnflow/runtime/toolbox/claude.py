@@ -44,10 +44,10 @@ class ClaudeToolbox(Toolbox):
         if call.name not in ("Write", "Edit"):
             is_binary = call.name == "Read" and is_binary_name(call.args["file_path"])
             return "Read does not take binary files." if is_binary else None
-        path, seen = self._path(call), self._state.caller_of(call.id).files_seen
+        path = self._path(call)
         must_be_read = not self._state.opening.model.startswith(NEWER_MODELS)
         try:
-            if must_be_read and str(path) not in seen and path.is_file() and call.args.get("old_string") != "":
+            if must_be_read and self._is_unread(call):
                 return "The file has not been read yet. Read it before you change it."
             _changed(call, _text_of(path))
         except (OSError, ValueError) as error:
@@ -65,6 +65,10 @@ class ClaudeToolbox(Toolbox):
     def _mcp_result(self, call: Call, result: dict[str, Any]) -> ToolResult:
         return ToolResult.of(results.mcp_result(call, result))
 
+    def _is_unread(self, call: Call) -> bool:
+        path, seen = self._path(call), self._state.caller_of(call.id).files_seen
+        return str(path) not in seen and path.is_file() and call.args.get("old_string") != ""
+
     def _path(self, call: Call) -> Path:
         return Path(self._folders.resolved(call.args["file_path"]))
 
@@ -79,15 +83,17 @@ class ClaudeToolbox(Toolbox):
         if (data := _bytes_of(path)) is None:
             raise ValueError("File does not exist.")
         text = data.decode(errors="replace")
-        return ToolResult.of(results.read_result(call, text, is_utf8=text.encode() == data), file_seen=str(path))
+        return ToolResult.of(
+            results.read_result(call, text, is_utf8=text.encode() == data), file_seen=str(path)
+        )
 
     def _write(self, call: Call) -> ToolResult:
         path = self._path(call)
-        before = _text_of(path)
+        before, was_unread = _text_of(path), self._is_unread(call)
         after = _changed(call, before)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(after.encode())
-        return ToolResult.of(results.write_result(call, before, after), file_seen=str(path))
+        return ToolResult.of(results.write_result(call, before, after, was_unread), file_seen=str(path))
 
     async def _run_command(self, call: Call) -> ToolResult:
         """Each command has a new shell. Only the folder in which it succeeds carries over."""
@@ -116,7 +122,11 @@ class ClaudeToolbox(Toolbox):
         returned = results.command_result(call, printed, exit_code, reset_to=project if has_left else None)
         shown = None if returned.is_error else read_line(call.args["command"]).shown
         reached = project if has_left else reached
-        return ToolResult.of(returned, cwd=None if reached == self._state.cwd else reached, file_seen=shown and self._folders.resolved(shown))
+        return ToolResult.of(
+            returned,
+            cwd=None if reached == self._state.cwd else reached,
+            file_seen=shown and self._folders.resolved(shown),
+        )
 
 
 def _bytes_of(path: Path) -> bytes | None:

@@ -31,6 +31,8 @@ def admit(state: State, agent: Agent) -> Events:
     call = agent.turn.calls[called.call]
     if refusal := refusal_of(state, agent, call):
         yield refusal
+    elif call.name in tools.WRITERS and agent.type in subagents.READING_TYPES:
+        yield e.ToolRefused(agent=agent.id, call=call.id, code="unknown_tool")
     elif call.name in (*tools.READERS, *tools.WRITERS):
         yield e.CheckAsked(agent=agent.id, call=call.id)
     else:
@@ -50,14 +52,14 @@ def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
 
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
-    if outcome.effect == "defer":
-        yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
-        return
     rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
     rewrite = _rewrite(agent, call, rewriters[-1]) if rewriters and outcome.effect != "block" else None
     if isinstance(rewrite, e.ToolRefused):
         yield from _guards_halt(agent, call)
         yield rewrite
+        return
+    if outcome.effect == "defer":
+        yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
         return
     yield from add_contexts(state, agent, outcome, call.id)
     if outcome.effect == "block":

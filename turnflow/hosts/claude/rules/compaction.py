@@ -20,7 +20,9 @@ def compact_on_request(state: State, agent: Agent) -> Events:
 
 def after_overflow(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
     was_compacted = any(cause.kind == "compaction" for cause in agent.turn.causes)
-    yield from compact(state, agent) if agent.replies and not was_compacted else turn.fail(state, agent, failure)
+    yield from (
+        compact(state, agent) if agent.replies and not was_compacted else turn.fail(state, agent, failure)
+    )
 
 
 def compact(state: State, agent: Agent) -> Events:
@@ -33,7 +35,9 @@ def before_summary(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     verdicts = [result.verdict for result in _as_declared(outcome.results)]
     if outcome.effect == "stop":
         reason = "\n".join(verdict.reason for verdict in verdicts if verdict.reason)
-        skip = e.CompactionSkipped(agent=agent.id, code="blocked", hook=outcome.deciders[0].hook, reason=reason)
+        skip = e.CompactionSkipped(
+            agent=agent.id, code="blocked", hook=outcome.deciders[0].hook, reason=reason
+        )
         yield from _skip(state, agent, skip)
     elif not _has_enough(state, agent):
         yield from _skip(state, agent, e.CompactionSkipped(agent=agent.id, code="too_little"))
@@ -44,7 +48,9 @@ def before_summary(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
 
 def _has_enough(state: State, agent: Agent) -> bool:
     """The last reply is kept, so there must be an earlier one. A lone reply is summed up as a last resort."""
-    is_needed = agent.turn.compaction_trigger == "manual" or _under_way(agent).overflow or _is_full(state, agent)
+    is_needed = (
+        agent.turn.compaction_trigger == "manual" or _under_way(agent).overflow or _is_full(state, agent)
+    )
     return agent.replies > 1 or bool(is_needed and agent.replies and not agent.last_reply_failed)
 
 
@@ -65,7 +71,9 @@ def after_summariser(state: State, agent: Agent) -> Events:
         yield e.HistoryCompacted(agent=agent.id, summary=compaction.summary)
         yield from turn.announce(state, agent)
     elif agent.turn.attempt == 1:
-        yield e.SummaryRequested(agent=agent.id, request=agent.requests + 1, attempt=2, notes=compaction.notes)
+        yield e.SummaryRequested(
+            agent=agent.id, request=agent.requests + 1, attempt=2, notes=compaction.notes
+        )
     else:
         yield from _skip(state, agent, e.CompactionSkipped(agent=agent.id, code="failed"))
 

@@ -10,15 +10,18 @@ from turnflow.lifecycle.rules.dispatch import Events
 from turnflow.lifecycle.state import Agent, OpenCall, State
 
 DEFAULT_TYPE = "general-purpose"
+READING_TYPES = ("Explore", "Plan")
+"""They have no tools that write files or start subagents."""
+_MAX_DEPTH = 3
 _TOOLS = frozenset(hook_names(SUBAGENT))
 
 
 def tools_of(agent: Agent) -> frozenset[str]:
-    return _TOOLS if agent.id is None else frozenset()
+    return _TOOLS if agent.depth < _MAX_DEPTH and agent.type not in READING_TYPES else frozenset()
 
 
 def spawn(state: State, agent: Agent, call: OpenCall) -> Events:
-    """Unless the call says otherwise, it returns at once and the subagent runs in the background."""
+    """Unless it says otherwise, the main agent's call returns at once. A subagent's call waits."""
     args, known = call.args, state.opening.settings.agent_types
     agent_type = args.get("subagent_type") or DEFAULT_TYPE
     if known is not None and agent_type not in known:
@@ -26,7 +29,7 @@ def spawn(state: State, agent: Agent, call: OpenCall) -> Events:
         yield e.ToolReturned(agent=agent.id, call=call.id, output=problem, is_error=True)
         return
     child = derived_id(state.opening, "agent", state.seq)
-    in_background = args.get("run_in_background", True)
+    in_background = agent.id is None and args.get("run_in_background", True)
     yield e.SubagentSpawned(
         agent=agent.id,
         child=child,
@@ -49,7 +52,8 @@ def awaited_result(state: State, agent: Agent) -> e.ToolReturned | None:
     """The result of a call whose subagent has ended."""
     for call in agent.turn.calls.values():
         if call.child is not None and call.child not in state.busy and call.phase is CallPhase.RUNNING:
-            has_failed, text = _report_of(state.agents[call.child])
+            has_failed, text = _report_of(child := state.agents[call.child])
+            is_interrupted = isinstance(child.turn.ended, e.TurnInterrupted)
             content = [] if text == wording.NO_REPORT else [{"type": "text", "text": text}]
             response = {
                 "status": "completed",
@@ -62,7 +66,7 @@ def awaited_result(state: State, agent: Agent) -> e.ToolReturned | None:
                 call=call.id,
                 output=text,
                 is_error=has_failed,
-                response=None if has_failed else response,
+                response={"interrupted": is_interrupted} if has_failed else response,
             )
     return None
 
@@ -72,6 +76,8 @@ def after_turn(state: State, agent: Agent) -> Events:
         has_failed, text = _report_of(agent)
         notification = wording.task_notification(agent.id, "failed" if has_failed else "completed", text)
         yield e.MailQueued(agent=agent.parent, sender=agent.id, text=notification)
+    for item in agent.turn.put_off:
+        yield e.MailQueued(agent=agent.id, sender=item.sender or "", text=item.text, kind=item.kind)
     yield from turn.wake(state, agent)
     yield from turn.wake(state, state.main)
 

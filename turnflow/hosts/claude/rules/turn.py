@@ -126,12 +126,17 @@ def after_prompt_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Event
 
 
 def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
-    """A turn's own prompt follows its contexts. Input that comes later precedes them."""
+    """A turn's own prompt follows its contexts. Later input precedes them, and a stop only puts it off."""
     item, is_first = agent.turn.intake[0], not agent.turn.steps
-    if outcome.effect == "block":
-        blocker = outcome.deciders[0]
+    is_put_off = outcome.effect == "stop" and not is_first
+    if outcome.effect == "block" or is_put_off:
+        objector = outcome.deciders[0]
         yield e.PromptRejected(
-            agent=agent.id, input=item.seq, hook=blocker.hook, reason=blocker.verdict.reason
+            agent=agent.id,
+            input=item.seq,
+            hook=objector.hook,
+            reason=ending.words_of(objector),
+            is_put_off=is_put_off,
         )
         return
     contexts = FoldedRuns(results=[result for result in outcome.results if result not in outcome.deciders])
@@ -160,7 +165,9 @@ def _drain_async(state: State, agent: Agent, before: int | None = None) -> Event
             yield e.ContextAdded(agent=agent.id, hook=result.hook, text=text)
 
 
-def halts(agent: Agent, results: Iterable[e.HookCompleted], call: str | None = None) -> Iterator[e.TurnHalted]:
+def halts(
+    agent: Agent, results: Iterable[e.HookCompleted], call: str | None = None
+) -> Iterator[e.TurnHalted]:
     for result in results:
         if result.verdict.status == "stopped":
             yield e.TurnHalted(agent=agent.id, hook=result.hook, text=result.verdict.stop_reason, call=call)
@@ -305,7 +312,7 @@ def interrupt(state: State, agent: Agent, by: e.InterruptedBy, hook: str | None 
     """It ends the subagents that the turn waits for too. Hooks are not told if the turn has not yet begun."""
     for call in list(agent.turn.calls.values()):
         if call.child is not None and call.child in state.busy:
-            yield from ending.interrupt(state, state.agents[call.child], "parent")
+            yield from interrupt(state, state.agents[call.child], "parent")
     has_begun = bool(agent.turn.steps or not agent.turn.intake)
     yield from ending.cancel_work(state, agent)
     end = e.TurnInterrupted(agent=agent.id, by=by, hook=hook)
