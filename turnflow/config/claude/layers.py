@@ -32,7 +32,7 @@ class ClaudeConfig:
     trusted: bool = False
     """Whether the project's own files may make anything run."""
     trusted_by_name: bool = False
-    """Whether that trust is its own, not a parent's or a flag's. Only then do its shared allow rules count."""
+    """Whether that trust is its own, not a parent's or a flag's. Only then do shared allow rules count."""
 
     def counts(self, file: HookFile) -> bool:
         return self.trusted or file.source not in PROJECT_SOURCES

@@ -19,6 +19,7 @@ from turnflow.config.shapes import TABLE, TEXT, Kind, fields
 from turnflow.hosts.claude.tools import plain_name
 
 MANIFEST = ".claude-plugin/plugin.json"
+INSTALLS = "plugins/installed_plugins.json"
 DEFAULT_HOOKS = "hooks/hooks.json"
 
 
@@ -76,15 +77,18 @@ class ClaudePlugin(Plugin):
 
 def installed_plugins(config: ClaudeConfig) -> Iterator[ClaudePlugin]:
     """Those that the settings name and that are installed for this project, disabled ones too."""
-    wanted, cleared = _enabled(config, even_untrusted=True), _enabled(config, even_untrusted=False)
-    installs = table_at(table_in(config.home / "plugins" / "installed_plugins.json"), "plugins")
+    wanted, cleared = (
+        enabled_plugins(config, even_untrusted=True),
+        enabled_plugins(config, even_untrusted=False),
+    )
+    installs = table_at(table_in(config.home / INSTALLS), "plugins")
     for key, enabled in wanted.items():
         name, _, marketplace = key.partition("@")
         if root := _install_path(installs.get(key), config.cwd):
             yield ClaudePlugin(name, marketplace, root, config.home, enabled, untrusted=not cleared.get(key))
 
 
-def _enabled(config: ClaudeConfig, *, even_untrusted: bool) -> dict[str, bool]:
+def enabled_plugins(config: ClaudeConfig, *, even_untrusted: bool) -> dict[str, bool]:
     tables = config.given("enabledPlugins", even_untrusted=even_untrusted)
     return {
         key: value is True or isinstance(value, list) for _, table in tables for key, value in table.items()

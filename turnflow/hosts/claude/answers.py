@@ -163,7 +163,7 @@ def _read_exit_2(handler: Handler, answer: Json | Fault | None, text: str, stder
 
 
 def _read_out_of_turn(handler: Handler, exit_code: int, text: str, stderr: str) -> Verdict:
-    """Only a block counts of an answer. The output is otherwise passed on as it is, or stderr after an error."""
+    """Of an answer only a block counts. Stdout is passed on as it is, or stderr after an error."""
     rules, answer = EVENTS[handler.event], _answer_in(text, None)
     is_quoted = rules.moment in COMPACTIONS
     objects = isinstance(answer, dict) and answer.get("decision") == "block"

@@ -44,7 +44,7 @@ class PermissionRule:
             return False
 
     def guards_path(self, path: str, folders: Folders) -> bool:
-        """A rule that denies or asks reaches further: `out/**` is any such folder, wherever the session is."""
+        """A rule that denies or asks reaches further: `out/**` is any such folder in the project."""
         pattern = self.pattern and re.sub(r"(?<=[^/~.])/\*\*\Z", "", self.pattern)
         wider = PermissionRule(self.tool, pattern)
         return any(wider.fits_path(path, folders._replace(cwd=cwd)) for cwd in {folders.cwd, folders.project})

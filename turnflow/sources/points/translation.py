@@ -101,7 +101,7 @@ class Translator:
             prompt=point.prompt and typed_prompt(point.prompt),
             prompt_id=point.turn_id or None,
             agent_type=DEFAULT_TYPE if point.agent_type == "default" else point.agent_type,
-            is_plain_question=point.moment is Moment.APPROVAL,
+            ruling="needs_approval" if point.moment is Moment.APPROVAL else None,
         )
 
     def _for_each_call(self, seen: SeenPoint, call: Call) -> Iterator[SeenPoint]:

@@ -74,7 +74,7 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
 
 
 def _guards_halt(agent: Agent, call: OpenCall) -> Events:
-    """A guard's stop does not stop the call. It counts as the call ends, and is lost if approval is denied."""
+    """A guard's stop does not stop the call. It counts as the call ends, and a denial loses it."""
     return turn.halts(agent, filter(None, [call.stopper]), call.id)
 
 
