@@ -462,7 +462,8 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
     if run.mode in ("sync", "detached"):
         # A group ends within one batch, so its first ending may drop it.
         state.groups.pop(run.due.group or event.run, None)
-        state.title = (verdict and not agent.turn.compaction and verdict.title) or state.title
+        if verdict and verdict.title and {"clear", "compact"}.isdisjoint(agent.start_sources):
+            state.title = verdict.title
         if isinstance(event, e.HookCompleted) and state.machines is DECIDED:
             _keep_result(agent.turn, state.moment_of(run), run.due.call, event)
     elif was_queued:

@@ -143,6 +143,5 @@ class Histories:
             self._opening = event
             if event.source in ("startup", "clear"):
                 self._by_agent.clear()
-            elif None in self._by_agent:
-                self[None].apply(event)
+            self[None].apply(event)
         return self[event.agent].apply(event) if isinstance(event, e.TurnEvent | e.CallEvent) else ()

@@ -17,7 +17,7 @@ from turnflow.hosts.claude.events import COMMON, EVENTS, OUT_OF_TURN
 Json = dict[str, Any]
 
 _SPECIFIC = "hookSpecificOutput"
-_REQUIRED = frozenset({"hookEventName", "behavior"})
+_REQUIRED = frozenset(f"{_SPECIFIC}.{path}" for path in ("hookEventName", "decision", "decision.behavior"))
 _SCRIPT_IS_MISSING = re.compile("no such file|can't open", re.IGNORECASE)
 
 
@@ -121,8 +121,8 @@ def _is_json_log(text: str) -> bool:
 
 def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:
     """An unknown field is passed over, but a null in a known one is wrong."""
-    if missing := _REQUIRED.intersection(shape).difference(value):
-        return Fault("missing_field", prefix + min(missing))
+    if missing := [name for name in shape if prefix + name in _REQUIRED and name not in value]:
+        return Fault("missing_field", prefix + missing[0])
     for name, wanted in shape.items():
         if name not in value:
             continue
@@ -152,8 +152,7 @@ def _read_exit_2(handler: Handler, answer: Json | Fault | None, text: str, stder
     if not rules.exit_2_blocks:
         failure = Verdict(status="failed", fault=_exit_fault(2, stderr))
         said = _read_object(rules, answer, text) if isinstance(answer, dict) else failure
-        is_lost = rules.moment is Moment.SESSION_START
-        return evolve(failure, warning=said.warning) if is_lost else evolve(said, fault=failure.fault)
+        return evolve(said, fault=failure.fault)
     is_forgiven = rules.moment in STOPS or (rules.moment is Moment.PROMPT and handler.plugin_root is not None)
     if is_forgiven and not text and _SCRIPT_IS_MISSING.search(stderr):
         return _failure(handler, evolve(_exit_fault(2, stderr), code="missing_script"), stderr)
@@ -252,16 +251,28 @@ def _grants_in(update: Any) -> Iterator[Grant]:
 
 
 def _read_async(handler: Handler, exit_code: int, text: str, stderr: str) -> Verdict:
-    """It decides nothing. Its messages, and the stderr of an exit 2, reach the model later."""
-    if exit_code == 2:
-        said = Verdict(status="completed", wake_text=stderr or text)
-        return said if handler.wakes else Verdict(status="completed", context=stderr or None)
+    """It decides nothing. Its messages reach the model later, whatever else is wrong with the answer."""
+    if handler.wakes and exit_code == 2:
+        return Verdict(status="completed", wake_text=stderr or text)
     answers = (_answer_in(line.strip(), {}) for line in (text, *text.split("\n")))
     answer = next((each for each in answers if isinstance(each, dict) and "async" not in each), None)
-    if exit_code and answer is None:
+    if exit_code not in (0, 2) and answer is None:
         return Verdict(status="failed", fault=_exit_fault(exit_code, stderr))
-    if handler.wakes or answer is None or _misfit(answer, EVENTS[handler.event].output or {}, ""):
-        return Verdict(status="completed", ignored_output=bool(text) and not declares_async(text))
-    whole = _read_object(EVENTS[handler.event], answer, "{}")
-    heard = Verdict(status="completed", warning=whole.warning, context=whole.context)
-    return evolve(heard, ignored_output=whole != heard)
+    rules, heard = EVENTS[handler.event], {} if handler.wakes else answer or {}
+    complains = exit_code == 2 and rules.moment not in (Moment.SESSION_START, Moment.PROMPT)
+    context = _text_at(heard.get(_SPECIFIC), "additionalContext")
+    verdict = Verdict(
+        status="completed",
+        warning=_text_at(heard, "systemMessage"),
+        context="\n".join(filter(None, (complains and stderr, context))) or None,
+    )
+    if not heard or _misfit(heard, rules.output or {}, ""):
+        is_lost = bool(text) and not declares_async(text) and verdict == Verdict(status="completed")
+        return evolve(verdict, ignored_output=is_lost)
+    whole = _read_object(rules, heard, "{}")
+    return evolve(verdict, ignored_output=evolve(whole, warning=None, context=None) != Verdict(status="completed"))
+
+
+def _text_at(holder: Any, name: str) -> str | None:
+    value = holder.get(name) if isinstance(holder, dict) else None
+    return value or None if isinstance(value, str) else None

@@ -20,6 +20,7 @@ class ClaudeHistory(History):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
+        self._attaches_input = True
         self._replies = 0
         self._last_reply = 0
         """Where in `items` it begins."""
@@ -45,6 +46,7 @@ class ClaudeHistory(History):
             case e.SessionOpened():
                 # A resumed session closes what was left open with a reply of its own.
                 self._attached = len(self.items)
+                self._attaches_input = event.settings.permission_mode != "auto"
             case e.ModelRequested() | e.SummaryRequested():
                 self._sent = len(self.items)
             case e.ModelResponded() | e.TurnFailed():
@@ -63,7 +65,9 @@ class ClaudeHistory(History):
 
     def _is_attached(self, item: Item, event: e.Event) -> bool:
         match event:
-            case e.PromptAccepted() | e.MailDelivered() | e.ContextAdded(input=int()) | e.TurnHalted():
+            case e.PromptAccepted():
+                return self._is_mid_turn and self._attaches_input
+            case e.MailDelivered() | e.ContextAdded(input=int()) | e.TurnHalted():
                 return self._is_mid_turn
             case e.ContextAdded():
                 return event.hook is not None

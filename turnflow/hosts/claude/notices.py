@@ -1,4 +1,4 @@
-"""What Claude Code tells a headless client about a run of the main agent's."""
+"""What Claude Code tells a headless client about a run."""
 
 from collections.abc import Iterator
 from typing import Literal

@@ -85,7 +85,7 @@ def heeds_guard(says: HooksSay, call: Call, mode: PermissionMode, folders: Folde
     """Where a guard's allow or ask is not heeded, the call is decided as if no guard had spoken."""
     if says == "ask":
         return mode not in ("bypassPermissions", *_NOBODY_IS_ASKED) or not is_protected_write(call, folders)
-    return not is_protected_write(call, folders) and (mode != "plan" or call.name in READERS)
+    return not is_protected_write(call, folders) and (mode, call.name) != ("plan", SHELL)
 
 
 def _may_change_things(question: PolicyQuestion) -> bool:

@@ -104,10 +104,8 @@ def _facts(point: HookPoint) -> Json:
         facts["tool_calls"] = list(map(_batch_entry, point.batch))
     elif point.moment is Moment.SESSION_START:
         facts |= _start_facts(point)
-        if point.source != "compact" or point.agent:
-            del facts["model"]
         if point.source != "compact":
-            facts.pop("prompt_id", None)
+            facts = {name: value for name, value in facts.items() if name not in ("model", "prompt_id")}
     return facts
 
 

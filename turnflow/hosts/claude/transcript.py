@@ -28,6 +28,8 @@ class ClaudeTranscript:
         self._has_replied = False
         self._events: dict[str, str] = {}
         """By the hook's id."""
+        self._origins: dict[str, str | None] = {}
+        """The event of each context since the last reply."""
         self._trigger = "auto"
         self._responses: dict[str, Any] = {}
 
@@ -50,7 +52,10 @@ class ClaudeTranscript:
                 self._opening, self._cwd = event, event.cwd
             case e.HookCompleted():
                 self._events[event.hook] = event.event
+            case e.ContextAdded(hook=str(hook)):
+                self._origins[event.text] = self._events.get(hook)
             case e.ModelResponded():
+                self._origins.clear()
                 self._has_replied = True
             case e.TurnStarted():
                 self._turn, self._has_replied = event.turn_id, False
@@ -99,7 +104,7 @@ class ClaudeTranscript:
             case Message(kind="interrupted"):
                 return self._user_row([{"type": "text", "text": "[Request interrupted by user]"}])
             case Message(kind="context") if getattr(event, "input", None) is None:
-                name = self._events.get(getattr(event, "hook", None) or "")
+                name = self._origins.get(item.text)
                 origin = {"hookName": name, "hookEvent": name} if name else {}
                 return _attachment(type="hook_additional_context", content=[item.text], **origin)
             case Message() if self._has_replied:

@@ -86,12 +86,13 @@ class ClaudeView(ClientView):
                 "status": _status(run, self._is_summarizing),
             },
         )
-        if run.agent is None and run.run not in self._unheeded:
+        if run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
-                if kind != "no_verdict" or run.hook not in self._lacked_a_verdict:
+                if kind == "message" and run.agent is None:
                     yield _warning(kind, text)
-                if kind == "no_verdict":
+                elif kind == "no_verdict" and run.hook not in self._lacked_a_verdict:
                     self._lacked_a_verdict.add(run.hook)
+                    yield _warning(kind, text)
 
     def _result(self, output: ToolOutput) -> Json:
         return {"is_error": output.is_error, "text": output.text.strip()}

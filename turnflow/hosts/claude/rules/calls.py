@@ -64,7 +64,7 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
     yield from add_contexts(state, agent, outcome, call.id)
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
-        yield from _guards_halt(agent, call)
+        yield from _guards_halt(agent, call, blocker.verdict.reason)
         yield e.ToolBlocked(
             agent=agent.id, call=call.id, reason=blocker.verdict.reason or "", hook=blocker.hook
         )
@@ -73,9 +73,11 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
     yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=_heeded(state, call, outcome))
 
 
-def _guards_halt(agent: Agent, call: OpenCall) -> Events:
+def _guards_halt(agent: Agent, call: OpenCall, reason: str | None = None) -> Events:
     """A guard's stop does not stop the call. It counts as the call ends, and a denial loses it."""
-    return turn.halts(agent, filter(None, [call.stopper]), call.id)
+    if stopper := call.stopper:
+        text = stopper.verdict.stop_reason or reason
+        yield e.TurnHalted(agent=agent.id, hook=stopper.hook, text=text, call=call.id)
 
 
 def _heeded(state: State, call: OpenCall, outcome: FoldedRuns) -> e.HooksSay | None:
@@ -161,7 +163,7 @@ def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
 def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     """A block's reason stands beside the output. Only a response in the tool's own shape replaces that."""
     replacement = None
-    for result in outcome.results:
+    for result in (each for each in outcome.results if each.verdict.status != "stopped"):
         for text in filter(None, (result.verdict.reason, (yield from context_of(state, agent, result)))):
             yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call.id, text=text)
         if (text_of_rewrite := results.replaced_text(call.name, result.verdict.rewrite)) is not None:
