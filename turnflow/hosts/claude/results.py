@@ -53,11 +53,11 @@ def command_result(call: Call, printed: str, exit_code: int, reset_to: str | Non
     return e.ToolReturned(call=call.id, output=told, exit_code=exit_code, response=response)
 
 
-def background_result(call: Call, task: str) -> e.ToolReturned:
-    response = {**command_result(call, "", 0).response, "backgroundTaskId": task}
-    return e.ToolReturned(
-        call=call.id, output=f"The command runs in the background: {task}", response=response
-    )
+def background_result(call: Call, task: str, printed: str = "", timeout_ms: float | None = None) -> e.ToolReturned:
+    response = {**command_result(call, printed, 0).response, "backgroundTaskId": task}
+    response |= {"timedOutAfterMs": timeout_ms} if timeout_ms else {}
+    output = f"{response['stdout']}\nThe command runs in the background: {task}".lstrip()
+    return e.ToolReturned(call=call.id, output=output, response=response)
 
 
 def read_result(call: Call, content: str, is_utf8: bool = True) -> e.ToolReturned:

@@ -1,5 +1,6 @@
 """Claude Code's Bash, Read, Write and Edit."""
 
+import asyncio
 import shlex
 import time
 from pathlib import Path
@@ -16,7 +17,7 @@ from turnflow.lifecycle.values import Call
 from turnflow.runtime.commands import COMMAND_TIMEOUT, RunningCommand
 from turnflow.runtime.environment import Environment
 from turnflow.runtime.mcp import McpServers
-from turnflow.runtime.process import DRAIN_SECONDS, account_shell, run_process
+from turnflow.runtime.process import account_shell
 from turnflow.runtime.protocols import ToolResult
 from turnflow.runtime.toolbox.base import Toolbox
 
@@ -29,11 +30,11 @@ _COMMAND_ENV = {"CLAUDECODE": "1", "GIT_EDITOR": "true"}
 class ClaudeToolbox(Toolbox):
     def __init__(self, state: State, servers: McpServers, environment: Environment) -> None:
         super().__init__(state, servers, environment)
-        self._in_background: list[RunningCommand] = []
+        self._running: list[RunningCommand] = []
 
     async def close(self) -> None:
-        while self._in_background:
-            await self._in_background.pop().close()
+        while self._running:
+            await self._running.pop().close()
 
     async def run(self, call: Call) -> ToolResult:
         began = time.monotonic()
@@ -96,7 +97,10 @@ class ClaudeToolbox(Toolbox):
         return ToolResult.of(results.write_result(call, before, after, was_unread), file_seen=str(path))
 
     async def _run_command(self, call: Call) -> ToolResult:
-        """Each command has a new shell. Only the folder in which it succeeds carries over."""
+        """Each command has a new shell. Only the folder in which it succeeds carries over.
+
+        One that outlasts its timeout is not killed, but goes on in the background.
+        """
         last_folder = self._environment.new_path()
         script = [f". {shlex.quote(str(file))}" for file in self._environment.env_files if file.exists()]
         script.append(
@@ -108,13 +112,19 @@ class ClaudeToolbox(Toolbox):
         )
         project, folder = self._state.opening.cwd, self._state.cwd
         folder = folder if Path(folder).is_dir() else project
+        command = RunningCommand(argv, folder, env, on_terminal=False)
+        self._running.append(command)
         if call.args.get("run_in_background"):
-            self._in_background.append(RunningCommand(argv, folder, env, on_terminal=False))
-            return ToolResult.of(results.background_result(call, f"b{len(self._in_background)}"))
-        seconds = min((call.args.get("timeout") or _DEFAULT_TIMEOUT_MS) / 1000, COMMAND_TIMEOUT)
-        finished = await run_process(
-            argv, cwd=folder, env=env, timeout=seconds, merge_stderr=True, pipe_grace=DRAIN_SECONDS
-        )
+            return ToolResult.of(results.background_result(call, f"b{len(self._running)}"))
+        timeout_ms = min(call.args.get("timeout") or _DEFAULT_TIMEOUT_MS, COMMAND_TIMEOUT * 1000)
+        try:
+            printed, finished = await command.wait(timeout_ms / 1000)
+        except (asyncio.CancelledError, OSError):
+            await command.close()
+            raise
+        if finished is None:
+            return ToolResult.of(results.background_result(call, f"b{len(self._running)}", printed, timeout_ms))
+        self._running.remove(command)
         exit_code = 1 if finished.exit_code < 0 else finished.exit_code
         printed = finished.stdout + ("\nThe command was killed." if finished.killed_for else "")
         reached = (_bytes_of(last_folder) or b"").decode(errors="replace").removesuffix("\n") or folder
