@@ -87,7 +87,9 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
     for hook in declared:
         state.declared.setdefault(state.host.events[hook.event].moment, []).append(hook)
     main = Agent(requests=agent.requests)
-    if event.source != "clear":
+    if event.source == "clear":
+        main.async_results = agent.async_results
+    else:
         main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
         main.files_seen, main.turns, main.last_reply_failed = (
             agent.files_seen,
@@ -360,7 +362,7 @@ def _open_call(state: State, agent: Agent, event: e.ToolCalled) -> None:
 @_on(e.ToolRewritten)
 def _rewrite(state: State, agent: Agent, event: e.ToolRewritten) -> None:
     call = agent.turn.calls[event.call]
-    call.made, call.args = call.made or call.as_call(), event.args
+    call.made, call.args, call.is_checked = call.made or call.as_call(), event.args, False
 
 
 @_on(e.CheckAnswered)
@@ -462,7 +464,8 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
     if run.mode in ("sync", "detached"):
         # A group ends within one batch, so its first ending may drop it.
         state.groups.pop(run.due.group or event.run, None)
-        if verdict and verdict.title and {"clear", "compact"}.isdisjoint(agent.start_sources):
+        is_restart = not {"clear", "compact"}.isdisjoint(agent.start_sources)
+        if verdict and verdict.title and verdict.status != "blocked" and not is_restart:
             state.title = verdict.title
         if isinstance(event, e.HookCompleted) and state.machines is DECIDED:
             _keep_result(agent.turn, state.moment_of(run), run.due.call, event)
@@ -474,7 +477,7 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
             None,
             None,
         ):
-            agent.async_results.append(event)
+            (state.main if state.host.loop.tells_only_main else agent).async_results.append(event)
 
 
 def _keep_result(turn: TurnState, moment: Moment, call: str | None, result: e.HookCompleted) -> None:

@@ -34,5 +34,7 @@ class TurnLoop:
     """Whether the results of hooks count in the order in which they ended, and not in that of the config."""
     skips_empty_usage: bool = False
     """Whether the earlier count of tokens stands after a reply that reports none."""
+    tells_only_main: bool = False
+    """Whether what a subagent's async hooks say goes to the main agent."""
     restarts_compacted_subagents: bool = False
     """Whether the hooks for a session's start also run after a subagent's compaction."""

@@ -55,7 +55,8 @@ def find_runs(debug_log: str, responses: list[Json], hooks: list[Json]) -> list[
     lines = [(timestamp(time), text) for time, text in LINE.findall(debug_log)]
     remote = {hook["event"]: hook["handler"] for hook in hooks if hook["type"] in ("http", "mcp_tool")}
     runs = [*_logged_runs(lines, [r for r in responses if r["hook_event"] not in remote], hooks)]
-    for response in responses:
+    # A run whose answer is rejected late is reported twice.
+    for response in {response["hook_id"]: response for response in responses}.values():
         if handler := remote.get(response["hook_event"]):
             failed = response["outcome"] != "success"
             time = timestamp(response["written_at"])

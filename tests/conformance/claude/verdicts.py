@@ -36,8 +36,9 @@ def mark_harmless_errors(runs: list[Run], config_dir: Path) -> None:
             error = row.get("attachment", {})
             if error.get("type") != "hook_non_blocking_error":
                 continue
-            hook = error["hookEvent"], error.get("command")
-            if own := [run for run in runs if (run.event, run.handler) == hook]:
+            # A status message takes the command's place, which leaves only the error's text to name it.
+            names = f"{error.get('command')} {error.get('stderr')}"
+            if own := [run for run in runs if run.event == error["hookEvent"] and run.handler in names]:
                 run = nearest(own, timestamp(row["timestamp"]))
                 run.harmless_error |= run.exit_code == error["exitCode"]
 

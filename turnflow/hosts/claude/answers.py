@@ -73,7 +73,8 @@ def _fails_closed(handler: Handler) -> bool:
 def _failure(handler: Handler, fault: Fault, detail: str) -> Verdict:
     if not _fails_closed(handler):
         return Verdict(status="failed", fault=fault)
-    reason = f"The hook failed, and is set to block on failure.\n{detail}".strip()
+    # What an MCP server answered is kept from the model.
+    reason = f"The hook failed, and is set to block on failure.\n{'' if handler.mcp else detail}".strip()
     return Verdict(status="blocked", fault=fault, reason=reason, hides_prompt=True)
 
 
@@ -139,8 +140,8 @@ def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:
 
 
 def _read_plain_text(handler: Handler, text: str) -> Verdict:
-    if text and handler.http:
-        return _failure(handler, Fault("plain_text"), "")
+    if text and (handler.http or (handler.mcp and _fails_closed(handler))):
+        return _failure(handler, Fault("plain_text"), text)
     if text and EVENTS[handler.event].plain_text == "context":
         return Verdict(status="completed", context=text)
     return Verdict(status="completed", ignored_output=bool(text))
@@ -199,9 +200,7 @@ def _read_object(rules: EventRules, answer: Json, text: str) -> Verdict:
     if rules.exit_2_blocks and answer.get("decision") == "block":
         fields["reason"] = answer.get("reason", "")
     if rules.moment is Moment.BEFORE_TOOL:
-        fields = _guards_decision(answer, specific) | {
-            name: value for name, value in fields.items() if value is not None
-        }
+        fields |= _guards_decision(answer, specific)
     elif rules.moment is Moment.APPROVAL and "decision" in specific:
         fields |= _approvers_decision(specific["decision"])
     if rules.moment is not Moment.AFTER_TOOL and fields.get("rewrite") and inexact_part(parse_exactly(text)):

@@ -28,6 +28,7 @@ class ClaudeHistory(History):
         """Where in `items` the plain messages at the end begin."""
         self._sent = 0
         self._is_mid_turn = False
+        self._is_command = False
         self._unanswered: list[tuple[Item, bool]] = []
         """What a turn that has had no reply has added, and whether each is attached."""
         self._calls: dict[str, Call] = {}
@@ -44,8 +45,7 @@ class ClaudeHistory(History):
                 self._compact(event.summary)
                 return ()
             case e.SessionOpened():
-                # A resumed session closes what was left open with a reply of its own.
-                self._attached = len(self.items)
+                self._close_open_end()
                 self._attaches_input = event.settings.permission_mode != "auto"
             case e.ModelRequested() | e.SummaryRequested():
                 self._sent = len(self.items)
@@ -62,6 +62,13 @@ class ClaudeHistory(History):
             if not self._is_mid_turn and isinstance(item, Message):
                 self._unanswered.append((item, is_attached))
         return added
+
+    def _close_open_end(self) -> None:
+        """A resumed session answers what the model left unanswered with a reply of its own."""
+        self._attached = len(self.items)
+        is_answered = self._last_reply + 1 >= len(self.items)
+        if self._replies and not (is_answered or self._deferred):
+            self._replies, self._last_reply = self._replies + 1, len(self.items)
 
     def _is_attached(self, item: Item, event: e.Event) -> bool:
         match event:
@@ -99,7 +106,13 @@ class ClaudeHistory(History):
                 place = _HALT if is_halt else _AFTER if call in self._results else _BEFORE
                 self._said.setdefault(call, ([], [], []))[place].extend(_contexts([event.text]))
                 return ()
+            case e.ContextAdded() if self._deferred:
+                self._held += _contexts([event.text])
+                return ()
+            case e.TurnInterrupted() if self._is_command:
+                return ()
             case e.TurnStarted():
+                self._is_command = event.started_by == "command"
                 failed, self._deferred = self._deferred, []
                 return () if event.started_by == "deferred_call" else failed
             case e.TurnHalted() | e.MailDelivered():

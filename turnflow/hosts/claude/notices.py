@@ -7,6 +7,7 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Fault, Verdict
 from turnflow.hosts.claude.events import EVENTS
+from turnflow.hosts.claude.wording import MAX_CHARACTERS, preview
 
 _MESSAGES_SHOWN = frozenset(
     {
@@ -33,7 +34,8 @@ def shown(
     elif verdict.warning and (
         moment in _MESSAGES_SHOWN or (moment is Moment.SESSION_START and after_compaction)
     ):
-        yield "message", verdict.warning
+        is_long = len(verdict.warning) > MAX_CHARACTERS
+        yield "message", preview(verdict.warning) if is_long else verdict.warning
     elif moment is Moment.BEFORE_TOOL and verdict.status == "failed" and _left_no_verdict(verdict.fault):
         yield "no_verdict", f"{handler.label} gave no verdict, so the call went on without one"
 

@@ -5,9 +5,11 @@ import re
 from typing import Any
 
 import orjson
+from attrs import evolve
 
 from turnflow.hosts.claude.commands import read_line
 from turnflow.hosts.claude.tools import SHELL, SUBAGENT, hook_names
+from turnflow.hosts.claude.wording import spill_preview, without_middle
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Call
 
@@ -23,7 +25,7 @@ _EXIT_1_MEANS = {
     "find": ("Some directories were inaccessible", "partial"),
 }
 _SILENT_PROGRAMS = frozenset({"cd", "chmod", "cp", "export", "ln", "mkdir", "mv", "rm", "rmdir", "touch"})
-_MAX_OUTPUT = 30_000
+MAX_OUTPUT = 30_000
 _REFUSALS = {
     "unknown_tool": "No such tool available",
     "bad_arguments": "InputValidationError: the arguments do not fit the tool",
@@ -35,14 +37,11 @@ _REFUSALS = {
 def command_result(call: Call, printed: str, exit_code: int, reset_to: str | None = None) -> e.ToolReturned:
     """`reset_to` is the project, if the command ended outside it."""
     output = re.sub(r"\A(?:[^\S\n]*\n)+", "", printed).rstrip()
-    if len(output) > _MAX_OUTPUT:
-        output = (
-            f"{output[:_MAX_OUTPUT]}\n\n... [{output[_MAX_OUTPUT:].count(chr(10)) + 1} lines truncated] ..."
-        )
+    output = output[:MAX_OUTPUT]
     programs = [each.words[0] for each in read_line(call.args["command"]).subcommands]
     meaning = _EXIT_1_MEANS.get(programs[-1]) if exit_code == 1 and programs else None
     if exit_code and not meaning:
-        error = f"Exit code {exit_code}\n{output}".rstrip()
+        error = without_middle(f"Exit code {exit_code}\n{output}".rstrip())
         return e.ToolReturned(call=call.id, output=error, exit_code=exit_code, is_error=True)
     notice = f"\nShell cwd was reset to {reset_to}" if reset_to else ""
     response: Json = {"stdout": output, "stderr": notice, "interrupted": False, "isImage": False}
@@ -51,6 +50,12 @@ def command_result(call: Call, printed: str, exit_code: int, reset_to: str | Non
     response["noOutputExpected"] = _SILENT_PROGRAMS.issuperset(programs)
     told = _or_nothing((output + notice).lstrip("\n"))
     return e.ToolReturned(call=call.id, output=told, exit_code=exit_code, response=response)
+
+
+def with_saved_output(returned: e.ToolReturned, printed: str, path: str) -> e.ToolReturned:
+    """For a command whose output is too long for the model, and was saved whole."""
+    saved = {"persistedOutputPath": path, "persistedOutputSize": len(printed.encode())}
+    return evolve(returned, output=spill_preview(printed, 0, path), response=returned.response | saved)
 
 
 def background_result(call: Call, task: str, printed: str = "", timeout_ms: float | None = None) -> e.ToolReturned:

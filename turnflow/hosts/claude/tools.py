@@ -48,6 +48,7 @@ _BINARY_ENDINGS = frozenset(
     | {"zip", "tar", "gz", "mp3", "mp4", "ico", "ttf", "woff", "docx", "xlsx"}
 )
 _PATH_FIELDS = frozenset({*_PATH_ARGUMENTS, "filePath", "filenames"})
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 _ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -98,8 +99,7 @@ def path_of(call: Call, folders: Folders) -> str | None:
 def is_well_formed(tool: str, args: Any) -> bool:
     if not isinstance(args, dict):
         return False
-    required, optional = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))
-    kinds = {**required, **optional}
+    required, kinds = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))[0], _kinds_of(tool)
     takes_any = not required or tool in hook_names(SUBAGENT)
     return (
         required.keys() <= args.keys()
@@ -109,8 +109,43 @@ def is_well_formed(tool: str, args: Any) -> bool:
 
 
 def rewritten(tool: str, args: Any, updated_input: Any) -> Any:
-    """`updatedInput` replaces the whole input."""
+    """`updatedInput` replaces the whole input. Arguments that the tool lacks are left out of it."""
+    if tool in WORKSPACE_TOOLS and isinstance(updated_input, dict):
+        updated_input = {name: value for name, value in updated_input.items() if name in _kinds_of(tool)}
     return updated_input if is_well_formed(tool, updated_input) else None
+
+
+def tidied(tool: str, args: Any, cwd: str) -> Any:
+    """What Claude Code makes of the model's arguments, before anything else sees them."""
+    if tool not in WORKSPACE_TOOLS or not isinstance(args, dict):
+        return args
+    args = {name: _untexted(value, _kinds_of(tool).get(name, str)) for name, value in args.items()}
+    if not is_well_formed(tool, args):
+        return args
+    if tool == SHELL:
+        return args | {"command": args["command"].removeprefix(f"cd {cwd} && ")}
+    text = {"Write": "content", "Edit": "new_string"}.get(tool)
+    if text and not args["file_path"].lower().endswith((".md", ".mdx")):
+        return args | {text: "\n".join(map(_without_trailing_blanks, args[text].split("\n")))}
+    return args
+
+
+def _kinds_of(tool: str) -> _Fields:
+    required, optional = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))
+    return {**required, **optional}
+
+
+def _untexted(value: Any, kind: type | tuple[type, ...]) -> Any:
+    """Models often send a number or a truth value as text."""
+    if not isinstance(value, str) or kind is str:
+        return value
+    if kind is bool:
+        return {"true": True, "false": False}.get(value, value)
+    return int(value) if _WHOLE_NUMBER.fullmatch(value) else value
+
+
+def _without_trailing_blanks(line: str) -> str:
+    return line.rstrip() + ("\r" if line.endswith("\r") else "")
 
 
 def with_defaults(call: Call) -> Any:

@@ -19,8 +19,18 @@ def api_error(error: str | None, status: int | None) -> str:
 def spill_preview(text: str, limit: int, path: str) -> str:
     return (
         f"<persisted-output>\nThe output has {len(text):,} characters, and is saved whole at {path}\n\n"
-        f"{text[:_PREVIEW_CHARACTERS]}\n...\n</persisted-output>"
+        f"{preview(text)}\n</persisted-output>"
     )
+
+
+def preview(text: str) -> str:
+    return f"{text[:_PREVIEW_CHARACTERS]}\n..."
+
+
+def without_middle(error: str) -> str:
+    """The error of a command keeps its start and its end."""
+    cut, half = len(error) - MAX_CHARACTERS, MAX_CHARACTERS // 2
+    return f"{error[:half]}\n\n... [{cut} characters truncated] ...\n\n{error[-half:]}" if cut > 0 else error
 
 
 def has_summary(reply: str) -> bool:

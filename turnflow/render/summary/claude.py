@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALLS, Moment
+from turnflow.hooks.moments import CALLS, COMPACTIONS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.hosts.claude import notices, tools
 from turnflow.hosts.claude.events import EVENTS, OUT_OF_TURN
@@ -47,14 +47,18 @@ class ClaudeView(ClientView):
                 self._unheeded.add(event.run)
             case e.HookCompleted() if event.run not in self._unreported:
                 yield from self._run(event, self._assembler.handlers[event.hook])
+            case e.HookCancelled() if MOMENT_OF[event.event] in COMPACTIONS:
+                yield "hook_runs", _run_item(event, self._assembler.handlers[event.hook], False, "failed")
+            case e.TurnStarted(agent=None):
+                self._is_manual = event.started_by == "command"
+            case e.TurnInterrupted(agent=None) if self._is_manual:
+                yield "turns", {"status": "completed", "reason": None}
             case e.SubagentSpawned(in_background=True):
                 self._in_background.add(event.child)
             case e.PromptSubmitted() | e.InputSteered():
                 self._prompt = event.text
             case e.SessionOpened(source="resume" | "fork"):
                 self._lacked_a_verdict.clear()
-            case e.CompactionStarted():
-                self._is_manual = event.trigger == "manual"
             case e.HistoryCompacted() | e.StartAnnounced():
                 self._has_compacted = isinstance(event, e.HistoryCompacted)
             case e.CompactionSkipped(reason=str(reason)) if self._is_manual:
@@ -77,15 +81,7 @@ class ClaudeView(ClientView):
         moment = MOMENT_OF[run.event]
         is_awaited = run.agent and run.agent not in self._in_background and moment in _ABOUT_TOOLS
         is_subagents = is_awaited or moment in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
-        about = {"event": run.event, "type": handler.type, "handler": handler.label}
-        yield (
-            "hook_runs",
-            {
-                "agent": "subagent" if is_subagents else "main",
-                **about,
-                "status": _status(run, self._is_summarizing),
-            },
-        )
+        yield "hook_runs", _run_item(run, handler, bool(is_subagents), _status(run, self._is_summarizing))
         if run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
                 if kind == "message" and run.agent is None:
@@ -108,6 +104,11 @@ def _outvoted(records: Iterable[e.Record]) -> Iterator[int]:
         if isinstance(event, e.PromptRejected):
             yield from (result.run for result in group if event.is_put_off or result.hook != event.hook)
         group = []
+
+
+def _run_item(run: e.HookCompleted | e.HookCancelled, handler: Handler, is_subagents: bool, status: str) -> Json:
+    about = {"event": run.event, "type": handler.type, "handler": handler.label}
+    return {"agent": "subagent" if is_subagents else "main", **about, "status": status}
 
 
 def _status(run: e.HookCompleted, is_summarizing: bool) -> str:

@@ -130,6 +130,9 @@ class ClaudeToolbox(Toolbox):
         reached = (_bytes_of(last_folder) or b"").decode(errors="replace").removesuffix("\n") or folder
         has_left = not Path(reached).is_relative_to(project)
         returned = results.command_result(call, printed, exit_code, reset_to=project if has_left else None)
+        if len(printed) > results.MAX_OUTPUT and not returned.is_error:
+            (saved := self._environment.new_path()).write_text(printed, encoding="utf-8")
+            returned = results.with_saved_output(returned, printed, str(saved))
         shown = None if returned.is_error else read_line(call.args["command"]).shown
         reached = project if has_left else reached
         return ToolResult.of(

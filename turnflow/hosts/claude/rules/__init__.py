@@ -64,5 +64,6 @@ LOOP = TurnLoop(
     keeps_queued_input=True,
     folds_as_runs_end=True,
     skips_empty_usage=True,
+    tells_only_main=True,
     restarts_compacted_subagents=True,
 )

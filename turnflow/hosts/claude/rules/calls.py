@@ -1,5 +1,7 @@
 """A tool call's way through its check, its guards, the policy, approval, the tool and the hooks after it."""
 
+from attrs import evolve
+
 from turnflow.hooks.moments import Moment
 from turnflow.hosts.claude import policy, results, tools
 from turnflow.hosts.claude.rules import subagents, turn
@@ -27,7 +29,8 @@ from turnflow.lifecycle.state import Agent, OpenCall, State
 
 
 def admit(state: State, agent: Agent) -> Events:
-    yield (called := next_call(agent))
+    called = next_call(agent)
+    yield evolve(called, args=tools.tidied(called.name, called.args, state.cwd))
     call = agent.turn.calls[called.call]
     if refusal := refusal_of(state, agent, call):
         yield refusal
@@ -53,7 +56,7 @@ def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
-    rewrite = _rewrite(agent, call, rewriters[-1]) if rewriters and outcome.effect != "block" else None
+    rewrite = _rewrite(state, agent, call, rewriters[-1]) if rewriters and outcome.effect != "block" else None
     if isinstance(rewrite, e.ToolRefused):
         yield from _guards_halt(agent, call)
         yield rewrite
@@ -89,10 +92,12 @@ def _heeded(state: State, call: OpenCall, outcome: FoldedRuns) -> e.HooksSay | N
     return says if is_heeded else None
 
 
-def _rewrite(agent: Agent, call: OpenCall, rewriter: e.HookCompleted) -> e.ToolRewritten | e.ToolRefused:
+def _rewrite(state: State, agent: Agent, call: OpenCall, rewriter: e.HookCompleted) -> e.ToolRewritten | e.ToolRefused:
     args = tools.rewritten(call.name, call.args, rewriter.verdict.rewrite)
     if args is None:
         return e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite")
+    if call.name in tools.FILE_TOOLS:
+        args = {**args, "file_path": tools.Folders.of(state.opening, state.cwd).resolved(args["file_path"])}
     return e.ToolRewritten(agent=agent.id, call=call.id, args=args, hook=rewriter.hook)
 
 
@@ -126,7 +131,7 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
         if verdict.rewrite is None:
             yield from _run(state, agent, call, "hook")
             return
-        yield _rewrite(agent, call, decider)
+        yield _rewrite(state, agent, call, decider)
         if call.id in agent.turn.calls:
             yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say="approve")
 

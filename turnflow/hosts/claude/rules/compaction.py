@@ -8,7 +8,7 @@ from turnflow.hosts.claude.policy import BLOCKING_RESERVE, CONTEXT_WINDOW
 from turnflow.hosts.claude.rules import turn
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.rules import ending
-from turnflow.lifecycle.rules.dispatch import NO_HOOKS, Events, FoldedRuns, start_hooks
+from turnflow.lifecycle.rules.dispatch import NO_HOOKS, Events, FoldedRuns, for_model, start_hooks
 from turnflow.lifecycle.state import Agent, Compaction, State
 
 
@@ -42,8 +42,10 @@ def before_summary(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     elif not _has_enough(state, agent):
         yield from _skip(state, agent, e.CompactionSkipped(agent=agent.id, code="too_little"))
     else:
-        notes = tuple(verdict.context for verdict in verdicts if verdict.context)
-        yield e.SummaryRequested(agent=agent.id, request=agent.requests + 1, notes=notes)
+        notes = []
+        for text in filter(None, (verdict.context for verdict in verdicts)):
+            notes.append((yield from for_model(state, agent, text)))
+        yield e.SummaryRequested(agent=agent.id, request=agent.requests + 1, notes=tuple(notes))
 
 
 def _has_enough(state: State, agent: Agent) -> bool:
@@ -85,7 +87,9 @@ def after_announcing(state: State, agent: Agent) -> Events:
 
 def after_compaction(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     verdicts = [result.verdict for result in _as_declared(_under_way(agent).results)]
-    yield from _report(agent, *(verdict.context or verdict.warning for verdict in verdicts))
+    if agent.turn.compaction_trigger == "manual":
+        for text in filter(None, (verdict.context or verdict.warning for verdict in verdicts)):
+            yield from _report(agent, (yield from for_model(state, agent, text)))
     yield from _go_on(state, agent)
 
 
@@ -107,10 +111,10 @@ def _skip(state: State, agent: Agent, skip: e.CompactionSkipped) -> Events:
         yield from _go_on(state, agent)
 
 
-def _report(agent: Agent, *texts: str | None) -> Events:
+def _report(agent: Agent, text: str | None) -> Events:
     """The report of `/compact` quotes its hooks, and the model reads it before the next prompt."""
-    if agent.turn.compaction_trigger == "manual":
-        yield from (e.ContextAdded(agent=agent.id, text=text) for text in texts if text)
+    if text and agent.turn.compaction_trigger == "manual":
+        yield e.ContextAdded(agent=agent.id, text=text)
 
 
 def _go_on(state: State, agent: Agent) -> Events:

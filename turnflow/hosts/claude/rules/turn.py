@@ -131,6 +131,9 @@ def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     is_put_off = outcome.effect == "stop" and not is_first
     if outcome.effect == "block" or is_put_off:
         objector = outcome.deciders[0]
+        # The async results that were to go with the prompt are lost with it.
+        while is_first and agent.async_results and agent.async_results[0].run < item.seq:
+            yield e.AsyncDrained(agent=agent.id, run=agent.async_results[0].run)
         yield e.PromptRejected(
             agent=agent.id,
             input=item.seq,
@@ -236,7 +239,8 @@ def after_calls(state: State, agent: Agent) -> Events:
         yield from _end_halted(state, agent, "tool_hook_stopped")
     elif agent.deferred:
         yield from ending.end_turn(state, agent, e.TurnCompleted(agent=agent.id, reason="tool_deferred"))
-    elif not (yield from start_hooks(state, agent, Moment.AFTER_BATCH)):
+    # The calls that a resumed session makes again are no batch.
+    elif not (agent.turn.steps and (yield from start_hooks(state, agent, Moment.AFTER_BATCH))):
         yield from after_batch_hooks(state, agent, NO_HOOKS)
 
 
@@ -313,7 +317,7 @@ def interrupt(state: State, agent: Agent, by: e.InterruptedBy, hook: str | None 
     for call in list(agent.turn.calls.values()):
         if call.child is not None and call.child in state.busy:
             yield from interrupt(state, state.agents[call.child], "parent")
-    has_begun = bool(agent.turn.steps or not agent.turn.intake)
+    has_begun = bool(agent.turn.steps or not agent.turn.intake) and agent.turn.started_by != "command"
     yield from ending.cancel_work(state, agent)
     end = e.TurnInterrupted(agent=agent.id, by=by, hook=hook)
     yield from ending.end_turn(state, agent, end, tells_hooks=has_begun)
