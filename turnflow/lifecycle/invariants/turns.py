@@ -149,14 +149,25 @@ class HaltEndsTheTurn(Invariant):
     hosts = ("claude",)
 
     def __init__(self) -> None:
-        self._halts: dict[str | None, Record] = {}
+        self._halts: dict[str | None, dict[str | None, Record]] = {}
+        """By agent, and then by the call if a guard said it."""
+        self._guarded: dict[int, str | None] = {}
 
-    @on(e.HookCompleted)
-    def _hook(self, event: e.HookCompleted, record: Record) -> None:
-        # One that also blocks a prompt only drops that input.
-        only_drops = self.scene.moment_of(event) is Moment.PROMPT and event.verdict.reason is not None
-        if event.verdict.status == "stopped" and self.scene.is_awaited(event.run) and not only_drops:
-            self._halts[event.agent] = record
+    @on(e.HookStarted)
+    def _start(self, event: e.HookStarted, record: Record) -> None:
+        if self.scene.moment_of(event) is Moment.BEFORE_TOOL:
+            self._guarded[event.run] = event.call
+
+    @on(e.HookCompleted, e.HookCancelled)
+    def _hook(self, event: e.HookCompleted | e.HookCancelled, record: Record) -> None:
+        call = self._guarded.pop(event.run, None)
+        stops = isinstance(event, e.HookCompleted) and event.verdict.status == "stopped"
+        if stops and self.scene.is_awaited(event.run):
+            self._halts.setdefault(event.agent, {})[call] = record
+
+    @on(e.ToolDenied, e.ToolRefused, e.PromptRejected)
+    def _lose(self, event: e.ToolDenied | e.ToolRefused | e.PromptRejected, record: Record) -> None:
+        self._halts.get(event.agent, {}).pop(getattr(event, "call", None), None)
 
     # The hooks that see a summariser stop have no say.
     @on(e.TurnEnded, e.HistoryCompacted)
@@ -165,5 +176,5 @@ class HaltEndsTheTurn(Invariant):
 
     @on(e.ModelRequested, e.SummaryRequested)
     def _ask(self, event: e.Event, record: Record) -> None:
-        if halt := self._halts.pop(event.agent, None):
-            self.fail("the model was asked again although a hook had ended the turn", record, halt)
+        if halts := self._halts.pop(event.agent, None):
+            self.fail("the model was asked again although a hook had ended the turn", record, *halts.values())
