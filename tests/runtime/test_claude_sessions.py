@@ -53,7 +53,7 @@ def test_a_summary_is_asked_for_with_the_users_and_the_hooks_instructions(tmp_pa
         await session.submit("two")
         await session.compact("keep the names")
 
-    model = ListModel("1", "2", "summary")
+    model = ListModel("1", "2", "<summary>short</summary>")
     embed(tmp_path, model, act, {"PreCompact": "echo keep the paths"})
     assert model.requests[-1].instructions == ("keep the names", "keep the paths")
 
@@ -143,3 +143,25 @@ def test_why_tells_of_a_start_hook_that_failed_before_the_first_turn(tmp_path, c
     hooks = settings(tmp_path, SessionStart="echo No module named x >&2; exit 1")
     main(["why", str(turnflow.run(one_turn("done"), hooks=hooks, cwd=tmp_path).log)])
     assert "exited 1: No module named x" in capsys.readouterr().out
+
+
+def test_subagents_nest_three_deep(tmp_path):
+    spawn = {"call": "Agent", "args": {"description": "d", "prompt": "p", "run_in_background": False}}
+    step = {"prompt": "go", "model": [spawn, {"say": "done"}]}
+    scenario = {"steps": [{**step, "subagent": [{**spawn, "repeat": 3}, {"say": "found", "repeat": 3}]}]}
+    played = turnflow.run(scenario, hooks=settings(tmp_path), cwd=tmp_path)
+    assert len(of_type(played.records, e.SubagentSpawned)) == 3
+    assert [each.code for each in of_type(played.records, e.ToolRefused)] == ["unknown_tool"]
+    assert [each.output for each in of_type(played.records, e.ToolReturned)] == ["found"] * 3
+    assert turnflow.replay(played.log).ok
+
+
+def test_a_long_output_is_saved_whole_for_hooks(tmp_path):
+    count = "sed 's/.*persistedOutputPath...\\([^\"]*\\).*/\\1/' | xargs cat | wc -l > lines"
+    scenario = one_turn({"call": "Bash", "args": {"command": "seq 20000"}}, "done")
+    hooks = settings(tmp_path, PostToolUse=count)
+    played = turnflow.run(scenario, hooks=hooks, cwd=tmp_path, execute_tools=True)
+    (result,) = of_type(played.records, e.ToolReturned)
+    assert (len(result.response["stdout"]), result.response["persistedOutputSize"]) == (30_000, 108_894)
+    assert len(result.output) < 2500
+    assert int((tmp_path / "lines").read_text()) == 20_000

@@ -141,7 +141,7 @@ def _reply(state: State, work: AskModel, roll: int, words: str) -> e.Input:
         return e.ModelFailed(error=words, retryable=roll < 246, **about)
     about |= {"usage": Usage(1000 if roll % 4 == 3 else 10, 0, 5), "response_id": f"response-{state.seq}"}
     if work.purpose == "compact":
-        return e.SummaryReceived(text=words, **about)
+        return e.SummaryReceived(text=f"<summary>{words}</summary>" if roll % 8 else words, **about)
     calls = tuple(
         _call(state, work, kind, f"{kind}-{state.seq}-{index}", roll, words)
         for index, kind in enumerate(pick(repertoire.replies, roll))

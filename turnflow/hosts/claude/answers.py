@@ -79,11 +79,22 @@ def _failure(handler: Handler, fault: Fault, detail: str) -> Verdict:
 
 
 def _complaint(fault: Fault, text: str, stderr: str) -> str:
-    """An answer of the wrong shape is quoted whole."""
+    """An answer of the wrong shape is quoted whole, and one for another event as far as that reads it."""
     if fault.code == "invalid_json":
         return f"Its output is not valid JSON.\n{stderr}".strip()
-    quoted = orjson.dumps(orjson.loads(text), option=orjson.OPT_INDENT_2).decode()
+    answer = orjson.loads(text)
+    if not _misfit(answer, shape := _named_shape(answer), ""):
+        answer = _known_part(answer, shape)
+    quoted = orjson.dumps(answer, option=orjson.OPT_INDENT_2).decode()
     return f"Its answer is wrong at {fault.subject}:\n{quoted}\n{stderr}".strip()
+
+
+def _known_part(value: Json, shape: Shape) -> Json:
+    return {
+        name: _known_part(item, inner) if isinstance(inner := shape[name], dict) else item
+        for name, item in value.items()
+        if name in shape
+    }
 
 
 def _exit_fault(exit_code: int, stderr: str) -> Fault:

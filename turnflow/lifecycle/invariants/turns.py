@@ -142,7 +142,10 @@ class StopCapHolds(Invariant):
 
 
 class HaltEndsTheTurn(Invariant):
-    """After a hook's `continue: false` the model is not asked again in that turn."""
+    """After a hook's `continue: false` the model is not asked again in that turn.
+
+    A denied call loses its guard's stop, and input that comes during a turn is only put off.
+    """
 
     name = "halt-ends-the-turn"
     needs = Evidence.HOOK_RUNS

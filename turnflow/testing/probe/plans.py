@@ -50,7 +50,7 @@ class PlannedTurn:
         if overlap:
             calls = [together(*calls[at : at + _AT_ONCE]) for at in range(0, len(calls), _AT_ONCE)]
         step: dict[str, Any] = {"prompt": self.prompt, "model": [*calls, *self._answers()]}
-        summary = say("So far: one test fails.")
+        summary = say("<summary>So far: one test fails.</summary>")
         match self.twist:
             case "subagent":
                 model = [*DIALECTS[host].delegation(PROMPT, self.role), {**say(ANSWER), "repeat": 2}]
