@@ -49,15 +49,13 @@ def test_a_project_cannot_trust_itself(tmp_path):
     assert layout.discover().handlers == ()
 
 
-def test_stored_trust_and_the_bypass_let_everything_in(tmp_path):
+def test_stored_trust_lets_everything_in_and_the_bypass_all_but_allow_rules(tmp_path):
     layout = Layout(tmp_path).write(PROJECT)
     bypassed = layout.discover(bypass_trust=True)
     trusted = layout.write({"home/.claude.json": ACCEPTED}).discover()
-    assert (
-        brought(bypassed)
-        == brought(trusted)
-        == (4, ["plugin:d:t", "s"], {"A": "1"}, ("Bash(a)",), "acceptEdits")
-    )
+    assert brought(trusted) == (4, ["plugin:d:t", "s"], {"A": "1"}, ("Bash(a)",), "acceptEdits")
+    # The flag stands for print mode, which still drops the shared allow rules.
+    assert brought(bypassed) == (4, ["plugin:d:t", "s"], {"A": "1"}, (), "acceptEdits")
 
 
 @pytest.mark.parametrize(

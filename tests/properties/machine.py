@@ -104,11 +104,10 @@ class Lifecycle(RuleBasedStateMachine):
         self.totals["steps"] += 1
         state = self.simulator.state
         working = {work.agent for work in self.simulator.pending if self.simulator.mode_of(work) == "sync"}
-        working |= {
-            agent.id
-            for agent in state.busy.values()
-            if any(call.child in working - {None} for call in agent.turn.calls.values())
-        }
+        # A subagent began after the agent that waits for it.
+        for agent in reversed(state.busy.values()):
+            if any(call.child in working - {None} for call in agent.turn.calls.values()):
+                working.add(agent.id)
         # A host may run the hooks of a session's start before any turn.
         assert state.busy.keys() <= working <= {*state.busy, *[None] * bool(state.main.start_sources)}
         if self.host == "claude" and state.phase is SessionPhase.OPEN and None not in working:

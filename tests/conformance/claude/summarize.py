@@ -151,7 +151,12 @@ def _first_text(message: Json) -> str:
 
 def _warnings(log: list[Json]) -> Iterator[Json]:
     """Notices to the client that carry a hook's words, or say that a guard gave no verdict."""
+    seen = set()
     for step, message in _by_step(log, "recv"):
+        # A compaction sends the messages that it keeps again.
+        if message.get("uuid") in seen:
+            continue
+        seen.update(filter(None, [message.get("uuid")]))
         where = {"step": step, "agent": "main"}
         text = (
             message.get("content")

@@ -66,8 +66,8 @@ class ClaudeHistory(History):
     def _close_open_end(self) -> None:
         """A resumed session answers what the model left unanswered with a reply of its own."""
         self._attached = len(self.items)
-        is_answered = self._last_reply + 1 >= len(self.items)
-        if self._replies and not (is_answered or self._deferred):
+        kinds = {getattr(item, "kind", None) for item in self.items[self._last_reply :]}
+        if kinds - {"assistant", "context"} and not self._deferred:
             self._replies, self._last_reply = self._replies + 1, len(self.items)
 
     def _is_attached(self, item: Item, event: e.Event) -> bool:
@@ -114,7 +114,10 @@ class ClaudeHistory(History):
             case e.TurnStarted():
                 self._is_command = event.started_by == "command"
                 failed, self._deferred = self._deferred, []
-                return () if event.started_by == "deferred_call" else failed
+                if event.started_by == "deferred_call":
+                    return ()
+                held, self._held = self._held, []
+                return failed + held
             case e.TurnHalted() | e.MailDelivered():
                 return _contexts([event.text])
             case e.StopBlocked() | e.StopOverruled():
@@ -138,6 +141,7 @@ class ClaudeHistory(History):
         added: list[Item] = []
         if isinstance(end, e.ToolDeferred):
             self._deferred.append(output)
+            self._held += before
         elif isinstance(end, e.ToolAborted):
             # The calls are aborted from the last to the first.
             self._held.insert(0, output)
@@ -146,7 +150,7 @@ class ClaudeHistory(History):
         else:
             added = [*before, output, *after, *halts]
         self._has_result = self._has_result or bool(added)
-        if not self._calls:
+        if not (self._calls or self._deferred):
             added, self._held = added + self._held, []
         return added
 

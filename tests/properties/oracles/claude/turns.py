@@ -78,6 +78,8 @@ def the_turn_goes_on_for_its_causes(events):
                 own.failure = event
             case e.StopRequested():
                 assert own.reply.done and not own.reply.calls and (own.reply.text or own.nudged)
+            case e.TurnFailed() if own.failure is None:
+                assert type(events[seq - 2]) in (e.CompactionSkipped, e.InputDropped), "only a full context fails so"
             case e.TurnFailed():
                 assert event.error == own.failure.error
                 assert not own.failure.retryable or own.attempt > settings.max_retries

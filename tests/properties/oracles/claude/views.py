@@ -47,7 +47,11 @@ def hooks_read_the_facts(events, stdins):
                     summariser = {"agent_id": stdin["agent_id"], "agent_type": "", "stop_hook_active": False}
                     known |= summariser | {"last_assistant_message": own["compact_summary"].strip()}
                 elif event.event == "StopFailure":
+                    # A summary's failure names the summariser.
                     known.pop("last_assistant_message", None)
+                    known.pop("agent_id", None)
+                elif stdin.get("reason") == "clear":
+                    assert stdin["prompt_id"] != known.pop("prompt_id", None)
                 known |= calls.get(event.call, {})
                 assert "turn_id" not in stdin and (not event.agent or "agent_id" in stdin)
                 assert all(stdin[name] == known[name] for name in stdin.keys() & known.keys()), (seq, stdin)

@@ -61,10 +61,10 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
         yield from _guards_halt(agent, call)
         yield rewrite
         return
+    yield from add_contexts(state, agent, outcome, call.id)
     if outcome.effect == "defer":
         yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
         return
-    yield from add_contexts(state, agent, outcome, call.id)
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
         yield from _guards_halt(agent, call, blocker.verdict.reason)
