@@ -12,12 +12,13 @@ def test_lists_what_claude_code_lists(case, tmp_path):
     layout = Layout(tmp_path).write(case["files"])
     found = layout.discover(case["cwd"], host="claude", bypass_trust=True)
     settings = found.setup.settings
-    shared = case["files"].get(f"{case['cwd']}/.claude/settings.json") or ""
+    shared = tmp_path / case["cwd"] / ".claude/settings.json"
+    declares_allow_rules = shared.is_file() and b'"allow"' in shared.read_bytes()
     ours = {
         "hooks": sorted([hook.definition.event, hook.label, hook.enabled] for hook in found.listed),
         "servers": sorted([each.server, each.source] for each in settings.mcp_sources),
         "agents": sorted(name for name in settings.agent_types if "mine" in name),
-        "drops_allow_rules": '"allow"' in shared and not found.setup.policy.allow,
+        "drops_allow_rules": declares_allow_rules and not found.setup.policy.allow,
     }
     assert json.loads(layout.neutral(json.dumps(ours))) == case["claude"]
 

@@ -68,6 +68,7 @@ def test_an_output_has_its_status_on_codex_whatever_its_text(event, text):
 
 CLAUDE_STOPS = {"UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolBatch", *STOPS}
 CLAUDE_BLOCKS = {*CLAUDE_STOPS, "PostToolUseFailure", "PreCompact"}
+CLAUDE_HAS_NO_OWN_FIELDS = {"PreCompact", "PostCompact", "StopFailure", "Interrupt", "SessionEnd"}
 # For each output that can object, the events on which it does. On any other it completes.
 CLAUDE_OBJECTIONS = {
     **dict.fromkeys(
@@ -89,6 +90,11 @@ def test_an_output_has_its_status_on_claude_whatever_its_text(event, text):
         objection, where = CLAUDE_OBJECTIONS.get(name, (None, ()))
         if output.exit_code:
             status = "blocked" if output.exit_code == 2 and event in CLAUDE_BLOCKS else "failed"
+        elif "hookEventName" in output.stdout and (
+            event in CLAUDE_HAS_NO_OWN_FIELDS
+            or (event == "PermissionRequest" and "behavior" not in output.stdout)
+        ):
+            status = "failed"
         else:
             status = objection if event in where else "completed"
         assert CLAUDE.interpret(Handler(id="hook", event=event, command="hook"), *output).status == status, (

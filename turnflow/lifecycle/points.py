@@ -69,7 +69,9 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     turn = agent.turn
     point = HookPoint(moment, state.opening, turn.id, agent.id, agent.type, agent.parent)
     main_turn = state.main.turn
-    point.prompt_id = None if main_turn.started_by == "deferred_call" and not main_turn.steps else main_turn.id or None
+    point.prompt_id = (
+        None if main_turn.started_by == "deferred_call" and not main_turn.steps else main_turn.id or None
+    )
     point.moved_cwd, point.title, point.grants = state.cwd, state.title, state.grants
     if call is not None:
         point.ruling, point.guard_asks = call.ruling, call.hooks_say == "ask"

@@ -70,7 +70,9 @@ def _chained(hooks):
 
 def _steps(plan):
     defers = any('"defer"' in answer.stdout for hook in plan.hooks for answer in hook.answers)
-    spawned = False
+    has_unawaited_hooks = any(hook.event in ("Interrupt", "StopFailure") for hook in plan.hooks)
+    # In the mode auto, a subagent's requests hold random ids and go through the classifier.
+    spawned = plan.settings.get("permission_mode") == "auto"
     for step in plan.steps:
         # After a defer, a resumed session starts a turn that no step waits for.
         if defers and step.action[0] == "resume":
@@ -81,4 +83,6 @@ def _steps(plan):
             if "subagent" not in move.needs or not spawned:
                 moves.append(move)
             spawned |= "subagent" in move.needs
-        yield evolve(step, moves=moves)
+        # Queued input starts the next turn at once, beside the hooks of an interrupt or a failure.
+        is_racing = has_unawaited_hooks and step.trigger and step.trigger[0] == "steer"
+        yield evolve(step, moves=moves, trigger=None if is_racing else step.trigger)

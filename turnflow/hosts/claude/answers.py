@@ -274,13 +274,15 @@ def _read_async(handler: Handler, exit_code: int, text: str, stderr: str) -> Ver
     verdict = Verdict(
         status="completed",
         warning=_text_at(heard, "systemMessage"),
-        context="\n".join(filter(None, (complains and stderr, context))) or None,
+        context="\n".join(filter(None, (stderr if complains else None, context))) or None,
     )
     if not heard or _misfit(heard, rules.output or {}, ""):
         is_lost = bool(text) and not declares_async(text) and verdict == Verdict(status="completed")
         return evolve(verdict, ignored_output=is_lost)
     whole = _read_object(rules, heard, "{}")
-    return evolve(verdict, ignored_output=evolve(whole, warning=None, context=None) != Verdict(status="completed"))
+    return evolve(
+        verdict, ignored_output=evolve(whole, warning=None, context=None) != Verdict(status="completed")
+    )
 
 
 def _text_at(holder: Any, name: str) -> str | None:

@@ -30,7 +30,7 @@ class ClaudeHistory(History):
         self._is_mid_turn = False
         self._is_command = False
         self._unanswered: list[tuple[Item, bool]] = []
-        """What a turn that has had no reply has added, and whether each is attached."""
+        """What the last prompt has added if it has had no reply, and whether each is attached."""
         self._calls: dict[str, Call] = {}
         self._results: dict[str, e.ToolReturned] = {}
         self._said: dict[str, tuple[list[Item], ...]] = {}
@@ -55,11 +55,12 @@ class ClaudeHistory(History):
                 self._is_mid_turn, self._unanswered, self._has_result = True, [], False
                 self._calls = {call.id: call for call in getattr(event, "calls", ())}
             case e.TurnStarted():
-                self._is_mid_turn, self._unanswered = event.started_by == "deferred_call", []
+                self._is_mid_turn = event.started_by == "deferred_call"
+                self._unanswered = self._unanswered if event.started_by == "command" else []
         added = self._on_call(event) if isinstance(event, e.CallEvent) else self._on_turn(event)
         for item in added:
             self._add(item, is_attached := self._is_attached(item, event))
-            if not self._is_mid_turn and isinstance(item, Message):
+            if not (self._is_mid_turn or isinstance(event, e.TurnStarted)) and isinstance(item, Message):
                 self._unanswered.append((item, is_attached))
         return added
 

@@ -58,7 +58,9 @@ def with_saved_output(returned: e.ToolReturned, printed: str, path: str) -> e.To
     return evolve(returned, output=spill_preview(printed, 0, path), response=returned.response | saved)
 
 
-def background_result(call: Call, task: str, printed: str = "", timeout_ms: float | None = None) -> e.ToolReturned:
+def background_result(
+    call: Call, task: str, printed: str = "", timeout_ms: float | None = None
+) -> e.ToolReturned:
     response = {**command_result(call, printed, 0).response, "backgroundTaskId": task}
     response |= {"timedOutAfterMs": timeout_ms} if timeout_ms else {}
     output = f"{response['stdout']}\nThe command runs in the background: {task}".lstrip()

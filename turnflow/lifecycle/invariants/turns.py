@@ -155,6 +155,7 @@ class HaltEndsTheTurn(Invariant):
         self._halts: dict[str | None, dict[str | None, Record]] = {}
         """By agent, and then by the call if a guard said it."""
         self._guarded: dict[int, str | None] = {}
+        self._summarized: set[str | None] = set()
 
     @on(e.HookStarted)
     def _start(self, event: e.HookStarted, record: Record) -> None:
@@ -165,16 +166,21 @@ class HaltEndsTheTurn(Invariant):
     def _hook(self, event: e.HookCompleted | e.HookCancelled, record: Record) -> None:
         call = self._guarded.pop(event.run, None)
         stops = isinstance(event, e.HookCompleted) and event.verdict.status == "stopped"
-        if stops and self.scene.is_awaited(event.run):
+        if stops and self.scene.is_awaited(event.run) and event.agent not in self._summarized:
             self._halts.setdefault(event.agent, {})[call] = record
 
     @on(e.ToolDenied, e.ToolRefused, e.PromptRejected)
     def _lose(self, event: e.ToolDenied | e.ToolRefused | e.PromptRejected, record: Record) -> None:
         self._halts.get(event.agent, {}).pop(getattr(event, "call", None), None)
 
-    # The hooks that see a summariser stop have no say.
-    @on(e.TurnEnded, e.HistoryCompacted)
+    @on(e.SummaryReceived)
+    def _summarize(self, event: e.SummaryReceived, record: Record) -> None:
+        """The hooks that see a summariser stop have no say."""
+        self._summarized.add(event.agent)
+
+    @on(e.TurnEnded, e.HistoryCompacted, e.CompactionSkipped)
     def _forget(self, event: e.Event, record: Record) -> None:
+        self._summarized.discard(event.agent)
         self._halts.pop(event.agent, None)
 
     @on(e.ModelRequested, e.SummaryRequested)

@@ -32,6 +32,9 @@ class ClaudeView(ClientView):
         self._in_background: set[str] = set()
         self._lacked_a_verdict: set[str] = set()
         """The user is told once of each such hook."""
+        self._is_delegating = False
+        self._with_result: list[str] = []
+        """What the guards of a subagent's call say reaches the client only with its result."""
         self._prompt = ""
         self._is_manual = False
         self._is_summarizing = False
@@ -53,6 +56,11 @@ class ClaudeView(ClientView):
                 self._is_manual = event.started_by == "command"
             case e.TurnInterrupted(agent=None) if self._is_manual:
                 yield "turns", {"status": "completed", "reason": None}
+            case e.ToolCalled(agent=None):
+                self._is_delegating = event.route == "subagents"
+            case e.ToolReturned(agent=None) | e.ToolEnded(agent=None):
+                yield from (_warning("message", text) for text in self._with_result)
+                self._is_delegating, self._with_result = False, []
             case e.SubagentSpawned(in_background=True):
                 self._in_background.add(event.child)
             case e.PromptSubmitted() | e.InputSteered():
@@ -84,7 +92,9 @@ class ClaudeView(ClientView):
         yield "hook_runs", _run_item(run, handler, bool(is_subagents), _status(run, self._is_summarizing))
         if run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
-                if kind == "message" and run.agent is None:
+                if kind == "message" and run.agent is None and self._is_delegating:
+                    self._with_result.append(text)
+                elif kind == "message" and run.agent is None:
                     yield _warning(kind, text)
                 elif kind == "no_verdict" and run.hook not in self._lacked_a_verdict:
                     self._lacked_a_verdict.add(run.hook)
@@ -106,7 +116,9 @@ def _outvoted(records: Iterable[e.Record]) -> Iterator[int]:
         group = []
 
 
-def _run_item(run: e.HookCompleted | e.HookCancelled, handler: Handler, is_subagents: bool, status: str) -> Json:
+def _run_item(
+    run: e.HookCompleted | e.HookCancelled, handler: Handler, is_subagents: bool, status: str
+) -> Json:
     about = {"event": run.event, "type": handler.type, "handler": handler.label}
     return {"agent": "subagent" if is_subagents else "main", **about, "status": status}
 

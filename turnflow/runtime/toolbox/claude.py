@@ -123,7 +123,9 @@ class ClaudeToolbox(Toolbox):
             await command.close()
             raise
         if finished is None:
-            return ToolResult.of(results.background_result(call, f"b{len(self._running)}", printed, timeout_ms))
+            return ToolResult.of(
+                results.background_result(call, f"b{len(self._running)}", printed, timeout_ms)
+            )
         self._running.remove(command)
         exit_code = 1 if finished.exit_code < 0 else finished.exit_code
         printed = finished.stdout + ("\nThe command was killed." if finished.killed_for else "")

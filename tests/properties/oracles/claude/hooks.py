@@ -80,7 +80,9 @@ def the_matching_hooks_fire(events):
             case e.ToolCalled():
                 calls[event.call] = ["Agent", "Task"] if event.name == "Agent" else [event.name], event.args
                 asked.discard(event.call)
-                is_sound = event.route != "unknown" and event.args != {} and event.name not in ("Read", "Write")
+                is_sound = (
+                    event.route != "unknown" and event.args != {} and event.name not in ("Read", "Write")
+                )
                 if is_sound and not isinstance(events[index + 1], e.ToolCalled | e.ToolAborted):
                     firing.next(index, "PreToolUse", *calls[event.call])
             case e.CheckAnswered(problem=None):
@@ -167,7 +169,9 @@ def _check_settling(hook_event, group, exits, settling):
         assert [each.run for each in done] == ended
     elif settling:
         stops_after_a_tool = (hook_event, done[-1].verdict.status) == ("PostToolUse", "stopped")
-        assert stops_after_a_tool or (hook_event in ("UserPromptSubmit", "PermissionRequest") and _decides(done[-1]))
+        assert stops_after_a_tool or (
+            hook_event in ("UserPromptSubmit", "PermissionRequest") and _decides(done[-1])
+        )
         assert ([each.run for each in done], released) == (ended, running)
     if hook_event in ("UserPromptSubmit", "PermissionRequest"):
         assert not any(map(_decides, done[:-1]))

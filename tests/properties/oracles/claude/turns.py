@@ -79,7 +79,9 @@ def the_turn_goes_on_for_its_causes(events):
             case e.StopRequested():
                 assert own.reply.done and not own.reply.calls and (own.reply.text or own.nudged)
             case e.TurnFailed() if own.failure is None:
-                assert type(events[seq - 2]) in (e.CompactionSkipped, e.InputDropped), "only a full context fails so"
+                assert type(events[seq - 2]) in (e.CompactionSkipped, e.InputDropped), (
+                    "only a full context fails so"
+                )
             case e.TurnFailed():
                 assert event.error == own.failure.error
                 assert not own.failure.retryable or own.attempt > settings.max_retries

@@ -92,7 +92,9 @@ def _heeded(state: State, call: OpenCall, outcome: FoldedRuns) -> e.HooksSay | N
     return says if is_heeded else None
 
 
-def _rewrite(state: State, agent: Agent, call: OpenCall, rewriter: e.HookCompleted) -> e.ToolRewritten | e.ToolRefused:
+def _rewrite(
+    state: State, agent: Agent, call: OpenCall, rewriter: e.HookCompleted
+) -> e.ToolRewritten | e.ToolRefused:
     args = tools.rewritten(call.name, call.args, rewriter.verdict.rewrite)
     if args is None:
         return e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite")
