@@ -279,6 +279,8 @@ class PromptRejected(TurnEvent):
     input: int | None = None
     hook: str | None = None
     reason: str | None = None
+    is_put_off: bool = False
+    """It is queued again once the turn has ended."""
 
 
 @frozen(kw_only=True)
@@ -610,6 +612,8 @@ class ToolReturned(CallEvent):
     cwd: str | None = None
     """The folder that the command has made the session's."""
     duration_ms: int = 0
+    file_seen: str | None = None
+    """The file that the model has now read or written, in a host that lets it change no other."""
 
 
 @frozen(kw_only=True)

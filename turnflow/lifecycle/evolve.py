@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from turnflow.errors import IllegalMoveError
 from turnflow.hooks.handler import GOAL_CHECK, Handler, Withheld
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import COMPACTIONS, Moment
 from turnflow.hooks.values import count_tokens
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import DECIDED, CallPhase, RunPhase
@@ -88,9 +88,14 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
         state.declared.setdefault(state.host.events[hook.event].moment, []).append(hook)
     main = Agent(requests=agent.requests)
     if event.source == "clear":
-        state.title = None
+        main.async_results = agent.async_results
     else:
         main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
+        main.files_seen, main.turns, main.last_reply_failed = (
+            agent.files_seen,
+            agent.turns,
+            agent.last_reply_failed,
+        )
         main.start_texts, main.deferred, state.grants = agent.start_texts, agent.deferred, ()
     state.cwd, state.closing = event.cwd, None
     main.start_sources.append(event.source)
@@ -110,7 +115,7 @@ def _grant(state: State, agent: Agent, event: e.PermissionsGranted) -> None:
 
 @_on(e.SubagentSpawned)
 def _spawn(state: State, agent: Agent, event: e.SubagentSpawned) -> None:
-    child = state.agents[event.child] = Agent(event.child, event.agent_type, agent.id, event)
+    child = state.agents[event.child] = Agent(event.child, event.agent_type, agent.id, event, agent.depth + 1)
     if not event.in_background and (call := agent.turn.calls.get(event.call or "")):
         call.child = event.child
     child.start_sources.append("subagent")
@@ -221,7 +226,9 @@ def _accept_prompt(state: State, agent: Agent, event: e.PromptAccepted) -> None:
 def _reject_prompt(state: State, agent: Agent, event: e.PromptRejected) -> None:
     agent.turn.rejection = event
     if event.input is not None:
-        _take_first(agent.turn.intake, event)
+        item = _take_first(agent.turn.intake, event)
+        if event.is_put_off:
+            agent.turn.put_off.append(Queued(item.kind, item.seq, item.text, item.sender or event.hook))
 
 
 @_on(e.InputDropped)
@@ -253,11 +260,11 @@ def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
     unfinished: CauseKind = "max_tokens" if event.no_answer == "cut_off" else "model_not_done"
     turn.causes = [] if event.done else [Cause(kind=unfinished, seq=state.seq)]
     turn.model_continues = bool(event.calls) or not event.done
-    agent.replies += 1
+    agent.replies, agent.last_reply_failed = agent.replies + 1, False
     if event.calls:
         turn.waiting_calls = deque(event.calls)
         turn.batch, turn.was_nudged, turn.stops_in_a_row = [], False, 0
-    if event.usage:
+    if event.usage and (event.usage.input or not state.host.loop.skips_empty_usage):
         agent.tokens = event.usage.input + event.usage.output
 
 
@@ -294,10 +301,10 @@ def _leave_compaction(state: State, agent: Agent, event: e.ModelRequested) -> No
 
 @_on(e.HistoryCompacted)
 def _compact(state: State, agent: Agent, event: e.HistoryCompacted) -> None:
-    agent.replies, agent.start_texts = min(agent.replies, 1), set()
+    agent.replies, agent.start_texts, agent.files_seen = int(agent.replies > 1), set(), set()
     agent.tokens = agent.prompt_tokens + count_tokens(event.summary)
     agent.turn.causes.append(Cause(kind="compaction", seq=state.seq))
-    if agent.id is None:
+    if agent.id is None or state.host.loop.restarts_compacted_subagents:
         agent.start_sources.append("compact")
 
 
@@ -328,6 +335,9 @@ def _begin_ending(state: State, agent: Agent, event: e.TurnEnding) -> None:
 @_on(e.TurnEnded)
 def _end_turn(state: State, agent: Agent, event: e.TurnEnded) -> None:
     agent.turn.ended = event
+    agent.turns += 1
+    if isinstance(event, e.TurnFailed):
+        agent.replies, agent.last_reply_failed = agent.replies + 1, True
     state.busy.pop(agent.id, None)
 
 
@@ -356,7 +366,8 @@ def _open_call(state: State, agent: Agent, event: e.ToolCalled) -> None:
 
 @_on(e.ToolRewritten)
 def _rewrite(state: State, agent: Agent, event: e.ToolRewritten) -> None:
-    agent.turn.calls[event.call].args = event.args
+    call = agent.turn.calls[event.call]
+    call.made, call.args, call.is_checked = call.made or call.as_call(), event.args, False
 
 
 @_on(e.CheckAnswered)
@@ -383,6 +394,8 @@ def _ask(state: State, agent: Agent, event: e.ApprovalAsked) -> None:
 def _return(state: State, agent: Agent, event: e.ToolReturned) -> None:
     call = agent.turn.calls[event.call]
     call.result = event
+    if event.file_seen:
+        agent.files_seen.add(event.file_seen)
     if event.cwd and agent.id is None:
         state.cwd = event.cwd
     if event.process is not None:
@@ -398,7 +411,7 @@ def _end_call(state: State, agent: Agent, event: e.ToolEnded) -> None:
     if call.parent is None:
         agent.turn.causes.append(Cause(kind="tool_result", seq=state.seq, tool=call.name))
     if state.machines is DECIDED and Moment.AFTER_BATCH in state.host.event_at:
-        agent.turn.batch.append(EndedCall(call.as_call(), call.result, event))
+        agent.turn.batch.append(EndedCall(call.made or call.as_call(), call.result, event))
 
 
 @_on(e.ToolDeferred)
@@ -456,7 +469,11 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
     if run.mode in ("sync", "detached"):
         # A group ends within one batch, so its first ending may drop it.
         state.groups.pop(run.due.group or event.run, None)
-        state.title = (verdict and verdict.title) or state.title
+        is_restart = not {"clear", "compact"}.isdisjoint(agent.start_sources)
+        if verdict and verdict.title and verdict.status != "blocked" and not is_restart:
+            state.title = verdict.title
+        if isinstance(event, e.HookCompleted) and state.machines is DECIDED:
+            _keep_result(agent.turn, state.moment_of(run), run.due.call, event)
     elif was_queued:
         agent.async_queue.remove(event.run)
     elif run.mode == "async":
@@ -465,4 +482,12 @@ def _end_run(state: State, agent: Agent, event: e.HookCompleted | e.HookCancelle
             None,
             None,
         ):
-            agent.async_results.append(event)
+            (state.main if state.host.loop.tells_only_main else agent).async_results.append(event)
+
+
+def _keep_result(turn: TurnState, moment: Moment, call: str | None, result: e.HookCompleted) -> None:
+    """Some results count only later."""
+    if turn.compaction and moment in COMPACTIONS:
+        turn.compaction.results.append(result)
+    elif call in turn.calls and moment is Moment.BEFORE_TOOL and result.verdict.status == "stopped":
+        turn.calls[call].stopper = result

@@ -52,7 +52,7 @@ class History:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.items: list[Item] = []
-        """Compaction puts a new list here; otherwise it only grows."""
+        """What a request has seen of this list never changes. Compaction puts a new one here."""
         self._slots: dict[str, _Slot] = {}
         self._inner: dict[str, _Slot] = {}
 
@@ -143,4 +143,5 @@ class Histories:
             self._opening = event
             if event.source in ("startup", "clear"):
                 self._by_agent.clear()
+            self[None].apply(event)
         return self[event.agent].apply(event) if isinstance(event, e.TurnEvent | e.CallEvent) else ()

@@ -8,7 +8,7 @@ from turnflow.hooks.moments import COMPACTIONS, NOTIFICATIONS, REQUESTS, STOPS, 
 from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import TurnPhase
-from turnflow.lifecycle.values import Call
+from turnflow.lifecycle.values import Call, Ruling
 
 if TYPE_CHECKING:
     from turnflow.lifecycle.state import Agent, EndedCall, OpenCall, RequestOutcome, State
@@ -47,8 +47,8 @@ class HookPoint:
     """The main agent's latest turn that began with some input."""
     title: str | None = None
     grants: tuple[Grant, ...] = ()
-    is_plain_question: bool = False
-    """The call needs approval only because no rule allows it."""
+    ruling: Ruling | None = None
+    guard_asks: bool = False
     batch: tuple["EndedCall", ...] = ()
     background: tuple[e.SubagentSpawned, ...] = ()
     """The subagents that run while nothing waits for them."""
@@ -56,6 +56,8 @@ class HookPoint:
     """Those of the user for a compaction."""
     summary: str | None = None
     tokens: int = 0
+    has_replies: bool = True
+    """Whether the history of a session that starts holds a reply."""
     ending: e.TurnEnded | e.CloseRequested | None = None
 
     @property
@@ -67,10 +69,12 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     turn = agent.turn
     point = HookPoint(moment, state.opening, turn.id, agent.id, agent.type, agent.parent)
     main_turn = state.main.turn
-    point.prompt_id = None if main_turn.started_by == "deferred_call" else main_turn.id or None
+    point.prompt_id = (
+        None if main_turn.started_by == "deferred_call" and not main_turn.steps else main_turn.id or None
+    )
     point.moved_cwd, point.title, point.grants = state.cwd, state.title, state.grants
     if call is not None:
-        point.is_plain_question = call.ruling == "needs_approval" and call.hooks_say is None
+        point.ruling, point.guard_asks = call.ruling, call.hooks_say == "ask"
         outer = turn.calls.get(call.parent or "")
         point.outer_call = None if outer and outer.route == "script" else call.parent
         point.call, point.result = call.as_call(), call.result
@@ -97,11 +101,13 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
         point.batch = tuple(turn.batch)
     elif moment in NOTIFICATIONS:
         point.ending = state.closing if moment is Moment.SESSION_END else turn.ended
-        point.request_outcome = turn.outcome
+        point.request_outcome, point.request = turn.outcome, agent.requests
+        point.is_summary = turn.phase is TurnPhase.COMPACTING
     elif moment is Moment.PROMPT and turn.intake:
         point.prompt = turn.intake[0].text
     elif moment is Moment.SESSION_START and agent.start_sources:
         point.source, point.tokens = agent.start_sources[0], agent.tokens
+        point.has_replies = agent.replies > agent.last_reply_failed
     return point
 
 

@@ -41,8 +41,12 @@ class OpenCall:
     route: Route
     parent: str | None
     phase: CallPhase = CallPhase.NEW
+    made: Call | None = None
+    """The call as the model made it, once it has been rewritten."""
     is_checked: bool = False
     """The tool looked at it before any hook did."""
+    stopper: e.HookCompleted | None = None
+    """The last of its guards that wants the turn to end."""
     ruling: Ruling | None = None
     hooks_say: e.HooksSay | None = None
     approver: e.ApproverRole | None = None
@@ -74,6 +78,7 @@ class OpenRun:
 @frozen
 class EndedCall:
     call: Call
+    """As the model made it."""
     result: e.ToolReturned | None
     ending: e.ToolEnded
 
@@ -85,6 +90,8 @@ class Compaction:
     overflow: e.ModelFailed | None
     """The failure that forced it."""
     notes: tuple[str, ...] = ()
+    results: list[e.HookCompleted] = Factory(list)
+    """Those of the hooks before and after it."""
     summary: str = ""
 
 
@@ -98,6 +105,7 @@ class TurnState:
     """The causes of the next step."""
     intake: deque[Queued] = Factory(deque)
     """Taken from the inbox, and on its way through the prompt hooks."""
+    put_off: list[Queued] = Factory(list)
     accepted: bool = False
     rejection: e.PromptRejected | None = None
     attempt: int = 1
@@ -138,6 +146,7 @@ class Agent:
     type: str = "default"
     parent: str | None = None
     spawned: e.SubagentSpawned | None = None
+    depth: int = 0
     turn: TurnState = Factory(TurnState)
     inbox: deque[Queued] = Factory(deque)
     start_sources: deque[str] = Factory(deque)
@@ -154,9 +163,13 @@ class Agent:
     async_results: deque[e.HookCompleted] = Factory(deque)
     commands: dict[int, Call] = Factory(dict)
     """By process, the calls whose commands still run."""
+    files_seen: set[str] = Factory(set)
+    """The files whose text the history holds."""
+    turns: int = 0
     requests: int = 0
     replies: int = 0
-    """How many of the model's replies the history holds."""
+    """How many of the model's replies the history holds. The error that fails a turn counts as one."""
+    last_reply_failed: bool = False
     tokens: int = 0
     """The last reported usage, plus an estimate of what the history has gained since."""
     prompt_tokens: int = 0
@@ -192,6 +205,9 @@ class State:
     @property
     def main(self) -> Agent:
         return self.agents[None]
+
+    def caller_of(self, call: str) -> Agent:
+        return next((agent for agent in self.busy.values() if call in agent.turn.calls), self.main)
 
     def needs_compaction(self, agent: Agent) -> bool:
         limit = self.opening.settings.auto_compact_token_limit

@@ -14,6 +14,7 @@ Ruling = Literal[
     "needs_approval",
     "needs_hook_approval",  # an approval hook can allow the call, and nobody else is asked
     "insists_on_approval",  # not even a guard's allow spares the call the question
+    "insists_and_suggests",  # the same, and approval hooks are told how the user could allow such calls
     "forbidden",
 ]
 Answer = Literal["approve", "deny", "cancel", "pass"]
@@ -70,6 +71,8 @@ class Settings:
     mcp_sources: tuple[McpSource, ...] = ()
     agent_types: tuple[str, ...] | None = None
     """The types of subagent that there are, if the host checks that."""
+    home: str | None = None
+    """The folder that `~` stands for, in a host whose tools and rules take that."""
     review: Literal["off", "on", "strict"] = "off"
     """Whether a reviewer is asked before the user. In strict mode it sees allowed calls too."""
 

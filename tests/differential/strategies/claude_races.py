@@ -60,12 +60,19 @@ def _chained(hooks):
         options |= {key: value for key, value in hooks[0].options.items() if key == "if"}
         if hook.event in FIRST_DECIDES and hook.name != hooks[0].name:
             hook = evolve(hook, answers=[answer for answer in hook.answers if answer.harmless])
+        elif hook.event == "PostToolUse" and hook.name != hooks[0].name:
+            # A stop ends this event at once.
+            hook = evolve(
+                hook, answers=[each for each in hook.answers if '"continue": false' not in each.stdout]
+            )
         yield evolve(hook, matcher=hooks[0].matcher, options=options, is_async=False)
 
 
 def _steps(plan):
     defers = any('"defer"' in answer.stdout for hook in plan.hooks for answer in hook.answers)
-    spawned = False
+    has_unawaited_hooks = any(hook.event in ("Interrupt", "StopFailure") for hook in plan.hooks)
+    # In the mode auto, a subagent's requests hold random ids and go through the classifier.
+    spawned = plan.settings.get("permission_mode") == "auto"
     for step in plan.steps:
         # After a defer, a resumed session starts a turn that no step waits for.
         if defers and step.action[0] == "resume":
@@ -76,4 +83,6 @@ def _steps(plan):
             if "subagent" not in move.needs or not spawned:
                 moves.append(move)
             spawned |= "subagent" in move.needs
-        yield evolve(step, moves=moves)
+        # Queued input starts the next turn at once, beside the hooks of an interrupt or a failure.
+        is_racing = has_unawaited_hooks and step.trigger and step.trigger[0] == "steer"
+        yield evolve(step, moves=moves, trigger=None if is_racing else step.trigger)

@@ -3,23 +3,15 @@
 import posixpath
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from attrs import frozen
 
-from turnflow.hosts.claude.commands import read_line
-from turnflow.hosts.claude.tools import SHELL, SUBAGENT, command_of, hook_names, path_of
+from turnflow.hosts.claude.commands import CommandLine, read_line
+from turnflow.hosts.claude.tools import SHELL, SUBAGENT, Folders, command_of, hook_names, path_of
 from turnflow.lifecycle.values import Call
 
 _RULE = re.compile(r"([^()]+)(?:\((.*)\))?", re.DOTALL)
-
-
-class Folders(NamedTuple):
-    """Those from which a file pattern can start."""
-
-    cwd: str
-    project: str
-    home: str = "/nonexistent"
+_PROGRAM_PATTERN = re.compile(r"[^\s*:]+[ :]?\*")
 
 
 @frozen
@@ -42,7 +34,7 @@ class PermissionRule:
 
         if self.pattern is None:
             return True
-        starts = {"//": "/", "~/": folders.home, "/": folders.project}
+        starts = {"//": "/", "~/": folders.resolved("~"), "/": folders.project}
         start = next((start for start in starts if self.pattern.startswith(start)), None)
         pattern = "/" + self.pattern.removeprefix(start) if start else self.pattern.removeprefix("./")
         relative = posixpath.relpath(path, starts[start] if start else folders.cwd)
@@ -51,16 +43,16 @@ class PermissionRule:
         except ValueError:
             return False
 
-    def fits(self, call: Call, folders: Folders) -> bool:
-        """For a command, it is enough that one subcommand fits."""
-        if not self.names(call.name) or self.pattern is None:
-            return self.names(call.name)
-        if call.name == SHELL:
-            line = read_line(command_of(call.name, call.args) or "")
-            return any(self.fits_command(each.text) for each in line.subcommands)
-        if path := path_of(call, folders.cwd):
-            return self.fits_path(path, folders)
-        return SUBAGENT in hook_names(call.name) and self.pattern == call.args.get("subagent_type")
+    def guards_path(self, path: str, folders: Folders) -> bool:
+        """A rule that denies or asks reaches further: `out/**` is any such folder in the project."""
+        pattern = self.pattern and re.sub(r"(?<=[^/~.])/\*\*\Z", "", self.pattern)
+        wider = PermissionRule(self.tool, pattern)
+        return any(wider.fits_path(path, folders._replace(cwd=cwd)) for cwd in {folders.cwd, folders.project})
+
+    def fits(self, call: Call) -> bool:
+        """For a tool that takes neither a command nor a path."""
+        is_of_type = SUBAGENT in hook_names(call.name) and self.pattern == call.args.get("subagent_type")
+        return self.names(call.name) and (self.pattern is None or is_of_type)
 
 
 @lru_cache(maxsize=4096)
@@ -73,17 +65,26 @@ def parse_rule(text: str) -> PermissionRule:
 
 
 def condition_holds(condition: str, call: Call | None, folders: Folders) -> bool:
-    """A handler's `if`. It errs towards running the hook where a substitution hides what a command does."""
+    """A handler's `if`. Unlike a permission, it cannot name all the tools of an MCP server."""
     rule = parse_rule(condition)
-    if call is None or not rule.names(call.name):
+    if call is None or rule.tool not in hook_names(call.name):
         return False
-    if (
-        call.name == SHELL
-        and rule.pattern
-        and len(rule.pattern.removesuffix(":*").removesuffix(" *").split()) > 1
-    ):
-        return rule.fits(call, folders) or read_line(command_of(call.name, call.args) or "").has_substitution
-    return rule.fits(call, folders)
+    if rule.pattern and call.name == SHELL:
+        return _line_may_fit(rule, read_line(command_of(call.name, call.args) or ""))
+    if rule.pattern and (path := path_of(call, folders)):
+        folders = folders if "/" in rule.pattern else folders._replace(cwd="/")
+        return rule.fits_path(path, folders) or (
+            rule.pattern.endswith("/**") and rule.fits_path(f"{path}/_", folders)
+        )
+    return rule.fits(call)
+
+
+def _line_may_fit(rule: PermissionRule, line: CommandLine) -> bool:
+    """It errs towards running the hook where a substitution could hide more than a program's name."""
+    if line.has_substitution and not _PROGRAM_PATTERN.fullmatch(rule.pattern or ""):
+        return True
+    commands = (each for command in line.subcommands for each in (command, command.unwrapped))
+    return any(rule.fits_command(each.text) or rule.fits_command(" ".join(each.words)) for each in commands)
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,8 @@ import orjson
 from attrs import evolve
 
 from turnflow.hosts.claude.commands import read_line
-from turnflow.hosts.claude.tools import SHELL, hook_names, tool_input
+from turnflow.hosts.claude.tools import SHELL, SUBAGENT, hook_names
+from turnflow.hosts.claude.wording import spill_preview, without_middle
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Call
 
@@ -24,7 +25,7 @@ _EXIT_1_MEANS = {
     "find": ("Some directories were inaccessible", "partial"),
 }
 _SILENT_PROGRAMS = frozenset({"cd", "chmod", "cp", "export", "ln", "mkdir", "mv", "rm", "rmdir", "touch"})
-_MAX_OUTPUT = 30_000
+MAX_OUTPUT = 30_000
 _REFUSALS = {
     "unknown_tool": "No such tool available",
     "bad_arguments": "InputValidationError: the arguments do not fit the tool",
@@ -36,14 +37,11 @@ _REFUSALS = {
 def command_result(call: Call, printed: str, exit_code: int, reset_to: str | None = None) -> e.ToolReturned:
     """`reset_to` is the project, if the command ended outside it."""
     output = re.sub(r"\A(?:[^\S\n]*\n)+", "", printed).rstrip()
-    if len(output) > _MAX_OUTPUT:
-        output = (
-            f"{output[:_MAX_OUTPUT]}\n\n... [{output[_MAX_OUTPUT:].count(chr(10)) + 1} lines truncated] ..."
-        )
+    output = output[:MAX_OUTPUT]
     programs = [each.words[0] for each in read_line(call.args["command"]).subcommands]
     meaning = _EXIT_1_MEANS.get(programs[-1]) if exit_code == 1 and programs else None
     if exit_code and not meaning:
-        error = f"Exit code {exit_code}\n{output}".rstrip()
+        error = without_middle(f"Exit code {exit_code}\n{output}".rstrip())
         return e.ToolReturned(call=call.id, output=error, exit_code=exit_code, is_error=True)
     notice = f"\nShell cwd was reset to {reset_to}" if reset_to else ""
     response: Json = {"stdout": output, "stderr": notice, "interrupted": False, "isImage": False}
@@ -54,26 +52,39 @@ def command_result(call: Call, printed: str, exit_code: int, reset_to: str | Non
     return e.ToolReturned(call=call.id, output=told, exit_code=exit_code, response=response)
 
 
-def background_result(call: Call, task: str) -> e.ToolReturned:
-    response = {**command_result(call, "", 0).response, "backgroundTaskId": task}
-    return e.ToolReturned(
-        call=call.id, output=f"The command runs in the background: {task}", response=response
+def with_saved_output(returned: e.ToolReturned, printed: str, path: str) -> e.ToolReturned:
+    """For a command whose output is too long for the model, and was saved whole."""
+    saved = {"persistedOutputPath": path, "persistedOutputSize": len(printed.encode())}
+    return evolve(returned, output=spill_preview(printed, 0, path), response=returned.response | saved)
+
+
+def background_result(
+    call: Call, task: str, printed: str = "", timeout_ms: float | None = None
+) -> e.ToolReturned:
+    response = {**command_result(call, printed, 0).response, "backgroundTaskId": task}
+    response |= {"timedOutAfterMs": timeout_ms} if timeout_ms else {}
+    output = f"{response['stdout']}\nThe command runs in the background: {task}".lstrip()
+    return e.ToolReturned(call=call.id, output=output, response=response)
+
+
+def read_result(call: Call, content: str, is_utf8: bool = True) -> e.ToolReturned:
+    lines, start = (
+        content.removeprefix("\ufeff").replace("\r\n", "\n").split("\n"),
+        max(call.args.get("offset", 1), 1),
     )
-
-
-def read_result(call: Call, content: str) -> e.ToolReturned:
-    lines, start = content.replace("\r\n", "\n").split("\n"), max(call.args.get("offset", 1), 1)
     shown = lines[start - 1 :][: call.args.get("limit")]
     file = {"filePath": call.args["file_path"], "content": "\n".join(shown), "numLines": len(shown)}
-    file |= {"startLine": start, "totalLines": len(lines)}
+    file |= {"startLine": start, "totalLines": len(lines)} | ({} if is_utf8 else {"notText": "not_utf8"})
     output = "\n".join(f"{number}\t{line}" for number, line in enumerate(shown, start))
     return e.ToolReturned(call=call.id, output=output, response={"type": "text", "file": file})
 
 
-def write_result(call: Call, before: str | None, after: str) -> e.ToolReturned:
+def write_result(call: Call, before: str | None, after: str, was_unread: bool = False) -> e.ToolReturned:
     """For Write and Edit. `before` is None for a new file."""
     args = call.args
-    change = {"structuredPatch": [] if before is None else _hunks(before, after), "userModified": False}
+    before = before and before.replace("\r\n", "\n")
+    is_created = before is None and call.name == "Write"
+    change = {"structuredPatch": [] if is_created else _hunks(before or "", after), "userModified": False}
     if call.name == "Write":
         response = {"type": "create" if before is None else "update", "filePath": args["file_path"]}
         response |= {"content": after, "originalFile": before, **change}
@@ -84,6 +95,7 @@ def write_result(call: Call, before: str | None, after: str) -> e.ToolReturned:
             "newString": args["new_string"],
         }
         response |= {"originalFile": before or "", **change, "replaceAll": args.get("replace_all", False)}
+        response |= {"contentNotInModelContext": True} if was_unread else {}
     output = f"The file {args['file_path']} has been {'created' if before is None else 'updated'}."
     return e.ToolReturned(call=call.id, output=output, response=response)
 
@@ -97,7 +109,6 @@ def mcp_result(call: Call, result: Json) -> e.ToolReturned:
 
 
 def made_up(call: Call, output: str, exit_code: int | None, cwd: str) -> e.ToolReturned:
-    call = evolve(call, args=tool_input(call, cwd))
     if call.name == SHELL:
         return command_result(call, output, exit_code or 0)
     if exit_code:
@@ -116,7 +127,7 @@ def made_up(call: Call, output: str, exit_code: int | None, cwd: str) -> e.ToolR
 def replaced_text(tool: str, response: Any) -> str | None:
     """What the model gets of a hook's new response. None if that does not have the tool's own shape."""
     if tool.startswith("mcp__"):
-        return _text_of(response)
+        return orjson.dumps(response).decode() if isinstance(response, dict) else _text_of(response)
     match tool, response:
         case "Bash", {"stdout": str(stdout), "stderr": str(stderr), "interrupted": bool()}:
             return _or_nothing("\n".join(filter(None, (stdout.strip("\n"), stderr.strip()))))
@@ -126,6 +137,17 @@ def replaced_text(tool: str, response: Any) -> str | None:
         }:
             return content
     return None
+
+
+def content_of(call: Call, returned: e.ToolReturned | None, end: e.ToolEnded) -> str | list[Any]:
+    """What the model gets. An MCP tool and a subagent give it blocks."""
+    if not returned or not isinstance(end, e.ToolFinished) or end.feedback is not None:
+        return result_text(call, end)
+    if returned.is_error:
+        return returned.output
+    if SUBAGENT in hook_names(call.name):
+        return [{"type": "text", "text": returned.output}]
+    return returned.response if isinstance(returned.response, list) else returned.output
 
 
 def result_text(call: Call, end: e.ToolEnded) -> str:

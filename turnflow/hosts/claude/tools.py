@@ -3,15 +3,17 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnflow.hosts.claude.commands import read_line
+from turnflow.lifecycle.events import SessionOpened
 from turnflow.lifecycle.values import Call, Settings
 
 SHELL, SUBAGENT = "Bash", "Agent"
 WRITERS = ("Write", "Edit", "NotebookEdit")
 READERS = ("Read", "Grep", "Glob")
-WORKSPACE_TOOLS = (SHELL, "Read", "Write", "Edit")
+FILE_TOOLS = ("Read", "Write", "Edit")
+WORKSPACE_TOOLS = (SHELL, *FILE_TOOLS)
 UNEXECUTED_TOOLS = frozenset(
     {"NotebookEdit", "WebFetch", "WebSearch", "Skill", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode"}
     | {"TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "CronCreate", "CronDelete", "CronList"}
@@ -41,8 +43,30 @@ _ARGUMENTS: Mapping[str, tuple[_Fields, _Fields]] = {
     ),
 }
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
+_BINARY_ENDINGS = frozenset(
+    {"bin", "exe", "dll", "so", "o", "a", "pyc", "class", "jar", "wasm", "db", "sqlite"}
+    | {"zip", "tar", "gz", "mp3", "mp4", "ico", "ttf", "woff", "docx", "xlsx"}
+)
 _PATH_FIELDS = frozenset({*_PATH_ARGUMENTS, "filePath", "filenames"})
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 _ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class Folders(NamedTuple):
+    """Those from which a path or a file pattern can start."""
+
+    cwd: str
+    project: str
+    home: str | None = None
+
+    @classmethod
+    def of(cls, opening: SessionOpened, cwd: str) -> "Folders":
+        return cls(cwd, opening.cwd, opening.settings.home)
+
+    def resolved(self, path: str) -> str:
+        if path == "~" or path.startswith("~/"):
+            path = (self.home or "/nonexistent") + path[1:]
+        return posixpath.normpath(posixpath.join(self.cwd, path))
 
 
 def hook_names(tool: str) -> tuple[str, ...]:
@@ -64,19 +88,18 @@ def command_of(tool: str, args: Any) -> str | None:
     return command if isinstance(command, str) else None
 
 
-def path_of(call: Call, cwd: str) -> str | None:
+def path_of(call: Call, folders: Folders) -> str | None:
     """The file or folder that a file tool works on."""
     if call.name not in (*READERS, *WRITERS) or not isinstance(call.args, dict):
         return None
     path = next((call.args[name] for name in _PATH_ARGUMENTS if name in call.args), ".")
-    return posixpath.normpath(posixpath.join(cwd, path)) if isinstance(path, str) else None
+    return folders.resolved(path) if isinstance(path, str) else None
 
 
 def is_well_formed(tool: str, args: Any) -> bool:
     if not isinstance(args, dict):
         return False
-    required, optional = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))
-    kinds = {**required, **optional}
+    required, kinds = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))[0], _kinds_of(tool)
     takes_any = not required or tool in hook_names(SUBAGENT)
     return (
         required.keys() <= args.keys()
@@ -86,16 +109,59 @@ def is_well_formed(tool: str, args: Any) -> bool:
 
 
 def rewritten(tool: str, args: Any, updated_input: Any) -> Any:
-    """`updatedInput` replaces the whole input."""
+    """`updatedInput` replaces the whole input. Arguments that the tool lacks are left out of it."""
+    if tool in WORKSPACE_TOOLS and isinstance(updated_input, dict):
+        updated_input = {name: value for name, value in updated_input.items() if name in _kinds_of(tool)}
     return updated_input if is_well_formed(tool, updated_input) else None
 
 
-def tool_input(call: Call, cwd: str) -> Any:
-    """The arguments as hooks get them, with an absolute path and with defaults filled in."""
-    if call.name not in ("Read", "Write", "Edit") or not is_well_formed(call.name, call.args):
+def tidied(tool: str, args: Any, cwd: str) -> Any:
+    """What Claude Code makes of the model's arguments, before anything else sees them."""
+    if tool not in WORKSPACE_TOOLS or not isinstance(args, dict):
+        return args
+    args = {name: _untexted(value, _kinds_of(tool).get(name, str)) for name, value in args.items()}
+    if not is_well_formed(tool, args):
+        return args
+    if tool == SHELL:
+        return args | {"command": args["command"].removeprefix(f"cd {cwd} && ")}
+    text = {"Write": "content", "Edit": "new_string"}.get(tool)
+    if text and not args["file_path"].lower().endswith((".md", ".mdx")):
+        return args | {text: "\n".join(map(_without_trailing_blanks, args[text].split("\n")))}
+    return args
+
+
+def _kinds_of(tool: str) -> _Fields:
+    required, optional = _ARGUMENTS.get(hook_names(tool)[0], ({}, {}))
+    return {**required, **optional}
+
+
+def _untexted(value: Any, kind: type | tuple[type, ...]) -> Any:
+    """Models often send a number or a truth value as text."""
+    if not isinstance(value, str) or kind is str:
+        return value
+    if kind is bool:
+        return {"true": True, "false": False}.get(value, value)
+    return int(value) if _WHOLE_NUMBER.fullmatch(value) else value
+
+
+def _without_trailing_blanks(line: str) -> str:
+    return line.rstrip() + ("\r" if line.endswith("\r") else "")
+
+
+def with_defaults(call: Call) -> Any:
+    is_edit = call.name == "Edit" and is_well_formed(call.name, call.args)
+    return {**call.args, "replace_all": call.args.get("replace_all", False)} if is_edit else call.args
+
+
+def tool_input(call: Call, folders: Folders) -> Any:
+    """The arguments as the hooks of one call get them, with an absolute path."""
+    if call.name not in FILE_TOOLS or not is_well_formed(call.name, call.args):
         return call.args
-    defaults = {"replace_all": call.args.get("replace_all", False)} if call.name == "Edit" else {}
-    return {**call.args, "file_path": path_of(call, cwd), **defaults}
+    return {**with_defaults(call), "file_path": path_of(call, folders)}
+
+
+def is_binary_name(path: str) -> bool:
+    return posixpath.splitext(path)[1].removeprefix(".").lower() in _BINARY_ENDINGS
 
 
 def with_paths(tool: str, value: Any, change: Callable[[str], str]) -> Any:

@@ -12,11 +12,29 @@ def is_overflow(error: str | None, status: int | None) -> bool:
     return status == 400 and "prompt is too long" in (error or "").lower()
 
 
+def api_error(error: str | None, status: int | None) -> str:
+    return " ".join(str(part) for part in ("API Error:", status, error) if part)
+
+
 def spill_preview(text: str, limit: int, path: str) -> str:
     return (
         f"<persisted-output>\nThe output has {len(text):,} characters, and is saved whole at {path}\n\n"
-        f"{text[:_PREVIEW_CHARACTERS]}\n...\n</persisted-output>"
+        f"{preview(text)}\n</persisted-output>"
     )
+
+
+def preview(text: str) -> str:
+    return f"{text[:_PREVIEW_CHARACTERS]}\n..."
+
+
+def without_middle(error: str) -> str:
+    """The error of a command keeps its start and its end."""
+    cut, half = len(error) - MAX_CHARACTERS, MAX_CHARACTERS // 2
+    return f"{error[:half]}\n\n... [{cut} characters truncated] ...\n\n{error[-half:]}" if cut > 0 else error
+
+
+def has_summary(reply: str) -> bool:
+    return _SUMMARY.search(reply) is not None
 
 
 def summary_in(reply: str) -> str:

@@ -1,9 +1,12 @@
 """What a client of Claude Code's headless stream sees."""
 
+from collections.abc import Iterable, Iterator
+
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALLS, Moment
+from turnflow.hooks.moments import CALLS, COMPACTIONS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.hosts.claude import notices, tools
+from turnflow.hosts.claude.events import EVENTS, OUT_OF_TURN
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.history import ToolOutput
 from turnflow.render.summary.view import STATUSES, ClientView, Entries, Json
@@ -11,6 +14,7 @@ from turnflow.runtime.player import Played
 from turnflow.sources.traces import CallTrace
 
 _ABOUT_TOOLS = CALLS | {Moment.AFTER_BATCH}
+_WRONG_ANSWERS = ("invalid_json", "missing_field", "wrong_value")
 _REASONS = {
     "hook_stopped": "hook_stopped",
     "tool_hook_stopped": "hook_stopped",
@@ -24,13 +28,21 @@ class ClaudeView(ClientView):
         super().__init__(played)
         self._unreported: set[int] = set()
         """The runs that are async."""
-        self._unheeded: set[int] = set()
+        self._unheeded = set(_outvoted(played.records))
         self._in_background: set[str] = set()
+        self._lacked_a_verdict: set[str] = set()
+        """The user is told once of each such hook."""
+        self._is_delegating = False
+        self._with_result: list[str] = []
+        """What the guards of a subagent's call say reaches the client only with its result."""
         self._prompt = ""
         self._is_manual = False
+        self._is_summarizing = False
         self._has_compacted = False
 
     def items_for(self, event: e.Event) -> Entries:
+        if isinstance(event, e.TurnEvent):
+            self._is_summarizing = isinstance(event, e.SummaryReceived)
         match event:
             case e.HookStarted(mode="async") | e.HookBackgrounded():
                 self._unreported.add(event.run)
@@ -38,12 +50,23 @@ class ClaudeView(ClientView):
                 self._unheeded.add(event.run)
             case e.HookCompleted() if event.run not in self._unreported:
                 yield from self._run(event, self._assembler.handlers[event.hook])
+            case e.HookCancelled() if MOMENT_OF[event.event] in COMPACTIONS:
+                yield "hook_runs", _run_item(event, self._assembler.handlers[event.hook], False, "failed")
+            case e.TurnStarted(agent=None):
+                self._is_manual = event.started_by == "command"
+            case e.TurnInterrupted(agent=None) if self._is_manual:
+                yield "turns", {"status": "completed", "reason": None}
+            case e.ToolCalled(agent=None):
+                self._is_delegating = event.route == "subagents"
+            case e.ToolReturned(agent=None) | e.ToolEnded(agent=None):
+                yield from (_warning("message", text) for text in self._with_result)
+                self._is_delegating, self._with_result = False, []
             case e.SubagentSpawned(in_background=True):
                 self._in_background.add(event.child)
             case e.PromptSubmitted() | e.InputSteered():
                 self._prompt = event.text
-            case e.CompactionStarted():
-                self._is_manual = event.trigger == "manual"
+            case e.SessionOpened(source="resume" | "fork"):
+                self._lacked_a_verdict.clear()
             case e.HistoryCompacted() | e.StartAnnounced():
                 self._has_compacted = isinstance(event, e.HistoryCompacted)
             case e.CompactionSkipped(reason=str(reason)) if self._is_manual:
@@ -66,17 +89,53 @@ class ClaudeView(ClientView):
         moment = MOMENT_OF[run.event]
         is_awaited = run.agent and run.agent not in self._in_background and moment in _ABOUT_TOOLS
         is_subagents = is_awaited or moment in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
-        about = {"event": run.event, "type": handler.type, "handler": handler.label}
-        yield (
-            "hook_runs",
-            {"agent": "subagent" if is_subagents else "main", **about, "status": run.verdict.status},
-        )
-        if run.agent is None and run.run not in self._unheeded:
+        yield "hook_runs", _run_item(run, handler, bool(is_subagents), _status(run, self._is_summarizing))
+        if run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
-                yield _warning(kind, text)
+                if kind == "message" and run.agent is None and self._is_delegating:
+                    self._with_result.append(text)
+                elif kind == "message" and run.agent is None:
+                    yield _warning(kind, text)
+                elif kind == "no_verdict" and run.hook not in self._lacked_a_verdict:
+                    self._lacked_a_verdict.add(run.hook)
+                    yield _warning(kind, text)
 
     def _result(self, output: ToolOutput) -> Json:
         return {"is_error": output.is_error, "text": output.text.strip()}
+
+
+def _outvoted(records: Iterable[e.Record]) -> Iterator[int]:
+    """The runs whose messages are lost with input that another hook blocked, or that was put off."""
+    group: list[e.HookCompleted] = []
+    for record in records:
+        if isinstance(event := record.event, e.HookCompleted):
+            group.append(event)
+            continue
+        if isinstance(event, e.PromptRejected):
+            yield from (result.run for result in group if event.is_put_off or result.hook != event.hook)
+        group = []
+
+
+def _run_item(
+    run: e.HookCompleted | e.HookCancelled, handler: Handler, is_subagents: bool, status: str
+) -> Json:
+    about = {"event": run.event, "type": handler.type, "handler": handler.label}
+    return {"agent": "subagent" if is_subagents else "main", **about, "status": status}
+
+
+def _status(run: e.HookCompleted, is_summarizing: bool) -> str:
+    """A client goes by the exit code where the stream says no more."""
+    verdict, rules = run.verdict, EVENTS[run.event]
+    if verdict.fault is None:
+        return verdict.status
+    if verdict.fault.exit_code == 2 and (is_summarizing or verdict.fault.code != "missing_script"):
+        return "blocked" if rules.exit_2_blocks else "failed"
+    if verdict.reason is not None:
+        return "blocked"
+    is_unseen = (
+        rules.moment in OUT_OF_TURN and verdict.fault.code in _WRONG_ANSWERS and not verdict.fault.exit_code
+    )
+    return "completed" if is_unseen else verdict.status
 
 
 def _warning(kind: str, text: str) -> tuple[str, Json]:

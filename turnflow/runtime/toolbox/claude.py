@@ -1,5 +1,6 @@
 """Claude Code's Bash, Read, Write and Edit."""
 
+import asyncio
 import shlex
 import time
 from pathlib import Path
@@ -8,13 +9,15 @@ from typing import Any
 from attrs import evolve
 
 from turnflow.hosts.claude import results
-from turnflow.hosts.claude.tools import SHELL, tool_input
+from turnflow.hosts.claude.commands import read_line
+from turnflow.hosts.claude.policy import NEWER_MODELS
+from turnflow.hosts.claude.tools import SHELL, Folders, is_binary_name
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Call
 from turnflow.runtime.commands import COMMAND_TIMEOUT, RunningCommand
 from turnflow.runtime.environment import Environment
 from turnflow.runtime.mcp import McpServers
-from turnflow.runtime.process import DRAIN_SECONDS, account_shell, run_process
+from turnflow.runtime.process import account_shell
 from turnflow.runtime.protocols import ToolResult
 from turnflow.runtime.toolbox.base import Toolbox
 
@@ -27,13 +30,11 @@ _COMMAND_ENV = {"CLAUDECODE": "1", "GIT_EDITOR": "true"}
 class ClaudeToolbox(Toolbox):
     def __init__(self, state: State, servers: McpServers, environment: Environment) -> None:
         super().__init__(state, servers, environment)
-        self._seen: set[Path] = set()
-        """The files that the model has read or written."""
-        self._in_background: list[RunningCommand] = []
+        self._running: list[RunningCommand] = []
 
     async def close(self) -> None:
-        while self._in_background:
-            await self._in_background.pop().close()
+        while self._running:
+            await self._running.pop().close()
 
     async def run(self, call: Call) -> ToolResult:
         began = time.monotonic()
@@ -42,11 +43,12 @@ class ClaudeToolbox(Toolbox):
 
     def check(self, call: Call) -> str | None:
         if call.name not in ("Write", "Edit"):
-            return None
-        call = self._completed(call)
-        path = Path(call.args["file_path"])
+            is_binary = call.name == "Read" and is_binary_name(call.args["file_path"])
+            return "Read does not take binary files." if is_binary else None
+        path = self._path(call)
+        must_be_read = not self._state.opening.model.startswith(NEWER_MODELS)
         try:
-            if path not in self._seen and path.exists() and call.args.get("old_string") != "":
+            if must_be_read and self._is_unread(call):
                 return "The file has not been read yet. Read it before you change it."
             _changed(call, _text_of(path))
         except (OSError, ValueError) as error:
@@ -56,7 +58,6 @@ class ClaudeToolbox(Toolbox):
     async def _run_own(self, call: Call) -> ToolResult:
         if call.name == SHELL:
             return await self._run_command(call)
-        call = self._completed(call)
         try:
             return self._read(call) if call.name == "Read" else self._write(call)
         except ValueError as error:
@@ -65,29 +66,41 @@ class ClaudeToolbox(Toolbox):
     def _mcp_result(self, call: Call, result: dict[str, Any]) -> ToolResult:
         return ToolResult.of(results.mcp_result(call, result))
 
-    def _completed(self, call: Call) -> Call:
-        return evolve(call, args=tool_input(call, self._state.cwd))
+    def _is_unread(self, call: Call) -> bool:
+        path, seen = self._path(call), self._state.caller_of(call.id).files_seen
+        return str(path) not in seen and path.is_file() and call.args.get("old_string") != ""
+
+    def _path(self, call: Call) -> Path:
+        return Path(self._folders.resolved(call.args["file_path"]))
+
+    @property
+    def _folders(self) -> Folders:
+        return Folders.of(self._state.opening, self._state.cwd)
 
     def _read(self, call: Call) -> ToolResult:
-        path = Path(call.args["file_path"])
+        path = self._path(call)
         if "limit" not in call.args and path.is_file() and path.stat().st_size > _LARGEST_FILE:
             raise ValueError("The file is too large. Read a part of it, with offset and limit.")
-        if (text := _text_of(path)) is None:
+        if (data := _bytes_of(path)) is None:
             raise ValueError("File does not exist.")
-        self._seen.add(path)
-        return ToolResult.of(results.read_result(call, text))
+        text = data.decode(errors="replace")
+        return ToolResult.of(
+            results.read_result(call, text, is_utf8=text.encode() == data), file_seen=str(path)
+        )
 
     def _write(self, call: Call) -> ToolResult:
-        path = Path(call.args["file_path"])
-        before = _text_of(path)
+        path = self._path(call)
+        before, was_unread = _text_of(path), self._is_unread(call)
         after = _changed(call, before)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(after.encode(errors="surrogateescape"))
-        self._seen.add(path)
-        return ToolResult.of(results.write_result(call, before, after))
+        path.write_bytes(after.encode())
+        return ToolResult.of(results.write_result(call, before, after, was_unread), file_seen=str(path))
 
     async def _run_command(self, call: Call) -> ToolResult:
-        """Each command has a new shell. Only the folder in which it succeeds carries over."""
+        """Each command has a new shell. Only the folder in which it succeeds carries over.
+
+        One that outlasts its timeout is not killed, but goes on in the background.
+        """
         last_folder = self._environment.new_path()
         script = [f". {shlex.quote(str(file))}" for file in self._environment.env_files if file.exists()]
         script.append(
@@ -99,27 +112,50 @@ class ClaudeToolbox(Toolbox):
         )
         project, folder = self._state.opening.cwd, self._state.cwd
         folder = folder if Path(folder).is_dir() else project
+        command = RunningCommand(argv, folder, env, on_terminal=False)
+        self._running.append(command)
         if call.args.get("run_in_background"):
-            self._in_background.append(RunningCommand(argv, folder, env, on_terminal=False))
-            return ToolResult.of(results.background_result(call, f"b{len(self._in_background)}"))
-        seconds = min((call.args.get("timeout") or _DEFAULT_TIMEOUT_MS) / 1000, COMMAND_TIMEOUT)
-        finished = await run_process(
-            argv, cwd=folder, env=env, timeout=seconds, merge_stderr=True, pipe_grace=DRAIN_SECONDS
-        )
-        exit_code = 128 - finished.exit_code if finished.exit_code < 0 else finished.exit_code
+            return ToolResult.of(results.background_result(call, f"b{len(self._running)}"))
+        timeout_ms = min(call.args.get("timeout") or _DEFAULT_TIMEOUT_MS, COMMAND_TIMEOUT * 1000)
+        try:
+            printed, finished = await command.wait(timeout_ms / 1000)
+        except (asyncio.CancelledError, OSError):
+            await command.close()
+            raise
+        if finished is None:
+            return ToolResult.of(
+                results.background_result(call, f"b{len(self._running)}", printed, timeout_ms)
+            )
+        self._running.remove(command)
+        exit_code = 1 if finished.exit_code < 0 else finished.exit_code
         printed = finished.stdout + ("\nThe command was killed." if finished.killed_for else "")
-        reached = (_text_of(last_folder) or folder).removesuffix("\n")
+        reached = (_bytes_of(last_folder) or b"").decode(errors="replace").removesuffix("\n") or folder
         has_left = not Path(reached).is_relative_to(project)
         returned = results.command_result(call, printed, exit_code, reset_to=project if has_left else None)
+        if len(printed) > results.MAX_OUTPUT and not returned.is_error:
+            (saved := self._environment.new_path()).write_text(printed, encoding="utf-8")
+            returned = results.with_saved_output(returned, printed, str(saved))
+        shown = None if returned.is_error else read_line(call.args["command"]).shown
         reached = project if has_left else reached
-        return ToolResult.of(returned, cwd=None if reached == self._state.cwd else reached)
+        return ToolResult.of(
+            returned,
+            cwd=None if reached == self._state.cwd else reached,
+            file_seen=shown and self._folders.resolved(shown),
+        )
 
 
-def _text_of(path: Path) -> str | None:
+def _bytes_of(path: Path) -> bytes | None:
     """None if there is no such file."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a file.")
-    return path.read_bytes().decode(errors="surrogateescape") if path.exists() else None
+    return path.read_bytes() if path.exists() else None
+
+
+def _text_of(path: Path) -> str | None:
+    try:
+        return None if (data := _bytes_of(path)) is None else data.decode()
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8, so Write and Edit leave it alone.") from None
 
 
 def _changed(call: Call, before: str | None) -> str:
@@ -139,6 +175,6 @@ def _changed(call: Call, before: str | None) -> str:
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
     if old not in before:
         raise ValueError("String to replace not found in file.")
-    if before.count(old) > 1 and not call.args["replace_all"]:
+    if before.count(old) > 1 and not call.args.get("replace_all"):
         raise ValueError(f"old_string occurs {before.count(old)} times. Add context, or set replace_all.")
     return before.replace(old, new)

@@ -63,4 +63,7 @@ LOOP = TurnLoop(
     timeout_of=lambda agent, call: None,
     keeps_queued_input=True,
     folds_as_runs_end=True,
+    skips_empty_usage=True,
+    tells_only_main=True,
+    restarts_compacted_subagents=True,
 )

@@ -1,7 +1,9 @@
 """A tool call's way through its check, its guards, the policy, approval, the tool and the hooks after it."""
 
+from attrs import evolve
+
 from turnflow.hooks.moments import Moment
-from turnflow.hosts.claude import results, tools
+from turnflow.hosts.claude import policy, results, tools
 from turnflow.hosts.claude.rules import subagents, turn
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import CallPhase
@@ -27,11 +29,14 @@ from turnflow.lifecycle.state import Agent, OpenCall, State
 
 
 def admit(state: State, agent: Agent) -> Events:
-    yield (called := next_call(agent))
+    called = next_call(agent)
+    yield evolve(called, args=tools.tidied(called.name, called.args, state.cwd))
     call = agent.turn.calls[called.call]
     if refusal := refusal_of(state, agent, call):
         yield refusal
-    elif call.name in tools.WRITERS:
+    elif call.name in tools.WRITERS and agent.type in subagents.READING_TYPES:
+        yield e.ToolRefused(agent=agent.id, call=call.id, code="unknown_tool")
+    elif call.name in (*tools.READERS, *tools.WRITERS):
         yield e.CheckAsked(agent=agent.id, call=call.id)
     else:
         yield from _guard(state, agent, call)
@@ -50,32 +55,51 @@ def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
 
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
-    """A guard that halts the turn does not stop the call by that."""
+    rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
+    rewrite = _rewrite(state, agent, call, rewriters[-1]) if rewriters and outcome.effect != "block" else None
+    if isinstance(rewrite, e.ToolRefused):
+        yield from _guards_halt(agent, call)
+        yield rewrite
+        return
+    yield from add_contexts(state, agent, outcome, call.id)
     if outcome.effect == "defer":
         yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
         return
-    yield from add_contexts(state, agent, outcome, call.id)
-    yield from turn.halts(agent, outcome, call.id)
     if outcome.effect == "block":
         blocker = outcome.deciders[0]
+        yield from _guards_halt(agent, call, blocker.verdict.reason)
         yield e.ToolBlocked(
             agent=agent.id, call=call.id, reason=blocker.verdict.reason or "", hook=blocker.hook
         )
         return
-    rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
-    if rewriters:
-        yield _rewrite(agent, call, rewriters[-1])
-    if call.id in agent.turn.calls:
-        says: e.HooksSay | None = (
-            "ask" if outcome.effect == "ask" else "allow" if outcome.effect == "allow" else None
-        )
-        yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=says)
+    yield from filter(None, [rewrite])
+    yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=_heeded(state, call, outcome))
 
 
-def _rewrite(agent: Agent, call: OpenCall, rewriter: e.HookCompleted) -> e.ToolRewritten | e.ToolRefused:
+def _guards_halt(agent: Agent, call: OpenCall, reason: str | None = None) -> Events:
+    """A guard's stop does not stop the call. It counts as the call ends, and a denial loses it."""
+    if stopper := call.stopper:
+        text = stopper.verdict.stop_reason or reason
+        yield e.TurnHalted(agent=agent.id, hook=stopper.hook, text=text, call=call.id)
+
+
+def _heeded(state: State, call: OpenCall, outcome: FoldedRuns) -> e.HooksSay | None:
+    if outcome.effect not in ("allow", "ask"):
+        return None
+    says: e.HooksSay = "ask" if outcome.effect == "ask" else "allow"
+    mode = policy.current_mode(state.opening.settings, state.grants)
+    is_heeded = policy.heeds_guard(says, call.as_call(), mode, tools.Folders.of(state.opening, state.cwd))
+    return says if is_heeded else None
+
+
+def _rewrite(
+    state: State, agent: Agent, call: OpenCall, rewriter: e.HookCompleted
+) -> e.ToolRewritten | e.ToolRefused:
     args = tools.rewritten(call.name, call.args, rewriter.verdict.rewrite)
     if args is None:
         return e.ToolRefused(agent=agent.id, call=call.id, code="bad_rewrite")
+    if call.name in tools.FILE_TOOLS:
+        args = {**args, "file_path": tools.Folders.of(state.opening, state.cwd).resolved(args["file_path"])}
     return e.ToolRewritten(agent=agent.id, call=call.id, args=args, hook=rewriter.hook)
 
 
@@ -100,7 +124,7 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
     verdict = decider.verdict
     yield e.ApprovalWithdrawn(agent=agent.id, call=call.id)
     if verdict.interrupts:
-        yield from _interrupt(state, agent, "approval_hook", decider.hook)
+        yield from turn.interrupt(state, agent, "approval_hook", decider.hook)
     elif outcome.effect == "block":
         yield e.ToolDenied(agent=agent.id, call=call.id, by="hook", reason=verdict.reason, hook=decider.hook)
     else:
@@ -109,7 +133,7 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
         if verdict.rewrite is None:
             yield from _run(state, agent, call, "hook")
             return
-        yield _rewrite(agent, call, decider)
+        yield _rewrite(state, agent, call, decider)
         if call.id in agent.turn.calls:
             yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say="approve")
 
@@ -122,17 +146,11 @@ def on_answer(state: State, agent: Agent, event: e.ApprovalAnswered) -> Events:
         return
     yield from complete_group(state, [run for run in awaited_runs(state, agent) if run.due.call == call.id])
     if meaning == "interrupt":
-        yield from _interrupt(state, agent, "approval")
+        yield from turn.interrupt(state, agent, "approval")
     elif meaning == "deny":
         yield e.ToolDenied(agent=agent.id, call=call.id, by=event.approver, reason=event.reason)
     else:
         yield from _run(state, agent, call, meaning)
-
-
-def _interrupt(state: State, agent: Agent, by: e.InterruptedBy, hook: str | None = None) -> Events:
-    """From within a subagent, it ends the turn that waits for that subagent."""
-    is_awaited = agent.id and any(call.child == agent.id for call in state.main.turn.calls.values())
-    yield from turn.interrupt(state, state.main if is_awaited else agent, by, hook)
 
 
 def _run(state: State, agent: Agent, call: OpenCall, allowed_by: e.Authority) -> Events:
@@ -152,10 +170,11 @@ def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
 def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     """A block's reason stands beside the output. Only a response in the tool's own shape replaces that."""
     replacement = None
-    for result in outcome.results:
+    for result in (each for each in outcome.results if each.verdict.status != "stopped"):
         for text in filter(None, (result.verdict.reason, (yield from context_of(state, agent, result)))):
             yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call.id, text=text)
         if (text_of_rewrite := results.replaced_text(call.name, result.verdict.rewrite)) is not None:
             replacement = text_of_rewrite
-    yield from turn.halts(agent, outcome, call.id)
+    yield from turn.halts(agent, outcome.results, call.id)
+    yield from _guards_halt(agent, call)
     yield e.ToolFinished(agent=agent.id, call=call.id, feedback=replacement)

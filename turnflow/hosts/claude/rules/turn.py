@@ -3,7 +3,7 @@
 A function that starts hooks returns while they run. `decide` then resumes at the matching `after_...`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 from turnflow.hooks.moments import Moment
 from turnflow.hosts.claude import wording
@@ -24,7 +24,7 @@ from turnflow.lifecycle.rules.dispatch import (
 from turnflow.lifecycle.state import Agent, Queued, State
 from turnflow.lifecycle.values import Block, StartedBy
 
-_RETRIED_STATUSES = (400, 404)
+_RETRIES_BY_STATUS = {400: 2, 404: 1}
 """Claude Code sends such a request again in a plainer form, even with retries switched off."""
 
 # The start of a session, a subagent or a turn
@@ -36,7 +36,7 @@ def announce(state: State, agent: Agent, _: object = None) -> Events:
         return
     if not agent.start_sources:
         yield from _after_announcements(state, agent)
-    elif not (yield from start_hooks(state, agent, start_moment(agent.id is not None))):
+    elif not (yield from start_hooks(state, agent, start_moment(agent.start_sources[0] == "subagent"))):
         yield from after_start(state, agent, NO_HOOKS)
 
 
@@ -44,7 +44,7 @@ def after_start(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     is_new = [result for result in outcome.results if result.verdict.context not in agent.start_texts]
     yield from add_contexts(state, agent, FoldedRuns(results=is_new))
     for result in outcome.results:
-        if result.verdict.first_prompt and not agent.turn.compaction:
+        if result.verdict.first_prompt and agent.start_sources[0] not in ("compact", "clear"):
             yield e.MailQueued(sender=result.hook, text=result.verdict.first_prompt, kind="user_input")
     yield e.StartAnnounced(agent=agent.id, source=agent.start_sources[0])
     yield from announce(state, agent)
@@ -118,7 +118,7 @@ def _take_in(state: State, agent: Agent) -> Events:
     elif turn.rejection and not (turn.accepted or turn.steps or turn.causes):
         yield from ending.end_turn(state, agent, ending.ended_by_rejection(agent, turn.rejection))
     else:
-        yield from _drain_async(state, agent)
+        yield from _drain_async(state, agent) if turn.steps or not turn.causes else ()
         yield from _next_step(state, agent)
 
 
@@ -128,17 +128,26 @@ def after_prompt_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Event
 
 
 def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
-    """A turn's own prompt follows its contexts. Input that comes later precedes them."""
+    """A turn's own prompt follows its contexts. Later input precedes them, and a stop only puts it off."""
     item, is_first = agent.turn.intake[0], not agent.turn.steps
-    if outcome.effect == "block":
-        blocker = outcome.deciders[0]
+    is_put_off = outcome.effect == "stop" and not is_first
+    if outcome.effect == "block" or is_put_off:
+        objector = outcome.deciders[0]
+        # The async results that were to go with the prompt are lost with it.
+        while is_first and agent.async_results and agent.async_results[0].run < item.seq:
+            yield e.AsyncDrained(agent=agent.id, run=agent.async_results[0].run)
         yield e.PromptRejected(
-            agent=agent.id, input=item.seq, hook=blocker.hook, reason=blocker.verdict.reason
+            agent=agent.id,
+            input=item.seq,
+            hook=objector.hook,
+            reason=ending.words_of(objector),
+            is_put_off=is_put_off,
         )
         return
-    contexts = NO_HOOKS if outcome.effect == "stop" else outcome
+    contexts = FoldedRuns(results=[result for result in outcome.results if result not in outcome.deciders])
     if is_first:
-        yield from _drain_async(state, agent)
+        # Claude Code looks for async results before it starts the prompt's own hooks.
+        yield from _drain_async(state, agent, before=item.seq)
         yield from add_contexts(state, agent, contexts)
     if item.kind == "user_input":
         yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
@@ -148,12 +157,12 @@ def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
         yield e.ContextAdded(agent=agent.id, input=item.seq, hook=item.sender, text=item.text)
     if not is_first:
         yield from add_contexts(state, agent, contexts)
-    yield from halts(agent, outcome)
+    yield from halts(agent, outcome.results)
 
 
-def _drain_async(state: State, agent: Agent) -> Events:
+def _drain_async(state: State, agent: Agent, before: int | None = None) -> Events:
     """Even an async hook's `systemMessage` goes to the model, and neither forces a step."""
-    while agent.async_results:
+    while agent.async_results and (before is None or agent.async_results[0].run < before):
         result = agent.async_results[0]
         yield e.AsyncDrained(agent=agent.id, run=result.run)
         warning = result.verdict.warning and (yield from for_model(state, agent, result.verdict.warning))
@@ -161,8 +170,10 @@ def _drain_async(state: State, agent: Agent) -> Events:
             yield e.ContextAdded(agent=agent.id, hook=result.hook, text=text)
 
 
-def halts(agent: Agent, outcome: FoldedRuns, call: str | None = None) -> Iterator[e.TurnHalted]:
-    for result in outcome.results:
+def halts(
+    agent: Agent, results: Iterable[e.HookCompleted], call: str | None = None
+) -> Iterator[e.TurnHalted]:
+    for result in results:
         if result.verdict.status == "stopped":
             yield e.TurnHalted(agent=agent.id, hook=result.hook, text=result.verdict.stop_reason, call=call)
 
@@ -200,15 +211,20 @@ def on_reply(state: State, agent: Agent, reply: e.ModelResponded) -> Events:
 
 
 def on_failure(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
-    is_retried = failure.retryable or failure.status in _RETRIED_STATUSES
     if agent.turn.compaction:
         yield from compaction.after_failure(state, agent)
     elif wording.is_overflow(failure.error, failure.status):
-        yield from compaction.compact(state, agent)
-    elif is_retried and agent.turn.attempt <= state.opening.settings.max_retries:
+        yield from compaction.after_overflow(state, agent, failure)
+    elif agent.turn.attempt <= _retries(state, failure):
         yield _attempt(agent)
     else:
         yield from fail(state, agent, failure)
+
+
+def _retries(state: State, failure: e.ModelFailed) -> int:
+    if failure.retryable:
+        return state.opening.settings.max_retries
+    return min(_RETRIES_BY_STATUS.get(failure.status or 0, 0), state.opening.settings.max_retries)
 
 
 def fail(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
@@ -225,7 +241,8 @@ def after_calls(state: State, agent: Agent) -> Events:
         yield from _end_halted(state, agent, "tool_hook_stopped")
     elif agent.deferred:
         yield from ending.end_turn(state, agent, e.TurnCompleted(agent=agent.id, reason="tool_deferred"))
-    elif not (yield from start_hooks(state, agent, Moment.AFTER_BATCH)):
+    # The calls that a resumed session makes again are no batch.
+    elif not (agent.turn.steps and (yield from start_hooks(state, agent, Moment.AFTER_BATCH))):
         yield from after_batch_hooks(state, agent, NO_HOOKS)
 
 
@@ -259,24 +276,32 @@ def after_stop_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     if outcome.effect == "none":
         yield from ending.end_turn(state, agent, e.TurnCompleted(agent=agent.id))
         return
-    yield from halts(agent, outcome)
+    if outcome.effect == "stop":
+        for result in outcome.results:
+            yield from halts(agent, [result])
+            if blocks := (yield from _blocks_in(state, agent, [result])):
+                yield e.StopOverruled(agent=agent.id, blocks=blocks)
+        yield from _end_halted(state, agent, "hook_stopped")
+        return
+    blocks = yield from _blocks_in(state, agent, outcome.results)
+    if (cap := _reached_cap(state, agent)) is None:
+        yield e.StopBlocked(agent=agent.id, blocks=blocks)
+        yield from _next_step(state, agent)
+    else:
+        yield e.StopOverruled(agent=agent.id, blocks=blocks)
+        yield from ending.end_turn(state, agent, ending.ended_by_hooks(agent, "cap", outcome, cap))
+
+
+def _blocks_in(
+    state: State, agent: Agent, results: Iterable[e.HookCompleted]
+) -> Generator[e.Event, None, tuple[Block, ...]]:
     blocks = []
-    for result in outcome.results:
+    for result in results:
         if (reason := result.verdict.reason) is not None:
             blocks.append(Block(hook=result.hook, reason=reason))
         if context := (yield from context_of(state, agent, result)):
             blocks.append(Block(hook=result.hook, reason=context, is_context=True))
-    cap = _reached_cap(state, agent)
-    if outcome.effect == "block" and cap is None:
-        yield e.StopBlocked(agent=agent.id, blocks=tuple(blocks))
-        yield from _next_step(state, agent)
-        return
-    if blocks:
-        yield e.StopOverruled(agent=agent.id, blocks=tuple(blocks))
-    if outcome.effect == "stop":
-        yield from _end_halted(state, agent, "hook_stopped")
-    else:
-        yield from ending.end_turn(state, agent, ending.ended_by_hooks(agent, "cap", outcome, cap))
+    return tuple(blocks)
 
 
 def _reached_cap(state: State, agent: Agent) -> int | None:
@@ -293,8 +318,8 @@ def interrupt(state: State, agent: Agent, by: e.InterruptedBy, hook: str | None 
     """It ends the subagents that the turn waits for too. Hooks are not told if the turn has not yet begun."""
     for call in list(agent.turn.calls.values()):
         if call.child is not None and call.child in state.busy:
-            yield from ending.interrupt(state, state.agents[call.child], "parent")
-    has_begun = bool(agent.turn.steps or not agent.turn.intake)
+            yield from interrupt(state, state.agents[call.child], "parent")
+    has_begun = bool(agent.turn.steps or not agent.turn.intake) and agent.turn.started_by != "command"
     yield from ending.cancel_work(state, agent)
     end = e.TurnInterrupted(agent=agent.id, by=by, hook=hook)
     yield from ending.end_turn(state, agent, end, tells_hooks=has_begun)
