@@ -12,6 +12,10 @@ ONCE = "grep -q '\"stop_hook_active\":true' || { echo 'Not yet.' >&2; exit 2; }"
 IF_FAILING = f"[ -f FAILING ] || exit 0; {ONCE}"
 BLOCK = "echo No. >&2; exit 2"
 REWRITE = {"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {"command": "true"}}
+UNCHANGED = (
+    """sed 's/.*"tool_input":\\(.*\\),"tool_use_id.*/"""
+    """{"hookSpecificOutput":{"hookEventName":"PreToolUse","updatedInput":\\1}}/'"""
+)
 ASK = {"hookEventName": "PreToolUse", "permissionDecision": "ask"}
 
 
@@ -81,6 +85,8 @@ def test_the_json_claims_no_saving_without_a_reproduction(project, capsys):
         ("codex-0.177.4/pretooluse-block", {"PreToolUse": "true"}, "call_runs"),
         ("codex-0.177.4/multi-turn-tools", {"Stop": BLOCK}, "goes_on"),
         ("codex-0.177.4/multi-turn-tools", {"UserPromptSubmit": BLOCK}, "ends_earlier"),
+        ("codex-0.177.4/code-mode-inner-calls", {"PostToolUse": BLOCK}, "script_differs"),
+        ("claude-2.1.358/tools-multi-turn", {"PreToolUse": UNCHANGED}, None),
         ("claude-2.1.358/compaction-auto", {"PreCompact": BLOCK}, "not_compacted"),
         ("claude-2.1.358/plain", {"Stop": {"command": BLOCK, "asyncRewake": True}}, "woken"),
     ],
@@ -89,6 +95,59 @@ def test_the_first_departure_is_found(project, name, commands, kind):
     played = play(project, session(name), **commands)
     assert (played.departure and played.departure.kind) == kind
     assert library.replay(played.log).ok and not played.short_turns
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        f"[ -f seen ] && exit 1; touch seen; {BLOCK}",
+        """echo '{"continue": false}'""",
+    ],
+    ids=["blocks once and then crashes", "ends the turn and never blocks"],
+)
+def test_a_hook_that_ends_the_turn_for_another_reason_saves_nothing(project, hook):
+    played = play(project, RUNAWAY, Stop=hook)
+    assert (played.departure.kind, played.steps_saved, played.tokens_saved) == ("ends_earlier", 0, 0)
+
+
+def test_a_crash_fails_a_test_of_an_incident(turnflow):
+    with pytest.raises(AssertionError, match="is broken"):
+        turnflow.play(RUNAWAY, hooks={"Stop": "exit 1"})
+
+
+def recorded(host, *replies):
+    return {"host": host, "recorded": {}, "steps": [{"prompt": "go", "model": list(replies)}]}
+
+
+def test_work_that_the_user_asked_for_is_not_saved(project):
+    blocked = {
+        "say": "done",
+        "answers": [{"event": "Stop", "output": {"decision": "block", "reason": "No."}}],
+    }
+    steered = {"say": "done", "input": [{"kind": "user_input", "text": "And make a PR."}]}
+    scenario = recorded("codex", blocked | {"repeat": 3}, steered, {"say": "The PR is made."})
+    assert play(project, scenario, Stop=ONCE).steps_saved == 2
+
+
+def test_an_approval_hook_answers_before_the_recorded_user(project):
+    call = {"call": "Bash", "args": {"command": "git push"}, "denied_by": "user"}
+    allow = printing({"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}})
+    played = play(project, recorded("claude", {"calls": [call]}, {"say": "done"}), PermissionRequest=allow)
+    assert played.departure.kind == "call_runs"
+
+
+def test_a_hook_that_never_ran_gets_no_clean_verdict(project, capsys):
+    write_hooks(project / "settings.json", stop="true", SubagentStop="true")
+    assert main(["run", str(session("claude-2.1.358/plain")), "--hooks", "settings.json"]) == 0
+    printed = capsys.readouterr()
+    assert "No hook ran" in printed.out and "Nothing fired the SubagentStop hook" in printed.out
+    assert 'no event "stop"' in printed.err
+
+
+def test_a_subagents_file_is_not_judged_as_a_main_agents(project):
+    [path] = (ROOT / "rollouts/recorded/claude-2.1.358/subagent-stop-block").rglob("subagents/*.jsonl")
+    with pytest.raises(library.InputError, match="a subagent's session"):
+        play(project, path, SubagentStop=BLOCK)
 
 
 def test_a_chain_of_wakings_ends_where_the_new_hook_lets_go(project):

@@ -135,6 +135,8 @@ def _play_again(args: argparse.Namespace, recording: "RecordedScenario") -> int:
         log=args.log,
         on_record=None if args.json else lambda record: print_lines(timeline.lines([record])),
     )
+    for warning in () if args.json else result.hooks.warnings:
+        warn(warning)
     if args.json:
         print_json(summarize(result) | result.to_json())
     else:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from turnflow.analysis.rerun import Departure, RecordedScenario, Rerun
-from turnflow.render.hooks import describe_untested
+from turnflow.render.hooks import describe_fault, describe_untested
 from turnflow.render.reproduction import unreproduced_lines
 from turnflow.render.text import clip, paint, plural, safe
 from turnflow.render.why.words import excerpt, paragraphs, times
@@ -19,6 +19,7 @@ _DEPARTURES = {
     "call_runs": "the call `{subject}` runs, where the recording stops it",
     "call_rewritten": "the call `{subject}` gets other arguments than in the recording",
     "user_asked": "the user is asked about the call `{subject}`",
+    "script_differs": "hooks judge the result of `{subject}` otherwise, so its script takes another course",
     "not_compacted": "history is not compacted, as it is in the recording",
     "input_differs": "hooks judge the user's input otherwise than in the recording",
 }
@@ -49,11 +50,30 @@ def rerun_lines(rerun: Rerun) -> list[str]:
             f"Played {plural(rerun.turns, 'turn')} with the recorded answers. No hook and no call was run."
         )
         return paragraphs([[paint(played, "strong")], notes])
-    return paragraphs([list(_course(rerun)), list(_reproduction(rerun)), notes, [_limit(rerun)]])
+    notes += (f"Nothing fired the {hook.event} hook `{clip(hook.label, 80)}`." for hook in rerun.idle_hooks)
+    lacks = [f"  - {safe(lack)}" for lack in rerun.missing]
+    limits = [_limit(rerun), *["Nor could the file supply:"] * bool(lacks), *lacks]
+    return paragraphs(
+        [list(_failures(rerun)), list(_course(rerun)), list(_reproduction(rerun)), notes, limits]
+    )
+
+
+def _failures(rerun: Rerun) -> Iterator[str]:
+    for each in rerun.failed_hooks.values():
+        what = excerpt(describe_fault(each.event, each.fault, rerun.hooks.host), 200)
+        place = f"{times(each.runs)}, from line {each.line}"
+        yield paint(f"The {each.event} hook `{clip(each.hook, 80)}` failed ({place}): it {what}", "bad")
+    if rerun.failed_hooks:
+        yield "What follows is the course with that failure, and proves no fix."
 
 
 def _course(rerun: Rerun) -> Iterator[str]:
-    if (departure := rerun.departure) is None:
+    if (departure := rerun.departure) is None and len(rerun.idle_hooks) == len(rerun.hooks.handlers):
+        yield paint(
+            "No hook ran, so none was tested. Without hooks the session takes the recorded course.", "warn"
+        )
+        return
+    if departure is None:
         yield paint(
             f"With these hooks the session takes the recorded course, in {plural(rerun.turns, 'turn')}.",
             "strong",
@@ -67,13 +87,13 @@ def _course(rerun: Rerun) -> Iterator[str]:
         yield f"  by {clip(departure.hook)}" + (
             f": {excerpt(departure.reason, 160)}" if departure.reason else ""
         )
-    if departure.steps_saved:
-        yield _savings(departure, is_shown=rerun.reproduced is not False)
+    if departure.steps_left:
+        yield _savings(departure, is_shown=rerun.shows_a_fix)
 
 
 def _savings(departure: Departure, *, is_shown: bool) -> str:
-    tokens = plural(departure.tokens_saved, "token") if departure.tokens_saved else "their tokens"
-    saved = f"{plural(departure.steps_saved, 'step')} and {tokens}"
+    tokens = plural(departure.tokens_left, "token") if departure.tokens_left else "their tokens"
+    saved = f"{plural(departure.steps_left, 'step')} and {tokens}"
     return f"That would have saved {saved}." if is_shown else f"The recording spends {saved} after that."
 
 

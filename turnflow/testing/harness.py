@@ -181,10 +181,10 @@ class Harness:
             raise AssertionError("\n".join(f"invariant violated: {violation}" for violation in violations))
         for each in () if allow_broken else result.hook_runs:
             # Or a test that expects a block would pass on a misspelt path.
-            if each.never_launched or each.exit_code in (126, 127):
+            if each.never_launched or each.exit_code in (126, 127) or (result.rerun and each.problem):
                 raise AssertionError(
                     f"the {each.event} hook {each.command!r} is broken in {cwd}: "
-                    f"{workspace.restored(each.stderr.strip())}\n"
+                    f"{workspace.restored(each.stderr.strip() or each.problem or '')}\n"
                     f"{unset + ' ' if (unset := unset_variable(each.handler, rules)) else ''}"
                     "Pass allow_broken=True if that is what this test is about."
                 )

@@ -50,7 +50,7 @@ class Relocation:
             reason=verdict.reason and restored(verdict.reason),
             stop_reason=verdict.stop_reason and restored(verdict.stop_reason),
             fault=fault and evolve(fault, subject=fault.subject and restored(fault.subject)),
-            rewrite=map_texts(verdict.rewrite, self._as_recorded),
+            rewrite=map_texts(verdict.rewrite, self.as_recorded),
         )
 
     def _in_project(self, path: str) -> str:
@@ -62,5 +62,5 @@ class Relocation:
         moved = self._in_project(path)
         return self.workspace.root + os.path.normpath(path) if moved == path else moved
 
-    def _as_recorded(self, text: str) -> str:
+    def as_recorded(self, text: str) -> str:
         return self.workspace.restored(text.replace(str(self.workspace.cwd), self.recorded_cwd))

@@ -1,13 +1,16 @@
 """Compares one stretch under the new hooks with the same stretch under the recorded answers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from turnflow.analysis.rerun.feeder import HookedFeeder
 from turnflow.analysis.rerun.outcome import DepartureKind
+from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import GOAL_CHECK
 from turnflow.hooks.moments import STOPS
+from turnflow.hooks.values import map_texts
+from turnflow.hooks.verdict import Fault
 from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.sources.recorded import RecordedCall, Stretch
@@ -15,10 +18,15 @@ from turnflow.sources.recorded import RecordedCall, Stretch
 _STOPPED = (e.ToolBlocked, e.ToolDenied, e.ToolDeferred)
 
 
-def parting(stretch: Stretch, old: HookedFeeder, new: HookedFeeder) -> dict[str, Any] | None:
-    """The fields of a `Departure` that say what differs."""
-    for call in (each for outer in stretch.calls for each in (*outer.inner, outer)):
-        if kind := _parting_at(call, old, new):
+def parting(
+    stretch: Stretch, old: HookedFeeder, new: HookedFeeder, as_recorded: Callable[[str], str]
+) -> dict[str, Any] | None:
+    """The fields of a `Departure` that say what differs. `as_recorded` puts back the recorded paths."""
+    for call, outer in ((each, made) for made in stretch.calls for each in (*made.inner, made)):
+        kind = _parting_at(call, old, new, as_recorded)
+        if kind is None and call is not outer and _has_feedback(old, call) != _has_feedback(new, call):
+            kind = "script_differs"
+        if kind:
             command = new.state.host.tools.command_of(call.call.name, call.call.args)
             return {"kind": kind, "subject": command or call.call.name, **_objector(new, call.call.id)}
     if old.ruled.request and new.ruled.ending:
@@ -32,9 +40,20 @@ def parting(stretch: Stretch, old: HookedFeeder, new: HookedFeeder) -> dict[str,
     return None
 
 
-def objections(feeder: HookedFeeder) -> set[tuple[HookEvent, str | None]]:
-    """The points at which a hook blocked or stopped something, each as its event and its call."""
-    return {(run.event, call) for run, call in _runs(feeder) if _objects(run)}
+def objections(feeder: HookedFeeder) -> set[tuple[HookEvent, str | None, bool]]:
+    """Where a hook objected: the event, the call, and whether it ended a turn that was to stop."""
+    return {
+        (run.event, call, MOMENT_OF[run.event] in STOPS and run.verdict.status == "stopped")
+        for run, call in _runs(feeder)
+        if _objects(run)
+    }
+
+
+def failures(feeder: HookedFeeder) -> Iterator[tuple[e.HookCompleted, Fault]]:
+    for run, _ in _runs(feeder):
+        reason = run.verdict.reason or ""
+        if fault := run.verdict.fault or (is_launch_failure(reason) and Fault("exit_code", reason, 2)):
+            yield run, fault
 
 
 def words_for_the_model(feeder: HookedFeeder) -> set[str]:
@@ -42,7 +61,9 @@ def words_for_the_model(feeder: HookedFeeder) -> set[str]:
     return {text.strip() for verdict in verdicts for text in (verdict.reason, verdict.context) if text}
 
 
-def _parting_at(call: RecordedCall, old: HookedFeeder, new: HookedFeeder) -> DepartureKind | None:
+def _parting_at(
+    call: RecordedCall, old: HookedFeeder, new: HookedFeeder, as_recorded: Callable[[str], str]
+) -> DepartureKind | None:
     before, after = (feeder.ruled.fates.get(call.call.id) for feeder in (old, new))
     was_stopped, is_stopped = (
         isinstance(fate, _STOPPED) or getattr(fate, "code", None) == "bad_rewrite" for fate in (before, after)
@@ -54,8 +75,12 @@ def _parting_at(call: RecordedCall, old: HookedFeeder, new: HookedFeeder) -> Dep
         return "user_asked"
     if was_stopped and not is_stopped and any(isinstance(event, e.ToolStarted) for event in about):
         return "call_runs"
-    rewrites = [_rewrites(feeder.events, call.call.id) for feeder in (old, new)]
-    return "call_rewritten" if about and not is_stopped and rewrites[0] != rewrites[1] else None
+    had, has = (_final_arguments(feeder.events, call, as_recorded) for feeder in (old, new))
+    return "call_rewritten" if about and not is_stopped and had != has else None
+
+
+def _has_feedback(feeder: HookedFeeder, call: RecordedCall) -> bool:
+    return getattr(feeder.ruled.fates.get(call.call.id), "feedback", None) is not None
 
 
 def _is_about(event: e.Event, call: str) -> bool:
@@ -63,8 +88,18 @@ def _is_about(event: e.Event, call: str) -> bool:
     return isinstance(event, e.CallEvent) and event.call.partition("-")[0] == call
 
 
-def _rewrites(events: Iterable[e.Event], call: str) -> list[Any]:
-    return [event.args for event in events if isinstance(event, e.ToolRewritten) and _is_about(event, call)]
+def _final_arguments(
+    events: Iterable[e.Event], call: RecordedCall, as_recorded: Callable[[str], str]
+) -> list[Any]:
+    """Those of the call and of any patch in it. A host fills in flags that are off, so those do not count."""
+    made = (event for event in events if isinstance(event, e.ToolCalled | e.ToolRewritten))
+    final = {event.call: event.args for event in made if _is_about(event, call.call.id)}
+    return [
+        {name: value for name, value in args.items() if value is not False}
+        if isinstance(args, dict)
+        else args
+        for args in map_texts(list(final.values()), as_recorded)
+    ]
 
 
 def _runs(feeder: HookedFeeder) -> Iterator[tuple[e.HookCompleted, str | None]]:

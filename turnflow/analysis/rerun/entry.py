@@ -46,6 +46,11 @@ def rerun(
         )
     if as_recorded and (hooks is not None or setup):
         raise InputError("as recorded, a session runs no hook, so it takes neither hooks nor a setup")
+    if recording.recorded.is_subagent and not as_recorded:
+        raise InputError(
+            "this is a subagent's session, which fires other hooks than a main agent's. "
+            "Play it --as-recorded, or try new hooks on it with `turnflow backtest`."
+        )
     if not recording.steps:
         raise InputError("the scenario has no step")
     chosen, untested, folder = None, list[Untested](), Path(cwd).resolve()

@@ -92,6 +92,7 @@ def _recording_of(path: PathLike, wanted: int | None) -> RecordedScenario:
         version=opening.version,
         cwd=opening.cwd,
         model=opening.model,
+        is_subagent=opening.parent is not None or turns[0].started_by == "parent",
         max_stop_continuations=opening.settings.max_stop_continuations if kind.is_log else None,
         # An older version had no cap, and a user can lift it.
         host_stop_cap=own_cap if cap or kind.is_log or longest_loop <= (own_cap or 0) else None,
@@ -123,7 +124,7 @@ def _sentences(
     lacks: Mapping[str, list[tuple[int, int]]], kind: SourceKind, turn: int | None, problems: int
 ) -> Iterator[str]:
     if not kind.is_log:
-        yield "the runs of hooks that left no trace, and the questions that the user approved"
+        yield "the runs of hooks that left no trace, and the approvals that the user gave"
     if turn and turn > 1:
         yield "the turns before this one"
     if problems:

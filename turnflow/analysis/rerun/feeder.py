@@ -115,7 +115,7 @@ class HookedFeeder(TurnFeeder):
         return evolve(batch, start=tuple(work for work in batch.start if not isinstance(work, RunHook)))
 
     def _answer_work(self) -> None:
-        """A script does not return while hooks still judge its calls."""
-        while self.ruled.ending is None and (self._work or (self._scripts and not self._running)):
+        """Hooks come first: no script returns, and no user answers, while they judge a call."""
+        while self.ruled.ending is None and not self._running and (self._work or self._scripts):
             if input := self._answer_to(self._work.popleft()) if self._work else self._scripts.pop():
                 self._feed(input)

@@ -6,6 +6,10 @@ from attrs import Factory, asdict, define, frozen
 
 from turnflow.analysis.reproduction import Reproduction
 from turnflow.analysis.untested import Untested
+from turnflow.hooks.event_rules import HookEvent
+from turnflow.hooks.handler import Handler
+from turnflow.hooks.verdict import Fault
+from turnflow.lifecycle.events import HookStarted
 from turnflow.runtime.player import Played
 
 DepartureKind = Literal[
@@ -17,6 +21,7 @@ DepartureKind = Literal[
     "call_runs",
     "call_rewritten",
     "user_asked",
+    "script_differs",  # a hook after an inner call objects, which is an error in its script
     "not_compacted",
     "input_differs",  # a prompt is refused that was taken in, or the other way round
 ]
@@ -37,8 +42,9 @@ class Departure:
     hook: str | None = None
     """The command of the new hook that brings it about, if one does."""
     reason: str | None = None
-    steps_saved: int = 0
-    tokens_saved: int = 0
+    steps_left: int = 0
+    """What the recording spends from here to the turn's end, or to the user's next input."""
+    tokens_left: int = 0
 
 
 @frozen(kw_only=True)
@@ -48,6 +54,18 @@ class ShortTurn:
     turn: int
     step: int
     line: int
+
+
+@define(kw_only=True)
+class FailedHook:
+    """A new hook that failed, or whose launcher did."""
+
+    event: HookEvent
+    hook: str
+    line: int
+    """Of the step at which it first did."""
+    fault: Fault
+    runs: int = 0
 
 
 @define
@@ -63,6 +81,19 @@ class Rerun(Played):
     reworded_line: int | None = None
     """The first step after which the model would have read other words from hooks than it did."""
     untested: list[Untested] = Factory(list)
+    failed_hooks: dict[str, FailedHook] = Factory(dict)
+    """By id."""
+
+    @property
+    def idle_hooks(self) -> list[Handler]:
+        """Those that nothing in the played part fired."""
+        fired = {record.event.hook for record in self.records if isinstance(record.event, HookStarted)}
+        return [hook for hook in self.hooks.handlers if hook.id not in fired]
+
+    @property
+    def shows_a_fix(self) -> bool:
+        """A hook that never blocked, or that failed open, ends a turn early too."""
+        return not (self.blocks.unreproduced or self.failed_hooks)
 
     @property
     def reproduced(self) -> bool | None:
@@ -70,12 +101,11 @@ class Rerun(Played):
 
     @property
     def steps_saved(self) -> int:
-        """Nothing counts as saved if the incident was not reproduced."""
-        return self.departure.steps_saved if self.departure and not self.blocks.unreproduced else 0
+        return self.departure.steps_left if self.departure and self.shows_a_fix else 0
 
     @property
     def tokens_saved(self) -> int:
-        return self.departure.tokens_saved if self.departure and not self.blocks.unreproduced else 0
+        return self.departure.tokens_left if self.departure and self.shows_a_fix else 0
 
     def to_json(self) -> dict[str, Any]:
         names = (
@@ -89,6 +119,8 @@ class Rerun(Played):
         )
         return {name: getattr(self, name) for name in names} | {
             "departure": self.departure and asdict(self.departure),
+            "failed_hooks": list(map(asdict, self.failed_hooks.values())),
+            "idle_hooks": [{"event": hook.event, "hook": hook.label} for hook in self.idle_hooks],
             "short_turns": list(map(asdict, self.short_turns)),
             "not_tested": [hook.to_json() for hook in self.untested],
         }

@@ -153,6 +153,7 @@ class Origin:
     version: str | None = None
     cwd: str = ""
     model: str = ""
+    is_subagent: bool = False
     max_stop_continuations: int | None = None
     host_stop_cap: int | None = None
 

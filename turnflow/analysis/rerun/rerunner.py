@@ -13,7 +13,7 @@ from turnflow import places
 from turnflow.analysis.backtest.relocation import Relocation
 from turnflow.analysis.rerun import comparison
 from turnflow.analysis.rerun.feeder import HookedFeeder, HookResult
-from turnflow.analysis.rerun.outcome import Departure, Rerun, ShortTurn
+from turnflow.analysis.rerun.outcome import Departure, FailedHook, Rerun, ShortTurn
 from turnflow.analysis.rerun.recording import RecordedScenario
 from turnflow.analysis.rerun.restoring import TurnRestorer
 from turnflow.analysis.rerun.stand_ins import StandIns
@@ -51,6 +51,8 @@ class Rerunner:
         self._id, self._folder = str(uuid.uuid4()), state_folder or places.state_folder()
         self._workspace = workspace or Workspace(cwd=Path(recording.recorded.cwd))
         self._hooks = hooks and self._workspace.prepared(hooks)
+        self._cwd = recording.recorded.cwd or str(self._workspace.cwd)
+        self._relocation = Relocation(self._host, self._workspace, self._cwd)
         self._on_record = on_record
         self._transcripts = self._folder / "transcripts" if hooks else None
         self.result = Rerun(
@@ -105,7 +107,7 @@ class Rerunner:
             result.blocks.note_recorded_block(event, is_repeated=bool(self._new.wakings))
         if was_woken and not self._new.wakings:
             chain = list(takewhile(_was_woken, self._turns[index:]))
-            spared = [stretch for each in chain for stretch in each.stretches]
+            spared = [stretch for each in chain for stretch in _unasked_after(each.stretches[0])]
             self._depart(turn, turn.stretches[0], spared, kind="not_started")
             result.turns_left -= len(chain) - 1
         elif self._new.wakings and not was_woken:
@@ -152,10 +154,16 @@ class Rerunner:
         """Returns whether the session departs here."""
         result, old, new = self.result, self._old, self._new
         repeated = comparison.objections(new)
-        for event, call in comparison.objections(old):
-            result.blocks.note_recorded_block(event, is_repeated=(event, call) in repeated)
-        if found := comparison.parting(stretch, old, new):
-            spared = turn.stretches[stretch.number + 1 :] if found["kind"] == "ends_earlier" else ()
+        for objection in comparison.objections(old):
+            result.blocks.note_recorded_block(objection[0], is_repeated=objection in repeated)
+        for run, fault in comparison.failures(new):
+            fault = evolve(fault, subject=fault.subject and self._workspace.restored(fault.subject))
+            first = FailedHook(
+                event=run.event, hook=new.state.handlers[run.hook].label, line=stretch.line, fault=fault
+            )
+            result.failed_hooks.setdefault(run.hook, first).runs += 1
+        if found := comparison.parting(stretch, old, new, self._relocation.as_recorded):
+            spared = _unasked_after(stretch) if found["kind"] == "ends_earlier" else []
             self._depart(turn, stretch, spared, **found)
         elif result.reworded_line is None and comparison.words_for_the_model(
             old
@@ -172,8 +180,8 @@ class Rerunner:
             turn=turn.number,
             step=stretch.number,
             line=stretch.line,
-            steps_saved=sum(each.reply is not None for each in spared),
-            tokens_saved=comparison.tokens_of(spared),
+            steps_left=sum(each.reply is not None for each in spared),
+            tokens_left=comparison.tokens_of(spared),
             **facts,
         )
 
@@ -198,7 +206,7 @@ class Rerunner:
         return e.SessionOpened(
             session_id=self._id,
             host=self._host.name,
-            cwd=origin.cwd or str(self._workspace.cwd),
+            cwd=self._cwd,
             model=origin.model,
             settings=settings,
             handlers=(*(hooks.handlers if hooks else ()), *stand_ins.handlers.values()),
@@ -220,9 +228,18 @@ class Rerunner:
 
     async def _run_hook(self, work: RunHook) -> HookResult:
         self._views.write_transcripts([None])
-        relocation = Relocation(self._host, self._workspace, self._new.state.opening.cwd)
-        stdin = relocation.stdin(work.handler, work.stdin | {"cwd": str(self._workspace.cwd)})
+        stdin = self._relocation.stdin(work.handler, work.stdin | {"cwd": str(self._workspace.cwd)})
         return await self._runner.run(work.handler, stdin, run=work.run)
+
+
+def _unasked_after(stretch: Stretch) -> list[Stretch]:
+    """The later steps of its turn, as far as the user's next input, whose work would be done anyway."""
+    later: list[Stretch] = []
+    while stretch.following and not (
+        stretch.reply and any(each.kind == "user_input" for each in stretch.arrivals)
+    ):
+        later.append(stretch := stretch.following)
+    return later
 
 
 def _was_woken(turn: RecordedTurn) -> bool:

@@ -49,6 +49,7 @@ def the_matching_hooks_fire(events):
             firing.earlier(index, "PostCompact", [triggers[agent]])
         match event:
             case e.HookDue() | e.HookSkipped():
+                assert agent is None or event.event != "UserPromptSubmit"
                 firing.note(index, UNANNOUNCED)
             case e.SessionOpened():
                 opening, ending, starts = event, None, {None: [event.source]}
