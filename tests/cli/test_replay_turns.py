@@ -17,7 +17,6 @@ from turnflow.sources import NotASessionError
 RECORDED = ROOT / "rollouts/recorded"
 NOT_VERIFIED = {
     "claude-2.0.76/stop-continue-false": ["no_end"],
-    "claude-stream-2.1.358/manual-compaction": ["no_history"],
     "claude-stream-2.1.358/turn-limit": ["limit"],
     "codex-0.177.4/end-turn-false": ["diverged"],
     "codex-0.177.4/subagent-forked-context": ["copied"],

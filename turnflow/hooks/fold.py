@@ -39,9 +39,9 @@ def a_stop_beats_blocks(verdicts: Sequence[Verdict], finished: Sequence[int]) ->
     return ("block", objectors) if objectors else ("none", [])
 
 
-def only_a_stop_decides(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
+def blocks_are_feedback(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:
     effect, deciders = a_stop_beats_blocks(verdicts, finished)
-    return (effect, deciders) if effect == "stop" else ("none", [])
+    return "feedback" if effect == "block" else effect, deciders
 
 
 def strictest_decision_wins(verdicts: Sequence[Verdict], finished: Sequence[int]) -> tuple[Effect, list[int]]:

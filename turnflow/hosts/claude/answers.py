@@ -151,7 +151,8 @@ def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:
 
 
 def _read_plain_text(handler: Handler, text: str) -> Verdict:
-    if text and (handler.http or (handler.mcp and _fails_closed(handler))):
+    is_gate = EVENTS[handler.event].moment not in (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
+    if text and (handler.http or (handler.mcp and is_gate and _fails_closed(handler))):
         return _failure(handler, Fault("plain_text"), text)
     if text and EVENTS[handler.event].plain_text == "context":
         return Verdict(status="completed", context=text)

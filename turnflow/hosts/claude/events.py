@@ -165,7 +165,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         ),
         exit_2_blocks=True,
         can_stop=True,
-        fold=fold.only_a_stop_decides,
+        fold=fold.blocks_are_feedback,
         ends_early=True,
         consequences=Consequences(
             after_failure="the model sees only the tool's own output",

@@ -169,8 +169,8 @@ class HaltEndsTheTurn(Invariant):
         if stops and self.scene.is_awaited(event.run) and event.agent not in self._summarized:
             self._halts.setdefault(event.agent, {})[call] = record
 
-    @on(e.ToolDenied, e.ToolRefused, e.PromptRejected)
-    def _lose(self, event: e.ToolDenied | e.ToolRefused | e.PromptRejected, record: Record) -> None:
+    @on(e.ToolDenied, e.PromptRejected)
+    def _lose(self, event: e.ToolDenied | e.PromptRejected, record: Record) -> None:
         self._halts.get(event.agent, {}).pop(getattr(event, "call", None), None)
 
     @on(e.SummaryReceived)

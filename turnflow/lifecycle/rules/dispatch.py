@@ -63,7 +63,7 @@ def is_decided(state: State, group: Sequence[OpenRun]) -> bool:
     if len(ended) == len(group):
         return True
     is_early = bool(ended) and state.host.events[ended[0].due.event].ends_early
-    return is_early and _folded(state, ended).effect != "none"
+    return is_early and _folded(state, ended).effect not in ("none", "feedback")
 
 
 def complete_group(state: State, group: Sequence[OpenRun]) -> Generator[e.Event, None, FoldedRuns]:

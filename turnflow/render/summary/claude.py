@@ -32,9 +32,8 @@ class ClaudeView(ClientView):
         self._in_background: set[str] = set()
         self._lacked_a_verdict: set[str] = set()
         """The user is told once of each such hook."""
-        self._is_delegating = False
         self._with_result: list[str] = []
-        """What the guards of a subagent's call say reaches the client only with its result."""
+        """A guard's message reaches the client only with the call's result."""
         self._prompt = ""
         self._is_manual = False
         self._is_summarizing = False
@@ -56,11 +55,11 @@ class ClaudeView(ClientView):
                 self._is_manual = event.started_by == "command"
             case e.TurnInterrupted(agent=None) if self._is_manual:
                 yield "turns", {"status": "completed", "reason": None}
-            case e.ToolCalled(agent=None):
-                self._is_delegating = event.route == "subagents"
+            case e.ToolAborted(agent=None):
+                self._with_result = []
             case e.ToolReturned(agent=None) | e.ToolEnded(agent=None):
                 yield from (_warning("message", text) for text in self._with_result)
-                self._is_delegating, self._with_result = False, []
+                self._with_result = []
             case e.SubagentSpawned(in_background=True):
                 self._in_background.add(event.child)
             case e.PromptSubmitted() | e.InputSteered():
@@ -92,7 +91,7 @@ class ClaudeView(ClientView):
         yield "hook_runs", _run_item(run, handler, bool(is_subagents), _status(run, self._is_summarizing))
         if run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):
-                if kind == "message" and run.agent is None and self._is_delegating:
+                if kind == "message" and run.agent is None and moment is Moment.BEFORE_TOOL:
                     self._with_result.append(text)
                 elif kind == "message" and run.agent is None:
                     yield _warning(kind, text)

@@ -256,7 +256,7 @@ def _check_guards(done, objectors, rest, mode):
 
 def _check_approval(decider, rest):
     verdict = decider.verdict
-    withdrawal, effect, *_ = (each for each in rest if type(each) is not e.PermissionsGranted)
+    withdrawal, effect, *_ = (each for each in rest if type(each) not in (e.PermissionsGranted, e.TurnHalted))
     assert type(withdrawal) is e.ApprovalWithdrawn
     assert (type(rest[1]) is e.PermissionsGranted) == bool(verdict.grants)
     if verdict.interrupts:

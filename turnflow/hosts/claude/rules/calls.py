@@ -56,7 +56,10 @@ def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
-    rewrite = _rewrite(state, agent, call, rewriters[-1]) if rewriters and outcome.effect != "block" else None
+    # A file tool complains of a rewrite even if the same hook exits 2.
+    is_own = call.name in tools.FILE_TOOLS and outcome.deciders[:1] == rewriters[-1:]
+    is_overruled = outcome.effect == "block" and not is_own
+    rewrite = _rewrite(state, agent, call, rewriters[-1]) if rewriters and not is_overruled else None
     if isinstance(rewrite, e.ToolRefused):
         yield from _guards_halt(agent, call)
         yield rewrite
@@ -133,7 +136,9 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
         if verdict.rewrite is None:
             yield from _run(state, agent, call, "hook")
             return
-        yield _rewrite(state, agent, call, decider)
+        if isinstance(rewrite := _rewrite(state, agent, call, decider), e.ToolRefused):
+            yield from _guards_halt(agent, call)
+        yield rewrite
         if call.id in agent.turn.calls:
             yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say="approve")
 
