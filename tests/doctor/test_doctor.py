@@ -298,7 +298,7 @@ def test_what_would_not_carry_over_from_claude_code(layout):
     findings = examine(layout, hooks="p/.claude/settings.json", host="codex")
     assert [(one.code, one.line) for one in findings] == [
         *[("claude-settings", 3), ("not-carried-over", 8), ("handler-skipped", 10)],
-        *[("unknown-key", 16), ("unknown-event", 25)],
+        *[("unknown-key", 16), ("declared-twice", 18), ("unknown-event", 25)],
     ]
     assert "permissions" in findings[0].message
 
@@ -319,7 +319,7 @@ def test_the_command(layout, capfd, monkeypatch):
 def test_the_manual_lists_each_finding():
     manual = (Path(__file__).parents[2] / "docs" / "doctor.md").read_text("utf-8")
     tests = "".join(path.read_text("utf-8") for path in Path(__file__).parent.glob("test_*.py"))
-    tested = re.findall(r"\b(?:error|warning|note) ([a-z-]+) \d", tests)
+    tested = re.findall(r"\b(?:error|warning|note) ([a-z-]+)(?: \d|\")", tests)
     assert set(re.findall(r"^\| `([a-z-]+)`", manual, re.MULTILINE)) == {
         *tested,
         "rules-dropped",

@@ -22,7 +22,7 @@ COMMANDS = {
     "extract": "turn a recorded session into a scenario, to run it again",
     "why": "explain why a turn continued, and why it ended",
     "scan": "find the sessions that ran away, and what that cost",
-    "hooks": "list, trust, disable and check your hooks",
+    "hooks": "list, trust, disable, check and try your hooks",
     "probe": "property-test your hooks for endless loops and guards that fail open",
     "backtest": "see what new hooks would have done to past sessions",
     "record": "run Codex, and log the hook runs that its own files drop",
@@ -40,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
     parser = _parser(words[0] if words else None)
     args, extra = parser.parse_known_args(words)
-    if extra:
+    if getattr(args, "takes_paths_anywhere", False) and not any(word.startswith("-") for word in extra):
+        args.paths = [*args.paths, *extra]  # argparse takes only the first run of them.
+    elif extra:
         # Left to itself, argparse shows the usage of `turnflow`, not of the command.
         args.parser.error(f"unrecognized arguments: {' '.join(extra)}")
     if args.version:

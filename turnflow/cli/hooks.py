@@ -1,6 +1,6 @@
 """See which hooks Codex or Claude Code finds here, trust or switch them, and learn why one never fires.
 
-None of these commands runs a hook.
+Of these commands, only `try` runs a hook.
 """
 
 import argparse
@@ -9,6 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from turnflow.cli.checking import (
+    add_gate_options,
+    add_path_arguments,
+    choose_format,
+    named_paths,
+    warn_of_unused,
+)
 from turnflow.cli.common import (
     add_host_option,
     add_json_option,
@@ -18,6 +25,7 @@ from turnflow.cli.common import (
     print_lines,
     warn,
 )
+from turnflow.cli.firing import configure_try, run_try
 from turnflow.errors import InputError
 from turnflow.render.text import plural, safe
 
@@ -39,12 +47,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("disable", _switch, "switch hooks off, and keep their trust"),
         ("enable", _switch, "switch hooks on again"),
         ("doctor", _doctor, "find why a hook never fires; exits 1 if one cannot work as written"),
+        ("try", run_try, "fire one event at your hooks, and show what they got, said and brought about"),
     ):
         parsers[name] = action = actions.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
         action.set_defaults(run=run, action=name, parser=action)
-        add_json_option(action)
+        if run is _doctor:
+            add_gate_options(action, strict="exit 1 on a warning too, and if a hook could not be checked")
+        else:
+            add_json_option(action)
+        if run in (_list, _doctor):
+            add_path_arguments(action)
         add_host_option(action, both=run is _doctor)
         if run in (_trust, _switch):
             action.add_argument(
@@ -54,14 +68,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 help="from `hooks list`, or an ending of it such as stop:0:0",
             )
             action.add_argument("--all", action="store_true", help="every listed hook that is not managed")
+    configure_try(parsers["try"])
     add_yes_option(parsers["trust"])
     parsers["trust"].add_argument("--revoke", action="store_true", help="take back trust and pins")
-    parsers["doctor"].add_argument(
-        "--hooks",
-        type=Path,
-        metavar="FILE",
-        help="check this file alone, trust aside: settings.json, hooks.json, config.toml or plugin.json",
-    )
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -70,16 +79,16 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _list(args: argparse.Namespace) -> int:
-    from turnflow.config.discovery import list_hooks
-    from turnflow.render.listing import listing_json, listing_lines
+    from turnflow.config.targets import list_targets
+    from turnflow.render.listing import listings_json, listings_lines
 
-    hooks = list_hooks(Path.cwd(), host=args.host)
-    for warning in hooks.warnings:
+    listings = list_targets(named_paths(args), args.host)
+    for warning in dict.fromkeys(warning for _, hooks in listings for warning in hooks.warnings):
         warn(warning)
     if args.json:
-        print_json(listing_json(hooks))
+        print_json(listings_json(listings))
     else:
-        print_lines(listing_lines(hooks))
+        print_lines(listings_lines(listings))
     return 0
 
 
@@ -136,14 +145,19 @@ def _switch(args: argparse.Namespace) -> int:
 
 def _doctor(args: argparse.Namespace) -> int:
     from turnflow.analysis.doctor import diagnose
-    from turnflow.render.doctor import diagnosis_lines
+    from turnflow.config.ignores import Ignores
+    from turnflow.render.doctor import annotation_lines, diagnosis_lines
 
-    diagnosis = diagnose(Path.cwd(), hooks=args.hooks, host=args.host)
-    if args.json:
+    form, ignores = choose_format(args), Ignores(args.ignore)
+    diagnosis = diagnose(Path.cwd(), hooks=named_paths(args), host=args.host, ignore=ignores)
+    warn_of_unused(ignores)
+    if form == "json":
         print_json(diagnosis.summary())
     else:
-        print_lines(diagnosis_lines(diagnosis))
-    return int(diagnosis.has_errors)
+        print_lines(
+            (annotation_lines if form == "github" else diagnosis_lines)(diagnosis, strict=args.strict)
+        )
+    return int(diagnosis.fails(strict=args.strict))
 
 
 def _refuse_claude_code(args: argparse.Namespace) -> None:

@@ -1,7 +1,8 @@
 """`--host both`: one diagnosis from two, with one finding for each hook that the hosts treat differently."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import cast
 
 from attrs import evolve, frozen
 
@@ -9,9 +10,11 @@ from turnflow.analysis.doctor.contrasts import contrasts_between
 from turnflow.analysis.doctor.finding import Contrast, Diagnosis, DoctorFinding, Severity, Site, ordered
 from turnflow.analysis.doctor.pairs import HookOnHost, loaded_files, pairs, where
 from turnflow.analysis.doctor.setting import GIT_ROOT
+from turnflow.analysis.doctor.twins import TWICE
 from turnflow.config.hookset import ListedHook
 from turnflow.config.lines import Place
 from turnflow.hosts import CLAUDE, CODEX, HOSTS
+from turnflow.lifecycle.events import HostName
 from turnflow.lifecycle.host import Host
 
 # What is set up on this machine says nothing of how the hook is written.
@@ -65,22 +68,31 @@ def compared(*, claude: Diagnosis, codex: Diagnosis) -> Diagnosis:
     paired = list(pairs(claude, codex))
     differences = [*_file_differences(claude, codex), *_hook_differences(paired, claude, codex)]
     replaced = {(cause, cause.place) for _, causes in differences for cause in causes}
-    shared = set(map(_neutral, claude.findings)) & set(map(_neutral, codex.findings))
     parts = {CLAUDE.name: claude, CODEX.name: codex}
-    kept = [
-        _neutral(finding) if _neutral(finding) in shared else evolve(finding, host=name)
-        for name, part in parts.items()
-        for finding in part.findings
-        if (finding, finding.place) not in replaced
-    ]
+    kept = by_host((claude, codex), without=replaced)
     return Diagnosis(
         ordered([*kept, *(finding for finding, _ in differences), *_not_compared(paired, claude, codex)]),
         tuple({file.document.path: file for file in (*codex.files, *claude.files)}.values()),
         tuple(evolve(note, host=name) for name, part in parts.items() for note in part.notes),
         host="both",
         untested=claude.untested,
+        behind_trust=tuple(evolve(finding, host=CODEX.name) for finding in codex.behind_trust),
         parts=(claude, codex),
+        is_comparison=True,
     )
+
+
+def by_host(
+    parts: Sequence[Diagnosis], without: Collection[tuple[DoctorFinding, Place]] = ()
+) -> list[DoctorFinding]:
+    """The findings of each host's diagnosis. One that not all hosts share is marked with its host."""
+    shared = set.intersection(*(set(map(_neutral, part.findings)) for part in parts))
+    return [
+        _neutral(finding) if _neutral(finding) in shared else evolve(finding, host=cast(HostName, part.host))
+        for part in parts
+        for finding in part.findings
+        if (finding, finding.place) not in without
+    ]
 
 
 def _neutral(finding: DoctorFinding) -> DoctorFinding:
@@ -141,11 +153,18 @@ def _difference(hook: ListedHook, contrast: Contrast, sides: Sequence[_Side]) ->
         each
         for side in sides
         for each in side.findings
-        if each is side.fault or (each.place[-1:] == (contrast.about,) and each.code in _ABOUT_ONE_HOST)
+        if each is side.fault
+        or (each.place[-1:] == (contrast.about,) and each.code in _ABOUT_ONE_HOST)
+        or each.code == contrast.about == TWICE
     ]
     severity: Severity = "error" if any(each.severity == "error" for each in causes) else "warning"
     message = f"{hook.definition.event} hook {hook.label}" + f", on {contrast.on}" * bool(contrast.on)
-    finding = Site.of_hook(hook).finding(severity, "hosts-differ", message, contrast.fix)
+    shared = "".join(
+        f"{side.host.name} {side.fault.code} {side.fault.cause}"
+        for side in sides
+        if side.fault and side.fault.cause
+    )
+    finding = Site.of_hook(hook).finding(severity, "hosts-differ", message, contrast.fix, shared)
     return evolve(finding, outcomes=contrast.outcomes), causes
 
 
@@ -173,7 +192,7 @@ def _in_copies(hook: ListedHook, first_lines: dict[object, int]) -> Iterator[Con
     key = (hook.file.document.path, *hook.summary().values())
     if key in first_lines:
         once = f"runs it once, as line {first_lines[key]} declares the same"
-        yield Contrast(claude=once, codex="runs it twice", fix="Remove one of the two.")
+        yield Contrast(claude=once, codex="runs it twice", fix="Remove one of the two.", about=TWICE)
     first_lines.setdefault(key, hook.line)
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import orjson
 from attrs import evolve, field, frozen
 
 from turnflow.config.hookset import HookSet
@@ -14,7 +15,9 @@ from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
 from turnflow.hosts import HOSTS
+from turnflow.lifecycle.events import Event
 from turnflow.lifecycle.host import Host
+from turnflow.log.codec import decode, encode
 from turnflow.runtime.commands import COMMAND_TIMEOUT
 from turnflow.runtime.process import DRAIN_SECONDS, Finished, run_process
 from turnflow.runtime.scratch.kinds import is_within
@@ -39,6 +42,8 @@ class Workspace:
     project: str | None = None
     known_folders: Mapping[str, Sequence[str]] = field(factory=dict)
     """By hook, which of the project and the home it knows the place of."""
+    installed: Mapping[str, str] = field(factory=dict)
+    """By the root of a plugin's checkout, where the copy has it installed."""
 
     def relocated(self, text: str, folders: Iterable[str] | None = None) -> str:
         """`text` with each path in these folders, by default all that moved, turned into that of its copy."""
@@ -89,6 +94,10 @@ class Workspace:
         """`text` with the user's real paths in place of their copies."""
         return text.replace(self.root, "") if self.root else text
 
+    def restored_event(self, event: Event) -> Event:
+        fields, root = encode(event), orjson.dumps(self.root)[1:-1]
+        return decode(type(event), fields.replace(root, b"")) if root and root in fields else event
+
     def prepared(self, hooks: HookSet) -> HookSet:
         """The same hooks under the same names, set to start from the copy."""
         if not self.root:
@@ -110,11 +119,12 @@ class Workspace:
         }
 
     def _handler(self, handler: Handler) -> Handler:
+        plugin = handler.plugin_root
         return evolve(
             handler,
             command=handler.command and self.relocated(handler.command),
             args=handler.args and tuple(map(self.relocated, handler.args)),
-            plugin_root=handler.plugin_root and self.root + handler.plugin_root,
+            plugin_root=plugin and self.root + self.installed.get(plugin, plugin),
             plugin_data=handler.plugin_data and self.root + handler.plugin_data,
         )
 
