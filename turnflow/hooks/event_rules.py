@@ -38,7 +38,7 @@ class EventRules:
     """None if stdout is not read at all."""
     fold: Fold = first_objection_stops
     ends_early: bool = False
-    """Whether the first run with more effect than feedback decides at once. The others then run on unheeded."""
+    """Whether the first effect beyond feedback decides at once. The other runs then go on unheeded."""
     plain_text: Literal["context", "ignored", "invalid"] = "ignored"
     exit_2_blocks: bool = False
     can_stop: bool = False
