@@ -130,6 +130,8 @@ class Host:
         [Settings, ApprovalPolicy | None, Sandbox | None, PermissionMode | None], Settings
     ]
     """The settings of a session that names any of these, in the terms of either host."""
+    compaction_limit: Callable[[str], int | None]
+    """The tokens at which a model's history is compacted, if no setting says."""
     history: Callable[["Host"], "History"]
     transcript_name: Callable[[str, str | None], str]
     """The file of a session, or of one of its subagents, within the folder of transcripts."""

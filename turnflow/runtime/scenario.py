@@ -133,6 +133,10 @@ class ScenarioSettings:
         settings = attrs.evolve(configured, max_stop_continuations=self.max_stop_continuations)
         if self.auto_compact_token_limit is not None:
             settings = attrs.evolve(settings, auto_compact_token_limit=self.auto_compact_token_limit)
+        elif settings.auto_compact_token_limit is None:
+            settings = attrs.evolve(
+                settings, auto_compact_token_limit=host.compaction_limit(self.model or "")
+            )
         return host.chosen_settings(settings, self.approval_policy, self.sandbox, self.permission_mode)
 
 

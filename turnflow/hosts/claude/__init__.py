@@ -75,6 +75,7 @@ CLAUDE = Host(
     default_settings=policy.DEFAULT_SETTINGS,
     default_policy=policy.ClaudePolicy(),
     chosen_settings=policy.chosen_settings,
+    compaction_limit=policy.compaction_limit,
     history=ClaudeHistory,
     transcript_name=stdin.transcript_name,
     transcript=ClaudeTranscript,

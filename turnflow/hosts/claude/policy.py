@@ -106,6 +106,11 @@ def chosen_settings(
     return evolve(settings, permission_mode=mode or settings.permission_mode)
 
 
+def compaction_limit(model: str) -> int | None:
+    """An older model's history is compacted only when it overflows."""
+    return CONTEXT_WINDOW - COMPACTION_RESERVE if model.startswith(NEWER_MODELS) else None
+
+
 def current_mode(settings: Settings, grants: Iterable[Grant]) -> PermissionMode:
     return [settings.permission_mode, *(grant.mode for grant in grants if grant.mode)][-1]
 

@@ -62,6 +62,7 @@ CODEX = Host(
     default_settings=policy.DEFAULT_SETTINGS,
     default_policy=policy.CodexPolicy(),
     chosen_settings=policy.chosen_settings,
+    compaction_limit=lambda model: None,
     history=History,
     transcript_name=stdin.transcript_name,
     transcript=Transcript,

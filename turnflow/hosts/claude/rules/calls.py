@@ -56,8 +56,9 @@ def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
-    # A file tool complains of a rewrite even if the same hook exits 2.
-    is_own = call.name in tools.FILE_TOOLS and outcome.deciders[:1] == rewriters[-1:]
+    # A file tool that was given a relative path complains of a rewrite even if the same hook exits 2.
+    is_relative = call.name in tools.FILE_TOOLS and not call.args["file_path"].startswith("/")
+    is_own = is_relative and outcome.deciders[:1] == rewriters[-1:]
     is_overruled = outcome.effect == "block" and not is_own
     rewrite = _rewrite(state, agent, call, rewriters[-1]) if rewriters and not is_overruled else None
     if isinstance(rewrite, e.ToolRefused):
@@ -80,7 +81,7 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
 
 
 def _guards_halt(agent: Agent, call: OpenCall, reason: str | None = None) -> Events:
-    """A guard's stop does not stop the call. It counts as the call ends, and a denial loses it."""
+    """A guard's stop counts as its call ends, unless a rule or the user denies that call."""
     if stopper := call.stopper:
         text = stopper.verdict.stop_reason or reason
         yield e.TurnHalted(agent=agent.id, hook=stopper.hook, text=text, call=call.id)
@@ -129,6 +130,7 @@ def after_approval_hooks(state: State, agent: Agent, call: OpenCall, outcome: Fo
     if verdict.interrupts:
         yield from turn.interrupt(state, agent, "approval_hook", decider.hook)
     elif outcome.effect == "block":
+        yield from _guards_halt(agent, call)
         yield e.ToolDenied(agent=agent.id, call=call.id, by="hook", reason=verdict.reason, hook=decider.hook)
     else:
         if verdict.grants:

@@ -85,6 +85,8 @@ def after_turn(state: State, agent: Agent) -> Events:
 def _report_of(child: Agent) -> tuple[bool, str]:
     """Whether the subagent failed, and what its parent is told."""
     end = child.turn.ended
-    if isinstance(end, e.TurnCompleted):
+    # One that fails after an answer, to which a hook sent it back, reports that answer.
+    has_answered = isinstance(end, e.TurnFailed) and child.turn.last_message and child.turn.stop_hook_active
+    if isinstance(end, e.TurnCompleted) or has_answered:
         return False, child.turn.last_message or wording.NO_REPORT
     return True, (end.error if isinstance(end, e.TurnFailed) else None) or "The subagent was interrupted."
