@@ -40,6 +40,20 @@ def test_what_the_model_wrote_is_not_charged_to_the_result(tmp_path):
     assert (first.kind, first.label, first.size) == ("reply", "Write: a.py", 20_000)
 
 
+@pytest.mark.parametrize(
+    ("length", "kind", "findings"), [(2, "reply", []), (80_000, "result", ["large_results"])]
+)
+def test_reasoning_that_the_count_leaves_out_is_not_charged_to_a_short_result(
+    tmp_path, length, kind, findings
+):
+    story = Transcript().prompt().call("grep -rn needle " + "folder/" * 20, "x" * length, grow=20_000)
+    story.rows[-2]["message"]["usage"]["output_tokens"] = 8
+    session = story.call("a").call("b").say().explained(tmp_path).session
+    assert session.carried[0].kind == kind
+    assert session.carried[0].size == pytest.approx(20_000, abs=50)
+    assert [finding.code for finding in session.findings] == findings
+
+
 @given(st.lists(st.tuples(st.integers(1000, 200_000), st.booleans()), min_size=1, max_size=30))
 def test_all_that_was_carried_adds_up_to_the_input(tmp_path_factory, steps):
     story = Transcript().prompt()

@@ -119,12 +119,15 @@ class ContextLedger:
     def _divide(self, growth: int, step: Step, turn: int, smallest: int) -> None:
         """The last reply's size is known. The rest of the growth is shared out by characters."""
         items: list[tuple[ItemKind, int, float, CallTrace | str]] = []
-        if last := self._last_step:
-            written, longest = _written_in(last)
-            items.append(("reply", last.record.line, min(growth, written), longest or last.reply.text or ""))
-            growth -= min(growth, written)
         entering = self._entering or [("unrecorded", step.record.line, 1, "")]
         characters = sum(length for _, _, length, _ in entering)
+        if last := self._last_step:
+            written, longest = _written_in(last)
+            if self._entering and _hides_reasoning(last, written) and growth - characters > written:
+                # Text holds at most a token a character, so the rest is the reply's reasoning.
+                written, longest = growth - characters, None
+            items.append(("reply", last.record.line, min(growth, written), longest or last.reply.text or ""))
+            growth -= min(growth, written)
         items += [(kind, line, growth * length / characters, what) for kind, line, length, what in entering]
         for kind, line, size, what in items:
             units = self._add(kind, size)
@@ -153,6 +156,12 @@ class ContextLedger:
         costliest = nlargest(_LIVE_ITEMS // 4, self._live, key=lambda live: live[0].tokens)
         largest = nlargest(_LIVE_ITEMS // 4, self._live, key=lambda live: live[1])
         self._live = list({id(live): live for live in (*costliest, *largest)}.values())
+
+
+def _hides_reasoning(step: Step, written: int) -> bool:
+    """Whether the file counts only the reply's start, and no image or document can account for the growth."""
+    has_media = any(call.result and call.result.media for call in step.calls)
+    return step.usage is not None and 0 < step.usage.output < written and not has_media
 
 
 def _written_in(step: Step) -> tuple[int, CallTrace | None]:
