@@ -153,8 +153,8 @@ def _queue_prompt(state: State, agent: Agent, event: e.PromptSubmitted | e.Input
 
 
 @_on(e.CompactionRequested)
-def _note_wish(state: State, agent: Agent, event: e.CompactionRequested) -> None:
-    agent.compaction_wish = event.instructions
+def _keep_compaction_instructions(state: State, agent: Agent, event: e.CompactionRequested) -> None:
+    agent.compaction_instructions = event.instructions
 
 
 @_on(e.CompactionRequested, e.CommandGiven)

@@ -156,7 +156,7 @@ class Agent:
     deferred: list[Call] = Factory(list)
     asked_to_compact: bool = False
     """The user's last command was for a compaction."""
-    compaction_wish: str | None = None
+    compaction_instructions: str | None = None
     """The user's instructions for the compaction that they last asked for."""
     async_queue: deque[int] = Factory(deque)
     async_running: int = 0

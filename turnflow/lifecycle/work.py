@@ -130,7 +130,7 @@ def _request_of(state: State, agent: Agent) -> Work | None:
     turn = agent.turn
     if turn.phase not in IN_FLIGHT:
         return None
-    wish = agent.compaction_wish if turn.compaction_trigger == "manual" else None
+    instructions = agent.compaction_instructions if turn.compaction_trigger == "manual" else None
     return AskModel(
         id=WorkId(turn.requested_at),
         agent=agent.id,
@@ -138,7 +138,7 @@ def _request_of(state: State, agent: Agent) -> Work | None:
         purpose="turn" if turn.phase is TurnPhase.SAMPLING else "compact",
         delay_seconds=state.host.seconds_before_attempt(turn.attempt),
         own_tools=state.host.loop.own_tools(agent),
-        instructions=(*filter(None, [wish]), *turn.compaction.notes) if turn.compaction else (),
+        instructions=(*filter(None, [instructions]), *turn.compaction.notes) if turn.compaction else (),
     )
 
 
