@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that code can check."""
+"""The rules of docs/reference/architecture.md that code can check."""
 
 import ast
 import re
@@ -15,7 +15,7 @@ from tests.support import ROOT
 from turnflow.hosts import MOMENT_OF
 
 LAYERS = re.findall(
-    r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.MULTILINE
+    r"^\| `(\w+)/` \|", (ROOT / "docs/reference/architecture.md").read_text(encoding="utf-8"), re.MULTILINE
 )[1:]
 IMPURE = {
     "asyncio",

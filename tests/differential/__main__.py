@@ -51,7 +51,9 @@ def problem_with(args):
         return f"there is no account {args.user}"
     if args.sessions < 1 or args.jobs < 1:
         return "--sessions and --jobs must be at least 1"
-    return next((f"docs/{e.page} does not say: {e.quote}" for e in EXCUSES if not e.is_documented()), None)
+    return next(
+        (f"docs/reference/{e.page} does not say: {e.quote}" for e in EXCUSES if not e.is_documented()), None
+    )
 
 
 def real_program(host, binary, user):

@@ -1,4 +1,4 @@
-"""The tables of docs/differences.md. A row gives a hook, and each host's rules fill in its cell."""
+"""The tables of docs/reference/differences.md. A row gives a hook, and each host's rules fill in its cell."""
 
 import json
 import tempfile

@@ -110,7 +110,7 @@ def scenario_schema():
 def fresh_files():
     """Each file of the manual that has a generated part, as it should be."""
     files = {DOCS / "scenario.schema.json": scenario_schema()}
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         text = page.read_text(encoding="utf-8")
         if _SECTION.search(text):
             files[page] = _SECTION.sub(lambda at: at[1] + "\n".join(SECTIONS[at[2]]()) + "\n" + at[3], text)

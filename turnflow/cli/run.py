@@ -41,7 +41,7 @@ EXAMPLE = """\
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.epilog = f"a scenario (docs/scenarios.md has the whole format):\n{EXAMPLE}"
+    parser.epilog = f"a scenario (docs/reference/scenarios.md has the whole format):\n{EXAMPLE}"
     parser.add_argument(
         "scenario", metavar="SCENARIO", help="a JSON file like the one below, a session file, or a session id"
     )

@@ -1,7 +1,7 @@
 """Pins: the bytes that a hook's scripts had when `hooks trust` approved it.
 
 The store has one small file for each hook, so that damage to one costs no other its protection.
-docs/trust.md gives the format. Every later release must read version 1.
+docs/reference/trust.md gives the format. Every later release must read version 1.
 """
 
 import json

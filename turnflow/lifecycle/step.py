@@ -1,6 +1,6 @@
 """The core's one entrance: an input goes in, and a batch of events and work comes out.
 
-docs/theory.md explains how the pieces fit together.
+docs/reference/theory.md explains how the pieces fit together.
 """
 
 from attrs import frozen
