@@ -317,7 +317,7 @@ def test_the_command(layout, capfd, monkeypatch):
 
 
 def test_the_manual_lists_each_finding():
-    manual = (Path(__file__).parents[2] / "docs" / "doctor.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/doctor.md").read_text("utf-8")
     tests = "".join(path.read_text("utf-8") for path in Path(__file__).parent.glob("test_*.py"))
     tested = re.findall(r"\b(?:error|warning|note) ([a-z-]+)(?: \d|\")", tests)
     assert set(re.findall(r"^\| `([a-z-]+)`", manual, re.MULTILINE)) == {

@@ -14,7 +14,7 @@ from turnflow.hosts.codex.tools import is_well_formed
 from turnflow.lifecycle.invariants import INVARIANTS
 from turnflow.testing.strategies import hook_inputs, hook_outputs, tool_calls
 
-PAGE = (Path(__file__).parents[2] / "docs" / "invariants.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/invariants.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("event", EVENTS)

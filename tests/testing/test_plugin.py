@@ -17,7 +17,7 @@ from turnflow.testing import Invariant, bash, call, edit, hook, on, say, togethe
 
 NO_RM = "if grep -q 'rm -rf'; then echo 'too risky' >&2; exit 2; fi"
 ONCE = """if grep -q '"stop_hook_active":false'; then echo 'Run the tests.' >&2; exit 2; fi"""
-MANUAL = Path(__file__).parents[2] / "docs" / "testing.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/testing.md"
 
 
 def prints(**output):

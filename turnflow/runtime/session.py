@@ -36,7 +36,7 @@ from turnflow.runtime.views import Views, new_log_path, spill_folder
 
 
 class Session:
-    """Use it as `async with Session(model) as session:`. docs/reference/embedding.md describes each argument."""
+    """Use it as `async with Session(model) as session:`. See docs/reference/embedding.md."""
 
     def __init__(
         self,
