@@ -91,11 +91,8 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
         main.async_results = agent.async_results
     else:
         main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
-        main.files_seen, main.turns, main.last_reply_failed = (
-            agent.files_seen,
-            agent.turns,
-            agent.last_reply_failed,
-        )
+        main.files_seen, main.files_forgotten = agent.files_seen, agent.files_forgotten
+        main.turns, main.last_reply_failed = agent.turns, agent.last_reply_failed
         main.start_texts, main.deferred, state.grants = agent.start_texts, agent.deferred, ()
     state.cwd, state.closing = event.cwd, None
     main.start_sources.append(event.source)
@@ -164,7 +161,7 @@ def _note_command(state: State, agent: Agent, event: e.Event) -> None:
 
 @_on(e.TurnStarted)
 def _start_turn(state: State, agent: Agent, event: e.TurnStarted) -> None:
-    turn = agent.turn = TurnState(event.turn_id, event.started_by, agent.turn.phase)
+    turn = agent.turn = TurnState(event.turn_id, event.started_by, state.seq, agent.turn.phase)
     state.busy[agent.id] = agent
     if event.started_by == "deferred_call":
         turn.waiting_calls = deque(agent.deferred)
@@ -301,6 +298,7 @@ def _leave_compaction(state: State, agent: Agent, event: e.ModelRequested) -> No
 
 @_on(e.HistoryCompacted)
 def _compact(state: State, agent: Agent, event: e.HistoryCompacted) -> None:
+    agent.files_forgotten |= agent.files_seen
     agent.replies, agent.start_texts, agent.files_seen = int(agent.replies > 1), set(), set()
     agent.tokens = agent.prompt_tokens + count_tokens(event.summary)
     agent.turn.causes.append(Cause(kind="compaction", seq=state.seq))
@@ -416,7 +414,8 @@ def _end_call(state: State, agent: Agent, event: e.ToolEnded) -> None:
 
 @_on(e.ToolDeferred)
 def _defer(state: State, agent: Agent, event: e.ToolDeferred) -> None:
-    agent.deferred += [ended.call for ended in agent.turn.batch[-1:]]
+    """Only the first of a reply's deferred calls is made again."""
+    agent.deferred = agent.deferred or [ended.call for ended in agent.turn.batch[-1:]]
 
 
 # A hook run

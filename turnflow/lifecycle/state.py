@@ -99,6 +99,8 @@ class Compaction:
 class TurnState:
     id: str = ""
     started_by: StartedBy = "user"
+    started_at: int = 0
+    """The seq of its start."""
     phase: TurnPhase = TurnPhase.IDLE
     steps: int = 0
     causes: list[Cause] = Factory(list)
@@ -165,6 +167,8 @@ class Agent:
     """By process, the calls whose commands still run."""
     files_seen: set[str] = Factory(set)
     """The files whose text the history holds."""
+    files_forgotten: set[str] = Factory(set)
+    """The files whose text a compaction has taken out of the history."""
     turns: int = 0
     requests: int = 0
     replies: int = 0

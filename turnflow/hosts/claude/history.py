@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from turnflow.hosts.claude.wording import summary_in
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History, HookPrompt, Item, Message, output_of
+from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ToolOutput, output_of
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Block, Call
 
@@ -38,6 +38,8 @@ class ClaudeHistory(History):
         self._has_result = False
         self._held: list[Item] = []
         self._deferred: list[Item] = []
+        self._unsent_failures: list[Item] = []
+        """The result of a deferred call that a new turn has failed, until a request is made."""
 
     def apply(self, event: e.Event) -> Sequence[Item]:
         match event:
@@ -48,7 +50,7 @@ class ClaudeHistory(History):
                 self._close_open_end()
                 self._attaches_input = event.settings.permission_mode != "auto"
             case e.ModelRequested() | e.SummaryRequested():
-                self._sent = len(self.items)
+                self._sent, self._unsent_failures = len(self.items), []
             case e.ModelResponded() | e.TurnFailed():
                 self._replies += 1
                 self._last_reply = self._attached = len(self.items)
@@ -62,13 +64,22 @@ class ClaudeHistory(History):
             self._add(item, is_attached := self._is_attached(item, event))
             if not (self._is_mid_turn or isinstance(event, e.TurnStarted)) and isinstance(item, Message):
                 self._unanswered.append((item, is_attached))
+        if self._unsent_failures and (self._is_command or isinstance(event, e.TurnHalted)):
+            self._put_first_among_results(self._unsent_failures.pop())
         return added
 
+    def _put_first_among_results(self, failure: Item) -> None:
+        """A turn that makes no request leaves the deferred call open, and the next request pairs it up."""
+        earlier, latest = self.items[: self._last_reply], self.items[self._last_reply :]
+        first = next(place for place, item in enumerate(latest) if isinstance(item, ToolOutput))
+        latest.remove(failure)
+        self.items, self._sent = [*earlier, *latest[:first], failure, *latest[first:]], 0
+
     def _close_open_end(self) -> None:
-        """A resumed session answers what the model left unanswered with a reply of its own."""
+        """A resumed session answers the messages that the model left unanswered with a reply of its own."""
         self._attached = len(self.items)
-        kinds = {getattr(item, "kind", None) for item in self.items[self._last_reply :]}
-        if kinds - {"assistant", "context"} and not self._deferred:
+        latest = [item for item in self.items[self._last_reply :] if not isinstance(item, Call | ToolOutput)]
+        if {getattr(item, "kind", None) for item in latest} - {"assistant", "context"} and not self._deferred:
             self._replies, self._last_reply = self._replies + 1, len(self.items)
 
     def _is_attached(self, item: Item, event: e.Event) -> bool:
@@ -118,6 +129,7 @@ class ClaudeHistory(History):
                 if event.started_by == "deferred_call":
                     return ()
                 held, self._held = self._held, []
+                self._unsent_failures += failed
                 return failed + held
             case e.TurnHalted() | e.MailDelivered():
                 return _contexts([event.text])
@@ -140,7 +152,7 @@ class ClaudeHistory(History):
         said = self._said.pop(end.call, None)
         before, after, halts = ([], [], []) if said is None or isinstance(end, e.ToolAborted) else said
         added: list[Item] = []
-        if isinstance(end, e.ToolDeferred):
+        if isinstance(end, e.ToolDeferred) and not self._deferred:
             self._deferred.append(output)
             self._held += before
         elif isinstance(end, e.ToolAborted):

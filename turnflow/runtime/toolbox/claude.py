@@ -46,7 +46,8 @@ class ClaudeToolbox(Toolbox):
             is_binary = call.name == "Read" and is_binary_name(call.args["file_path"])
             return "Read does not take binary files." if is_binary else None
         path = self._path(call)
-        must_be_read = not self._state.opening.model.startswith(NEWER_MODELS)
+        is_forgotten = call.name == "Write" and str(path) in self._state.caller_of(call.id).files_forgotten
+        must_be_read = is_forgotten or not self._state.opening.model.startswith(NEWER_MODELS)
         try:
             if must_be_read and self._is_unread(call):
                 return "The file has not been read yet. Read it before you change it."

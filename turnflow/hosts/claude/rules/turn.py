@@ -130,11 +130,13 @@ def after_prompt_hooks(state: State, agent: Agent, outcome: FoldedRuns) -> Event
 def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
     """A turn's own prompt follows its contexts. Later input precedes them, and a stop only puts it off."""
     item, is_first = agent.turn.intake[0], not agent.turn.steps
+    # Claude Code looks for async results before it starts the prompt's own hooks.
+    taken_at = max(item.seq, agent.turn.started_at)
     is_put_off = outcome.effect == "stop" and not is_first
     if outcome.effect == "block" or is_put_off:
         objector = outcome.deciders[0]
         # The async results that were to go with the prompt are lost with it.
-        while is_first and agent.async_results and agent.async_results[0].run < item.seq:
+        while is_first and agent.async_results and agent.async_results[0].run < taken_at:
             yield e.AsyncDrained(agent=agent.id, run=agent.async_results[0].run)
         yield e.PromptRejected(
             agent=agent.id,
@@ -146,8 +148,7 @@ def _record_input(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
         return
     contexts = FoldedRuns(results=[result for result in outcome.results if result not in outcome.deciders])
     if is_first:
-        # Claude Code looks for async results before it starts the prompt's own hooks.
-        yield from _drain_async(state, agent, before=item.seq)
+        yield from _drain_async(state, agent, before=taken_at)
         yield from add_contexts(state, agent, contexts)
     if item.kind == "user_input":
         yield e.PromptAccepted(agent=agent.id, input=item.seq, text=item.text)
