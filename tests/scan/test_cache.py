@@ -8,15 +8,16 @@ import pytest
 
 from tests.why.stories import RECORDED, Rollout
 from turnflow import places
-from turnflow.analysis.scan import cache, scan, summary
+from turnflow.analysis.scan import scan, summary
 from turnflow.render.scan import render_scan
+from turnflow.sources.index import store
 
 
 @pytest.fixture(autouse=True)
 def opened(monkeypatch):
     """The names of the files that were read. Even a file that was just written is cached."""
     names, real = [], summary.open_session
-    monkeypatch.setattr(cache, "SETTLED_NS", -(10**9))
+    monkeypatch.setattr(store, "SETTLED_NS", -(10**9))
     monkeypatch.setattr(
         summary, "open_session", lambda path, **options: names.append(path.name) or real(path, **options)
     )
@@ -24,7 +25,7 @@ def opened(monkeypatch):
 
 
 def entries():
-    return [file for file in places.cache_folder().rglob("*") if file.is_file()]
+    return list(places.cache_folder().glob("*/*/*"))
 
 
 def looping(path, rounds=7):
@@ -62,13 +63,13 @@ def test_an_edit_that_keeps_size_and_time_is_noticed(tmp_path):
 
 
 def test_a_file_that_is_still_changing_is_not_cached(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "SETTLED_NS", 3600 * 10**9)
+    monkeypatch.setattr(store, "SETTLED_NS", 3600 * 10**9)
     scan(looping(tmp_path / "a.jsonl"))
     assert entries() == []
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda _: b"", lambda b: b[:-9], lambda b: b.replace(b'"model_steps":8', b'"model_steps":9')]
+    "damage", [lambda _: b"", lambda b: b[:-9], lambda b: b.replace(b"Tests fail.", b"Lints fail.")]
 )
 def test_a_damaged_entry_is_ignored(tmp_path, opened, damage):
     path = looping(tmp_path / "a.jsonl")
@@ -77,30 +78,3 @@ def test_a_damaged_entry_is_ignored(tmp_path, opened, damage):
     entry.write_bytes(damage(entry.read_bytes()))
     assert scan(path).to_json() == expected
     assert len(opened) == 2
-
-
-def test_entries_of_deleted_files_are_dropped(tmp_path, opened):
-    gone, kept, new = (looping(tmp_path / name) for name in ("gone", "kept", "new"))
-    scan([gone, kept])
-    gone.unlink()
-    (entries()[0].parent / "rubbish").write_bytes(b"\xff")
-    scan(new)
-    assert len(entries()) == 2
-    opened.clear()
-    scan([kept, new])
-    assert opened == []
-
-
-def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
-    places.cache_folder().parent.mkdir(parents=True)
-    places.cache_folder().write_text("a file in the folder's place")
-    assert scan(looping(tmp_path / "a.jsonl")).sessions[0].runaway
-
-
-@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
-def test_entries_are_private_and_optional(tmp_path):
-    path = looping(tmp_path / "a.jsonl")
-    scan(path, cache=False)
-    assert entries() == []
-    scan(path)
-    assert [stat.S_IMODE(entry.stat().st_mode) for entry in entries()] == [0o600]

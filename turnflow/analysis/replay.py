@@ -4,8 +4,10 @@ import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any, Protocol
 
 from turnflow.analysis.model_view import ModelView
 from turnflow.analysis.verify import TurnVerdicts, TurnVerifier
@@ -19,7 +21,36 @@ from turnflow.lifecycle.machines import SessionPhase
 from turnflow.log.replay import DivergenceError, decide_again
 from turnflow.sources import SessionFile, open_session
 from turnflow.sources.assembler import Assembler, Trace
+from turnflow.sources.index import SessionIndex
 from turnflow.sources.kinds import KINDS
+
+_NOTED = {e.TurnStarted, e.LogStarted, e.SessionOpened}
+_FOLDED = (
+    "state",
+    "trace",
+    "rules",
+    "events",
+    "turns",
+    "verdicts",
+    "opening",
+    "_checker",
+    "_assembler",
+    "_verifier",
+)
+"""All of a replay that depends on the records so far, unless it keeps the history."""
+
+
+class Seeker(Protocol):
+    """Lets a replay jump over records, with the index in the cache. The verdict still covers them."""
+
+    memory: Any
+    """It is saved with each mark, and restored by a jump."""
+
+    def label(self) -> Any:
+        """For a new mark."""
+
+    def can_pass(self, label: Any, events: int) -> bool:
+        """Whether it can do without the records up to that mark, now that so many have come."""
 
 
 class Replay:
@@ -32,6 +63,7 @@ class Replay:
         until: int | None = None,
         detail: bool = True,
         history: bool = True,
+        seeker: Seeker | None = None,
     ) -> None:
         """A verdict alone needs no `detail`. Without `history`, memory does not grow with the file."""
         self.path = Path(path)
@@ -62,6 +94,9 @@ class Replay:
         self._detail, self._keeps_history = detail, detail and history
         self._read_whole = False
         self._checker = Checker(INVARIANTS, MOMENT_OF)
+        self._assembler = Assembler()
+        self._verifier: TurnVerifier | None = None
+        self._seeker = None if self._keeps_history or until else seeker
 
     @property
     def ok(self) -> bool:
@@ -129,43 +164,63 @@ class Replay:
         self.holds_subagents = is_our_own or session.kind.holds_subagents
         self.seen = ModelView(has_raw_replies=is_our_own)
         if not self.decided:
-            self.state = new_state(session.state.machines)
+            # The file's own state would pass the event at which to stop.
+            is_shared = session.log is None and self.until is None
+            self.state = session.state if is_shared else new_state(session.state.machines)
         if session.log is None:
-            records = self._observe(self._checked([record] for record in session))
-        else:
-            records = self._follow_log(self._checked(session.log.batches()))
-        assembler, until, seq = Assembler(), self.until, 0
-        verifier = None if session.log else TurnVerifier(self.kind, assembler, self.verdicts)
-        assemble = assembler.take if self._detail or verifier else None
-        for record in records:
-            event, seq = record.event, record.seq
-            if until is not None and seq > until:
-                if verifier:
-                    verifier.stop("until")
-                return
-            self.events += 1
-            if type(event) is e.TurnStarted and event.agent is None:
-                self.turns += 1
-            elif type(event) is e.LogStarted:
-                self.rules = event.rules
-            elif type(event) is e.SessionOpened:
-                self.opening = event
-            if assemble:
-                self.trace = assemble(record)
-                if verifier:
-                    verifier.take(record, self.trace)
-                if self._keeps_history:
-                    self.seen.take(record, self.trace)
-            yield record
-            if seq == until and session.log:
-                return
-        if verifier:
-            verifier.stop("no_end")
-        # No record is left. Reading to its end lets the session note a torn tail or a resaved log.
-        deque(session, maxlen=0)
+            self._verifier = TurnVerifier(self.kind, self._assembler, self.verdicts)
+        until, seq = self.until, 0
+        with SessionIndex[Any, Any](session, self._seeker and "replay") as index:
+            for records in self._parts(session):
+                verifier = self._verifier
+                assemble = self._assembler.take if self._detail or verifier else None
+                for record in records:
+                    event, seq = record.event, record.seq
+                    if until is not None and seq > until:
+                        if verifier:
+                            verifier.stop("until")
+                        return
+                    self.events += 1
+                    if type(event) in _NOTED:
+                        self._note(event)
+                    if assemble:
+                        self.trace = assemble(record)
+                        if verifier:
+                            verifier.take(record, self.trace)
+                        if self._keeps_history:
+                            self.seen.take(record, self.trace)
+                    yield record
+                    if seq == until and session.log:
+                        return
+                if self._seeker:
+                    self._seek(self._seeker, index)
+        if self._verifier:
+            self._verifier.stop("no_end")
         self._read_whole = until is None
         if until is not None and seq < until:
             raise InputError(f"{self.path}: there is no event {until}; the last is {seq}")
+
+    def _note(self, event: e.Event) -> None:
+        if isinstance(event, e.LogStarted):
+            self.rules = event.rules
+        elif isinstance(event, e.SessionOpened):
+            self.opening = event
+        elif event.agent is None:
+            self.turns += 1
+
+    def _seek(self, seeker: Seeker, index: SessionIndex[Any, Any]) -> None:
+        index.mark(({name: getattr(self, name) for name in _FOLDED}, seeker.memory), seeker.label)
+        if found := index.jump(partial(seeker.can_pass, events=self.events)):
+            folded, seeker.memory = found
+            vars(self).update(folded)
+
+    def _parts(self, session: SessionFile) -> Iterator[Iterator[e.Record]]:
+        if session.log:
+            parts = map(self._checked, session.batch_parts())
+            return (self._follow_log(batches, parts) for batches in parts)
+        if self.state is session.state:
+            return map(self._each_checked, session.parts())
+        return (self._observe(self._checked([record] for record in part)) for part in session.parts())
 
     def _checked(self, batches: Iterable[list[e.Record]]) -> Iterator[list[e.Record]]:
         """Invariants judge what the file holds, so they see it before the rules can object."""
@@ -174,13 +229,21 @@ class Replay:
             take(batch if until is None else [record for record in batch if record.seq <= until])
             yield batch
 
-    def _follow_log(self, batches: Iterator[list[e.Record]]) -> Iterator[e.Record]:
+    def _each_checked(self, records: Iterable[e.Record]) -> Iterator[e.Record]:
+        take = self._checker.take
+        for record in records:
+            take((record,))
+            yield record
+
+    def _follow_log(
+        self, batches: Iterator[list[e.Record]], rest: Iterable[Iterator[list[e.Record]]]
+    ) -> Iterator[e.Record]:
         try:
             yield from decide_again(batches, self.state) if self.decided else self._observe(batches)
         except (DivergenceError, LogDamagedError):
             # The invariants read on: they may name the harm that this first fault led to.
             with suppress(LogDamagedError):
-                deque(batches, maxlen=0)
+                deque(chain(batches, chain.from_iterable(rest)), maxlen=0)
             raise
 
     def _observe(self, batches: Iterable[list[e.Record]]) -> Iterator[e.Record]:

@@ -1,15 +1,16 @@
 """Steps through a session: by turn, by event or by a search, and into its subagents' files."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from attrs import define
+from attrs import Factory, define, evolve
 
 from turnflow.analysis.contents import contents_of
-from turnflow.analysis.replay import Replay
+from turnflow.analysis.replay import Replay, Seeker
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.sources.assembler import Trace
@@ -57,14 +58,17 @@ class Walk:
         show: int | None = None,
         grep: str | re.Pattern[str] | None = None,
         subagents: bool = False,
+        cache: bool = True,
     ) -> None:
+        """With `cache`, the parts of the file that hold no chosen entry need not be read again."""
+        self._cache = cache
         self.until, self.turn, self.show, self.subagents = until, turn, show, subagents
         try:
             self.pattern = re.compile(grep, re.MULTILINE) if isinstance(grep, str) else grep
         except (re.error, OverflowError, RecursionError) as error:
             raise InputError(f"{grep!r} is no regular expression: {error}") from None
         self._name = path
-        self.replay = self._new_replay()
+        self.replay = self._new_replay(None)
         """That of the session's own file. It has the state and the verdict."""
         self.unread: list[str] = []
         """For each subagent that could not be followed to its end, why not."""
@@ -75,26 +79,34 @@ class Walk:
         return (entry for entry in self.entries() if entry.is_chosen)
 
     def entries(self) -> Iterator[Entry]:
-        """Also those of the session's own file that are not chosen, for a view that needs their names."""
-        replay = self.replay = self._new_replay()
+        """Also those of the session's own file that are not chosen, for a view that needs their names.
+
+        Of the parts that it jumps over, it gives only the events that name a session, a turn or an agent.
+        """
+        seeker = _Seeker(self.turn, self.show)
+        replay = self.replay = self._new_replay(seeker if self._cache else None)
         self.unread, self.children = [], []
         family = _Family(self) if self.subagents else None
-        turns, has_shown = _TurnCounter(), False
+        bearings, has_shown = seeker.memory, False
         for record in replay:
-            entry = Entry(record, replay.trace, replay.path, (), turns.of(record.event, replay.trace))
-            is_in_turn = self.turn in (None, entry.turn)
+            if bearings is not seeker.memory:
+                bearings = seeker.memory
+                yield from (Entry(*each, replay.path, (), 0, False) for each in bearings.landmarks.values())
+            turn = bearings.take(record, replay.trace, replay.events)
+            entry = Entry(record, replay.trace, replay.path, (), turn)
+            is_in_turn = self.turn in (None, turn)
             entry.is_chosen = is_in_turn and self.show in (None, record.seq)
             has_shown |= entry.is_chosen
             yield self._searched(entry)
-            if family and is_in_turn and entry.turn:
+            if family and is_in_turn and turn:
                 yield from map(self._searched, family.below(entry, replay))
         if family and self.turn is None and self.until is None:
             yield from map(self._searched, family.unnamed(replay.path))
         if replay.failure is None:
-            self._check_choice(turns.last, has_shown=has_shown)
+            self._check_choice(seeker.memory.turns.last, has_shown=has_shown)
 
-    def _new_replay(self) -> Replay:
-        return Replay(self._name, until=self.until, history=self.until is not None)
+    def _new_replay(self, seeker: Seeker | None) -> Replay:
+        return Replay(self._name, until=self.until, history=self.until is not None, seeker=seeker)
 
     def _searched(self, entry: Entry) -> Entry:
         if self.pattern and entry.is_chosen:
@@ -141,6 +153,54 @@ class _TurnCounter:
         if isinstance(event, e.SubagentSpawned):
             self._current[event.child] = turn
         return turn
+
+
+@define
+class _Span:
+    """What lies between two marks of the index."""
+
+    turns: dict[int, int] = Factory(dict)
+    """For each turn, how many events had come by its last one here."""
+    lowest_seq: float = math.inf
+    highest_seq: int = 0
+
+
+@define
+class _Bearings:
+    turns: _TurnCounter = Factory(_TurnCounter)
+    span: _Span = Factory(_Span)
+    landmarks: dict[object, tuple[e.Record, Trace | None]] = Factory(dict)
+    """The session's opening, each agent's spawning, and the start of its latest turn."""
+
+    def take(self, record: e.Record, trace: Trace | None, events: int) -> int:
+        """Returns the record's turn."""
+        event, span = record.event, self.span
+        turn = self.turns.of(event, trace)
+        span.turns[turn] = events
+        span.lowest_seq, span.highest_seq = (
+            min(span.lowest_seq, record.seq),
+            max(span.highest_seq, record.seq),
+        )
+        if type(event) is e.SubagentSpawned:
+            self.landmarks[event.child] = evolve(record, event=evolve(event, task="")), None
+        elif type(event) is e.SessionOpened or type(event) is e.TurnStarted:
+            self.landmarks[type(event), event.agent] = record, trace
+        return turn
+
+
+class _Seeker:
+    def __init__(self, turn: int | None, show: int | None) -> None:
+        self.memory = _Bearings()
+        self._turn, self._show = turn, show
+
+    def label(self) -> _Span:
+        span, self.memory.span = self.memory.span, _Span()
+        return span
+
+    def can_pass(self, label: _Span, events: int) -> bool:
+        if self._show is not None and not label.lowest_seq <= self._show <= label.highest_seq:
+            return True
+        return self._turn is not None and label.turns.get(self._turn, 0) <= events
 
 
 class _Family:

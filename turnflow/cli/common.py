@@ -15,6 +15,12 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON value and nothing else")
 
 
+def add_cache_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-cache", dest="cache", action="store_false", help="neither read nor write the cache"
+    )
+
+
 def add_host_option(parser: argparse.ArgumentParser, *, both: bool = False) -> None:
     parser.add_argument(
         "--host",

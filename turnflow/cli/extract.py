@@ -5,7 +5,7 @@ texts, so redact the session first if the scenario is to be shared."""
 import argparse
 import sys
 
-from turnflow.cli.common import positive, print_lines, refuse_folder
+from turnflow.cli.common import add_cache_option, positive, print_lines, refuse_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", default="-", metavar="SCENARIO", help="the new file to write (default: stdout)"
     )
     parser.add_argument("--turn", type=positive, metavar="N", help="only this turn, as `why` numbers them")
+    add_cache_option(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -24,7 +25,9 @@ def execute(args: argparse.Namespace) -> int:
 
     refuse_folder(args.file)
     if args.output == "-":
-        sys.stdout.buffer.write(as_json(extract(args.file, turn=args.turn)))
+        sys.stdout.buffer.write(as_json(extract(args.file, turn=args.turn, cache=args.cache)))
     else:
-        print_lines(extraction_lines(extract(args.file, args.output, turn=args.turn), args.output))
+        print_lines(
+            extraction_lines(extract(args.file, args.output, turn=args.turn, cache=args.cache), args.output)
+        )
     return 0

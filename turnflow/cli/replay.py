@@ -7,6 +7,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from turnflow.cli.common import (
+    add_cache_option,
     add_json_option,
     positive,
     print_json,
@@ -44,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--subagents", action="store_true", help="follow subagents into their own files")
     parser.add_argument("--quiet", action="store_true", help="print only the verdict")
+    add_cache_option(parser)
     add_json_option(parser)
 
 
@@ -99,7 +101,13 @@ def _walk(path: str, args: argparse.Namespace) -> "tuple[Replay, dict[str, Any]]
     from turnflow.render.walk import entry_json, walk_lines
 
     walk = Walk(
-        path, until=args.until, turn=args.turn, show=args.show, grep=args.grep, subagents=args.subagents
+        path,
+        until=args.until,
+        turn=args.turn,
+        show=args.show,
+        grep=args.grep,
+        subagents=args.subagents,
+        cache=args.cache,
     )
     extra: dict[str, Any] = {}
     if args.json:

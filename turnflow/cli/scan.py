@@ -7,7 +7,15 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnflow.cli.common import add_json_option, positive, print_json, print_lines, warn, warn_of_damage
+from turnflow.cli.common import (
+    add_cache_option,
+    add_json_option,
+    positive,
+    print_json,
+    print_lines,
+    warn,
+    warn_of_damage,
+)
 
 if TYPE_CHECKING:
     from turnflow.analysis.scan import ScanResult
@@ -41,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--top", type=positive, default=10, metavar="N", help="sessions to show (default: 10)"
     )
     parser.add_argument("--jobs", type=positive, metavar="N", help="processes to use (default: one per core)")
-    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
+    add_cache_option(parser)
     add_json_option(parser)
 
 
@@ -58,7 +66,7 @@ def execute(args: argparse.Namespace) -> int:
             by=args.by,
             subagents=args.fail_on is not None,
             jobs=args.jobs,
-            cache=not args.no_cache,
+            cache=args.cache,
             progress=progress if sys.stderr.isatty() else None,
         )
     for session in result.sessions:

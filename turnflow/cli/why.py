@@ -1,5 +1,5 @@
 """Explain why a turn continued, what that cost, and why it ended. Reads turnflow's logs, Codex's rollouts
-and Claude Code's transcripts. It runs nothing and changes nothing."""
+and Claude Code's transcripts. It runs nothing, and changes none of your files."""
 
 import argparse
 import os
@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from turnflow.cli.common import (
+    add_cache_option,
     add_json_option,
     positive,
     print_json,
@@ -45,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which.add_argument(
         "--follow", action="store_true", help="watch the session grow, and warn of a runaway; Ctrl-C ends it"
     )
+    add_cache_option(parser)
     add_json_option(parser)
 
 
@@ -77,7 +79,7 @@ def _read(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     if args.follow:
         explanation = _follow(args, choice)
     else:
-        explanation = why(args.file, listener=choice, subagents=args.session)
+        explanation = why(args.file, listener=choice, subagents=args.session, cache=args.cache)
     for file, reason in explanation.session.unread:
         warn(f"{file}: {reason}")
     warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
@@ -106,6 +108,6 @@ def _follow(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     path, commentary = args.file or newest(), Commentary(say, choice)
     if os.path.exists(path):
         warn(f"following {path}; Ctrl-C ends it")
-    explanation = why(path, listener=commentary, follow=wait)
+    explanation = why(path, listener=commentary, follow=wait, cache=args.cache)
     commentary.catch_up()
     return explanation

@@ -24,19 +24,19 @@ _BROKEN = Unreadable(b"the compressed data is damaged or cut short, so nothing c
 
 
 def read_blocks(
-    file: io.BufferedReader, follow: Follow | None = None, *, or_array: bool = False
+    file: io.BufferedReader, follow: Follow | None = None, *, or_array: bool = False, is_plain: bool = False
 ) -> Iterator[list[bytes]]:
     """Lines with their LF, as many at a time as are at hand. A very long line comes alone.
 
     At the end of the file, reading goes on for as long as `follow` returns True. With `or_array`, a file
-    that is one JSON array gives a line for each element.
+    that is one JSON array gives a line for each element. A file that `is_plain` is read from any line on.
     """
     try:
         while follow and not file.peek(1):  # Its first bytes tell what form the file has.
             if not follow():
                 return
-        stream = unpacked(file)
-        if or_array and starts_array(stream.peek(1)):
+        stream = file if is_plain else unpacked(file)
+        if or_array and not is_plain and starts_array(stream.peek(1)):
             yield from array_blocks(stream, BLOCK_BYTES, MAX_LINE_BYTES)
         else:
             yield from _line_blocks(stream, follow if stream is file else None)
@@ -51,7 +51,12 @@ def read_blocks(
 def _line_blocks(stream: io.BufferedReader, follow: Follow | None) -> Iterator[list[bytes]]:
     read = partial(stream.readline, _PIECE_BYTES)
     begun = b""
-    while (lines := io.BytesIO(stream.read1(BLOCK_BYTES)).readlines()) or begun or (follow and follow()):
+
+    def read_block() -> bytes:
+        """In a file on disk a block depends only on where it starts, so a reading can be resumed exactly."""
+        return stream.read(BLOCK_BYTES - len(begun)) if stream.seekable() else stream.read1(BLOCK_BYTES)
+
+    while (lines := io.BytesIO(read_block()).readlines()) or begun or (follow and follow()):
         if begun:
             lines[:1] = [begun + b"".join(lines[:1])]
         begun = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""

@@ -1,5 +1,6 @@
 """Reads one of our logs batch by batch, and verifies every line on the way."""
 
+import math
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -45,11 +46,13 @@ class LogReader:
     def __init__(self, path: str | PathLike[str], lines: Iterable[bytes]) -> None:
         """`lines` are split at LF alone and keep it, as those of a binary file do."""
         self.path = path
-        self._lines = lines
+        self.lines = iter(lines)
+        self.has_ended = False
         # Where the last whole batch ends, which is where a writer goes on:
         self.seq = 0
         self.checksum = FIRST_CHECKSUM
         self.size = 0
+        self.line = 0
         self.torn_tail: TornTail | None = None
         self.resaved_line: int | None = None
         """The first line whose content is intact but whose bytes are not those that we wrote."""
@@ -58,10 +61,16 @@ class LogReader:
         for batch in self.batches():
             yield from batch
 
-    def batches(self) -> Iterator[list[Record]]:
+    def __getstate__(self) -> dict[str, Any]:
+        """A snapshot holds where it stands. Whoever resumes it gives it a path and the lines from there."""
+        return vars(self) | {"path": "", "lines": None}
+
+    def batches(self, enough: float = math.inf) -> Iterator[list[Record]]:
+        """It pauses once the whole batches come to `enough` bytes, and another call goes on from there."""
         batch: list[Record] = []
-        seq, checksum, size = 1, FIRST_CHECKSUM, 0
-        for number, line in enumerate(self._lines, 1):
+        seq, checksum, size = self.seq + 1, self.checksum, self.size
+        self.has_ended = True
+        for number, line in enumerate(self.lines, self.line + 1):
             size += len(line)
             try:
                 row = orjson.loads(line if number > 1 else line.removeprefix(BOM_UTF8))
@@ -105,8 +114,11 @@ class LogReader:
             except ValueError as error:
                 raise self._damage(number, str(error)) from None
             if last:
-                self.seq, self.checksum, self.size = seq, checksum, size
+                self.seq, self.checksum, self.size, self.line = seq, checksum, size, number
                 yield batch
+                if size >= enough:
+                    self.has_ended = False
+                    return
                 batch = []
             seq += 1
         if batch:

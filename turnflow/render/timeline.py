@@ -14,6 +14,7 @@ from turnflow.lifecycle.values import Cause, Usage
 from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
 from turnflow.render.text import Tone, clip, fit, paint, plural, safe
 from turnflow.sources.kinds import KINDS
+from turnflow.sources.traces import Turn
 
 _CAUSES = {
     "tool_result": "a tool result",
@@ -108,8 +109,10 @@ class Timeline:
             if (line := self.line(record)) is not None:
                 yield line
 
-    def pass_over(self, event: e.Event) -> None:
-        """Takes note of an event that is not to be shown."""
+    def pass_over(self, event: e.Event, trace: object) -> None:
+        """Takes note of an event that is not to be shown. The turns before it may have been left out."""
+        if isinstance(event, e.TurnStarted) and isinstance(trace, Turn):
+            self._turns[event.agent] = trace.number - (not event.inherited)
         if isinstance(event, e.SessionOpened | e.TurnStarted | e.SubagentSpawned):
             self.row(event)
 

@@ -29,7 +29,7 @@ def _timeline(walk: Walk, columns: int | None) -> Iterator[str]:
         if (timeline := timelines.get(entry.subagents)) is None:
             timeline = timelines[entry.subagents] = Timeline(whole=True, columns=columns)
         if not entry.is_chosen:
-            timeline.pass_over(entry.record.event)
+            timeline.pass_over(entry.record.event, entry.trace)
         elif (line := timeline.line(entry.record, "| " * len(entry.subagents))) is not None:
             yield from _change_of_file(entry, path)
             path = entry.path

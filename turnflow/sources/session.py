@@ -4,12 +4,12 @@ import io
 import os
 import stat
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 
@@ -20,7 +20,10 @@ from turnflow.lifecycle.events import Program, Record
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.machines import DECIDED, OBSERVED
 from turnflow.lifecycle.points import HookPoint
-from turnflow.log.blocks import Follow, read_blocks
+from turnflow.log import blocks
+from turnflow.log.arrays import starts_array
+from turnflow.log.blocks import Follow, Unreadable, read_blocks
+from turnflow.log.packing import is_compressed
 from turnflow.sources.following import FileRewrittenError, FollowedFile, FollowedPipe
 from turnflow.sources.kinds import KINDS
 from turnflow.sources.names import STDIN, file_named, is_stdin, open_stdin
@@ -54,10 +57,17 @@ class SessionFile:
         self.is_redacted = False
         """It is one of our logs, and `redact` wrote it."""
         self.log: LogReader | None = None
+        self.offset: int | None = 0
+        """Where the next part begins. None once that is no place from which a reading could resume."""
         self._follow = follow
+        self._detail = detail
+        self._advance = advance
         self._problems = Problems()
-        blocks = self._blocks_of(file, follow)
-        head, blocks = _look_ahead(path, _metered(blocks, file, advance) if advance else blocks)
+        self._reader: Reader | None = None
+        self._take_over(file, follow)
+        self.plain_stat = self._stat_if_plain(file)
+        """The file's as it was opened, if its lines can be read from any one of them on."""
+        head, self._blocks = _look_ahead(path, self._blocks_from_here(is_plain=False))
         self.program: Program = head.program
         self.kind = KINDS[head.program]
         if self.program == "turnflow":
@@ -65,18 +75,16 @@ class SessionFile:
 
             self.origin = string(head.row.get("origin")) or None
             self.is_redacted = head.row.get("redacted") is True
-            self.log = reader.LogReader(path, chain.from_iterable(blocks))
+            self.log = reader.LogReader(path, chain.from_iterable(self._blocks))
             self.state = new_state(OBSERVED if self.origin == "recording" else DECIDED)
-            self._records = self._ahead = self._read_log(self.log)
         else:
             self.state = new_state(OBSERVED)
-            foreign = _reader_of(self.program)(self._problems, self.unknown_types, keeps_whole_texts=detail)
-            foreign.is_following = follow is not None
-            stretches = foreign.read(blocks, self.state)
-            if detail:
-                stretches = (map(self._within_limits, stretch) for stretch in stretches)
-            self._records = chain.from_iterable(stretches)
-            self._ahead = chain.from_iterable(map(list, stretches))
+            self._reader = _reader_of(self.program)(
+                self._problems, self.unknown_types, keeps_whole_texts=detail
+            )
+            self._reader.is_following = follow is not None
+        self._parts = self._log_parts() if self.log else self._foreign_parts()
+        self._records = chain.from_iterable(self._parts)
 
     @property
     def problems(self) -> list[Problem]:
@@ -111,7 +119,49 @@ class SessionFile:
 
     def read_ahead(self) -> Iterator[Record]:
         """A faster way to iterate, if `state` may run ahead of the records."""
-        return self._ahead
+        return chain.from_iterable(self.parts(ahead=True))
+
+    def parts(self, *, ahead: bool = False) -> Iterator[Iterable[Record]]:
+        """The records, about a block at a time. The first part is empty. Use each up before the next."""
+        return map(list, self._parts) if ahead and not self.log else self._parts
+
+    def batch_parts(self) -> Iterator[Iterator[list[Record]]]:
+        """As `parts`, for one of our logs: in batches, which are not applied to `state`."""
+        yield iter(())
+        while self.log and not self.log.has_ended:
+            yield self._batches_of_part(self.log)
+
+    # Resuming
+
+    @property
+    def way_of_reading(self) -> tuple[object, ...]:
+        """All but the file's bytes that decides what its records are."""
+        return self.program, self._detail, self._follow is not None, blocks.BLOCK_BYTES
+
+    @property
+    def is_in_last_block(self) -> bool:
+        return self.offset is not None and not self._has_block_at(self.offset)
+
+    @property
+    def progress(self) -> tuple[Any, ...]:
+        """All that the reading has come to, between two parts."""
+        return self._reader, self.log, self.state, self._problems, self.unknown_types
+
+    def resume(self, offset: int, progress: tuple[Any, ...]) -> None:
+        """Between two parts, goes on from where an earlier reading of the same bytes stood."""
+        self._reader, self.log, self.state, self._problems, self.unknown_types = progress
+        self.offset = self._file.seek(offset)
+        self._blocks = self._blocks_from_here(is_plain=True)
+        if self.log:
+            self.log.path, self.log.lines = self.path, chain.from_iterable(self._blocks)
+
+    def bytes_at(self, start: int, size: int) -> bytes:
+        """It leaves the reading where it is."""
+        position = self._raw.tell()
+        self._raw.seek(start)
+        data = self._raw.read(size)
+        self._raw.seek(position)
+        return data
 
     def __enter__(self) -> Self:
         return self
@@ -122,14 +172,50 @@ class SessionFile:
     def close(self) -> None:
         self._file.close()
 
-    def _blocks_of(self, file: io.FileIO, follow: Follow | None) -> Iterator[list[bytes]]:
+    def _take_over(self, file: io.FileIO, follow: Follow | None) -> None:
         raw: io.RawIOBase = file
-        if follow and (file.name == STDIN or not stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
+        if follow and not _is_on_disk(file):
             raw, follow = FollowedPipe(file, follow), None
         elif follow:
             raw = FollowedFile(self.path, file)
+        self._raw, self._wait, self._told = file, follow, 0
         self._file: io.BufferedReader = io.BufferedReader(raw)
-        return read_blocks(self._file, follow, or_array=True)
+
+    def _stat_if_plain(self, file: io.FileIO) -> os.stat_result | None:
+        if not (_is_on_disk(file) and self._file.seekable() and file.tell() == 0):
+            return None
+        found, start = os.fstat(file.fileno()), self.bytes_at(0, io.DEFAULT_BUFFER_SIZE)
+        return None if is_compressed(start) or starts_array(start) else found
+
+    def _has_block_at(self, offset: int) -> bool:
+        return self.plain_stat is not None and offset + blocks.BLOCK_BYTES <= self.plain_stat.st_size
+
+    def _blocks_from_here(self, *, is_plain: bool) -> Iterator[list[bytes]]:
+        file = self._raw
+        for block in read_blocks(self._file, self._wait, or_array=True, is_plain=is_plain):
+            if self._advance:
+                # A pipe has no position, and a followed file may have been opened again.
+                is_known = not file.closed and file.seekable()
+                reached = file.tell() if is_known else self._told + sum(map(len, block))
+                self._advance(reached - self._told)
+                self._told = reached
+            yield block
+
+    def _move_on(self, size: int) -> None:
+        """A part that reaches the end of the file might have been longer, had it been read later."""
+        start, end = self.offset, self.plain_stat.st_size if self.plain_stat else 0
+        is_whole = start is not None and size > 0 and self._has_block_at(start) and start + size < end
+        self.offset = (start or 0) + size if is_whole else None
+
+    def _foreign_parts(self) -> Iterator[Iterable[Record]]:
+        yield ()
+        while self._reader:
+            lines = next(self._blocks, None)
+            self._move_on(sum(map(len, lines)) if lines and not isinstance(lines[0], Unreadable) else 0)
+            records = self._reader.read(lines, self.state)
+            yield map(self._within_limits, records) if self._detail else records
+            if lines is None:
+                return
 
     def _within_limits(self, record: Record) -> Record:
         """Views that show a call write its values out again, which cannot be done at any depth."""
@@ -139,44 +225,46 @@ class SessionFile:
                 record.event = attrs.evolve(record.event, **{name: None})
         return record
 
-    def _read_log(self, log: "LogReader") -> Iterator[Record]:
-        for record in self._across_rewrites(log):
+    def _log_parts(self) -> Iterator[Iterable[Record]]:
+        return map(self._applied, self.batch_parts())
+
+    def _applied(self, batches: Iterator[list[Record]]) -> Iterator[Record]:
+        for record in chain.from_iterable(batches):
             try:
                 evolve(self.state, record.event)
             except IllegalMoveError as error:
                 raise LogDamagedError(self.path, record.line, str(error)) from None
             yield record
-        self._note_oddities(self.log or log)
 
-    def _across_rewrites(self, log: "LogReader") -> Iterator[Record]:
-        """Resuming a log cuts off its unfinished batch, of which a follower has already read the start."""
-        batches = log.batches()
-        while True:
-            try:
-                yield from chain.from_iterable(batches)
-                return
-            except FileRewrittenError as rewritten:
-                log, batches = self._reopen_log(log, rewritten)
+    def _batches_of_part(self, log: "LogReader") -> Iterator[list[Record]]:
+        start = log.size
+        try:
+            yield from log.batches(start + blocks.BLOCK_BYTES)
+        except FileRewrittenError as rewritten:
+            # Resuming a log cuts off its unfinished batch, of which a follower has already read the start.
+            self._reopen_log(log, rewritten)
+        else:
+            if log.has_ended:
+                self._note_oddities(log)
+        self._move_on(0 if log.has_ended else log.size - start)
 
-    def _reopen_log(
-        self, old: "LogReader", rewritten: FileRewrittenError
-    ) -> tuple["LogReader", Iterator[list[Record]]]:
-        """The log as it is now, and its batches after those that `old` gave, if it still holds them."""
+    def _reopen_log(self, old: "LogReader", rewritten: FileRewrittenError) -> None:
+        """Goes on in the log as it is now, if that still holds the batches that `old` gave."""
         from turnflow.log.reader import LogReader
 
         def follow() -> bool:
             return log.seq >= old.seq and self._follow is not None and self._follow()
 
         self._file.close()
-        log = LogReader(self.path, chain.from_iterable(self._blocks_of(_open(self.path), follow)))
+        self._take_over(_open(self.path), follow)
+        log = LogReader(self.path, chain.from_iterable(self._blocks_from_here(is_plain=False)))
         batches = log.batches()
         with suppress(LogDamagedError):
             while log.seq < old.seq and next(batches, None):
                 pass
         if (log.seq, log.checksum) != (old.seq, old.checksum):
             raise rewritten
-        self.log = log
-        return log, batches
+        self.log, log.has_ended = log, False
 
     def _note_oddities(self, log: "LogReader") -> None:
         if log.resaved_line:
@@ -233,26 +321,20 @@ def _open(path: str | PathLike[str]) -> io.FileIO:
         raise InputError(f"{path}: cannot be read: {cause}") from None
 
 
-def _metered(blocks: Iterator[list[bytes]], file: io.FileIO, advance: Advance) -> Iterator[list[bytes]]:
-    told = 0
-    for block in blocks:
-        # A pipe has no position, and a followed file may have been opened again.
-        reached = file.tell() if not file.closed and file.seekable() else told + sum(map(len, block))
-        advance(reached - told)
-        told = reached
-        yield block
+def _is_on_disk(file: io.FileIO) -> bool:
+    return file.name != STDIN and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
 
 
-def _look_ahead(path: Path, blocks: Iterator[list[bytes]]) -> tuple[Head, Iterator[list[bytes]]]:
+def _look_ahead(path: Path, unread: Iterator[list[bytes]]) -> tuple[Head, Iterator[list[bytes]]]:
     """What kind of file it is, and its blocks from the start again."""
     taken = []
 
     def lines() -> Iterator[bytes]:
-        for block in blocks:
+        for block in unread:
             taken.append(block)
             yield from block
 
-    return recognise(path, lines()), chain(taken, blocks)
+    return recognise(path, lines()), chain(taken, unread)
 
 
 def _reader_of(program: Program) -> "type[Reader]":

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 import attrs
@@ -42,11 +43,13 @@ _WIDTH = 118
 _LEADING_KEYS = ("turn", "prompt", "started_by", "repeat", "say", "calls")
 
 
-def extract(path: PathLike, output: PathLike | None = None, *, turn: int | None = None) -> RecordedScenario:
+def extract(
+    path: PathLike, output: PathLike | None = None, *, turn: int | None = None, cache: bool = True
+) -> RecordedScenario:
     """The scenario of a session, or of one turn as `why` numbers them. `output` is a new file for it."""
     if output is not None and os.path.lexists(output):
         raise InputError(f"{output}: it exists already, and extract replaces no file. Choose another name.")
-    recording = _recording_of(path, turn)
+    recording = _recording_of(path, turn, cache=cache)
     if output is not None:
         data = as_json(recording)
         if len(data) > MAX_SIZE:
@@ -60,14 +63,17 @@ def as_json(recording: RecordedScenario) -> bytes:
     return "".join((*_pieces(_plain(recording), "", 0), "\n")).encode()
 
 
-def _recording_of(path: PathLike, wanted: int | None) -> RecordedScenario:
+def _recording_of(path: PathLike, wanted: int | None, *, cache: bool) -> RecordedScenario:
     turns, saver, last_number = [], None, 0
     lacks: dict[str, list[tuple[int, int]]] = {}
     longest_loop, cap, opening = 0, None, e.SessionOpened(session_id="")
-    with open_session(path, detail=True) as session:
-        for turn in (each for each in recorded_turns(session) if not each.start.inherited):
+    with (
+        open_session(path, detail=True) as session,
+        closing(recorded_turns(session, start=wanted or 0, cache=cache)) as found,
+    ):
+        for turn in found:
             last_number = turn.number
-            if wanted not in (None, turn.number):
+            if turn.start.inherited or wanted not in (None, turn.number):
                 continue
             if saver is None:
                 saver, opening = TurnSaver(turn.host, turn.opening.model), turn.opening

@@ -18,6 +18,7 @@ from turnflow.analysis.why.times import moment
 from turnflow.errors import InputError
 from turnflow.places import path_text
 from turnflow.sources.folders import all_files, default_folders, starts_like_session
+from turnflow.sources.index.store import cache_root
 from turnflow.sources.names import paths_named
 
 if TYPE_CHECKING:
@@ -60,11 +61,7 @@ def scan(
             f"the period ends ({until:%Y-%m-%d %H:%M}) before it begins ({since:%Y-%m-%d %H:%M})"
         )
     stats, skipped = _survey(named or default_folders(), since)
-    reading = Reading(stats, None, jobs, executor, progress)
-    if cache:
-        from turnflow.analysis.scan.cache import Cache
-
-        reading.cache = Cache()
+    reading = Reading(stats, cache_root() if cache else None, jobs, executor, progress)
     sessions: dict[Path, SessionSummary] = {}
 
     def read(todo: list[Job]) -> None:
@@ -96,8 +93,6 @@ def scan(
         else:
             skipped.append(Skipped(session.path, "copy", f"its turns are counted in {path_text(owner.path)}"))
     read(in_part)
-    if reading.cache:
-        reading.cache.prune()
     ranked = sorted(
         sessions.values(), key=lambda s: (-s.finding_tokens, not s.runaway, -s.costs.tokens, s.path)
     )

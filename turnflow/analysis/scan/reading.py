@@ -5,15 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import define
+from attrs import define, evolve
 
 from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped, scripted_run
 from turnflow.analysis.scan.workers import Batch, Meter, Progress, run
+from turnflow.sources.index.store import CacheEntry, stamp_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-    from turnflow.analysis.scan.cache import Cache
 
 BATCH_BYTES = 8 * 2**20
 """Small files travel together, as a task costs about as much as reading 100 kB."""
@@ -23,28 +22,34 @@ _BYTES_TO_OPEN = 50_000
 @define
 class Reading:
     stats: Mapping[Path, os.stat_result]
-    cache: "Cache | None"
+    cache_root: str | None
     workers: int | None
     executor: "Executor | None"
     progress: Progress | None
 
     def summaries(self, jobs: Sequence[Job]) -> Iterator[SessionSummary | Skipped]:
         """They come in no particular order."""
-        unread = []
+        unread, stamps = [], {job.path: stamp_of(self.stats[job.path]) for job in jobs}
         for job in jobs:
-            known = self.cache.get(job, self.stats[job.path]) if self.cache else None
-            if known is None:
-                unread.append(job)
-            else:
+            stamp, left_out, known = (self.cache_root and self._entry(job).load_table()) or (None, None, None)
+            if known and stamp == stamps[job.path] and left_out == job.left_out:
+                known.path = job.path
                 yield scripted_run(job.path) if known.scripted and not job.with_scripted else known
+            else:
+                # The workers of an executor may be on other machines, where nothing is to be left behind.
+                unread.append(evolve(job, resumes=bool(self.cache_root) and not self.executor))
         meter = Meter(sum(map(self._weight, unread)), self.progress)
         for batch, results in run(self._batches(unread), self.executor, self.workers, meter):
             for job, result in zip(batch, results, strict=True):
-                if self.cache and isinstance(result, SessionSummary):
-                    self.cache.put(job, self.stats[job.path], result)
+                if self.cache_root and stamps[job.path] and isinstance(result, SessionSummary):
+                    self._entry(job).save_table((stamps[job.path], job.left_out, evolve(result, path=None)))  # type: ignore[arg-type]
                 meter.finished += self._weight(job)
                 yield result
             meter.report()
+
+    def _entry(self, job: Job) -> CacheEntry:
+        """It holds the summary of a file for as long as that stays as it is."""
+        return CacheEntry(self.cache_root or "", job.path, ("summary", bool(job.left_out)))
 
     def _weight(self, job: Job) -> int:
         return self.stats[job.path].st_size + _BYTES_TO_OPEN

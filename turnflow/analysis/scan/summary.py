@@ -1,6 +1,6 @@
 """One file in a few numbers. This is the part of a scan that runs on a worker."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -108,28 +108,38 @@ class SessionSummary:
         return {"file": path_text(self.path), "session_id": self.id, **{n: getattr(self, n) for n in names}}
 
 
-class _Adder(Listener):
-    wants_continuations = False
+@define
+class _TurnSums:
+    started: str | None = None
+    steps_by_turn: dict[str, int] = field(factory=dict)
+    blocked_tools: int = 0
+    by_hook: dict[str, Cost] = field(factory=dict)
+    worst_weight: tuple[int, int] = (0, 0)
+    worst_turn: int | None = None
 
-    def __init__(self, session: SessionSummary, left_out: Container[str]) -> None:
+
+class _Adder(Listener):
+    wants_continuations = seeks_turns = False
+    view = "scan"
+
+    def __init__(self, left_out: Collection[str]) -> None:
         self.left_out = left_out
-        self._session = session
-        self._worst = (0, 0)
+        self.memory: _TurnSums = _TurnSums()
 
     def ended(self, turn: ExplainedTurn) -> bool:
-        session = self._session
-        session.started = session.started or turn.time
-        session.steps_by_turn[turn.id] = turn.model_steps
-        session.blocked_tools += turn.blocked_tools
+        sums = self.memory
+        sums.started = sums.started or turn.time
+        sums.steps_by_turn[turn.id] = turn.model_steps
+        sums.blocked_tools += turn.blocked_tools
         for loop in turn.loops:
             if loop.kind == "stop_hook":
-                cost = cost_of(session.by_hook, loop.hook or UNNAMED_HOOK, loop.first_line)
+                cost = cost_of(sums.by_hook, loop.hook or UNNAMED_HOOK, loop.first_line)
                 cost.times += loop.count
                 cost.steps += loop.spent.steps
                 cost.tokens += loop.tokens
         weight = turn.costs.unasked_tokens, turn.costs.tokens
-        if turn.agent is None and weight >= self._worst:
-            self._worst, session.worst_turn = weight, turn.number
+        if turn.agent is None and weight >= sums.worst_weight:
+            sums.worst_weight, sums.worst_turn = weight, turn.number
         return False
 
 
@@ -139,6 +149,8 @@ class Job:
     with_scripted: bool
     left_out: frozenset[str] = frozenset()
     """Turns that are counted in other files."""
+    resumes: bool = False
+    """It may use the index in the cache."""
 
 
 def scripted_run(path: Path) -> Skipped:
@@ -150,18 +162,21 @@ def summarize_all(jobs: Sequence[Job], advance: Advance | None = None) -> list[S
 
 
 def _summarize(job: Job, advance: Advance | None) -> SessionSummary | Skipped:
-    session = SessionSummary(path=job.path)
+    session, adder = SessionSummary(path=job.path), _Adder(job.left_out)
     try:
         with open_session(job.path, advance=advance) as file:
             session.scripted = file.origin == "scenario"
             if session.scripted and not job.with_scripted:
                 return scripted_run(job.path)
-            found = explain_file(file, _Adder(session, job.left_out))
+            found = explain_file(file, adder, cache=job.resumes)
     except TurnflowError as error:
         reason = str(error).removeprefix(f"{job.path}: ").replace(f"{job.path}:", "line ", 1)
         return Skipped(job.path, "unreadable", path_text(reason))
     except OSError as error:
         return Skipped(job.path, "unreadable", f"cannot be read: {error.strerror}")
+    sums = adder.memory
+    session.started, session.steps_by_turn, session.by_hook = sums.started, sums.steps_by_turn, sums.by_hook
+    session.blocked_tools, session.worst_turn = sums.blocked_tools, sums.worst_turn
     opening = found.opening or SessionOpened(session_id="")
     session.id, session.program, session.cwd = opening.session_id, file.program, opening.cwd
     session.parent, session.forked_from = opening.parent, opening.forked_from

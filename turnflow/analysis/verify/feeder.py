@@ -52,6 +52,12 @@ class TurnFeeder:
         """The answers of the hooks that have started, in that order."""
         self._scripts: list[e.ToolReturned] = []
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A snapshot only names the host."""
+        vars(self).update(state)
+        self._host = self.state.host = for_recordings(self._host, self._count_answers)
+        self.state.hosts = {self._host.name: self._host}
+
     def start(self, turn: RecordedTurn, stretch: Stretch) -> None:
         """Plays a turn's first stretch."""
         self._begin(stretch)

@@ -81,10 +81,6 @@ def subject_of(args: Any) -> str:
         return ""
 
 
-def fingerprint(tool: str, args: Any) -> int:
-    return hash((tool, subject_of(args)))
-
-
 def is_edit(tool: str, subject: str) -> bool:
     return tool in EDITING_TOOLS or PATCH_START in subject
 

@@ -2,13 +2,14 @@
 
 from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from attrs import define, field
 
-from turnflow.analysis.why.listener import Listener
+from turnflow.analysis.why.listener import Listener, TurnPlace
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.overview import SessionOverview
 from turnflow.analysis.why.tracker import WITHIN_A_TURN, Tracker
@@ -19,6 +20,7 @@ from turnflow.lifecycle.events import Record
 from turnflow.places import path_text
 from turnflow.sources import SessionFile, open_session, traces
 from turnflow.sources.assembler import Assembler
+from turnflow.sources.index import SessionIndex
 
 
 @define(kw_only=True, repr=False)
@@ -91,24 +93,40 @@ def why(
     listener: Listener | None = None,
     follow: Callable[[], bool] | None = None,
     subagents: bool = False,
+    cache: bool = True,
 ) -> Explanation:
     """Explain a session file, by default the newest that there is.
 
     At the end of the file `follow` is called, and reading goes on for as long as it returns True.
     With `subagents`, the explanation's `session` also covers the subagents that have files of their own.
+    With `cache`, a listener that has a `view` hears only of the parts of the file that it needs.
     """
     with open_session(newest() if path is None else path, follow=follow) as file:
-        explanation = explain_file(file, listener)
+        explanation = explain_file(file, listener, cache=cache)
     explanation.found_as_newest = path is None
     if subagents:
-        from turnflow.analysis.why.family import add_subagents
+        from turnflow.analysis.why.family import add_subagents, explain_briefly
 
-        add_subagents(explanation)
+        add_subagents(explanation, partial(explain_briefly, cache=cache))
     return explanation
 
 
-def explain_file(file: SessionFile, listener: Listener | None) -> Explanation:
-    explanation = explain(file.read_ahead(), file.path, listener=listener)
+def explain_file(file: SessionFile, listener: Listener | None, *, cache: bool = False) -> Explanation:
+    listener = listener or Listener()
+    explainer = _Explainer(listener)
+    # Subagents' turns are part of a snapshot, with their continuations if the listener wanted those.
+    has_more = listener.wants_continuations and (file.kind.is_log or file.kind.holds_subagents)
+    view = (listener.view, has_more, sorted(listener.left_out)) if cache and listener.view else None
+    with SessionIndex[tuple[_Explainer, Any], TurnPlace](
+        file, view, last_only=not listener.seeks_turns
+    ) as index:
+        for records in file.parts(ahead=True):
+            explainer.take(records)
+            index.mark((explainer, listener.memory), lambda: explainer.main.place)  # noqa: B023
+            if (last := index.last_label) and (found := index.jump(partial(explainer.can_miss, last=last))):
+                later, listener.memory = found
+                explainer = later.after(explainer)
+    explanation = explainer.close(file.path)
     explanation.note_problems(file)
     return explanation
 
@@ -117,47 +135,78 @@ def explain(
     records: Iterable[Record], path: str | PathLike[str] | None = None, *, listener: Listener | None = None
 ) -> Explanation:
     """Explain a stream of records. `path` is only for citing."""
-    listener = listener or Listener()
-    explanation = Explanation(path=None if path is None else Path(path))
-    assembler = Assembler()
-    main = Tracker(None, listener, assembler)
-    trackers: dict[str | None, Tracker] = {None: main}
-    handler_of, assemble = WITHIN_A_TURN.get, assembler.take
-    record = None
-    for record in records:
-        event, trace = record.event, assemble(record)
-        if handler := handler_of(type(event)):
-            tracker = trackers.get(event.agent)
-            if tracker is not None and tracker.turn is not None:
-                handler(tracker, tracker.turn, record, event, trace)
-            elif type(event) is e.HookCompleted and isinstance(trace, traces.RunTrace):
-                main.hold_for_next_turn(record, event, trace)
-        elif isinstance(trace, traces.Turn) and trace.end is None:
-            if event.agent not in trackers:
-                trackers[event.agent] = Tracker(event.agent, listener, assembler)
-            trackers[event.agent].start_turn(trace)
-        elif type(event) is e.SessionOpened:
-            explanation.opening = explanation.opening or event
-        if listener.wants_records:
-            listener.took(record, trace, assembler)
-    spent = [tracker.close() for tracker in trackers.values()]
-    for each in spent:
-        each.path = explanation.path
-    explanation.session = SessionOverview(spent)
-    explanation.turns = main.kept
-    for turn in (main.last_answered, main.last):
-        if turn is not None and not any(kept is turn for kept in reversed(main.kept)):
-            insort(explanation.turns, turn, key=lambda kept: kept.number)
-    explanation.subagent_turns = [
-        turn for each in trackers.values() if each is not main for turn in each.kept
-    ]
-    explanation.copied_turns = main.copied_turns
-    explanation.longest_loop = main.longest_loop
-    explanation.tokens = sum(each.costs.tokens for each in spent)
-    explanation.last_time = (record.time if record else None) or (main.last.time if main.last else None)
-    runaways = (loop for each in spent for loop in each.runaways)
-    explanation.runaways = sorted(runaways, key=lambda loop: -loop.tokens)
-    return explanation
+    explainer = _Explainer(listener or Listener())
+    explainer.take(records)
+    return explainer.close(None if path is None else Path(path))
+
+
+class _Explainer:
+    def __init__(self, listener: Listener) -> None:
+        self._assembler = Assembler()
+        self.main = Tracker(None, listener, self._assembler)
+        self._trackers: dict[str | None, Tracker] = {None: self.main}
+        self._opening: e.SessionOpened | None = None
+        self._last_time: str | None = None
+
+    def take(self, records: Iterable[Record]) -> None:
+        assembler, trackers, listener = self._assembler, self._trackers, self.main.listener
+        handler_of, assemble = WITHIN_A_TURN.get, assembler.take
+        record = None
+        for record in records:
+            event, trace = record.event, assemble(record)
+            if handler := handler_of(type(event)):
+                tracker = trackers.get(event.agent)
+                if tracker is not None and tracker.turn is not None:
+                    handler(tracker, tracker.turn, record, event, trace)
+                elif type(event) is e.HookCompleted and isinstance(trace, traces.RunTrace):
+                    self.main.hold_for_next_turn(record, event, trace)
+            elif isinstance(trace, traces.Turn) and trace.end is None:
+                if event.agent not in trackers:
+                    trackers[event.agent] = Tracker(event.agent, listener, assembler)
+                trackers[event.agent].start_turn(trace)
+            elif type(event) is e.SessionOpened:
+                self._opening = self._opening or event
+            if listener.wants_records:
+                listener.took(record, trace, assembler)
+        if record:
+            self._last_time = record.time
+
+    def can_miss(self, there: TurnPlace, last: TurnPlace) -> bool:
+        """A kept turn's loops may go on, and only a snapshot in which they are still open holds them."""
+        main, here = self.main, self.main.place
+        return main.listener.can_miss(here, there, last) and (
+            there.closings == here.closings or main.has_settled
+        )
+
+    def after(self, earlier: "_Explainer") -> Self:
+        """This one comes from a snapshot, and goes on in the place of the other."""
+        for tracker in self._trackers.values():
+            tracker.listener = earlier.main.listener
+        self.main.take_over(earlier.main)
+        return self
+
+    def close(self, path: Path | None) -> Explanation:
+        main, trackers = self.main, self._trackers.values()
+        spent = [tracker.close() for tracker in trackers]
+        for each in spent:
+            each.path = path
+        for turn in (main.last_answered, main.last):
+            if turn is not None and not any(kept is turn for kept in reversed(main.kept)):
+                insort(main.kept, turn, key=lambda kept: kept.number)
+        return Explanation(
+            path=path,
+            opening=self._opening,
+            turns=main.kept,
+            subagent_turns=[turn for each in trackers if each is not main for turn in each.kept],
+            copied_turns=main.copied_turns,
+            runaways=sorted(
+                (loop for each in spent for loop in each.runaways), key=lambda loop: -loop.tokens
+            ),
+            longest_loop=main.longest_loop,
+            tokens=sum(each.costs.tokens for each in spent),
+            session=SessionOverview(spent),
+            last_time=self._last_time or (main.last.time if main.last else None),
+        )
 
 
 def newest() -> Path:

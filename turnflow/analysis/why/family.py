@@ -12,13 +12,11 @@ from turnflow.analysis.why.overview import SessionOverview
 from turnflow.errors import TurnflowError
 
 
-def _explain_briefly(file: Path) -> Explanation:
-    return why(file, listener=Choice())
+def explain_briefly(file: Path, *, cache: bool = False) -> Explanation:
+    return why(file, listener=Choice(), cache=cache)
 
 
-def add_subagents(
-    explanation: Explanation, explain: Callable[[Path], Explanation] = _explain_briefly
-) -> None:
+def add_subagents(explanation: Explanation, explain: Callable[[Path], Explanation] = explain_briefly) -> None:
     if explanation.path is None:
         return
     family = SessionOverview(list(explanation.session.agents))

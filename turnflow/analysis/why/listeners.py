@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from turnflow.analysis.why.listener import Listener
+from turnflow.analysis.why.listener import Listener, TurnPlace
 from turnflow.analysis.why.turn import Continuation, ExplainedTurn
 
 _HELD_IN_MEMORY = 2**20
@@ -16,6 +16,7 @@ class Choice(Listener):
     """Keeps what the text needs for one turn (by default the last with a model step) or for `every` turn."""
 
     wants_continuations = False
+    view = "why"
 
     def __init__(self, number: int | None = None, *, every: bool = False) -> None:
         self.number = number
@@ -23,6 +24,13 @@ class Choice(Listener):
 
     def ended(self, turn: ExplainedTurn) -> bool:
         return turn.agent is not None or (self.every and turn.stands_out) or turn.number == self.number
+
+    def can_miss(self, here: TurnPlace, there: TurnPlace, last: TurnPlace) -> bool:
+        """A snapshot holds the latest turn."""
+        return not self.every and (self.number is None or not here.started <= self.number < there.started)
+
+    def would_keep(self, turn: ExplainedTurn) -> bool:
+        return turn.number == self.number
 
 
 class JsonChoice(Choice):
@@ -51,6 +59,11 @@ class JsonChoice(Choice):
             self._make_room(turn)
             self._turns.write(orjson.dumps(turn.summary_json(), option=orjson.OPT_APPEND_NEWLINE))
         return turn.agent is not None or turn.number == self.number
+
+    def can_miss(self, here: TurnPlace, there: TurnPlace, last: TurnPlace) -> bool:
+        """It must hear the chosen turn from its start."""
+        number = self.number or last.answered or last.started
+        return not self.every and not here.started <= number <= there.started
 
     def _make_room(self, turn: ExplainedTurn) -> None:
         if not self.every and turn is not self._held:

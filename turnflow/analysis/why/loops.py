@@ -114,6 +114,8 @@ class Loop(NamesHook):
     runaway_line: int | None = None
     """Where it became a runaway."""
     round: Round | None = None
+    serial: int = 0
+    """It tells an agent's loops apart, even in two snapshots."""
     _stalled_in_a_row: int = 0
 
     @property

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from xxhash import xxh3_64_intdigest
+
 from turnflow.analysis.why import calls, masks
+from turnflow.sources.recent import digest_of
 from turnflow.sources.traces import CallTrace
 
 _REMEMBERED_OUTCOMES = 40_000
@@ -58,21 +61,23 @@ class CallMemory:
         if not is_comparable or (call.result and call.result.media):
             return NEWS
         seen = _Seen(call, *_subject_and_result(call), self._changes)
-        repeats, changes_then = max(self._count(hash((tool, *seen[1:3])), seen), self._compare(seen))
+        repeats, changes_then = max(
+            self._count(digest_of(f"{tool}\0{seen.subject}\1{seen.result}"), seen), self._compare(seen)
+        )
         if call.has_failed:
             error = masks.without_stamps(seen.result.strip())
-            like = self._count(hash(error), seen)[0] if error else 0
-            own = self._count(hash((tool, seen.subject)), seen)[0]
+            like = self._count(digest_of(error), seen)[0] if error else 0
+            own = self._count(digest_of(f"{tool}\2{seen.subject}"), seen)[0]
             return Sighting(repeats, like, own, repeats > 0 and changes_then == changes_before)
         return Sighting(repeats, is_needless=changes_then == changes_before) if repeats else NEWS
 
     def _compare(self, seen: _Seen) -> tuple[int, int]:
         tool, firsts = seen.call.made.name, self._first_of_shape
         if calls.is_edit(tool, seen.subject):
-            shape = hash(seen.subject)
+            shape = digest_of(seen.subject)
         else:
             words = seen.subject.encode(errors="ignore").translate(None, _DIGITS)
-            shape = hash((tool, words, seen.result.count("\n")))
+            shape = xxh3_64_intdigest(tool.encode(errors="ignore") + words, seed=seen.result.count("\n"))
         if shape not in firsts:
             firsts[shape] = seen
             if len(firsts) > _UNCOMPARED_CALLS:
@@ -91,12 +96,11 @@ class CallMemory:
         if not calls.only_reads(tool):
             steady = masks.without_stamps(result)
             loose = masks.without_digits(steady) if call.has_failed else masks.without_durations(steady)
-        before = self._count(hash(("very call", tool, subject, loose)), seen)
+        before = self._count(digest_of(f"very call {tool}\0{subject}\1{loose}"), seen)
         if call.result is None or calls.is_edit(tool, subject):
             return before
-        return max(
-            before, self._count(hash(("like call", tool, masks.without_numbers(subject), steady)), seen)
-        )
+        like_call = f"like call {tool}\0{masks.without_numbers(subject)}\1{steady}"
+        return max(before, self._count(digest_of(like_call), seen))
 
     def _count(self, outcome: int, seen: _Seen) -> tuple[int, int]:
         before = self._outcomes.get(outcome, (0, 0))

@@ -9,7 +9,7 @@ from turnflow.analysis.why.call_watch import CallWatch
 from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNPROMPTED, cost_of
 from turnflow.analysis.why.hook_watch import HookWatch
 from turnflow.analysis.why.ledger import AgentCosts, Ledger
-from turnflow.analysis.why.listener import Listener
+from turnflow.analysis.why.listener import Listener, TurnPlace
 from turnflow.analysis.why.loops import SENDING_BACK, Loop, LoopKind, abridged, outermost
 from turnflow.analysis.why.turn import Chain, Continuation, ExplainedTurn, LastReply, Mail, Subagent
 from turnflow.analysis.why.watch import LoopWatch
@@ -37,7 +37,7 @@ class Tracker:
         self.copied_turns = 0
         self.longest_loop: Loop | None = None
         self._agent = agent
-        self._listener = listener
+        self.listener = listener
         self._assembler = assembler
         self._runaways: list[Loop] = []
         self._watch = LoopWatch(self._ran_away)
@@ -52,12 +52,49 @@ class Tracker:
         self._mail: Record | None = None
         self._early_runs: deque[tuple[Record, e.HookCompleted, RunTrace]] = deque(maxlen=_KEPT_EARLY_RUNS)
 
+    # Resuming
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A snapshot serves any listener, so it holds none, nor the main agent's turns that one chose."""
+        return vars(self) | {"listener": None, "kept": self.kept if self._agent else []}
+
+    @property
+    def place(self) -> TurnPlace:
+        answered = self.turn if self.turn and self.turn.model_steps else self.last_answered
+        return TurnPlace(
+            self.last.number if self.last else 0, answered.number if answered else 0, self._watch.closings
+        )
+
+    @property
+    def has_settled(self) -> bool:
+        """Whether no later record can change the turns that it has kept."""
+        chains, loops = self._chains.values(), self._watch.loops.values()
+        return not any(
+            turn.chain in chains or any(each in loops for each in _with_inner(turn.loops))
+            for turn in self.kept
+        )
+
+    def take_over(self, earlier: "Tracker") -> None:
+        """After a jump, the turns that were kept get their loops and chains as those are now."""
+        chains = {chain.loop.serial: chain for chain in self._chains.values()}
+        now = [*self._watch.loops.values(), *(chain.loop for chain in chains.values())]
+        loops = {loop.serial: loop for loop in _with_inner(now)}
+        for turn in earlier.kept:
+            turn.chain = turn.chain and chains.get(turn.chain.loop.serial, turn.chain)
+            for listed in (turn.loops, *(loop.inside for loop in turn.loops)):
+                listed[:] = [loops.get(loop.serial, loop) for loop in listed]
+        held = {turn.number: turn for turn in earlier.kept}
+        for turn in filter(None, (self.last_answered, self.last)):
+            if turn is not self.turn and (turn.number in held or self.listener.would_keep(turn)):
+                held[turn.number] = turn
+        self.kept = sorted(held.values(), key=lambda turn: turn.number)
+
     # Turns
 
     def start_turn(self, traced: traces.Turn) -> None:
         self._finish_turn()
         self._traced, record, event = traced, traced.record, traced.start
-        if event.inherited or event.turn_id in self._listener.left_out:
+        if event.inherited or event.turn_id in self.listener.left_out:
             self.copied_turns += 1
             return
         turn = self.turn = self.last = ExplainedTurn(
@@ -68,7 +105,7 @@ class Tracker:
             time=record.time,
             started_by=event.started_by,
         )
-        self._listener.started(turn)
+        self.listener.started(turn)
         self._books.start_turn(turn)
         if not self._books.is_unprompted:
             self._watch.close()
@@ -131,12 +168,12 @@ class Tracker:
             if loop.kind in SENDING_BACK and loop.count >= (self.longest_loop or loop).count:
                 self.longest_loop = loop
         self._books.close_turn(turn)
-        if self._listener.ended(turn):
+        if self.listener.ended(turn):
             self.kept.append(turn)
 
     def _ran_away(self, turn: ExplainedTurn, loop: Loop) -> None:
         self._runaways.append(loop)
-        self._listener.ran_away(turn, loop)
+        self.listener.ran_away(turn, loop)
 
     # Steps and their causes
 
@@ -167,9 +204,9 @@ class Tracker:
         tokens = step.usage.input + step.usage.output if step.usage else 0
         is_for_calls = charged == "tool_result"
         batch = self._calls.settle(turn, step.answered, first.line, tokens if is_for_calls else None)
-        if self._listener.wants_continuations:
+        if self.listener.wants_continuations:
             line = step.record.line
-            self._listener.continued(
+            self.listener.continued(
                 turn, Continuation(step.number, line, causes, charged, batch.is_polling, step.usage)
             )
         if batch.has_news:
@@ -300,6 +337,10 @@ class Tracker:
 
     def note_gap(self, turn: ExplainedTurn, record: Record, event: e.Gap, trace: Any) -> None:
         turn.gap_line = turn.gap_line or record.line
+
+
+def _with_inner(loops: list[Loop]) -> list[Loop]:
+    return [*loops, *(inner for loop in loops for inner in loop.inside)]
 
 
 def _kind_of_reply(step: Step) -> LastReply:

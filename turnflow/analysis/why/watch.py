@@ -19,6 +19,9 @@ class LoopWatch:
     def __init__(self, on_runaway: Callable[[ExplainedTurn, Loop], None]) -> None:
         self.loops: dict[tuple[LoopKind, Hashable], Loop] = {}
         """By kind and identity, the most recently triggered last."""
+        self.closings = 0
+        """While it stays the same, every loop that can outlast a turn stays open."""
+        self._opened = 0
         self._on_runaway = on_runaway
         self.memory = CallMemory()
         self._messages = Recent()
@@ -29,8 +32,12 @@ class LoopWatch:
         """Begin a round. Fill in the loop that comes back, then call `judge`."""
         loop = self.loops.pop((kind, identity), None)
         if loop is None:
-            loop = Loop(kind=kind, agent=turn.agent, first_line=line, first_turn=turn.number)
+            self._opened += 1
+            loop = Loop(
+                kind=kind, agent=turn.agent, first_line=line, first_turn=turn.number, serial=self._opened
+            )
             if len(self.loops) == _OPEN_LOOPS:
+                self.closings += 1
                 self._close(min(self.loops, key=self._worth))
         loop.trigger(line, turn.number, text)
         if kind in ("compaction", "blocked_call"):
@@ -128,6 +135,7 @@ class LoopWatch:
     def close(self) -> None:
         self.pause()
         self.loops.clear()
+        self.closings += 1
         self._messages = Recent()
 
     def _worth(self, key: tuple[LoopKind, Hashable]) -> tuple[bool, bool, int]:

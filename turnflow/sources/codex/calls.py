@@ -119,6 +119,9 @@ class RolloutCalls:
     def note_command_end(self, end: Row) -> None:
         self._note_command(string(end.get("call_id")), end.get("command"))
 
+    def note_spawn_end(self, end: Row) -> None:
+        self.spawn(end.get("new_thread_id"), {"message": end.get("prompt")}, string(end.get("call_id")))
+
     def _note_command(self, call_id: str, argv: Any) -> None:
         """What a direct call really ran."""
         turn = self._emitter.turn

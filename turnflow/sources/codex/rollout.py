@@ -46,21 +46,19 @@ class RolloutReader(Reader):
             "tool_search_call": self._tool_search,
             **dict.fromkeys(("function_call_output", "custom_tool_call_output"), self._output),
             "tool_search_output": self._output,
-            **dict.fromkeys(("task_started", "turn_started"), self._turn_event(RolloutTurns.start)),
-            **dict.fromkeys(("task_complete", "turn_complete"), self._turn_event(RolloutTurns.complete)),
-            "turn_aborted": self._turn_event(RolloutTurns.abort),
-            "user_message": lambda event: self._user_input(string(event.get("message"))),
+            **dict.fromkeys(("task_started", "turn_started"), self._start_turn),
+            **dict.fromkeys(("task_complete", "turn_complete"), self._complete_turn),
+            "turn_aborted": self._abort_turn,
+            "user_message": self._user_message,
             "item_completed": self._item,
             "thread_goal_updated": self._goal,
             "thread_settings_applied": self._settings,
             "error": self._error,
-            "entered_review_mode": lambda _: self._turns.started_by("command"),
+            "entered_review_mode": self._enter_review,
             "exec_command_end": self._calls.note_command_end,
             "mcp_tool_call_end": self._calls.note_mcp_end,
             "sub_agent_activity": self._calls.note_activity,
-            "collab_agent_spawn_end": lambda end: self._calls.spawn(
-                end.get("new_thread_id"), {"message": end.get("prompt")}, string(end.get("call_id"))
-            ),
+            "collab_agent_spawn_end": self._calls.note_spawn_end,
         }
 
     def take(self, row: Row) -> None:
@@ -138,12 +136,20 @@ class RolloutReader(Reader):
                 e.SessionOpened, cwd=cwd, model=string(context.get("model")), settings=settings
             )
 
-    def _turn_event(self, handle: Callable[[RolloutTurns, Row], None]) -> Callable[[Row], None]:
-        def handler(event: Row) -> None:
-            self._resolve()
-            handle(self._turns, event)
+    def _start_turn(self, event: Row) -> None:
+        self._resolve()
+        self._turns.start(event)
 
-        return handler
+    def _complete_turn(self, event: Row) -> None:
+        self._resolve()
+        self._turns.complete(event)
+
+    def _abort_turn(self, event: Row) -> None:
+        self._resolve()
+        self._turns.abort(event)
+
+    def _enter_review(self, event: Row) -> None:
+        self._turns.started_by("command")
 
     def _goal(self, event: Row) -> None:
         self._turns.objective = string(mapping(event.get("goal")).get("objective")) or None
@@ -179,6 +185,9 @@ class RolloutReader(Reader):
             self._unclaimed, self._input_event_lost = message, False
         else:
             self._turns.take_developer(message)
+
+    def _user_message(self, event: Row) -> None:
+        self._user_input(string(event.get("message")))
 
     def _user_input(self, text: str) -> None:
         self._has_input_events = True

@@ -1,6 +1,6 @@
 """Cuts the main agent's turns into stretches, as a file's records come."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from attrs import evolve
@@ -11,6 +11,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.assembler import Assembler, Trace
 from turnflow.sources.codex.messages import NOTIFICATION
+from turnflow.sources.index import SessionIndex
 from turnflow.sources.kinds import SourceKind
 from turnflow.sources.recorded.calls import add_inner_calls, answer_of, recorded_call
 from turnflow.sources.recorded.parts import (
@@ -33,21 +34,31 @@ _HALTED_AT: dict[e.CompletionReason, Moment] = {
 }
 
 
-def recorded_turns(session: SessionFile) -> Iterator[RecordedTurn]:
-    """Each of the main agent's turns, whole. Open the file with `detail` to get its longest texts uncut."""
-    assembler = Assembler()
-    collector = StretchCollector(session.kind, assembler)
-    turn = None
-    for record in session:
-        if stretch := collector.take(record, assembler.take(record)):
-            turn = collector.turn
-            assert turn is not None
-            turn.stretches.append(stretch)
-            if turn.ending:
-                yield turn
-    if (last := collector.finish()) and collector.turn:
-        collector.turn.stretches.append(last)
-        yield collector.turn
+def recorded_turns(
+    session: SessionFile, *, start: int = 0, cache: bool = False
+) -> Generator[RecordedTurn, None, None]:
+    """Each of the main agent's turns, whole. Open the file with `detail` to get its longest texts uncut.
+
+    The turns before number `start` may be left out, all but the file's last, and come without stretches.
+    """
+    collector = StretchCollector(session.kind, Assembler())
+    stretches: list[Stretch] = []
+    with SessionIndex[StretchCollector, int](session, "turns" if cache and start else None) as index:
+        for records in session.parts():
+            for record in records:
+                stretch = collector.take(record, collector.assembler.take(record))
+                if stretch and (turn := collector.turn) and turn.number >= start:
+                    stretches.append(stretch)
+                    if turn.ending:
+                        turn.stretches, stretches = stretches, []
+                        yield turn
+            index.mark(collector, lambda: collector.turn.number if collector.turn else 0)  # noqa: B023
+            collector = index.jump(lambda number: number < start) or collector
+    if turn := collector.turn:
+        if last := collector.finish():
+            turn.stretches = [*stretches, last]
+        if last or turn.number < start:
+            yield turn
 
 
 class StretchCollector:
@@ -55,7 +66,7 @@ class StretchCollector:
         self.turn: RecordedTurn | None = None
         """The turn of the stretch that was last returned, until the next turn starts."""
         self._kind = kind
-        self._assembler = assembler
+        self.assembler = assembler
         self._stretch: Stretch | None = None
         self._size = 0
         self._calls: list[CallTrace] = []
@@ -97,7 +108,7 @@ class StretchCollector:
     # Boundaries
 
     def _start_turn(self, record: Record, event: e.TurnStarted, turn: Turn) -> None:
-        opening = self._assembler.opening
+        opening = self.assembler.opening
         host = self._kind.host or opening.host
         self.turn = RecordedTurn(
             line=record.line, number=turn.number, host=host, opening=opening, start=event
@@ -224,7 +235,7 @@ class StretchCollector:
         if not hook:
             self._note("hook", line)
         return RecordedAnswer(
-            line=line, moment=moment, verdict=verdict, hook=self._assembler.identify(hook or None)
+            line=line, moment=moment, verdict=verdict, hook=self.assembler.identify(hook or None)
         )
 
     def _complete_run(self, record: Record, event: e.HookCompleted, run: RunTrace | None) -> None:

@@ -1,6 +1,5 @@
 """Reads what `codex exec --json` prints. It states turns and calls, so only the steps are inferred."""
 
-import hashlib
 from collections import Counter
 
 from attrs import evolve
@@ -10,6 +9,7 @@ from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.values import Settings, Usage
 from turnflow.sources.emitter import OpenResponse, SeenTurn
 from turnflow.sources.problems import Problems
+from turnflow.sources.recent import digest_of
 from turnflow.sources.rows import Row, count, mapping, required, string
 from turnflow.sources.streams.codex_items import CALL_ITEMS, call_in, ending_of
 from turnflow.sources.streams.holding import HoldingReader
@@ -27,7 +27,7 @@ class CodexStreamReader(HoldingReader):
         self._total = Usage()
         """The thread's tokens so far. A resumed thread counts on from there."""
         self._start: Record | None = None
-        self._content = hashlib.blake2b(digest_size=8)
+        self._content = ""
         self._has_spoken = False
         """The open step has given its message, and has done nothing since."""
 
@@ -86,8 +86,8 @@ class CodexStreamReader(HoldingReader):
     def _name_turn(self, *facts: object) -> None:
         """The stream gives a turn no id or time. Its content tells a copy from another run of the thread."""
         if self._start and self.is_held(self._start):
-            self._content.update(ascii(facts).encode())
-            self._start.event = e.TurnStarted(turn_id=self._content.hexdigest())
+            self._content = f"{digest_of(self._content + ascii(facts)):016x}"
+            self._start.event = e.TurnStarted(turn_id=self._content)
             if self.emitter.line - self._start.line > _DIGESTED_LINES:
                 self.let_go(self._start)
 
@@ -113,7 +113,7 @@ class CodexStreamReader(HoldingReader):
         self.emitter.end_turn(ending, inferred)
         if self._start:
             self.let_go(self._start)
-        self._start, self._content = None, hashlib.blake2b(digest_size=8)
+        self._start, self._content = None, ""
 
     # Steps and calls
 
