@@ -15,6 +15,7 @@ from turnflow.analysis.why import why
 from turnflow.analysis.why.listeners import Choice
 from turnflow.sources import recent
 from turnflow.sources.index import snapshots, store
+from turnflow.sources.session import SessionFile
 
 posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
 
@@ -163,3 +164,24 @@ def test_a_set_of_recent_keys_forgets_the_same_after_a_snapshot(monkeypatch):
     for key in (str(number * number % 37) for number in range(99)):
         resumed = snapshots.load(snapshots.dump(resumed))
         assert plain.repeats(key) == resumed.repeats(key)
+
+
+@pytest.mark.parametrize("command", ["why", "scan"])
+def test_no_answer_outlives_a_side_file(tmp_path, monkeypatch, command):
+    side, path, begin = tmp_path / "side", session(tmp_path / "a.jsonl"), SessionFile.__init__
+
+    def begin_with_side_file(file, *given, **options):
+        begin(file, *given, **options)
+        file.depend_on(side)
+        if side.exists():
+            file._problems.add(1, side.read_text())
+
+    monkeypatch.setattr(SessionFile, "__init__", begin_with_side_file)
+    answer(command, path)
+    for text in ("It appeared.", "It was edited."):
+        write(side, text.encode())
+        assert text in answer(command, path)[2]
+    side.unlink()
+    assert answer(command, path)[2] == ""
+    write(path, path.read_bytes() * 2)
+    assert skipped_bytes(command, path) > 0

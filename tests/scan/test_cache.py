@@ -1,7 +1,6 @@
 """The cache saves time, and never changes an answer."""
 
 import os
-import stat
 import time
 
 import pytest
@@ -10,14 +9,14 @@ from tests.why.stories import RECORDED, Rollout
 from turnflow import places
 from turnflow.analysis.scan import scan, summary
 from turnflow.render.scan import render_scan
-from turnflow.sources.index import store
+from turnflow.sources import stamps
 
 
 @pytest.fixture(autouse=True)
 def opened(monkeypatch):
     """The names of the files that were read. Even a file that was just written is cached."""
     names, real = [], summary.open_session
-    monkeypatch.setattr(store, "SETTLED_NS", -(10**9))
+    monkeypatch.setattr(stamps, "SETTLED_NS", -(10**9))
     monkeypatch.setattr(
         summary, "open_session", lambda path, **options: names.append(path.name) or real(path, **options)
     )
@@ -63,7 +62,7 @@ def test_an_edit_that_keeps_size_and_time_is_noticed(tmp_path):
 
 
 def test_a_file_that_is_still_changing_is_not_cached(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "SETTLED_NS", 3600 * 10**9)
+    monkeypatch.setattr(stamps, "SETTLED_NS", 3600 * 10**9)
     scan(looping(tmp_path / "a.jsonl"))
     assert entries() == []
 

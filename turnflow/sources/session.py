@@ -30,6 +30,7 @@ from turnflow.sources.names import STDIN, file_named, is_stdin, open_stdin
 from turnflow.sources.problems import Problem, Problems
 from turnflow.sources.recognise import Head, recognise
 from turnflow.sources.rows import string
+from turnflow.sources.stamps import Stamp, stamp_at
 
 if TYPE_CHECKING:
     from turnflow.log.reader import LogReader
@@ -59,6 +60,8 @@ class SessionFile:
         self.log: LogReader | None = None
         self.offset: int | None = 0
         """Where the next part begins. None once that is no place from which a reading could resume."""
+        self.side_files: dict[str, Stamp] = {}
+        """See `depend_on`."""
         self._follow = follow
         self._detail = detail
         self._advance = advance
@@ -132,6 +135,13 @@ class SessionFile:
             yield self._batches_of_part(self.log)
 
     # Resuming
+
+    def depend_on(self, path: str | PathLike[str]) -> None:
+        """Another file, or its absence, decides the records too. No cached answer outlives a change to it.
+
+        Call it while the session is opened, before that file is read.
+        """
+        self.side_files[os.path.abspath(path)] = stamp_at(os.fspath(path))
 
     @property
     def way_of_reading(self) -> tuple[object, ...]:

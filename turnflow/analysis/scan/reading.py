@@ -9,7 +9,8 @@ from attrs import define, evolve
 
 from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped, scripted_run
 from turnflow.analysis.scan.workers import Batch, Meter, Progress, run
-from turnflow.sources.index.store import CacheEntry, stamp_of
+from turnflow.sources.index.store import CacheEntry
+from turnflow.sources.stamps import Stamp, are_unchanged, stamp_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -31,9 +32,7 @@ class Reading:
         """They come in no particular order."""
         unread, stamps = [], {job.path: stamp_of(self.stats[job.path]) for job in jobs}
         for job in jobs:
-            stamp, left_out, known = (self.cache_root and self._entry(job).load_table()) or (None, None, None)
-            if known and stamp == stamps[job.path] and left_out == job.left_out:
-                known.path = job.path
+            if known := self._known(job, stamps[job.path]):
                 yield scripted_run(job.path) if known.scripted and not job.with_scripted else known
             else:
                 # The workers of an executor may be on other machines, where nothing is to be left behind.
@@ -46,6 +45,14 @@ class Reading:
                 meter.finished += self._weight(job)
                 yield result
             meter.report()
+
+    def _known(self, job: Job, stamp: Stamp) -> SessionSummary | None:
+        table = self._entry(job).load_table() if self.cache_root and stamp else None
+        if table is None or table[:2] != (stamp, job.left_out):
+            return None
+        known: SessionSummary = table[2]
+        known.path = job.path
+        return known if are_unchanged(known.side_files) else None
 
     def _entry(self, job: Job) -> CacheEntry:
         """It holds the summary of a file for as long as that stays as it is."""

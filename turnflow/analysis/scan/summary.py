@@ -19,6 +19,7 @@ from turnflow.lifecycle.events import Program, SessionOpened
 from turnflow.places import path_text
 from turnflow.sources import open_session
 from turnflow.sources.session import Advance
+from turnflow.sources.stamps import Stamp
 
 SkipCode = Literal["unreadable", "scripted", "older", "newer", "copy", "other"]
 _KEPT_RUNAWAYS = 10
@@ -78,6 +79,8 @@ class SessionSummary:
     problem_count: int = 0
     steps_by_turn: dict[str, int] = field(factory=dict, repr=False)
     """By the turn's id, which tells copies."""
+    side_files: dict[str, Stamp] = field(factory=dict, repr=False)
+    """The other files that went into it."""
 
     @property
     def runaway(self) -> bool:
@@ -180,6 +183,7 @@ def _summarize(job: Job, advance: Advance | None) -> SessionSummary | Skipped:
     opening = found.opening or SessionOpened(session_id="")
     session.id, session.program, session.cwd = opening.session_id, file.program, opening.cwd
     session.parent, session.forked_from = opening.parent, opening.forked_from
+    session.side_files = file.side_files
     session.ended, session.copied_turns = found.last_time, found.copied_turns
     session.problems, session.problem_count = found.problems, found.problem_count
     session.runaways, session.runaway_count = found.runaways[:_KEPT_RUNAWAYS], len(found.runaways)

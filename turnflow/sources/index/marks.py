@@ -7,8 +7,9 @@ from typing import Any, Generic, Self, TypeVar
 
 from xxhash import xxh3_128
 
-from turnflow.sources.index.store import CacheEntry, cache_root, stamp_of
+from turnflow.sources.index.store import CacheEntry, cache_root
 from turnflow.sources.session import SessionFile
+from turnflow.sources.stamps import stamp_of
 
 SMALLEST_FILE = 4 * 2**20
 """A smaller one is read in less time than its marks would take."""
@@ -45,7 +46,8 @@ class SessionIndex(Generic[Fold, Label]):
         found = file.plain_stat
         if view and found and found.st_size >= SMALLEST_FILE and (root := cache_root()):
             self._entry = CacheEntry(root, file.path, (view, file.way_of_reading))
-            self._version = stamp_of(found), found.st_ino, found.st_size, self._samples(found.st_size)
+            samples, side_files = self._samples(found.st_size), dict(file.side_files)
+            self._version = stamp_of(found), found.st_ino, found.st_size, samples, side_files
             version, marks = self._entry.load_table() or (None, [])
             if version and self._only_grew_since(found, *version):
                 self._marks = marks
@@ -106,9 +108,11 @@ class SessionIndex(Generic[Fold, Label]):
             self._has_changed = False
 
     def _only_grew_since(
-        self, now: os.stat_result, stamp: object, inode: int, size: int, samples: str
+        self, now: os.stat_result, stamp: object, inode: int, size: int, samples: str, side_files: object
     ) -> bool:
-        if stamp and (stamp, inode, size, samples) == self._version:
+        if side_files != self._file.side_files or None in self._file.side_files.values():
+            return False
+        if stamp and (stamp, inode, size, samples, side_files) == self._version:
             return True
         return inode == now.st_ino and size < now.st_size and samples == self._samples(size)
 

@@ -22,20 +22,10 @@ from turnflow import places
 from turnflow.sources.index import snapshots
 
 MAX_BYTES = 512 * 2**20
-SETTLED_NS = 20_000_000
-"""A file that changed so recently could change again within the same tick of its clock."""
 _TABLE = "table"
 _DISK_BLOCK = 4096
 _DAY_SECONDS = 24 * 3600
 _NO_SURPRISES = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-
-Stamp = tuple[int, ...] | None
-
-
-def stamp_of(found: os.stat_result) -> Stamp:
-    """It is the same only while the file is. None if that cannot be told yet."""
-    is_settled = time.time_ns() - found.st_ctime_ns >= SETTLED_NS
-    return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns) if is_settled else None
 
 
 def cache_root() -> str | None:
