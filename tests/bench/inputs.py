@@ -1,11 +1,14 @@
 """Session files of any size, shaped like real ones. The same arguments always give the same bytes.
 
+The counts and sizes are fitted to public sessions; the `real_files` benchmark says how well.
+
 python -m tests.bench.inputs {codex,codex-code-mode,claude-code} FILE MEGABYTES [SEED]
 """
 
 import random
 import sys
 import uuid
+from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,8 +17,9 @@ import orjson
 
 MEGABYTE = 1_000_000
 STOP_REASON = "Tests are failing. Fix them before stopping."
-_WORDS = [*"=():é→", "def", "return", "self", "value", "error", "import", "the", "result", "test", "None"]
-_BREAKS = ["\n", "\n    ", '"', "\\"]
+_WORDS = ["def", "return", "self.value", "error", "import", "the", "result", "test_parser", "None", "which"]
+_MARKS = ["=", "(request)", "{", "42", '"name":', "\n", "\n   "]
+_FULL_CONTEXT = 170_000
 _START = datetime(2026, 6, 1, tzinfo=UTC)
 
 
@@ -24,17 +28,41 @@ class _Source:
 
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        words = self.random.choices(_WORDS + _BREAKS, k=100_000)
-        self._prose = " ".join(words)
+        self._prose = " ".join(self.random.choices(_WORDS + _MARKS, k=50_000))
         self._cipher = self.random.randbytes(20_000).hex()
         self._now = _START + timedelta(hours=seed)
+        self._runs: deque[tuple[str, str]] = deque(maxlen=12)
+        self.context = 15_000
 
     def size(self, median: int, spread: float) -> int:
         return int(self.random.lognormvariate(0, spread) * median) + 1
 
     def text(self, median: int, spread: float = 0.8, limit: int = 60_000) -> str:
         start = self.random.randrange(200_000)
-        return self._prose[start : start + min(self.size(median, spread), limit)]
+        text = self._prose[start : start + min(self.size(median, spread), limit)]
+        # One such character makes the whole text slower to parse, and most long texts have one.
+        return f"{text}→" if self.random.random() < len(text) / 6000 else text
+
+    def run(self, median: int, spread: float, *, repeats: float) -> tuple[str, str]:
+        """A command and its output. Now and then it is an earlier one again."""
+        if self._runs and self.random.random() < repeats:
+            return self.random.choice(self._runs)
+        self._runs.append((self.text(110, 0.6), self.text(median, spread, 40_000)))
+        return self._runs[-1]
+
+    def times(self, mean: float) -> range:
+        return range(int(mean + self.random.random()))
+
+    def tokens(self) -> tuple[int, int, int]:
+        """A step's cached input, its new input and its output."""
+        cached, written = self.context, self.size(200, 0.8)
+        self.context += written + self.size(700, 1.1)
+        return cached, self.context - cached, written
+
+    def compacts(self) -> bool:
+        if is_full := self.context > _FULL_CONTEXT:
+            self.context = 25_000
+        return is_full
 
     def cipher(self, median: int) -> str:
         return self._cipher[: self.size(median, 0.7)]
@@ -46,9 +74,6 @@ class _Source:
     def time(self) -> str:
         self._now += timedelta(milliseconds=self.random.randrange(1, 900))
         return self._now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-    def call_count(self) -> int:
-        return self.random.choice((1, 1, 1, 1, 2, 3))
 
 
 class _Rollout:
@@ -105,14 +130,16 @@ class _Rollout:
         self.turn_id, prompt = source.id(), source.text(120)
         yield self.event("task_started", turn_id=self.turn_id)
         settings = {"cwd": "/home/user/project", "approval_policy": "on-request", "model": "gpt-5.5"}
-        yield self.row("turn_context", {**settings, "user_instructions": source.text(2500)})
+        yield self.row("turn_context", {**settings, "user_instructions": source.text(1300, 0)})
         yield self.message("user", prompt)
         if self.code_mode:
             yield self.shown("UserMessage", source.id(), content=[{"type": "text", "text": prompt}])
         else:
             yield self.event("user_message", message=prompt)
-        for _ in range(source.size(8, 0.8)):
-            yield from self.step(source.call_count())
+        for _ in range(source.size(10, 0.8)):
+            yield from self.step(source.random.choice((1, 1, 1, 1, 2, 3, 4)))
+            if source.compacts():
+                yield self.row("compacted", {"message": source.text(30_000, 0.3)})
         for _ in range(stop_blocks):
             yield from self.step(0)
             hook = "stop:0:/home/user/.codex/hooks.json"
@@ -123,10 +150,8 @@ class _Rollout:
     def step(self, call_count: int) -> Iterator[dict]:
         source = self.source
         if source.random.random() < 0.8:
-            if not self.code_mode:
-                yield self.event("agent_reasoning", text=source.text(80))
-            yield self.item("reasoning", summary=[], content=None, encrypted_content=source.cipher(1300))
-        if not call_count or source.random.random() < 0.6:
+            yield self.item("reasoning", summary=[], content=None, encrypted_content=source.cipher(100))
+        if not call_count or source.random.random() < 0.8:
             text, phase = source.text(200), "commentary" if call_count else "final_answer"
             if self.code_mode:
                 yield self.shown("AgentMessage", source.id(), content=[{"type": "Text", "text": text}])
@@ -135,8 +160,8 @@ class _Rollout:
             yield self.message("assistant", text, phase=phase)
         calls = [self.call() for _ in range(call_count)]
         yield from (next(call) for call in calls)
-        size, written = source.size(60_000, 0.4), source.size(300, 0.8)
-        usage = dict(zip(self.total, (size, size * 9 // 10, written, size + written), strict=True))
+        cached, new, written = source.tokens()
+        usage = dict(zip(self.total, (cached + new, cached, written, cached + new + written), strict=True))
         self.total = {key: self.total[key] + usage[key] for key in usage}
         if self.code_mode:
             ids = {"thread_id": self.thread, "turn_id": self.turn_id, "session_id": self.thread}
@@ -153,20 +178,19 @@ class _Rollout:
     def call(self) -> Iterator[dict]:
         """The call, then what follows the response."""
         source = self.source
-        call_id, output = f"call_{source.id()[-12:]}", source.text(1300, 1.7, 40_000)
+        call_id, (command, output) = f"call_{source.id()[-12:]}", source.run(1200, 1.7, repeats=0.06)
         polls = source.random.random() < 0.1
         name = "write_stdin" if polls else "exec_command"
-        args = {"session_id": 4711, "chars": ""} if polls else {"cmd": source.text(90), "yield_time_ms": 1000}
+        args = (
+            {"session_id": 4711, "chars": ""}
+            if polls
+            else {"cmd": command, "workdir": "/home/user/project", "yield_time_ms": 1000}
+        )
         if not self.code_mode:
             yield self.item(
                 "function_call", name=name, arguments=orjson.dumps(args).decode(), call_id=call_id
             )
             header = "Chunk ID: 3c99dd\nWall time: 0.0521 seconds\nProcess exited with code 0\nOutput:\n"
-            if not polls and source.random.random() < 0.4:
-                command = ["/bin/bash", "-lc", args["cmd"]]
-                yield self.event(
-                    "exec_command_end", call_id=call_id, command=command, aggregated_output=output
-                )
             yield self.item("function_call_output", call_id=call_id, output=header + output)
             return
         literal = ", ".join(f"{key}: {orjson.dumps(value).decode()}" for key, value in args.items())
@@ -209,33 +233,39 @@ class _Transcript:
         yield {"type": "permission-mode", "permissionMode": "default", "sessionId": self.session}
 
     def turn(self, stop_blocks: int) -> Iterator[dict]:
-        yield self.user(self.source.text(120), promptId=self.source.id())
-        for _ in range(self.source.size(8, 0.8)):
-            yield from self.step(self.source.call_count())
+        source = self.source
+        backups = {"messageId": source.id(), "trackedFileBackups": {}, "timestamp": source.time()}
+        yield {"type": "file-history-snapshot", "messageId": source.id(), "snapshot": backups}
+        yield self.user(source.text(120), promptId=source.id())
+        for _ in range(source.size(5, 0.8)):
+            yield from self.step(source.random.choice((1, 1, 1, 1, 1, 1, 2, 3)))
+            if source.compacts():
+                yield self.row("system", subtype="compact_boundary", compactMetadata={"trigger": "auto"})
+                yield self.user(source.text(8000, 0.3), isCompactSummary=True)
         for _ in range(stop_blocks):
             yield from self.step(0)
             yield self.user(f"Stop hook feedback:\n{STOP_REASON}", isMeta=True)
         yield from self.step(0)
+        ran = [{"command": "sh .claude/hooks/stop.sh", "durationMs": source.size(200, 1)}]
+        yield self.row("system", subtype="stop_hook_summary", hookInfos=ran, hookErrors=[])
         yield self.row("system", subtype="turn_duration", durationMs=41_000)
 
     def step(self, call_count: int) -> Iterator[dict]:
         source = self.source
-        calls = [f"toolu_{source.id()[-12:]}" for _ in range(call_count)]
-        blocks = [{"type": "text", "text": source.text(150)}]
-        if source.random.random() < 0.5:
-            blocks.insert(
-                0, {"type": "thinking", "thinking": source.text(300), "signature": source.cipher(900)}
-            )
-        blocks += [
-            {"type": "tool_use", "id": c, "name": "Bash", "input": {"command": source.text(150)}}
-            for c in calls
-        ]
+        calls = {f"toolu_{source.id()[-12:]}": self.call() for _ in range(call_count)}
+        blocks = [{"type": "text", "text": source.text(110, 1.1)} for _ in source.times(0.45 if calls else 1)]
+        for _ in source.times(0.55):
+            thought = {"type": "thinking", "thinking": source.text(300), "signature": source.cipher(700)}
+            blocks.insert(0, thought)
+        for call, (name, args, _, _) in calls.items():
+            blocks.append({"type": "tool_use", "id": call, "name": name, "input": args})
+        cached, new, written = source.tokens()
         usage = {
             "input_tokens": 3,
-            "cache_creation_input_tokens": source.size(900, 1),
-            "cache_read_input_tokens": source.size(60_000, 0.4),
-            "output_tokens": source.size(300, 0.8),
-            "cache_creation": {"ephemeral_1h_input_tokens": 0, "ephemeral_5m_input_tokens": 0},
+            "cache_creation_input_tokens": new,
+            "cache_read_input_tokens": cached,
+            "output_tokens": written,
+            "cache_creation": {"ephemeral_1h_input_tokens": 0, "ephemeral_5m_input_tokens": new},
             "service_tier": "standard",
         }
         message = {
@@ -247,10 +277,37 @@ class _Transcript:
         ending = {"stop_reason": "tool_use" if calls else "end_turn", "usage": usage}
         for block in blocks:
             yield self.row("assistant", message={**message, "content": [block], **ending})
-        for call in calls:
-            output = source.text(1000, 1.8)
+        for call, (_, _, output, details) in calls.items():
+            yield from (self.row("progress", data=data, toolUseID=call) for data in self.progress())
             result = {"tool_use_id": call, "type": "tool_result", "content": output, "is_error": False}
-            yield self.user([result], toolUseResult={"stdout": output, "stderr": "", "interrupted": False})
+            yield self.user([result], toolUseResult=details)
+
+    def call(self) -> tuple[str, dict, str, dict]:
+        """The tool, its input, what the model gets back, and what Claude Code keeps beside that."""
+        source, draw = self.source, self.source.random.random()
+        path = f"/home/user/project/src/{source.id()[-8:]}.py"
+        if draw < 0.25:
+            text = source.text(2600, 1.25)
+            return "Read", {"file_path": path}, text, {"type": "text", "file": {"content": text}}
+        if draw < 0.45:
+            change = {"old_string": source.text(300), "new_string": source.text(450)}
+            patch = [{"oldStart": 702, "lines": "".join(change.values()).splitlines()}]
+            details = {**change, "originalFile": source.text(12_000, 1), "structuredPatch": patch}
+            return "Edit", {"file_path": path, **change}, f"The file {path} has been updated.", details
+        command, output = source.run(300, 1.6, repeats=0.1)
+        return "Bash", {"command": command}, output, {"stdout": output, "stderr": "", "interrupted": False}
+
+    def progress(self) -> Iterator[dict]:
+        """Two in five rows of a real transcript only tell of a hook, a command or a subagent at work."""
+        source = self.source
+        for _ in source.times(0.8):
+            yield {"type": "hook_progress", "hookEvent": "PostToolUse", "command": "sh .claude/hooks/note.sh"}
+        for _ in source.times(1.1):
+            output = source.text(60, 1.5)
+            yield {"type": "bash_progress", "output": output, "fullOutput": output, "totalLines": 3}
+        for _ in source.times(0.5):
+            said = {"role": "user", "content": [{"type": "tool_result", "content": source.text(1200, 1.4)}]}
+            yield {"type": "agent_progress", "prompt": source.text(1200, 0.4), "message": {"message": said}}
 
 
 KINDS = {

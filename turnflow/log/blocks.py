@@ -10,7 +10,8 @@ from turnflow.log.packing import unpacked
 
 MAX_LINE_BYTES = 256 * 2**20
 _PIECE_BYTES = 4 * 2**20
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**17
+"""The rows of a larger block no longer fit the processor's cache."""
 
 Follow = Callable[[], bool]
 
