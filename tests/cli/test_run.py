@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import is_gone, one_turn, shell, wait_for, write_hooks, write_json
 from turnflow import replay
+from turnflow.cli import main
 
 
 @pytest.fixture
@@ -99,10 +100,19 @@ def test_ctrl_c_leaves_a_whole_log_and_no_child(tmp_path, number, sleeper):
     assert replayed.ok and not replayed.unfinished
 
 
-def test_the_demo_fits_about_one_screen(cli, tmp_path, monkeypatch, scratch_home):
+def test_the_demo_fits_one_screen_and_shows_what_its_commands_print(
+    cli, tmp_path, monkeypatch, scratch_home, capsys
+):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     done = cli("demo")
     assert (done.returncode, done.stderr) == (0, "")
-    for part in ("guard.sh blocked", "check-tests.sh blocked", "decided again", "The turn continued 3 times"):
+    for part in ("guard.sh blocked", "continued 21 times", "decided again", "saved 19 steps", "hosts-differ"):
         assert part in done.stdout
-    assert len(done.stdout.splitlines()) <= 50 and not list(scratch_home.iterdir())
+    assert len(done.stdout.splitlines()) <= 42 and not list(scratch_home.iterdir())
+
+    (folder,) = tmp_path.glob("turnflow-demo-*")
+    monkeypatch.chdir(folder)
+    for scene in done.stdout.split("\n\n")[:-1]:
+        heading, *shown = scene.splitlines()
+        main(heading.partition("$ turnflow ")[2].split())
+        assert set(shown) - {"  ..."} <= set(capsys.readouterr().out.splitlines()), heading

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support import ROOT, one_turn, write_hooks, write_json
-from turnflow.cli import main
+from turnflow.cli import COMMANDS_BY_TASK, main
 from turnflow.cli.run import EXAMPLE
 from turnflow.render.text import wrapped
 
@@ -72,7 +72,7 @@ def test_a_folder_points_to_scan(words, say, tmp_path):
     [
         (["why", "a", "b"], "usage: turnflow why "),
         (["hooks", "list", "--all"], "usage: turnflow hooks list "),
-        (["--json"], "usage: turnflow [-h]"),
+        (["--json"], "usage: turnflow COMMAND"),
         (["hooks"], "find why a hook never fires"),
     ],
 )
@@ -129,3 +129,10 @@ def test_prose_is_wrapped_on_a_terminal_only(monkeypatch):
     assert wrapped(text) == [f"  {text}"]
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert wrapped(text) == ["  " + " ".join(["word"] * 11), "  /a/long-path"]
+
+
+@pytest.mark.parametrize("name", [name for names in COMMANDS_BY_TASK.values() for name in names])
+def test_each_command_in_the_overview_exists(name, capsys):
+    with pytest.raises(SystemExit) as ending:
+        main([*name.split(), "--help"])
+    assert ending.value.code == 0 and f"usage: turnflow {name} " in capsys.readouterr().out

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from tests.docs import differences
+from tests.docs import differences, options
 from turnflow.analysis.rerun import RecordedScenario
 from turnflow.hosts import CLAUDE, CODEX
 from turnflow.lifecycle.events import EVENT_TYPES
@@ -71,6 +71,7 @@ SECTIONS = {
     "stdin": lambda: stdin_table(CODEX.events),
     "claude stdin": lambda: stdin_table(CLAUDE.events),
     "events": events_table,
+    "options": lambda: options.page(table),
     **differences.sections(table),
 }
 

@@ -95,3 +95,8 @@ def test_the_schema_takes_every_scenario_and_refuses_a_typo():
     for path in (ROOT / "tests/conformance/cases").rglob("*.json"):
         validator.validate(json.loads(path.read_text(encoding="utf-8"))["scenario"])
     assert not validator.is_valid({"steps": [{"prompt": "go", "model": [{"sya": "done"}]}]})
+
+
+def test_the_readme_the_guides_and_the_glossary_stay_short():
+    pages = [ROOT / "README.md", *DOCS.glob("*.md")]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) < 7000

@@ -14,20 +14,33 @@ from importlib import import_module
 
 from turnflow.errors import InputError, LogDamagedError, TurnflowError
 
-COMMANDS = {
-    "demo": "see what turnflow does, in one screen",
-    "run": "play a scripted or recorded session through your real hooks",
-    "replay": "show a session step by step, and check that it holds up",
-    "redact": "copy a session without its contents, to attach to a bug report",
-    "extract": "turn a recorded session into a scenario, to run it again",
-    "why": "explain why a turn continued, and why it ended",
-    "scan": "find the sessions that ran away, and what that cost",
-    "hooks": "list, trust, disable, check and try your hooks",
-    "probe": "property-test your hooks for endless loops and guards that fail open",
-    "backtest": "see what new hooks would have done to past sessions",
-    "record": "run Codex, and log the hook runs that its own files drop",
-    "report": "draw a session as one self-contained HTML page",
+COMMANDS_BY_TASK = {
+    "Why did it go on, and what did that cost?": {
+        "why": "explain why a turn continued, and where a session's tokens went",
+        "scan": "rank all sessions by what there is to mend, or add up the bill",
+        "report": "draw a session as one self-contained HTML page",
+    },
+    "Replay it, share it, run it again": {
+        "replay": "show a session step by step, and check that it holds up",
+        "redact": "copy a session without its contents, to attach to a bug report",
+        "extract": "turn a recorded session into a scenario, to run it again",
+        "run": "play a scripted or recorded session through your real hooks",
+    },
+    "Are my hooks sound?": {
+        "hooks doctor": "find why a hook never fires",
+        "hooks try": "fire one event at your hooks, and see what the host would do",
+        "probe": "search for endless loops and for guards that fail open",
+        "backtest": "see what new hooks would have done to past sessions",
+    },
+    "Inside the real agent": {
+        "hooks breaker": "install a hook that ends a runaway turn",
+        "hooks wrap": "keep every run of Codex's hooks; `hooks unwrap` undoes that",
+        "hooks list": "show which hooks will run; see also `hooks trust` and `disable`",
+        "record": "run Codex's app server, and log what its own files drop",
+    },
+    "New here?": {"demo": "see what turnflow does, in one screen"},
 }
+COMMANDS = tuple(dict.fromkeys(name.split()[0] for names in COMMANDS_BY_TASK.values() for name in names))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
     _prepare_streams()
-    parser = _parser(words[0] if words else None)
+    parser = build_parser(words[0] if words else None)
     args, extra = parser.parse_known_args(words)
     if getattr(args, "takes_paths_anywhere", False) and not any(word.startswith("-") for word in extra):
         args.paths = [*args.paths, *extra]  # argparse takes only the first run of them.
@@ -87,23 +100,35 @@ def _prepare_streams() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Only the chosen command gets its options, so that no other is imported."""
     parser = argparse.ArgumentParser(
         prog="turnflow",
-        description="Run, replay and explain a coding agent's turn, by Codex's or Claude Code's rules.",
-        epilog="Start with `turnflow demo`. `turnflow COMMAND --help` describes each command.",
+        usage="turnflow COMMAND ...",
+        description=_overview(),
+        epilog="`turnflow COMMAND --help` describes each command.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.set_defaults(parser=parser)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", prog="turnflow", help=argparse.SUPPRESS
+    )
+    for name in COMMANDS:
+        command = commands.add_parser(name, allow_abbrev=False)
         if name == chosen:
             module = import_module(f"turnflow.cli.{name}")
             command.description = module.__doc__
             command.set_defaults(parser=command)
             module.configure(command)
     return parser
+
+
+def _overview() -> str:
+    lines = ["Explain, replay and test the turns and hooks of Codex and Claude Code."]
+    for task, commands in COMMANDS_BY_TASK.items():
+        lines += ["", task, *(f"  {name:14} {summary}" for name, summary in commands.items())]
+    return "\n".join(lines)
 
 
 def _describe(error: OSError) -> str:
