@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def codex_home() -> Path:
     return _folder("CODEX_HOME", ".codex")
@@ -15,7 +13,9 @@ def claude_home() -> Path:
 
 
 def state_folder() -> Path:
-    return platformdirs.user_state_path("turnflow", appauthor=False)
+    from platformdirs import user_state_path
+
+    return user_state_path("turnflow", appauthor=False)
 
 
 def log_folder() -> Path:
@@ -23,7 +23,9 @@ def log_folder() -> Path:
 
 
 def cache_folder() -> Path:
-    return platformdirs.user_cache_path("turnflow", appauthor=False)
+    from platformdirs import user_cache_path
+
+    return user_cache_path("turnflow", appauthor=False)
 
 
 def open_private(path: str, flags: int) -> int:

@@ -1,18 +1,18 @@
-"""List prices, from the data that `genai-prices` ships. Importing this module is slow."""
+"""What requests come to at list prices."""
 
-from collections.abc import Iterable
-from datetime import UTC, datetime
-from decimal import Decimal
-from functools import cache
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 from attrs import Factory, define
-from genai_prices import Usage, calc_price
-from genai_prices.types import ModelInfo
 
-from turnflow.analysis.why.bill import BillLine
+from turnflow.analysis.why.bill import BillLine, Rates, Tariff
+from turnflow.sources.index.store import CacheEntry
+from turnflow.sources.stamps import stamp_at
 
-_MILLION = 10**6
+KnownRates = dict[Tariff, Rates | None]
 
 
 @define
@@ -38,46 +38,54 @@ class Price:
         return {"usd": None, "usd_at_least": at_least, "unpriced_models": sorted(self.unpriced_models)}
 
 
-def price_of(lines: Iterable[BillLine]) -> Price:
-    price = Price()
+def price_of(lines: Iterable[BillLine], known: KnownRates | None = None) -> Price:
+    """Rates that are not `known` are looked up, and added to those."""
+    price, known = Price(), {} if known is None else known
     for line in lines:
         if not line.input + line.output:
             continue
-        if line.model and (model := _model(line.model)):
-            price.known_usd += _usd(line, model)
+        if (tariff := line.tariff) not in known:
+            from turnflow.analysis.rates import rates_of
+
+            known[tariff] = rates_of(tariff) if tariff.model else None
+        if rates := known[tariff]:
+            price.known_usd += _usd(line, rates)
         else:
-            price.unpriced_models.add(line.model or "")
+            price.unpriced_models.add(tariff.model)
     return price
 
 
-@cache
-def _model(name: str) -> ModelInfo | None:
-    try:
-        found = calc_price(Usage(input_tokens=1, output_tokens=1), name)
-    except LookupError:
-        return None
-    return found.model if found.total_price else None
+@contextmanager
+def cached_rates(root: str | None) -> Iterator[KnownRates]:
+    """Those that earlier commands looked up. Loading the price list takes longer than a whole warm scan."""
+    # A program that has loaded the library itself may have given it other prices.
+    library = find_spec("genai_prices") if root and "genai_prices" not in sys.modules else None
+    if not (root and library and library.origin):
+        yield {}
+        return
+    entry, stamp = CacheEntry(root, library.origin, "rates"), stamp_at(library.origin)
+    stamp_then, saved = entry.load_table() or (None, {})
+    known: KnownRates = saved if stamp and stamp == stamp_then else {}
+    count = len(known)
+    yield known
+    if len(known) > count:
+        entry.save_table((stamp, known))
 
 
-def _usd(line: BillLine, model: ModelInfo) -> float:
-    """The size of a request chooses its rates, so the line is priced as so many requests of its mean size."""
+def _usd(line: BillLine, rates: Rates) -> float:
     # A damaged file can give counts that contradict each other.
     whole = max(line.input, 0)
     cached = _within(line.cached, whole)
     written = _within(line.cache_written, whole - cached)
-    counts = {
-        "input_tokens": whole,
-        "cache_read_tokens": cached,
-        "cache_write_tokens": written,
-        "cache_write_1h_tokens": _within(line.cache_written_1h, written),
-        "output_tokens": max(line.output, 0),
-    }
-    # Each mean is rounded down, so that the parts of the input never exceed it.
-    means = {name: Decimal(count * _MILLION // line.requests) / _MILLION for name, count in counts.items()}
-    when = datetime.fromisoformat(f"{line.day}T12:00Z") if line.day else datetime.now(UTC)
-    # The two providers have each their own name for a level of service.
-    rates = model.get_prices(when, {"service_tier": line.tier, "speed": line.tier} if line.tier else None)
-    return float(rates.calc_price(Usage(**means))["total_price"]) * line.requests
+    written_1h = _within(line.cache_written_1h, written)
+    return (
+        line.requests * rates.request
+        + (whole - cached - written) * rates.fresh
+        + cached * rates.cached
+        + (written - written_1h) * rates.written
+        + written_1h * rates.written_1h
+        + max(line.output, 0) * rates.output
+    )
 
 
 def _within(count: int, most: int) -> int:

@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:
         # Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none.
-        gc.set_threshold(20_000)
+        gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     _prepare_streams()
     parser = build_parser(words[0] if words else None)

@@ -62,6 +62,8 @@ def string(value: Any) -> str:
 
 def count(value: Any) -> int:
     """Zero if it is missing."""
+    if type(value) is int and 0 <= value < _MAX_COUNT:
+        return value
     is_number = isinstance(value, int | float) or (
         type(value) is str and value.isdecimal() and len(value) < 20
     )
@@ -106,4 +108,6 @@ def text_of(content: Any) -> str:
 
 def media_in(content: Any) -> int:
     """How many parts of an output are images or documents."""
+    if type(content) is not list:
+        return 0
     return sum(part.get("type") in ("image", "input_image", "document") for part in objects(content))

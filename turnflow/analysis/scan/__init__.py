@@ -98,9 +98,11 @@ def scan(
     )
     result = ScanResult(ranked, sorted(skipped, key=lambda file: file.path))
     if keys:
+        from turnflow.analysis.prices import cached_rates
         from turnflow.analysis.scan.groups import group
 
-        result.bill = group(ranked, keys, _local_day(since), _local_day(until))
+        with cached_rates(reading.cache_root) as rates:
+            result.bill = group(ranked, keys, _local_day(since), _local_day(until), rates)
     return result
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import define
 
-from turnflow.analysis.prices import Price, price_of
+from turnflow.analysis.prices import KnownRates, Price, price_of
 from turnflow.analysis.scan.summary import SessionSummary
 from turnflow.analysis.why.bill import BillLine
 from turnflow.analysis.why.costs import Tokens, sum_tokens, tokens_json
@@ -48,7 +48,11 @@ class Grouping:
 
 
 def group(
-    sessions: Iterable[SessionSummary], by: Sequence[str], first_day: date | None, last_day: date | None
+    sessions: Iterable[SessionSummary],
+    by: Sequence[str],
+    first_day: date | None,
+    last_day: date | None,
+    rates: KnownRates,
 ) -> Grouping:
     first, last = (first_day or date.min).isoformat(), (last_day or date.max).isoformat()
     grouped: dict[tuple[str | None, ...], list[BillLine]] = {}
@@ -57,17 +61,17 @@ def group(
             if line.day is None or first <= line.day <= last:
                 keys = tuple(session.cwd or None if key == "project" else getattr(line, key) for key in by)
                 grouped.setdefault(keys, []).append(line)
-    groups = [_sum(dict(zip(by, keys, strict=True)), lines) for keys, lines in grouped.items()]
+    groups = [_sum(dict(zip(by, keys, strict=True)), lines, rates) for keys, lines in grouped.items()]
     groups.sort(key=lambda each: (each.keys.get("day") or "", -each.all_tokens.total, str(each.keys)))
     return Grouping(by, groups)
 
 
-def _sum(keys: dict[str, str | None], lines: list[BillLine]) -> Group:
+def _sum(keys: dict[str, str | None], lines: list[BillLine], rates: KnownRates) -> Group:
     steps = [line for line in lines if not line.is_summary]
     return Group(
         keys,
         sum(line.steps for line in steps),
         sum_tokens(line.usage for line in steps),
         sum_tokens(line.usage for line in lines if line.is_summary),
-        price_of(lines),
+        price_of(lines, rates),
     )

@@ -1,6 +1,7 @@
 """Tokens by day, model, cause and hook, in a form that can be priced later and kept until then."""
 
 from bisect import bisect_left
+from datetime import date
 from typing import NamedTuple
 
 from attrs import define
@@ -10,6 +11,7 @@ from turnflow.lifecycle.values import Usage
 
 RATE_THRESHOLDS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
 """A request with more input than one of these may have higher rates, so a line spans none of them."""
+_SIZES = (*RATE_THRESHOLDS, RATE_THRESHOLDS[-1] + 1)
 _MINUTE = len("2026-06-01T12:00")
 
 
@@ -21,6 +23,27 @@ class Charge(NamedTuple):
     cause: str
     hook: str | None = None
     is_summary: bool = False
+
+
+class Tariff(NamedTuple):
+    """All that chooses a request's rates."""
+
+    model: str
+    tier: str | None
+    day: str
+    size: int
+    """An input that stands for all between two thresholds."""
+
+
+class Rates(NamedTuple):
+    """In dollars, for a request and for one token of each kind."""
+
+    request: float
+    output: float
+    fresh: float
+    cached: float
+    written: float
+    written_1h: float
 
 
 @define
@@ -46,6 +69,11 @@ class BillLine:
     @property
     def usage(self) -> Usage:
         return Usage(self.input, self.cached, self.output, self.cache_written, self.cache_written_1h)
+
+    @property
+    def tariff(self) -> Tariff:
+        size = _SIZES[bisect_left(RATE_THRESHOLDS, self.input / self.requests)]
+        return Tariff(self.model or "", self.tier, self.day or date.today().isoformat(), size)
 
 
 class Bill:

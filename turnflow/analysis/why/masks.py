@@ -11,12 +11,15 @@ WRITES_A_FILE = re.compile(
 )
 STAMP = re.compile(
     r'"(?:chunk_id|wall_time_seconds|session_id)": ?[^,}]{1,60}'
-    r"|(?:agentId|with ID): \w+"
+    r"|agentId: \w+|with ID: \w+"
     r"|<(task-id|tool-use-id|output-file|usage)>(?s:.{0,300}?)</\1>"
-    r"|(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.]*"
-    r"|\b(?=[a-z]{0,30}\d)(?=\d{0,30}[a-z])[a-z\d][a-f\d]{6,39}\b|\b1\d{12}\b"
+    r"|\d(?:\d{3}-\d\d-\d\d[T ]\d)?\d:\d\d:\d\d[\d.]*"
+    r"|\b(?=[a-z\d][a-f\d]{6})(?:(?=[a-z]{0,30}\d)(?=\d{0,30}[a-z])[a-z\d][a-f\d]{6,39}|1\d{12})\b"
 )
-"""Times of day, and the ids that Codex and Claude Code give to each process, task and agent."""
+"""Times of day, and the ids that Codex and Claude Code give to each process, task and agent.
+
+Each branch begins with what fails soonest, as it is tried at every character.
+"""
 DURATION = re.compile(r"\d(?<![\d.]\d)\d*+(?:\.\d+)?+ ?(?:[mµn]?s|m|h|sec|seconds)\b")
 _DIGITS = re.compile(r"\d+")
 

@@ -1,6 +1,5 @@
 """MCP tools in Codex: the names that the model and hooks get, which need approval, and what they return."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -87,7 +86,9 @@ def _namespace(server: str) -> str:
 
 
 def _suffix(identity: str) -> str:
-    return "_" + hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()[:12]
+    from hashlib import sha1
+
+    return "_" + sha1(identity.encode(), usedforsecurity=False).hexdigest()[:12]
 
 
 def _fitted(namespace: str, name: str, suffix: str) -> str:

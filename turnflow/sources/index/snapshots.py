@@ -27,9 +27,8 @@ _PLAIN_NAMES = {
     "array": ("array", "_array_reconstructor"),
     __name__: ("_shared", "_method"),
 }
-_SHARED: dict[str, object] = {"decided": DECIDED, "observed": OBSERVED}
-_SHARED.update(HOSTS.items())
-"""These hold code, and are compared by identity. A snapshot only names them."""
+_SHARED: dict[str, object] = {"decided": DECIDED, "observed": OBSERVED, "hosts": HOSTS}
+"""These and the hosts hold code, and are compared by identity. A snapshot only names them."""
 
 
 def dump(value: object) -> list[bytes]:
@@ -60,8 +59,8 @@ def _is_ours(module: str) -> bool:
     return f"{module}.".startswith(_OUR_PACKAGES)
 
 
-def _shared(name: str) -> object:
-    return _SHARED[name]
+def _shared(name: Any) -> object:
+    return _SHARED.get(name) or HOSTS[name]
 
 
 def _method(owner: object, name: str) -> MethodType:
@@ -72,6 +71,7 @@ def _method(owner: object, name: str) -> MethodType:
 
 
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
+    type(HOSTS): lambda _: (_shared, ("hosts",)),
     Host: lambda host: (_shared, (host.name,)),
     Machines: lambda machines: (_shared, ("decided" if machines is DECIDED else "observed",)),
     MethodType: lambda method: (_method, (method.__self__, method.__name__)),

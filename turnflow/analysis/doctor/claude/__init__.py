@@ -29,7 +29,7 @@ from turnflow.config.documents import ConfigError
 from turnflow.config.files import HookFile
 from turnflow.config.hookset import HookSet, ListedHook
 from turnflow.config.servers import McpServer
-from turnflow.hosts.claude import CLAUDE
+from turnflow.hosts import CLAUDE
 
 _ANCHORS = Anchors(
     project='"${CLAUDE_PROJECT_DIR}"',

@@ -15,7 +15,7 @@ from turnflow.config.hookset import ListedHook
 from turnflow.config.projects import checkout_root
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, HttpTarget, McpTarget
-from turnflow.hosts.claude import CLAUDE
+from turnflow.hosts import CLAUDE
 
 _NEEDS_A_SHELL = re.compile(
     r"^~/|\$(?!\{(?:CLAUDE_PROJECT_DIR|CLAUDE_PLUGIN_\w+|user_config\.\w+)\})\{?[A-Z_]+\}?/"

@@ -25,7 +25,7 @@ from turnflow.config.files import HookFile
 from turnflow.config.hookset import HookSet
 from turnflow.config.plugins import Plugin
 from turnflow.config.projects import checkout_root
-from turnflow.hosts.claude import CLAUDE
+from turnflow.hosts import CLAUDE
 
 _NEAR_MISSES = ("hooks.json", "hooks/hooks.json", "settings.jsonc", "setting.json", "config.json")
 

@@ -7,7 +7,7 @@ from turnflow.analysis.doctor.finding import DoctorFinding, Site
 from turnflow.analysis.doctor.matchers import RULE, Matchers, bare, has_odd_sign, whole_server
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler
-from turnflow.hosts.claude import CLAUDE
+from turnflow.hosts import CLAUDE
 from turnflow.hosts.claude.matcher import listed_names, matcher_problem, matches
 from turnflow.hosts.claude.permission_rules import parse_rule
 from turnflow.hosts.claude.tools import UNEXECUTED_TOOLS, WORKSPACE_TOOLS, hook_names
