@@ -21,12 +21,12 @@ docs: .venv/dev-ready
 	$(BIN)/python -m tests.docs.generated
 	$(BIN)/python -m tests.notebooks.test_notebooks
 
-bench: .venv/dev-ready
-	$(BIN)/python -m compileall -q turnflow
-	$(BIN)/python -m tests.bench
-
 # The options count only on make's command line, since shells often export names such as HOST.
 option = $(if $(filter command line,$(origin $(1))),--$(2) '$($(1))')
+
+bench: .venv/dev-ready
+	$(BIN)/python -m compileall -q turnflow
+	$(BIN)/python -m tests.bench $(call option,REAL,real) $(ARGS)
 
 # Nothing writes bytecode under loopback-only, and each session starts turnflow anew.
 differential: .venv/dev-ready

@@ -6,6 +6,7 @@ python -m tests.bench.inputs {codex,codex-code-mode,claude-code} FILE MEGABYTES 
 """
 
 import random
+import subprocess
 import sys
 import uuid
 from collections import deque
@@ -19,6 +20,8 @@ MEGABYTE = 1_000_000
 STOP_REASON = "Tests are failing. Fix them before stopping."
 _WORDS = ["def", "return", "self.value", "error", "import", "the", "result", "test_parser", "None", "which"]
 _MARKS = ["=", "(request)", "{", "42", '"name":', "\n", "\n   "]
+_PROSE = " ".join(random.Random(0).choices(_WORDS + _MARKS, k=50_000))
+_CIPHER = random.Random(0).randbytes(20_000).hex()
 _FULL_CONTEXT = 170_000
 _START = datetime(2026, 6, 1, tzinfo=UTC)
 
@@ -28,8 +31,6 @@ class _Source:
 
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        self._prose = " ".join(self.random.choices(_WORDS + _MARKS, k=50_000))
-        self._cipher = self.random.randbytes(20_000).hex()
         self._now = _START + timedelta(hours=seed)
         self._runs: deque[tuple[str, str]] = deque(maxlen=12)
         self.context = 15_000
@@ -39,7 +40,7 @@ class _Source:
 
     def text(self, median: int, spread: float = 0.8, limit: int = 60_000) -> str:
         start = self.random.randrange(200_000)
-        text = self._prose[start : start + min(self.size(median, spread), limit)]
+        text = _PROSE[start : start + min(self.size(median, spread), limit)]
         # One such character makes the whole text slower to parse, and most long texts have one.
         return f"{text}→" if self.random.random() < len(text) / 6000 else text
 
@@ -65,7 +66,7 @@ class _Source:
         return is_full
 
     def cipher(self, median: int) -> str:
-        return self._cipher[: self.size(median, 0.7)]
+        return _CIPHER[: self.size(median, 0.7)]
 
     def id(self) -> str:
         milliseconds = int(self._now.timestamp() * 1000)
@@ -317,17 +318,51 @@ KINDS = {
 }
 
 
+class GrowingSession:
+    def __init__(self, kind: str, path: Path, *, seed: int = 0) -> None:
+        self.path, self.turns = path, 0
+        self._session = KINDS[kind](seed)
+        self._write(self._session.header(), "wb")
+
+    def add_turn(self, stop_blocks: int = 0) -> None:
+        self._write(self._session.turn(stop_blocks), "ab")
+        self.turns += 1
+
+    def grow_to(self, megabytes: float) -> int:
+        """Adds whole turns, and returns how many there are."""
+        while self.path.stat().st_size < megabytes * MEGABYTE:
+            self.add_turn()
+        return self.turns
+
+    def _write(self, rows: Iterator[dict], mode: str) -> None:
+        with self.path.open(mode) as file:
+            file.write(b"".join(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows))
+
+
 def write_session(kind: str, path: Path, megabytes: float, *, seed: int = 0, stop_blocks: int = 0) -> int:
     """Writes whole turns up to the size, and returns how many. `stop_blocks` makes the first one loop."""
-    session, turns = KINDS[kind](seed), 0
-    with path.open("wb") as file:
-        rows = session.header()
-        while True:
-            file.writelines(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows)
-            if turns and file.tell() >= megabytes * MEGABYTE:
-                return turns
-            rows = session.turn(0 if turns else stop_blocks)
-            turns += 1
+    session = GrowingSession(kind, path, seed=seed)
+    session.add_turn(stop_blocks)
+    return session.grow_to(megabytes)
+
+
+def write_rollouts(home: Path, count: int, megabytes: float) -> list[Path]:
+    """Where Codex keeps them. Every other one is in code mode."""
+    day = home / "sessions/2026/06/01"
+    day.mkdir(parents=True, exist_ok=True)
+    paths = [day / f"rollout-2026-06-01T00-00-00-{seed}.jsonl" for seed in range(count)]
+    for seed, path in enumerate(paths):
+        write_session("codex-code-mode" if seed % 2 else "codex", path, megabytes, seed=seed)
+    return paths
+
+
+def write_project(folder: Path, files: int) -> Path:
+    for number in range(files):
+        path = folder / f"{number // 200}/{number // 10}/{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"x = {number}\n" * 300)
+    subprocess.run("git init -q && git add -A", shell=True, cwd=folder, check=True)
+    return folder
 
 
 if __name__ == "__main__":

@@ -1,12 +1,158 @@
-"""The other commands at the usual size and at ten times that. Each function measures one size."""
+"""Each command at the usual size and at ten times that.
+
+A function measures one size in a folder. It returns the command's cost and the library's seconds, or None
+for one that does not exist.
+"""
 
 import sys
 
-from tests.bench.inputs import write_session
+from tests.bench.inputs import write_project, write_rollouts, write_session
 from tests.bench.logs import write_log
-from tests.bench.measure import measure, turnflow
-from tests.bench.targets import rollouts
-from tests.support import one_turn, shell, write_json
+from tests.bench.measure import TURNFLOW, library, python, turnflow
+from tests.bench.tables import figure
+from tests.support import one_turn, shell, write_hooks, write_json
+
+BENCHMARKS = []
+
+
+def scaled(work, usual, unit):
+    def benchmark_of(cost_at):
+        def benchmark(folder):
+            costs = []
+            for size in (usual, 10 * usual):
+                (own := folder / str(size)).mkdir()
+                costs.append(cost_at(own, size))
+            commands, calls = zip(*costs, strict=True)
+            walls = [cost and cost.wall for cost in commands]
+            small, large = calls if calls[0] else walls
+            times = (figure(seconds) if seconds else "" for seconds in (*walls, *calls))
+            peak = f"{commands[1].megabytes:.0f} MB" if commands[1] else ""
+            yield work, f"{usual:,} {unit}", *times, f"{large / small:.1f}x", peak
+
+        benchmark.__name__ = cost_at.__name__
+        BENCHMARKS.append(benchmark)
+
+    return benchmark_of
+
+
+def _both(folder, words, call, prepare="", **options):
+    return turnflow(*words.split(), cwd=folder, runs=1, **options), library(call, prepare, cwd=folder)
+
+
+def _session(kind, folder, megabytes):
+    """The seed is one on which nothing was tuned."""
+    write_session(kind, folder / "s.jsonl", megabytes, seed=11)
+    return folder / "s.jsonl"
+
+
+def _hooks(folder, count):
+    for number in range(count):
+        (folder / f"{number}.sh").write_text("exit 0\n")
+    groups = [
+        {"matcher": "Bash", "hooks": [{"type": "command", "command": f"sh {n}.sh"}]} for n in range(count)
+    ]
+    return write_json(folder / "hooks.json", {"hooks": {"PreToolUse": groups}})
+
+
+# Reading
+
+
+@scaled("Cold `why`, Claude Code", 20, "MB")
+def why_transcript(folder, size):
+    _session("claude-code", folder, size)
+    return _both(folder, "why s.jsonl", "turnflow.why('s.jsonl')")
+
+
+@scaled("Cold `why`, our log", 20_000, "events")
+def why_log(folder, size):
+    write_log(folder / "s.jsonl", size, seed=11)
+    return _both(folder, "why s.jsonl", "turnflow.why('s.jsonl')")
+
+
+@scaled("`replay` with its timeline, Codex", 10, "MB")
+def timeline(folder, size):
+    _session("codex-code-mode", folder, size)
+    return _both(folder, "replay s.jsonl", "for entry in turnflow.Walk('s.jsonl'): pass")
+
+
+@scaled("Cold `scan`, small files", 200, "files")
+def small_files(folder, size):
+    write_rollouts(folder, size, 0.03)
+    return _both(folder, "scan .", "turnflow.scan('.', cache=False)")
+
+
+@scaled("`report`", 10, "MB")
+def report(folder, size):
+    _session("codex-code-mode", folder, size)
+    return _both(folder, "report s.jsonl -o a.html", "turnflow.report('s.jsonl', 'b.html')")
+
+
+@scaled("`extract`", 3, "MB")
+def extract(folder, size):
+    _session("codex-code-mode", folder, size)
+    return _both(folder, "extract s.jsonl -o a.json", "turnflow.extract('s.jsonl', 'b.json')")
+
+
+@scaled("`redact`", 3, "MB")
+def redact(folder, size):
+    _session("claude-code", folder, size)
+    return _both(folder, "redact s.jsonl -o a.jsonl", "turnflow.redact('s.jsonl', 'b.jsonl')")
+
+
+# Running
+
+
+def _run(folder, scenario, host, **hooks):
+    write_json(folder / "s.json", scenario)
+    write_hooks(folder / "hooks.json", **hooks)
+    call = f"turnflow.run('s.json', hooks='hooks.json', host={host!r})"
+    return _both(folder, f"run s.json --hooks hooks.json --host {host}", call)
+
+
+@scaled("`run`, a Stop loop", 200, "rounds")
+def run_stops(folder, size):
+    scenario = one_turn(*["done"] * size, settings={"max_stop_continuations": None})
+    return _run(folder, scenario, "codex", Stop="echo no >&2; exit 2")
+
+
+@scaled("`run`, a hook on each call", 100, "calls")
+def run_calls(folder, size):
+    return _run(folder, one_turn(shell("ls", repeat=size), "done"), "codex", PreToolUse="true")
+
+
+@scaled("`run --host claude`, a hook on each call", 100, "calls")
+def run_claude(folder, size):
+    call = {"call": "Bash", "args": {"command": "ls"}, "repeat": size}
+    return _run(folder, one_turn(call, "done"), "claude", PreToolUse="true")
+
+
+@scaled("`run --scratch`, one turn", 1000, "files")
+def scratch_copy(folder, size):
+    write_json(write_project(folder, size) / "s.json", one_turn(shell("ls"), "done"))
+    write_hooks(folder / "hooks.json", PreToolUse="true")
+    call = "turnflow.run('s.json', hooks='hooks.json', scratch=True)"
+    return _both(folder, "run s.json --hooks hooks.json --scratch", call)
+
+
+@scaled("A test's second turn in the scratch copy", 1000, "files")
+def scratch_reuse(folder, size):
+    turn = "harness.turn(bash('ls'), hooks={'PreToolUse': 'true'})"
+    prepare = f"from turnflow.testing import Harness, bash\nharness = Harness('../logs', '.')\n{turn}"
+    return None, library(turn, prepare, cwd=write_project(folder / "project", size))
+
+
+@scaled("`hooks doctor`", 20, "hooks")
+def doctor(folder, size):
+    _hooks(folder, size)
+    return _both(folder, "hooks doctor --hooks hooks.json", "turnflow.diagnose(hooks='hooks.json')")
+
+
+@scaled("`probe`, to the end of its search", 1, "hook")
+def probe(folder, size):
+    _hooks(folder, size)
+    words = "probe --hooks hooks.json --yes --budget 300"
+    return turnflow(*words.split(), cwd=folder, runs=1), None
+
 
 _ECHO = "import sys\nfor line in sys.stdin.buffer: sys.stdout.buffer.write(line); sys.stdout.flush()"
 _ROUND_TRIPS = """
@@ -20,87 +166,7 @@ server.communicate()
 """
 
 
-def heading():
-    print("\n| Work | Usual size | Time, memory | Ten times that | Growth in time |\n" + "| --- " * 5 + "|")
-
-
-def scaled(work, usual, unit):
-    def benchmark_of(cost_at):
-        def benchmark(folder):
-            costs = []
-            for size in (usual, 10 * usual):
-                (own := folder / str(size)).mkdir()
-                costs.append(cost_at(own, size))
-            small, large = (f"{cost.wall:.2f} s, {cost.megabytes:.0f} MB" for cost in costs)
-            growth = costs[1].wall / costs[0].wall
-            print(f"| {work} | {usual:,} {unit} | {small} | {large} | {growth:.1f}x |", flush=True)
-
-        benchmark.__name__ = cost_at.__name__
-        BENCHMARKS.append(benchmark)
-
-    return benchmark_of
-
-
-BENCHMARKS = []
-
-
-def _session(kind, folder, megabytes):
-    write_session(kind, folder / "session.jsonl", megabytes, seed=11)
-    return folder / "session.jsonl"
-
-
-def _hooks(folder, count):
-    for number in range(count):
-        (folder / f"{number}.sh").write_text("exit 0\n")
-    groups = [
-        {"matcher": "Bash", "hooks": [{"type": "command", "command": f"sh {n}.sh"}]} for n in range(count)
-    ]
-    return write_json(folder / "hooks.json", {"hooks": {"PreToolUse": groups}})
-
-
-@scaled("`why`, Claude Code", 20, "MB")
-def claude_code(folder, size):
-    return turnflow("why", _session("claude-code", folder, size))
-
-
-@scaled("`why`, our log", 20_000, "events")
-def why_log(folder, size):
-    return turnflow("why", write_log(folder / "log.jsonl", size, seed=11))
-
-
-@scaled("`replay` with its timeline, Codex", 20, "MB")
-def timeline(folder, size):
-    return turnflow("replay", _session("codex-code-mode", folder, size))
-
-
-@scaled("`scan --no-cache`, small files", 500, "files")
-def small_files(folder, size):
-    rollouts(folder, size, 0.03)
-    return turnflow("scan", "--no-cache", folder)
-
-
-@scaled("`report`", 30, "MB")
-def report(folder, size):
-    return turnflow("report", _session("codex-code-mode", folder, size), "-o", folder / "report.html")
-
-
-@scaled("`run`, no hooks", 500, "calls")
-def run_calls(folder, size):
-    scenario = write_json(folder / "s.json", one_turn(shell("ls", repeat=size), "done"))
-    return turnflow("run", scenario, cwd=folder)
-
-
-@scaled("`hooks doctor`", 20, "hooks")
-def doctor(folder, size):
-    return turnflow("hooks", "doctor", "--hooks", _hooks(folder, size), cwd=folder)
-
-
-@scaled("`probe`, to the end of its search", 1, "hook")
-def probe(folder, size):
-    return turnflow("probe", "--hooks", _hooks(folder, size), "--yes", "--budget", 300, cwd=folder, runs=1)
-
-
 @scaled("`record`, as a proxy", 2000, "round trips")
 def record(folder, size):
-    proxy = (sys.executable, "-m", "turnflow", "record", "--", sys.executable, "-c", _ECHO, "app-server")
-    return measure(sys.executable, "-c", _ROUND_TRIPS, str(size), *proxy)
+    proxy = (TURNFLOW, "record", "--", sys.executable, "-c", _ECHO, "app-server")
+    return python(_ROUND_TRIPS, size, *proxy, runs=1), None

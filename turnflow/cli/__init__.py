@@ -41,6 +41,7 @@ COMMANDS_BY_TASK = {
     "New here?": {"demo": "see what turnflow does, in one screen"},
 }
 COMMANDS = tuple(dict.fromkeys(name.split()[0] for names in COMMANDS_BY_TASK.values() for name in names))
+GC_THRESHOLD = 100_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:
         # Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none.
-        gc.set_threshold(100_000)
+        gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
     _prepare_streams()
     parser = build_parser(words[0] if words else None)
