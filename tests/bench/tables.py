@@ -61,7 +61,7 @@ def heading(table):
 
 
 def with_rows(page, table, rows, *, keeps_others):
-    """The page with these rows in the table. A row takes the place of that for the same work and reference."""
+    """The page with these rows in the table. Each replaces the row of the same work and reference."""
     found = re.search(rf"<!-- measured: {table} -->\n(.*?)<!-- end -->", page, re.DOTALL)
     old = found[1].splitlines()[2:] if keeps_others else []
     lines = {_name_of(line, table): line for line in (*old, *map(line_of, rows))}

@@ -1,4 +1,4 @@
-"""The work that has a target, each beside its reference. A benchmark takes a scratch folder, and yields rows."""
+"""The work that has a target, beside its reference. A benchmark takes a scratch folder, and yields rows."""
 
 import importlib.util
 import os

@@ -41,7 +41,7 @@ COMMANDS_BY_TASK = {
     "New here?": {"demo": "see what turnflow does, in one screen"},
 }
 COMMANDS = tuple(dict.fromkeys(name.split()[0] for names in COMMANDS_BY_TASK.values() for name in names))
-GC_THRESHOLD = 100_000
+GC_THRESHOLD = 20_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
