@@ -13,7 +13,7 @@ class Excuse:
     host: str
     page: str  # A file in docs/reference/.
     quote: str  # The words in which that page lists the difference.
-    case: str  # A regular expression that must occur in the case, written as JSON.
+    case: str  # A regular expression that must occur in the case, written as JSON with what the host did.
     line: str  # A regular expression that must occur in a line of the difference.
 
     def is_documented(self):
@@ -28,4 +28,26 @@ class Excuse:
         )
 
 
-EXCUSES: tuple[Excuse, ...] = ()
+EXCUSES = (
+    Excuse(
+        host="claude",
+        page="claude.md",
+        quote="quotes an answer that names the wrong event only the first time",
+        case=r'"onFailure": "block"',
+        line=r'\.text: expected .*, got "  \\"\w+\\": |\.new\[\d+\]: unexpected \{"kind": "context"',
+    ),
+    Excuse(
+        host="claude",
+        page="claude.md",
+        quote="Drops the reason of a `decision: block` that comes with an `updatedInput`",
+        case=r'"file_path": "[^/{]',
+        line=r'\.text: expected \{"\$mentions": \[\]\}, got "PreToolUse:(?!Bash)\w+ hook error: \w+_REASON"',
+    ),
+    Excuse(
+        host="claude",
+        page="claude.md",
+        quote="Runs PreToolUse hooks for a call that the model makes when it is asked for a summary",
+        case=r'(\{"step": \d+, "agent": "main", "purpose": "compact", "new": \[\]\}), \1, \1',
+        line="",
+    ),
+)

@@ -52,7 +52,7 @@ class Search:
         case = self.host.build(plan)
         outcome = self.reference(case)
         found = compare(case, outcome, self.candidate(case))
-        lines = self._unexcused(case, found)
+        lines = self._unexcused(case, outcome, found)
         race = None
         if lines:
             race = lines[0] if self.candidate is self.reference else self._race(case, outcome, reruns=1)
@@ -73,7 +73,8 @@ class Search:
                 return
         self._keep(number, plan, name, {repr(case): (outcome, lines)})
 
-    def _unexcused(self, case, lines):
+    def _unexcused(self, case, outcome, lines):
+        case = case if isinstance(outcome, Failure) else {**case, "expected": outcome}
         return [line for line in lines if not any(excuse.covers(case, line) for excuse in self.excuses)]
 
     def _race(self, case, outcome, reruns):
@@ -88,7 +89,7 @@ class Search:
 
         def still_differs(case):
             outcome = self.reference(case)
-            lines = self._unexcused(case, compare(case, outcome, self.candidate(case)))
+            lines = self._unexcused(case, outcome, compare(case, outcome, self.candidate(case)))
             differing[repr(case)] = outcome, lines
             return bool(lines) and signature(lines[0], outcome) == name
 

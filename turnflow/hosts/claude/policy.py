@@ -151,7 +151,7 @@ class _Check:
         return any(self._guarding_line("deny", read_line(script)) for script in scripts)
 
     def pipes_into_a_file(self) -> bool:
-        return self.mode not in _EDITS_PASS and any(each.words[0] == "tee" for each in self._line.subcommands)
+        return self.mode != "acceptEdits" and any(each.words[0] == "tee" for each in self._line.subcommands)
 
     def is_allowed(self) -> bool:
         call = self.question.call
