@@ -137,7 +137,7 @@ def scratch_copy(folder, size):
 @scaled("A test's second turn in the scratch copy", 1000, "files")
 def scratch_reuse(folder, size):
     turn = "harness.turn(bash('ls'), hooks={'PreToolUse': 'true'})"
-    prepare = f"from turnflow.testing import Harness, bash\nharness = Harness('../logs', '.')\n{turn}"
+    prepare = f"from turnflow.testing import Harness, bash\nharness = Harness('..', '.')\n{turn}"
     return None, library(turn, prepare, cwd=write_project(folder / "project", size))
 
 

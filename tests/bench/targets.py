@@ -156,7 +156,7 @@ def stop_loop(folder):
 _TURN_IN_A_TEST = """
 import statistics, sys, time
 from turnflow.testing import Harness, bash
-harness, medians = Harness("../logs", "."), []
+harness, medians = Harness("..", "."), []
 for cwd in (".", None):
     times = []
     for _ in range(100):

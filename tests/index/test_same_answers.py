@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.bench.inputs import write_session
+from tests.bench.inputs import GrowingSession
 from tests.bench.logs import write_log
 from tests.index.asking import (
     answer,
@@ -98,23 +98,27 @@ def test_subagents_keep_their_numbers_and_their_turns(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["codex-code-mode", "claude-code"])
 def test_only_the_turn_and_the_new_bytes_are_read(tmp_path, monkeypatch, kind):
-    mark_densely(monkeypatch, 2**16)
-    turns = write_session(kind, path := tmp_path / "session.jsonl", 1.5)
-    whole, turn = path.read_bytes(), ("--turn", turns // 2)
-    asked = [
-        ("why",),
-        ("why", *turn),
-        ("replay", *turn),
-        ("replay", "--show", 90),
-        ("scan",),
-        ("extract", *turn),
-    ]
-    write(path, whole[:-30_000])
-    for command, *words in asked:
+    mark_densely(monkeypatch, block := 2**16)
+    session, ends = GrowingSession(kind, path := tmp_path / "session.jsonl"), []
+    for _ in range(8):
+        session.add_turn()
+        ends.append(path.stat().st_size)
+    whole, seen = path.read_bytes(), ends[-1] - 30_000
+    start, length = ends[4], ends[5] - ends[4]
+    spared = {
+        ("why",): seen,
+        ("scan",): seen,
+        ("replay", "--show", 90): seen,
+        ("why", "--turn", 6): seen - length,
+        ("replay", "--turn", 6): seen - length,
+        ("extract", "--turn", 6): start,
+    }
+    write(path, whole[:seen])
+    for command, *words in spared:
         answer(command, path, *words)
     write(path, whole)
-    for command, *words in asked:
-        assert skipped_bytes(command, path, *words) > len(whole) * (0.2 if command == "extract" else 0.6)
+    for (command, *words), size in spared.items():
+        assert skipped_bytes(command, path, *words) > size - 4 * block > 0, (command, *words)
 
 
 def test_another_process_goes_on_from_a_mark(tmp_path, cli):
