@@ -42,7 +42,7 @@ def load_playable(
     if isinstance(source, str | os.PathLike) and _is_session(source):
         from turnflow.analysis.rerun import extract
 
-        return extract(source, turn=turn)
+        return extract(source, turn=turn, cache=False)
     loaded = _scenario_in(source) if isinstance(source, str | os.PathLike | Mapping) else source
     if isinstance(loaded, Scenario) and (as_recorded or turn):
         raise InputError(f"{name_of(source)}: it is no recorded session. `turnflow extract` writes one.")
