@@ -63,8 +63,9 @@ def says(project, tmp_path):
     harness = Harness(tmp_path, project)
 
     def play(command, **options):
-        [run] = harness.turn(hooks={"SessionStart": command}, **options).hook_runs
+        [run] = harness.turn(hooks={"SessionStart": command}, allow_broken="answer", **options).hook_runs
         assert run.exit_code == 0, run.stderr
+        harness.recent.clear()  # So the next turn gets the same copy.
         return run.stdout.strip()
 
     yield play

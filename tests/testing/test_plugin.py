@@ -41,7 +41,7 @@ def test_calls_are_blocked_or_get_to_run_but_are_never_executed(turnflow, tmp_pa
 
 def test_the_model_repeats_its_answer_until_a_stop_hook_lets_go(turnflow):
     assert turnflow.turn("Done.", hooks={"Stop": ONCE}).continuations == ["Run the tests."]
-    endless = turnflow.turn(say(None), hooks={"Stop": "echo again >&2; exit 2"}, max_stop_continuations=3)
+    endless = turnflow.turn(say(None), hooks={"Stop": "echo again >&2; exit 2"}, max_stop_continuations=3, allow_broken="loop")
     assert (endless.ending, len(endless.continuations)) == ("cap", 3)
 
 
@@ -77,7 +77,7 @@ def test_rewrites_feedback_contexts_and_warnings(turnflow):
 
 
 def test_a_failed_run_says_why(turnflow):
-    result = turnflow.turn(bash("ls"), hooks={"PreToolUse": prints(verdict="deny")})
+    result = turnflow.turn(bash("ls"), hooks={"PreToolUse": prints(verdict="deny")}, allow_broken="answer")
     assert "the field verdict" in result.failed_runs[0].problem
     assert result.ran == ["ls"]
 
@@ -92,7 +92,7 @@ def test_approvals_and_rejected_prompts(turnflow):
 
 
 def test_an_async_hook_gets_to_finish(turnflow):
-    result = turnflow.turn(hooks={"Stop": hook("sleep 0.05; exit 1", async_=True)})
+    result = turnflow.turn(hooks={"Stop": hook("sleep 0.05; exit 1", async_=True)}, allow_broken=True)
     assert [run.exit_code for run in result.hook_runs] == [1]
 
 

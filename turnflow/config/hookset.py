@@ -154,6 +154,8 @@ class HookSet:
         default=None, repr=False
     )
     """It turns the paths on a handler's stdin into those of that copy."""
+    on_stdin: Callable[[int, Mapping[str, Any]], object] | None = field(default=None, repr=False)
+    """It is told the id of each run, and what that run is sent."""
 
     def for_host(self, host: HostName | None) -> "HookSet":
         """Only a set without hooks can change its host."""

@@ -7,6 +7,7 @@ from functools import partial
 
 from turnflow.errors import IllegalMoveError, TurnflowError
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.machines import RunPhase
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.step import step
 from turnflow.lifecycle.work import RunHook, Work, WorkId
@@ -24,6 +25,11 @@ class Driver:
     ) -> None:
         self.failure: BaseException | None = None
         """What stopped the session. After it, nothing is logged and no work starts."""
+        self.holds_async = False
+        """Whether the results of hooks that nothing waits for come in only through `take_in_async`."""
+        self.overdue_runs: set[int] = set()
+        """Those that `take_in_async` has given up on."""
+        self._held: dict[int, tuple[WorkId, e.Input]] = {}
         self._state = state
         self._log = log
         self._views = views
@@ -55,6 +61,22 @@ class Driver:
             await self._changed.wait()
         if self.failure:
             raise self.failure
+
+    async def take_in_async(self, seconds: float) -> None:
+        """Wait for the hooks that run in the background, and feed their results in the order of their start."""
+
+        def running() -> set[int]:
+            started = (id for id, run in self._state.runs.items() if run.phase is not RunPhase.QUEUED)
+            return {id for id in started if self._is_held(id)} - self.overdue_runs
+
+        while running():
+            try:
+                async with asyncio.timeout(seconds):
+                    await self.until(lambda: running() <= self._held.keys())
+            except TimeoutError:
+                self.overdue_runs |= running() - self._held.keys()
+            for run in sorted(running() & self._held.keys()):
+                self._report(*self._held.pop(run))
 
     async def shut_down(self) -> None:
         """Returns when no process that the session started is left to kill."""
@@ -102,8 +124,14 @@ class Driver:
                 )
         elif error := work.exception():
             self._stop(error)
+        elif isinstance(result := work.result(), e.HookExited | e.HookErrored) and self._is_held(result.run):
+            self._held[result.run] = cause, result
+            self._changed.set()
         else:
-            self._report(cause, work.result())
+            self._report(cause, result)
+
+    def _is_held(self, run: int) -> bool:
+        return self.holds_async and run in self._state.runs and self._state.runs[run].mode == "async"
 
     def _report(self, cause: WorkId, input: e.Input) -> None:
         if not self._log.closed:

@@ -57,6 +57,10 @@ class Played:
     stopped_early: bool = False
     lacked_answers: bool = False
     """A call was denied only because the scenario held no further answer."""
+    overdue_runs: set[int] = Factory(set)
+    """With `fixed_async`, the async runs that outlasted `await_async`."""
+    wakings_capped: bool = False
+    """Async hooks were still starting turns when the cap was reached."""
 
 
 def run(
@@ -100,6 +104,7 @@ class Player:
         bypass_hook_trust: bool = False,
         on_record: Subscriber | None = None,
         await_async: float = 0,
+        fixed_async: bool = False,
         workspace: Workspace | None = None,
         only_hooks_refuse: bool = False,
         name: str | None = None,
@@ -108,6 +113,7 @@ class Player:
         """Without `hooks`, those that the host would run in `cwd` are discovered at each opening.
 
         A scripted turn outruns a slow async hook; `await_async` gives it that many seconds after the turn.
+        With `fixed_async` it gets them before each reply too, and its result counts only at those points.
         The session runs in `workspace`, by default `cwd` itself. `only_hooks_refuse` is for testing guards:
         the host refuses nothing, and the user approves unless the scenario names a policy or answers.
         `session_options` are `Session`'s `state_folder` and `durable`.
@@ -133,6 +139,7 @@ class Player:
         self._bypass_trust = bypass_hook_trust
         self._on_record = on_record
         self._await_async = await_async
+        self._fixed_async = fixed_async
         self._session_options = session_options
         self._head_start_ends = 0.0
         self._turns = 0
@@ -161,6 +168,7 @@ class Player:
                 await self._play_step(number, step)
             played.step_starts[self.session.state.seq + 1] = None
         finally:
+            played.overdue_runs |= self.session.overdue_runs
             await self.session.close()
         return played
 
@@ -194,6 +202,7 @@ class Player:
             await self.session.wait_until_idle()
             if self._turns == turns_before or not self._await_async:
                 return
+        self._played.wakings_capped = True
 
     async def _act_on(self, number: int, step: ScenarioStep) -> None:
         if step.prompt is not None:
@@ -203,6 +212,7 @@ class Player:
         elif step.clear:
             await self._unless_stopped(self.session.clear())
         elif step.resume:
+            self._played.overdue_runs |= self.session.overdue_runs
             await self.session.close()
             hooks = chosen_hooks(self._hooks, self._real_cwd, self._bypass_trust, self._host.name)
             self.session = self._new_session(hooks, self.session.log, resume=step.resume)
@@ -215,7 +225,10 @@ class Player:
     async def _wait_for_turns(self, step: ScenarioStep, turns_before: int) -> None:
         """A step that has replies and no prompt expects a turn from a hook that can wake the model."""
         state = self.session.state
-        if step.model:
+        if self._fixed_async:
+            await self.session.wait_until_idle()
+            await self.session.wait_for_async(self._await_async)
+        elif step.model:
             await self.session.until(
                 lambda: (
                     self._turns > turns_before
@@ -234,7 +247,7 @@ class Player:
             self._head_start_ends = time.monotonic() + _HEAD_START_SECONDS
 
     def _head_start_left(self) -> float:
-        return self._head_start_ends - time.monotonic()
+        return self._await_async if self._fixed_async else self._head_start_ends - time.monotonic()
 
     async def _give_head_start(self) -> None:
         if (seconds := self._head_start_left()) > 0:
@@ -308,6 +321,7 @@ class Player:
             origin="scenario",
             **self._session_options,
         )
+        session.holds_async = self._fixed_async
         session.subscribe(self._note)
         if self._on_record:
             session.subscribe(self._on_record)

@@ -64,6 +64,8 @@ class HookRunner:
         await wait_for_descriptors()
         if self._hooks.stdin_for:
             stdin = self._hooks.stdin_for(handler, stdin)
+        if self._hooks.on_stdin:
+            self._hooks.on_stdin(run, stdin)
         began = time.monotonic()
         result: _Exit | _Failure
         if (changed := changed_pin(handler)) or handler.modified:

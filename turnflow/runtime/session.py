@@ -77,6 +77,10 @@ class Session:
         """Where resuming put the incomplete batch that a crash left."""
         folder = places.state_folder() if state_folder is None else Path(state_folder).resolve()
         self.log = new_log_path(folder, self.id) if log is None else Path(log)
+        self.holds_async = False
+        """Set before opening, it lets the results of async hooks in only at `wait_for_async`."""
+        self.overdue_runs: set[int] = set()
+        """The async runs that outlasted such a wait."""
         self._resume = resume
         self._origin = origin
         self._runner = HookRunner(self.hooks, self.cwd, env)
@@ -153,6 +157,7 @@ class Session:
             record_baselines(self.hooks)
             performer = Performer(self._parts, self._runner, self._views.histories)
             driver = Driver(self.state, log, self._views, performer, self._subscribers)
+            driver.holds_async, driver.overdue_runs = self.holds_async, self.overdue_runs
             resources.push_async_callback(driver.shut_down)
             if not self.state.seq:
                 driver.feed(e.LogStarted(format=FORMAT_VERSION, rules=RULES_VERSION, origin=self._origin))
@@ -215,6 +220,8 @@ class Session:
 
     async def wait_for_async(self, seconds: float) -> None:
         """Wait until no async hook runs or one has started a turn, at most this long."""
+        if self.holds_async:
+            return await self._driver.take_in_async(seconds)
         runs, turn = self.state.runs.values(), self.state.main.turn
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -3,9 +3,10 @@
 import copy
 import os
 import tempfile
+import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,12 +30,15 @@ from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox
 from turnflow.render.hooks import describe_untested, unset_variable
+from turnflow.render.text import clip
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.player import PathLike, Played, name_of, run
 from turnflow.runtime.scenario import Scenario, UserAnswer
 from turnflow.runtime.scratch import FOLDER_VARIABLES, Scratch, Workspace, outside_an_agent
-from turnflow.testing.portable import own_scenario
+from turnflow.testing.breakage import Allowed, allowed_kinds, broken_in_play, complaint, dropped_hooks
+from turnflow.testing.files import CopyEditor, Files
+from turnflow.testing.portable import file_commands, own_scenario
 from turnflow.testing.replies import Reply, say
 from turnflow.testing.result import Result
 from turnflow.testing.spills import remove_spills
@@ -43,7 +47,7 @@ Group = dict[str, Any]
 Hooks = PathLike | Mapping[str, str | Group | Sequence[str | Group]]
 
 _SPARE_REPLIES = 1000
-_ASYNC_SECONDS = 10
+_KEPT_COPIES = 8
 _RECENT = 3
 _APPROVAL: tuple[UserAnswer, ...] = ("approve",)
 _MOST_APPROVALS = 100_000
@@ -71,6 +75,7 @@ class Harness:
         """The hooks that tests have named, and that turnflow cannot run."""
         self.hosts_used: set[e.HostName] = set()
         self._scratches: dict[Path, Scratch] = {}
+        self._kept: deque[weakref.finalize[[], Result]] = deque()
 
     def on(self, host: e.HostName | None) -> "Harness":
         """This harness, with its scratch copies and its results, for another host."""
@@ -120,6 +125,7 @@ class Harness:
         *,
         hooks: Hooks,
         turn: int | None = None,
+        files: Files | None = None,
         setup: str | None = None,
         host: e.HostName | None = None,
         cwd: PathLike | None = None,
@@ -127,15 +133,19 @@ class Harness:
         env: Mapping[str, str] | None = None,
         mcp_servers: Mapping[str, Sequence[str]] | None = None,
         invariants: Iterable[AnyInvariant] = (),
-        allow_broken: bool = False,
+        await_async: float = 30,
+        allow_broken: Allowed = False,
     ) -> Result:
-        """A whole scenario, or a recorded session or one `turn` of it. The command `setup` runs first.
+        """A whole scenario, or a recorded session or one `turn` of it. `files` and then `setup` come first.
 
-        Raises AssertionError if an invariant is violated or a hook cannot launch.
+        Raises AssertionError if an invariant is violated or a hook is broken.
         """
         __tracebackhide__ = True
+        allowed = allowed_kinds(allow_broken)
         folder = Path(tempfile.mkdtemp(prefix="session-", dir=self._folder))
-        in_place = cwd is not None if in_place is None else in_place
+        in_place = cwd is not None and not files if in_place is None else in_place
+        if in_place and files:
+            raise InputError("files= writes into a scratch copy, so it does not go with in_place=True")
         cwd = (self._root / (cwd or ".")).resolve()
         if not cwd.is_dir():
             raise InputError(f"{cwd} is not a folder, so no hook can run in it")
@@ -150,52 +160,69 @@ class Harness:
             scenario.host if isinstance(scenario, RecordedScenario) else self.host or scenario.host
         )
         rules = HOSTS[choose_host(host, self._root, None if isinstance(hooks, Mapping) else Path(hooks))]
-        loaded = evolve(self._load(hooks, folder, rules), mcp_servers=servers)
+        stdins: dict[int, Mapping[str, Any]] = {}
+        loaded = evolve(self._load(hooks, folder, rules), mcp_servers=servers, on_stdin=stdins.__setitem__)
         untested = unmodelled(loaded)
         self.hosts_used.add(rules.name)
         outer = outside_an_agent(os.environ)
         inherited = {name: value for name, value in outer.items() if name not in FOLDER_VARIABLES}
-        with (
-            _in_place(cwd, folder, inherited) if in_place else self._copy(cwd, loaded, inherited) as workspace
-        ):
-            moved = {**(workspace.env or {}), **workspace.with_project_moved(env or {})}
-            place: dict[str, Any] = {"cwd": cwd, "workspace": evolve(workspace, env=moved)}
+        with ExitStack() as loan:
+            workspace = loan.enter_context(
+                _in_place(cwd, folder, inherited) if in_place else self._copy(cwd, loaded, inherited)
+            )
+            workspace = evolve(workspace, env={**(workspace.env or {}), **workspace.with_project_moved(env or {})})
+            place: dict[str, Any] = {"cwd": cwd, "workspace": workspace}
             place |= {"hooks": loaded, "log": folder / "log.jsonl", "state_folder": folder}
+            editor = CopyEditor(workspace, file_commands(rules, scenario) if isinstance(scenario, Scenario) else ())
+            editor.prepare(files or {})
             if setup:
-                run_blocking(partial(place["workspace"].set_up, setup))
+                run_blocking(partial(workspace.set_up, setup))
             if isinstance(scenario, RecordedScenario):
                 played: Played = rerun(scenario, host=rules.name, **place)
             else:
                 willing = _with_a_willing_user(own_scenario(rules, scenario), rules)
-                played = run(
-                    willing, durable=False, only_hooks_refuse=True, await_async=_ASYNC_SECONDS, **place
-                )
-        remove_spills(played.records)
-        result = Result(played.records, played.log, untested, played if isinstance(played, Rerun) else None)
-        # An inline hook's file is new in each turn, and its place says nothing.
-        self.untested.update(dict.fromkeys(evolve(hook, place="") for hook in result.untested))
-        if result.reproduced is False:
-            self.caveats[f"{name_of(source)} was not reproduced: its hooks' blocks never came again."] = None
-        self.recent.append(result)
+                place |= {"await_async": await_async, "fixed_async": True, "on_record": editor.take}
+                played = run(willing, durable=False, only_hooks_refuse=True, **place)
+            remove_spills(played.records)
+            compared = played if isinstance(played, Rerun) else None
+            result = Result(played.records, played.log, untested, compared, cwd=workspace.cwd, stdins=stdins)
+            result.unmade_edits = editor.misfits
+            if not in_place:
+                self._keep_copy(result, loan.pop_all())
+        self._note(result, name_of(source), editor)
         if violations := check_invariants(result.records, extra=invariants):
             raise AssertionError("\n".join(f"invariant violated: {violation}" for violation in violations))
-        for each in () if allow_broken else result.hook_runs:
-            # Or a test that expects a block would pass on a misspelt path.
-            if each.never_launched or each.exit_code in (126, 127) or (result.rerun and each.problem):
-                raise AssertionError(
-                    f"the {each.event} hook {each.command!r} is broken in {cwd}: "
-                    f"{workspace.restored(each.stderr.strip() or each.problem or '')}\n"
-                    f"{unset + ' ' if (unset := unset_variable(each.handler, rules)) else ''}"
-                    "Pass allow_broken=True if that is what this test is about."
-                )
-        for call in result.calls if rules is CLAUDE and not (allow_broken or result.rerun) else ():
-            if isinstance(call.ending, e.ToolRefused) and call.ending.code != "bad_rewrite":
-                raise AssertionError(
-                    f"no hook saw the call to {call.called.name}, as {rules.title} turns it away: "
-                    f"{rules.tools.result_text(Call(id='', name=call.called.name), call.ending)}\n"
-                    "Pass allow_broken=True if that is what this test is about."
-                )
+        found = [*dropped_hooks(loaded, is_shared=rules.name == self.host), *broken_in_play(result, played)]
+        # A test that sets up no files may well try a guard on an edit of one that is not there.
+        if files or setup:
+            found = [*(("call", f"an edit does not fit: {misfit}") for misfit in editor.misfits), *found]
+        if found := [each for each in found if each[0] not in allowed]:
+            raise AssertionError(complaint(found, workspace.restored))
         return result
+
+    def _note(self, result: Result, source: str, editor: CopyEditor) -> None:
+        self.recent.append(result)
+        # An inline hook's file is new in each turn, and its place says nothing.
+        self.untested.update(dict.fromkeys(evolve(hook, place="") for hook in result.untested))
+        caveats = {
+            f"{source} was not reproduced: its hooks' blocks never came again.": result.reproduced is False,
+            "Some scripted edits changed nothing, as their files lie outside a scratch copy.": editor.left_real_files,
+            "Some scripted edits changed nothing, as they do not fit their files: see `unmade_edits`.": editor.misfits,
+        }
+        for each in result.hook_runs:
+            if each.handler.is_async and each.status == "cancelled":
+                caveats[f"The async {each.event} hook `{clip(each.command, 80)}` was killed before it ended."] = True
+        self.caveats.update({sentence: None for sentence, applies in caveats.items() if applies})
+
+    def _keep_copy(self, result: Result, loan: ExitStack) -> None:
+        """No other turn gets the copy while its result lives, unless many later results live too."""
+        self._kept.append(weakref.finalize(result, loan.close))
+        for finalizer in [each for each in list(self._kept) if not each.alive]:
+            with suppress(ValueError):  # Another thread's turn was quicker.
+                self._kept.remove(finalizer)
+        if len(self._kept) > _KEPT_COPIES and (oldest := self._kept.popleft().detach()):
+            oldest[0].forget_copy()
+            oldest[1]()
 
     def _copy(self, cwd: Path, hooks: HookSet, env: Mapping[str, str]) -> AbstractContextManager[Workspace]:
         if cwd not in self._scratches:

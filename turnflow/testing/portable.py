@@ -7,6 +7,7 @@ from attrs import evolve
 
 from turnflow.errors import InputError
 from turnflow.hosts import CLAUDE, CODEX
+from turnflow.hosts.claude.tools import SHELL
 from turnflow.hosts.codex.tools import WORKSPACE_TOOLS, patch_in_shell
 from turnflow.hosts.equivalents import ToolUse, equivalent_calls
 from turnflow.lifecycle.host import Host
@@ -66,6 +67,15 @@ def own_scenario(host: Host, scenario: Scenario) -> Scenario:
         for step in scenario.steps
     )
     return evolve(scenario, steps=tuple(steps))
+
+
+def file_commands(host: Host, scenario: Scenario) -> set[str]:
+    """The shell commands that stand for sections of the scenario's patches."""
+    scripts = (script for step in scenario.steps for script in (step.model, step.subagent, *step.subagents))
+    calls = (call for script in scripts for reply in script for call in reply.all_calls)
+    patches = (call for call in calls if call.call == "apply_patch" or patch_in_shell(call.call, call.args))
+    uses = (use for call in patches for use in own_uses(host, call.call, call.args))
+    return {args["command"] for name, args in uses if name == SHELL}
 
 
 def _own_calls(host: Host, reply: ScriptedReply) -> tuple[ScriptedCall, ...]:

@@ -1,6 +1,6 @@
 """What a played session came to, in a shape that is easy to assert on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from turnflow.analysis.rerun import Departure, Rerun
 from turnflow.analysis.untested import Untested
 from turnflow.analysis.why import explain
 from turnflow.analysis.why.launchers import is_launch_failure
+from turnflow.errors import InputError
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
@@ -61,7 +62,7 @@ class ToolCall:
 
     @property
     def status(self) -> CallStatus:
-        """`ran` means that nothing stood in its way, whatever came after. It was not executed."""
+        """`ran` means that nothing stood in its way, whatever came after. No command is executed."""
         return "ran" if self._trace.has_run else _CALL_STATUSES.get(type(self._trace.ending), "aborted")
 
     @property
@@ -99,6 +100,13 @@ class HookRun:
     turn: int
     """Counts the main agent's turns from 1."""
     host: Host
+    stdin: Mapping[str, Any] | None = None
+    """The JSON object that it was sent. None if it never started."""
+
+    @property
+    def id(self) -> int:
+        """`run` in the session's events."""
+        return self._trace.due.run
 
     @property
     def call(self) -> ToolCall | None:
@@ -168,7 +176,11 @@ class Result:
         log: Path | None = None,
         untested: Sequence[Untested] = (),
         rerun: Rerun | None = None,
+        *,
+        cwd: Path | None = None,
+        stdins: Mapping[int, Mapping[str, Any]] | None = None,
     ) -> None:
+        self._cwd = cwd
         self.records = records
         self.rerun = rerun
         """For a recorded session, how this one compares with it."""
@@ -183,7 +195,19 @@ class Result:
         """In the order in which they began."""
         self.endings: list[e.TurnEnded] = []
         """How each of the main agent's turns ended."""
-        self._gather()
+        self.unmade_edits: list[str] = []
+        """Why each edit that got to run did not fit its file."""
+        self._gather(stdins or {})
+
+    @property
+    def cwd(self) -> Path:
+        """The folder in which the hooks ran, as the turn left it."""
+        if self._cwd is None:
+            raise InputError("this result's scratch copy is gone. Look at it before playing many more turns.")
+        return self._cwd
+
+    def forget_copy(self) -> None:
+        self._cwd = None
 
     @property
     def departure(self) -> Departure | None:
@@ -290,7 +314,7 @@ class Result:
     def _named(self, *statuses: CallStatus) -> list[str]:
         return [_name_of(call) for call in self.calls if call.status in statuses]
 
-    def _gather(self) -> None:
+    def _gather(self, stdins: Mapping[int, Mapping[str, Any]]) -> None:
         assembler, calls, host = Assembler(), [], HOSTS[self.host]
         for record in self.records:
             trace = assembler.take(record)
@@ -298,9 +322,8 @@ class Result:
                 calls.append(trace)
             elif isinstance(trace, RunTrace) and trace.record is record:
                 turn = assembler.turn_of(None)
-                self.hook_runs.append(
-                    HookRun(trace, assembler.handlers[trace.due.hook], turn.number if turn else 0, host)
-                )
+                handler, stdin = assembler.handlers[trace.due.hook], stdins.get(trace.due.run)
+                self.hook_runs.append(HookRun(trace, handler, turn.number if turn else 0, host, stdin))
             elif isinstance(record.event, e.TurnEnded) and record.event.agent is None:
                 self.endings.append(record.event)
         # A shell call that held a patch is no call of its own: it ends as the patch does.

@@ -50,7 +50,7 @@ class ClaudeToolbox(Toolbox):
         try:
             if must_be_read and self._is_unread(call):
                 return "The file has not been read yet. Read it before you change it."
-            _changed(call, _text_of(path))
+            changed_text(call, path)
         except (OSError, ValueError) as error:
             return str(error)
         return None
@@ -158,8 +158,12 @@ def _text_of(path: Path) -> str | None:
         raise ValueError(f"{path} is not UTF-8, so Write and Edit leave it alone.") from None
 
 
+def changed_text(call: Call, path: Path) -> str:
+    """What a Write or an Edit would make of the file. Raises ValueError if it does not fit."""
+    return _changed(call, _text_of(path))
+
+
 def _changed(call: Call, before: str | None) -> str:
-    """The file's text after a Write or an Edit. Raises ValueError if that does not fit."""
     if call.name == "Write":
         return str(call.args["content"])
     old, new = call.args["old_string"], call.args["new_string"]
