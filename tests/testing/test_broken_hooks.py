@@ -5,7 +5,7 @@ import json
 import pytest
 
 from turnflow import InputError
-from turnflow.testing import Harness, bash, call, hook, say
+from turnflow.testing import Harness, bash, hook, say
 
 AGAIN = "echo again >&2; exit 2"
 TRUE = [{"hooks": [{"type": "command", "command": "true"}]}]
@@ -13,7 +13,8 @@ TRACEBACK = r"""printf 'Traceback (most recent call last):\n  File "x"\nKeyError
 
 
 def prints(event=None, **output):
-    return f"echo '{json.dumps({'hookSpecificOutput': {'hookEventName': event, **output}} if event else output)}'"
+    answer = {"hookSpecificOutput": {"hookEventName": event, **output}} if event else output
+    return f"echo '{json.dumps(answer)}'"
 
 
 @pytest.fixture
@@ -41,8 +42,16 @@ def harness(request, codex):
         ("answer", {"PreToolUse": prints(permissionDecision="deny")}, "permissionDecision"),
         ("answer", {"PreToolUse": "echo checking; " + prints(decision="block", reason="no")}, "ignores this"),
         ("answer", {"Stop": hook(prints(decision="block", reason="no"), async_=True)}, "from an async hook"),
-        ("answer", {"PreToolUse": prints("PreToolUse", permissionDecision="allow", updatedInput={"a": 1})}, "updatedInput"),
-        ("loop", {"Stop": AGAIN}, "after 2 continuations, and only a cap of 2 ended the turn. It said: again"),
+        (
+            "answer",
+            {"PreToolUse": prints("PreToolUse", permissionDecision="allow", updatedInput={"a": 1})},
+            "updatedInput",
+        ),
+        (
+            "loop",
+            {"Stop": AGAIN},
+            "after 2 continuations, and only a cap of 2 ended the turn. It said: again",
+        ),
     ],
 )
 def test_a_broken_hook_fails_the_test_unless_its_kind_is_allowed(harness, kind, hooks, says):

@@ -64,7 +64,9 @@ def test_what_claude_code_cannot_play_fails_the_test(reply, hooks, error, words,
 
 
 def test_claude_codes_cap_ends_a_loop(turnflow, tmp_path):
-    result = turnflow.turn(hooks={"Stop": "echo again >&2; exit 2"}, host="claude", cwd=tmp_path, allow_broken="loop")
+    result = turnflow.turn(
+        hooks={"Stop": "echo again >&2; exit 2"}, host="claude", cwd=tmp_path, allow_broken="loop"
+    )
     assert (result.ending, result.continuations) == ("cap", ["again"] * 8)
 
 

@@ -41,7 +41,9 @@ def test_calls_are_blocked_or_get_to_run_but_are_never_executed(turnflow, tmp_pa
 
 def test_the_model_repeats_its_answer_until_a_stop_hook_lets_go(turnflow):
     assert turnflow.turn("Done.", hooks={"Stop": ONCE}).continuations == ["Run the tests."]
-    endless = turnflow.turn(say(None), hooks={"Stop": "echo again >&2; exit 2"}, max_stop_continuations=3, allow_broken="loop")
+    endless = turnflow.turn(
+        say(None), hooks={"Stop": "echo again >&2; exit 2"}, max_stop_continuations=3, allow_broken="loop"
+    )
     assert (endless.ending, len(endless.continuations)) == ("cap", 3)
 
 

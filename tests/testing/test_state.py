@@ -79,7 +79,9 @@ def test_no_real_file_is_written(harness, project, tmp_path):
     assert any("outside a scratch copy" in caveat for caveat in harness.caveats)
 
 
-@pytest.mark.parametrize("options", [{"files": {"a": 1}}, {"files": {"app.py/x": ""}}, {"files": {"a\0": ""}}])
+@pytest.mark.parametrize(
+    "options", [{"files": {"a": 1}}, {"files": {"app.py/x": ""}}, {"files": {"a\0": ""}}]
+)
 def test_files_that_cannot_be_written_are_named(project, tmp_path, options):
     with pytest.raises(InputError, match=r"^files: "):
         Harness(tmp_path, project).turn(hooks={}, **options)

@@ -63,7 +63,7 @@ class Driver:
             raise self.failure
 
     async def take_in_async(self, seconds: float) -> None:
-        """Wait for the hooks that run in the background, and feed their results in the order of their start."""
+        """Wait for the async hooks, and feed their results in the order in which they started."""
 
         def running() -> set[int]:
             started = (id for id, run in self._state.runs.items() if run.phase is not RunPhase.QUEUED)

@@ -221,7 +221,8 @@ class Session:
     async def wait_for_async(self, seconds: float) -> None:
         """Wait until no async hook runs or one has started a turn, at most this long."""
         if self.holds_async:
-            return await self._driver.take_in_async(seconds)
+            await self._driver.take_in_async(seconds)
+            return
         runs, turn = self.state.runs.values(), self.state.main.turn
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -8,13 +8,13 @@ from operator import getitem
 from typing import Any, Literal, get_args
 
 from turnflow.analysis.doctor.claude import spelling as claude_spelling
-from turnflow.analysis.doctor.codex import spelling as codex_spelling
-from turnflow.analysis.doctor.finding import DoctorFinding, noticed
 from turnflow.analysis.doctor.claude.matchers import ClaudeMatchers
+from turnflow.analysis.doctor.codex import spelling as codex_spelling
 from turnflow.analysis.doctor.codex.matchers import CodexMatchers
-from turnflow.config.files import HookFile
+from turnflow.analysis.doctor.finding import DoctorFinding, noticed
 from turnflow.analysis.why.launchers import looks_broken
 from turnflow.config.claude.entries import ALL_EVENTS, MODEL_TYPES
+from turnflow.config.files import HookFile
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.moments import CALL_GUARDS
@@ -70,7 +70,9 @@ def dropped_hooks(hooks: HookSet, *, is_shared: bool) -> Iterator[Breakage]:
     findings = [one for one in findings if one.code == "invalid-matcher"]
     for file in hooks.files:
         skipped = [noticed(file, notice) for notice in file.notices if notice.skips]
-        findings += (one for one in (*skipped, *ignored_structure(file)) if not (is_shared and _is_foreign(one, file)))
+        findings += (
+            one for one in (*skipped, *ignored_structure(file)) if not (is_shared and _is_foreign(one, file))
+        )
     for one in (one for one in findings if one.severity == "error"):
         yield "dropped", f"{one.file}:{one.line}: {one.message} {one.fix}"
 
@@ -97,7 +99,10 @@ def broken_in_play(result: Result, played: Played) -> Iterator[Breakage]:
         name = call.called.name
         said = host.tools.result_text(Call(id="", name=name), call.ending)
         if call.ending.code == "bad_rewrite":
-            yield "answer", f"a hook's updatedInput does not fit {name}, so {host.title} refuses the call: {said}"
+            yield (
+                "answer",
+                f"a hook's updatedInput does not fit {name}, so {host.title} refuses the call: {said}",
+            )
         elif host is CLAUDE and not result.rerun:
             yield "call", f"no hook saw the call to {name}, as {host.title} turns it away: {said}"
 
@@ -134,8 +139,14 @@ def _endless_loops(result: Result, played: Played) -> Iterator[Breakage]:
             own = blocks.pop(event.agent, [])
             if isinstance(event, e.TurnCompleted) and event.reason == "cap":
                 hook, said, end = event.hooks[0], event.text, f"a cap of {event.cap}"
-            elif isinstance(event, e.TurnFailed) and event.error == NO_REPLY_LEFT.error and own[_LOOP_LENGTH:]:
-                hook, said, end = own[-1].blocks[0].hook or "", own[-1].blocks[0].reason, "the lack of replies"
+            elif (
+                isinstance(event, e.TurnFailed) and event.error == NO_REPLY_LEFT.error and own[_LOOP_LENGTH:]
+            ):
+                hook, said, end = (
+                    own[-1].blocks[0].hook or "",
+                    own[-1].blocks[0].reason,
+                    "the lack of replies",
+                )
             else:
                 continue
             yield (
@@ -144,7 +155,9 @@ def _endless_loops(result: Result, played: Played) -> Iterator[Breakage]:
                 f"and only {end} ended the turn. It said: {clip(said or '', 300)}",
             )
     if played.wakings_capped:
-        waker = next(run for run in reversed(result.hook_runs) if run.verdict and run.verdict.wake_text is not None)
+        waker = next(
+            run for run in reversed(result.hook_runs) if run.verdict and run.verdict.wake_text is not None
+        )
         yield "loop", f"{_named(waker)} kept waking the model, and only the cap ended that."
 
 

@@ -54,7 +54,10 @@ class CopyEditor:
     def take(self, record: e.Record) -> None:
         """A subscriber is told of a call's result before the hooks that follow it start."""
         trace = self._assembler.take(record)
-        if not (isinstance(record.event, e.ToolReturned) and isinstance(trace, CallTrace)) or trace.has_failed:
+        if (
+            not (isinstance(record.event, e.ToolReturned) and isinstance(trace, CallTrace))
+            or trace.has_failed
+        ):
             return
         try:
             changes = self._changes(trace.as_call())
@@ -100,7 +103,9 @@ class CopyEditor:
         return self._workspace.cwd / self._workspace.relocated(name)
 
     def _is_in_copy(self, path: Path) -> bool:
-        return bool(self._workspace.root) and Path(os.path.realpath(path)).is_relative_to(self._workspace.root)
+        return bool(self._workspace.root) and Path(os.path.realpath(path)).is_relative_to(
+            self._workspace.root
+        )
 
     def _cause(self, error: Exception) -> str:
         return self._workspace.restored(str(error))
@@ -116,6 +121,6 @@ def _make(change: FileChange) -> None:
     path.write_bytes(change.content)
     if change.moved_from:
         path.chmod(change.moved_from.stat().st_mode)
-    # Python trusts its bytecode while a file keeps its size and its time in seconds. No real model is so quick.
+    # Python trusts its bytecode while a file keeps its size and its time in whole seconds.
     if time.time() < before + 1:
         os.utime(path, (before + 1, before + 1))

@@ -28,8 +28,8 @@ from turnflow.hosts.claude.events import UNMODELLED_EVENTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.invariants.checker import AnyInvariant
-from turnflow.lifecycle.values import ApprovalPolicy, Call, Sandbox
-from turnflow.render.hooks import describe_untested, unset_variable
+from turnflow.lifecycle.values import ApprovalPolicy, Sandbox
+from turnflow.render.hooks import describe_untested
 from turnflow.render.text import clip
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.blocking import run_blocking
@@ -170,10 +170,14 @@ class Harness:
             workspace = loan.enter_context(
                 _in_place(cwd, folder, inherited) if in_place else self._copy(cwd, loaded, inherited)
             )
-            workspace = evolve(workspace, env={**(workspace.env or {}), **workspace.with_project_moved(env or {})})
+            workspace = evolve(
+                workspace, env={**(workspace.env or {}), **workspace.with_project_moved(env or {})}
+            )
             place: dict[str, Any] = {"cwd": cwd, "workspace": workspace}
             place |= {"hooks": loaded, "log": folder / "log.jsonl", "state_folder": folder}
-            editor = CopyEditor(workspace, file_commands(rules, scenario) if isinstance(scenario, Scenario) else ())
+            editor = CopyEditor(
+                workspace, file_commands(rules, scenario) if isinstance(scenario, Scenario) else ()
+            )
             editor.prepare(files or {})
             if setup:
                 run_blocking(partial(workspace.set_up, setup))
@@ -204,15 +208,16 @@ class Harness:
         self.recent.append(result)
         # An inline hook's file is new in each turn, and its place says nothing.
         self.untested.update(dict.fromkeys(evolve(hook, place="") for hook in result.untested))
-        caveats = {
-            f"{source} was not reproduced: its hooks' blocks never came again.": result.reproduced is False,
-            "Some scripted edits changed nothing, as their files lie outside a scratch copy.": editor.left_real_files,
-            "Some scripted edits changed nothing, as they do not fit their files: see `unmade_edits`.": editor.misfits,
-        }
+        if result.reproduced is False:
+            self.caveats[f"{source} was not reproduced: its hooks' blocks never came again."] = None
+        if editor.left_real_files:
+            self.caveats["Some scripted edits changed nothing: their files lie outside a scratch copy."] = None
+        if editor.misfits:
+            self.caveats["Some scripted edits changed nothing: they do not fit. See `unmade_edits`."] = None
         for each in result.hook_runs:
             if each.handler.is_async and each.status == "cancelled":
-                caveats[f"The async {each.event} hook `{clip(each.command, 80)}` was killed before it ended."] = True
-        self.caveats.update({sentence: None for sentence, applies in caveats.items() if applies})
+                named = f"The async {each.event} hook `{clip(each.command, 80)}`"
+                self.caveats[f"{named} was killed before its result counted."] = None
 
     def _keep_copy(self, result: Result, loan: ExitStack) -> None:
         """No other turn gets the copy while its result lives, unless many later results live too."""
