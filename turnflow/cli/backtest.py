@@ -20,6 +20,7 @@ from turnflow.cli.running import (
     require_posix,
     stop_in_order_on_signals,
 )
+from turnflow.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the new hooks, as hooks.json, config.toml or Claude Code's settings.json; they need no trust",
     )
+    parser.add_argument(
+        "--against",
+        metavar="OLD",
+        help="compare with these older hooks, not with the recording: a file, or a checkout that has FILE",
+    )
+    parser.add_argument("--fail-on-change", action="store_true", help="exit 1 if any point would change")
     parser.add_argument(
         "--event",
         action="append",
@@ -67,14 +74,16 @@ def execute(args: argparse.Namespace) -> int:
         host=args.host,
         allow_network=args.allow_network,
         setup=args.setup,
+        against=args.against,
     )
-    for warning in plan.hooks.warnings:
-        warn(warning)
-    if plan.handlers:
-        recorded = ["Their stdin names the real folder and files of each recorded session."] * args.in_place
-        ask_to_run(plan.handlers, plan.venue, *recorded, yes=args.yes)
-    elif not plan.untested:
-        warn(f"{args.hooks} has no hooks{' for that event' * bool(args.event)}, so none will run")
+    recorded = ["Their stdin names the real folder and files of each recorded session."] * args.in_place
+    for name, version in zip((args.hooks, args.against), plan.versions, strict=False):
+        for warning in version.hooks.warnings:
+            warn(warning)
+        if version.handlers:
+            ask_to_run(version.handlers, version.venue, *recorded, yes=args.yes)
+        elif not plan.untested:
+            warn(f"{name} has no hooks{' for that event' * bool(args.event)}, so none will run")
     with progress_bar("Backtesting") as progress:
         result = plan.run(jobs=args.jobs, progress=progress)
     for problem in result.problems:
@@ -83,4 +92,6 @@ def execute(args: argparse.Namespace) -> int:
         print_json(backtest_json(result))
     else:
         print_lines(render_backtest(result))
-    return 0
+    if args.fail_on_change and not result.evaluated:
+        raise InputError("no point was judged, so --fail-on-change has shown nothing")
+    return int(args.fail_on_change and bool(result.changed))

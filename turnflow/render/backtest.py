@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from turnflow.analysis.backtest import Backtest, Change, HookTally
+from turnflow.analysis.backtest.narrowing import LONG
 from turnflow.analysis.backtest.outcome import FAILED, UNKNOWN
 from turnflow.analysis.backtest.result import count_turns
 from turnflow.analysis.why.launchers import is_launch_failure
@@ -62,12 +63,17 @@ def render_backtest(result: Backtest) -> list[str]:
         f"Judged by {HOSTS[result.host].title}'s rules, each point on the history as recorded:",
         "nobody knows what the model would have done after a change.",
     ]
+    shared = [
+        f"Both versions run the same command in {plural(result.shared_commands, 'hook')}.",
+        "To compare the scripts behind it too, give --against a checkout of the old version.",
+    ]
     return paragraphs(
         [
             *blocks,
             unreproduced_lines(result.blocks),
             _hook_lines(result),
             untested,
+            [paint(line, "warn") for line in shared if result.shared_commands],
             _left_out_lines(result),
             caveat,
         ]
@@ -81,7 +87,10 @@ def _headline(result: Backtest) -> str:
         what = f"{' or '.join(result.events)} point".lstrip()
         return paint(f"No {what} could be judged in {files}.{but}", "warn")
     changes = f"{len(result.changed):,}" if result.changed else "None"
-    return paint(f"{changes} of {plural(result.evaluated, 'point')} would change, in {files}.{but}", "strong")
+    against = f" against {safe(result.against)}" if result.against else ""
+    return paint(
+        f"{changes} of {plural(result.evaluated, 'point')} would change{against}, in {files}.{but}", "strong"
+    )
 
 
 def _grouped(changes: Iterable[Change], key: Callable[[Change], _K]) -> list[list[Change]]:
@@ -132,12 +141,15 @@ def _reason_lines(result: Backtest, group: list[Change]) -> list[str]:
     if first.fault and first.is_by_new_hook and (form := valid_form(first.event, first.fault, host.name)):
         lines.append(f"    A valid output is {form}")
     # Examples that differ say more than three of a kind.
-    alike = _grouped(group, lambda change: change.subject)
+    alike = _grouped(group, lambda change: change.part or change.subject)
+    alike.sort(key=lambda same: not same[0].part and len(same[0].subject) > LONG)
     for change, *others in alike[:_EXAMPLES_SHOWN]:
         tool = f"{clip(change.tool, 60)}: " if change.tool and change.tool != "Bash" else ""
         rewrite = f" → {excerpt(change.rewrite)}" if change.rewrite else ""
         repeats = paint(f"  ({times(len(others) + 1)})", "faint") if others else ""
-        if change.subject:
+        if change.part:
+            lines.append(f"      {tool}{excerpt(change.part, 2 * LONG + 10)}{repeats}")
+        elif change.subject:
             lines.append(f"      {tool}{excerpt(change.subject)}{rewrite}{repeats}")
         lines.append(paint(f"        {safe(change.file)}:{change.line}", "faint"))
     if rest := alike[_EXAMPLES_SHOWN:]:
@@ -174,11 +186,13 @@ def _failure(result: Backtest, change: Change) -> str:
 
 
 def _hook_lines(result: Backtest) -> list[str]:
-    if not result.hooks:
+    if not (result.hooks or result.old_hooks):
         return []
     host = HOSTS[result.host]
     header = ["event", "matcher", "hook", "matched", "median", "p95", "max", "results"]
-    lines = table(header, [_hook_row(result, tally) for tally in result.hooks.values()], "<<<>>>><")
+    rows = [_hook_row(result, tally) for tally in result.hooks.values()]
+    rows += [_hook_row(result, tally, "old ") for tally in result.old_hooks.values()]
+    lines = table(header, rows, "<<<>>>><")
     for tally in result.hooks.values():
         hook, ignored = tally.handler, tally.statuses["ignored"]
         if (
@@ -202,14 +216,14 @@ def _hook_lines(result: Backtest) -> list[str]:
     return lines
 
 
-def _hook_row(result: Backtest, tally: HookTally) -> list[str]:
+def _hook_row(result: Backtest, tally: HookTally, version: str = "") -> list[str]:
     hook = tally.handler
     latencies = ["" if (ms := tally.latency_ms(share)) is None else f"{ms:,} ms" for share in (0.5, 0.95, 1)]
     results = [f"{count:,} {status}" for status, count in sorted(tally.statuses.items())]
     results += [f"{tally.contexts:,} added context"] if tally.contexts else []
     matched = f"{tally.matched:,} of {result.points[hook.event]:,}"
     return [
-        hook.event,
+        version + hook.event,
         clip(hook.matcher or "*", 24),
         clip(hook.label, 40),
         matched,

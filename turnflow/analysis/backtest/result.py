@@ -33,6 +33,8 @@ class Change:
     subject: str
     """The command, arguments, prompt or answer."""
     rewrite: str | None
+    part: str | None = None
+    """Of a long subject, what the hook objects to or rewrites."""
 
     def to_json(self) -> dict[str, Any]:
         names = (
@@ -47,6 +49,7 @@ class Change:
             "tool",
             "subject",
             "rewrite",
+            "part",
         )
         return {name: getattr(self, name) for name in names} | {"fault": self.fault and self.fault.code}
 
@@ -116,6 +119,11 @@ class Backtest:
     """Those that were judged."""
     hooks: dict[str, HookTally]
     host: HostName = "codex"
+    against: str | None = None
+    """Where the older hooks are that stand in place of the recorded ones."""
+    old_hooks: dict[str, HookTally] = Factory(dict)
+    shared_commands: int = 0
+    """How many hooks of both versions run the same command in the same project, and so the same scripts."""
     untested: list[Untested] = Factory(list)
     """The hooks that were not run."""
     files: Counter[Program] = Factory(Counter)
@@ -162,6 +170,9 @@ class Backtest:
             "not_rebuilt_causes": gaps,
             "unjudged": dict(sorted(self.unjudged.items())),
             "hooks": [tally.to_json() for tally in self.hooks.values()],
+            "against": self.against,
+            "old_hooks": [tally.to_json() for tally in self.old_hooks.values()],
+            "shared_commands": self.shared_commands,
             "files": dict(sorted(self.files.items())),
             "copied_turns": self.copied_turns,
             "problems": self.problems,
