@@ -1,6 +1,7 @@
 """Open Codex's terminal UI with a recorder in between, and write a log for each thread, with the hook runs
 that Codex's own files drop. `turnflow record -- codex app-server` is the same recorder as a stdio proxy,
-for an editor or an SDK to launch in place of Codex. The exit status is Codex's."""
+for an editor or an SDK to launch in place of Codex. Subcommands that run no turn, such as `codex login`, are
+passed through. The exit status is Codex's."""
 
 import argparse
 import os
@@ -19,9 +20,15 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--log-folder DIR] [-- codex [ARGUMENT ...]]"
+    parser.usage = "%(prog)s [-h] [--log-folder DIR] [--max-stop-continuations N] [-- codex [ARGUMENT ...]]"
     parser.add_argument(
         "--log-folder", metavar="DIR", help="the folder for the new logs (default: in your state folder)"
+    )
+    parser.add_argument(
+        "--max-stop-continuations",
+        type=int,
+        metavar="N",
+        help="interrupt a turn when Stop hooks send it back more than N times (default: never, as in Codex)",
     )
     parser.add_argument(
         "codex",
@@ -36,7 +43,7 @@ def execute(args: argparse.Namespace) -> int:
     from turnflow.runtime.record import record
 
     words = args.codex[1:] if args.codex[:1] == ["--"] else args.codex
-    recording = record(words or ["codex"], log_folder=args.log_folder)
+    recording = record(words or ["codex"], log_folder=args.log_folder, max_stop_continuations=args.max_stop_continuations)
     # By now the terminal, or the editor that read our stderr, may be gone.
     with suppress(OSError):
         os.write(sys.stderr.fileno(), "".join(f"turnflow: {line}\n" for line in _report(recording)).encode())
@@ -54,9 +61,12 @@ def _report(recording: "Recording") -> Iterator[str]:
     for thread in recording.threads:
         counts = f"{plural(thread.turns, 'turn')} and {plural(thread.hook_runs, 'hook run')}"
         yield f"recorded {counts}{' of a subagent' if thread.parent else ''} in {safe(thread.path)}"
+        if thread.capped_turns:
+            capped, why = plural(thread.capped_turns, "turn"), f"turnflow why --all {shlex.quote(safe(thread.path))}"
+            yield f"interrupted {capped} at --max-stop-continuations; to see which hook blocked: {why}"
     if last := next((thread for thread in reversed(recording.threads) if not thread.parent), None):
         yield f"to see each hook run: turnflow replay {shlex.quote(safe(last.path))}"
         if recording.had_ui:  # which has just offered to reconnect to a socket that is gone
             yield f"to go on later: turnflow record -- codex resume {shlex.quote(safe(last.thread))}"
-    elif not (recording.threads or recording.problems):
+    elif not (recording.threads or recording.problems or recording.was_passed_through):
         yield "no turn ran, so no log was written"

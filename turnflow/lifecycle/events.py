@@ -439,7 +439,7 @@ class TurnReopened(TurnEvent):
 
 
 InterruptedBy = Literal[
-    "user", "approval", "approval_hook", "compaction_hook", "parent", "close", "new_task", "unknown"
+    "user", "approval", "approval_hook", "compaction_hook", "parent", "close", "new_task", "cap", "unknown"
 ]
 """`unknown` is an abort that lacks the marks of a user's interrupt. A compaction hook's stop looks so."""
 

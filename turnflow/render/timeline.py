@@ -49,6 +49,7 @@ _INTERRUPTERS = {
     "parent": "its parent",
     "close": "the closing session",
     "new_task": "a new task",
+    "cap": "the cap on Stop continuations",
     "unknown": "a hook or the host: the marks of a user's interrupt are missing",
 }
 _REFUSALS = {

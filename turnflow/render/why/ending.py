@@ -25,6 +25,7 @@ _INTERRUPTIONS = {
     "parent": "its parent closed the subagent",
     "close": "the session was closed",
     "new_task": "a new task replaced it",
+    "cap": "`record` interrupted it at --max-stop-continuations",
     "unknown": "it was aborted, perhaps by a compaction hook",
 }
 _WITHOUT_ANSWER = {

@@ -4,6 +4,7 @@ import logging
 import subprocess
 import tempfile
 import threading
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import ServerConnection, unix_serve
 
 from turnflow.errors import InputError
-from turnflow.runtime.record.children import Server, passing_signals, write_all
+from turnflow.runtime.record.children import Server, passing_signals
 from turnflow.runtime.record.command import CodexCommand
-from turnflow.runtime.record.recorder import LineSplitter, Recorder, Tap
+from turnflow.runtime.record.link import Link
+from turnflow.runtime.record.recorder import LineSplitter, Recorder
 
 SHUTDOWN_SECONDS = 15.0
 """For a server whose UI has gone. It still runs SessionEnd hooks and stops its MCP servers."""
@@ -24,9 +26,9 @@ _STDERR_BYTES = 1000
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
-def run_ui(command: CodexCommand, recorder: Recorder) -> int:
+def run_ui(command: CodexCommand, recorder: Recorder, cap: int | None) -> int:
     """Open the terminal UI, and return its exit status."""
-    bridge = _Bridge(command.server(), recorder)
+    bridge = _Bridge(command.server(), recorder, cap)
     # A socket's path holds about 100 bytes.
     parent = None if len(tempfile.gettempdir().encode()) <= _LONGEST_SOCKET_FOLDER else "/tmp"
     with ExitStack() as signals, tempfile.TemporaryDirectory(prefix="turnflow-", dir=parent) as folder:
@@ -45,7 +47,8 @@ def run_ui(command: CodexCommand, recorder: Recorder) -> int:
 class _Bridge:
     """Each connection gets a server of its own: the UI's session picker makes one, and so does a retry."""
 
-    def __init__(self, command: list[str], recorder: Recorder) -> None:
+    def __init__(self, command: list[str], recorder: Recorder, cap: int | None) -> None:
+        self._cap = cap
         self._command = command
         self._recorder = recorder
         self._open: list[tuple[threading.Thread, Server]] = []
@@ -64,7 +67,7 @@ class _Bridge:
                     return
                 self._open.append((threading.current_thread(), server))
             with closing(server), self._recorder.connection() as tap:
-                status = _connect(ui, server, tap)
+                status = _connect(ui, Link(server, tap, self._cap, self._recorder.problems))
             if status:
                 stderr.seek(max(stderr.seek(0, 2) - _STDERR_BYTES, 0))
                 words = " ".join(stderr.read().decode(errors="replace").split())
@@ -80,26 +83,25 @@ class _Bridge:
             thread.join()
 
 
-def _connect(ui: ServerConnection, server: Server, tap: Tap) -> int:
+def _connect(ui: ServerConnection, link: Link) -> int:
     def pass_replies() -> None:
         lines = LineSplitter()
-        for chunk in server.chunks(server.stdout.fileno()):
-            tap.from_server(chunk)
+        for piece in link.replies():
             # What the server says after the UI has gone still belongs in the log.
             with suppress(ConnectionClosed):
-                for line in lines.add(chunk):
+                for line in lines.add(piece):
                     ui.send(line, text=True)
         ui.close()
 
+    def requests() -> Iterator[bytes]:
+        with suppress(ConnectionClosed):
+            while True:
+                # In JSON a line break can only be white space.
+                yield ui.recv(decode=False).replace(b"\n", b" ") + b"\n"
+
     replies = threading.Thread(target=pass_replies, daemon=True)
     replies.start()
-    with suppress(ConnectionClosed, OSError):
-        while True:
-            # In JSON a line break can only be white space.
-            line = ui.recv(decode=False).replace(b"\n", b" ") + b"\n"
-            tap.from_client(line)
-            write_all(server.stdin.fileno(), line)
-    server.stdin.close()
-    status = server.finish(SHUTDOWN_SECONDS)
+    link.pass_requests(requests())
+    status = link.server.finish(SHUTDOWN_SECONDS)
     replies.join()
     return status

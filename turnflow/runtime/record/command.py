@@ -14,6 +14,7 @@ _SERVER_OPTIONS = ("-c", "--config", "--enable", "--disable")
 _OTHER_OPTIONS = (
     *("-m", "--model", "-p", "--profile", "-s", "--sandbox", "-a", "--ask-for-approval", "-C", "--cd"),
     *("-i", "--image", "--local-provider", "--listen", "--remote", "--add-dir"),
+    *("--env", "--remote-auth-token-env"),
 )
 _NOT_REMOTE = "Codex does not take it when its terminal UI talks to a separate server"
 _REFUSED = {
@@ -27,6 +28,16 @@ _REFUSED = {
     "--cloud": "that session does not run on this machine",
 }
 _WITHOUT_SERVER = ("exec", "e", "review")
+_WITH_UI = ("resume", "fork", "agents")
+_WITHOUT_TURNS = (
+    *("login", "logout", "mcp", "plugin", "remote-control", "completion", "update", "doctor", "sandbox"),
+    *("debug", "queue", "archive", "unarchive", "delete", "migrate-rollouts", "migrate-nfs-db", "features"),
+    *("exec-server", "execpolicy", "responses-api-proxy", "help"),
+    # Only other releases or platforms have these.
+    *("app", "apply", "cloud", "mcp-server", "stdio-to-uds"),
+)
+_SERVER_TOOLS = ("daemon", "proxy", "generate-ts", "generate-json-schema", "help")
+_QUESTIONS = ("-h", "--help", "-V", "--version", "--print-startup-config")
 
 
 @frozen
@@ -37,6 +48,7 @@ class CodexCommand:
     options: tuple[tuple[str, str | None], ...]
     subcommand: str | None
     """Or the first prompt."""
+    runs_no_turn: bool
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "CodexCommand":
@@ -51,8 +63,10 @@ class CodexCommand:
         options, operands = _split(words[end:])
         # Behind a wrapper with operands of its own, the subcommand is not the first.
         subcommand = _SERVER if _SERVER in operands else next(iter(operands), None)
-        command = cls(tuple(words[:end]), tuple(words[end:]), tuple(options), subcommand)
-        command._check()
+        runs_no_turn = _runs_no_turn(options, operands, is_codex=names[end - 1].startswith("codex"))
+        command = cls(tuple(words[:end]), tuple(words[end:]), tuple(options), subcommand, runs_no_turn)
+        if not runs_no_turn:
+            command._check()
         return command
 
     @property
@@ -72,13 +86,25 @@ class CodexCommand:
         if self.subcommand in _WITHOUT_SERVER:
             raise InputError(
                 f"`codex {self.subcommand}` cannot be recorded, as it does not report its hook runs to a "
-                "client. Record the terminal UI or `codex app-server`."
+                "client. Run `turnflow hooks wrap` once, which keeps the hook runs of every client, and "
+                "then run Codex by itself."
             )
         for name, value in self.options:
             if name == "--listen" and value != "stdio://":
                 raise InputError(f"--listen {value} cannot be recorded: the recorder sits on stdio")
             if name in _REFUSED and not self.is_server:
                 raise InputError(f"{name} cannot be recorded: {_REFUSED[name]}")
+
+
+def _runs_no_turn(options: list[tuple[str, str | None]], operands: list[str], *, is_codex: bool) -> bool:
+    names, first = {name for name, _ in options}, next(iter(operands), None)
+    if first in _WITHOUT_TURNS or names.intersection(_QUESTIONS):
+        return True
+    if _SERVER in operands:
+        return any(word in _SERVER_TOOLS for word in operands[operands.index(_SERVER) + 1 :])
+    # The UI takes one prompt, so a second word shows a subcommand of a later release. Images come in lists.
+    has_two_words = is_codex and len(operands) > 1 and not names & {"-i", "--image"}
+    return has_two_words and first not in (*_WITH_UI, *_WITHOUT_SERVER)
 
 
 def _split(arguments: Sequence[str]) -> tuple[list[tuple[str, str | None]], list[str]]:

@@ -22,6 +22,8 @@ class RecordedThread:
     parent: str | None
     turns: int = 0
     hook_runs: int = 0
+    capped_turns: int = 0
+    """Those that the recorder interrupted at `max_stop_continuations`."""
 
 
 class LogFolder:
@@ -59,6 +61,7 @@ class ThreadLog:
             self._writer.append([event], at=datetime.fromtimestamp(time, UTC))
             self.summary.turns += type(event) is e.TurnStarted
             self.summary.hook_runs += type(event) is e.HookStarted
+            self.summary.capped_turns += isinstance(event, e.TurnInterrupted) and event.by == "cap"
             if isinstance(event, e.TurnEnded | e.SessionClosed):
                 self._writer.sync()
 

@@ -12,7 +12,11 @@ from turnflow.sources.rows import Row, mapping, string, text_of
 
 UNKNOWN_TOOL = "unknown"
 _PLAIN_TOOLS = {"imageView": "view_image", "sleep": "clocksleep"}
-_CALLS = {"commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall", "collabAgentToolCall"}
+PERMISSIONS_REQUEST = "permissionsRequest"
+_CALLS = {
+    *("commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall", "collabAgentToolCall"),
+    PERMISSIONS_REQUEST,
+}
 # `interacted` is either a message or a new task.
 _AGENT_ACTIVITIES = {
     "started": "collaborationspawn_agent",
@@ -30,6 +34,8 @@ def is_call(item: Row) -> bool:
 
 
 def tool_of(item: Row) -> tuple[str, Any]:
+    if item["type"] == PERMISSIONS_REQUEST:
+        return "request_permissions", item["arguments"]
     match item["type"]:
         case "commandExecution":
             return "exec_command", {"cmd": _script(item["command"]), "workdir": item.get("cwd")}
@@ -59,8 +65,8 @@ def result_of(item: Row) -> e.ToolReturned:
         or string(mapping(item.get("error")).get("message"))
         or text_of(mapping(item.get("result")).get("content") or item.get("contentItems"))
     )
-    if states := item.get("agentsStates"):
-        output = orjson.dumps(states).decode()
+    if value := item.get("agentsStates") or item.get("granted"):
+        output = orjson.dumps(value).decode()
     failed = item.get("status") == "failed" and exit_code is None
     return e.ToolReturned(call=item["id"], output=output, exit_code=exit_code, is_error=failed)
 

@@ -22,6 +22,8 @@ _OPENINGS = {"thread/start": "startup", "thread/resume": "resume", "thread/fork"
 _AWAITED = frozenset({*_OPENINGS, "hooks/list", "thread/unsubscribe"})
 _CLOSINGS = frozenset({"thread/closed", "thread/archived", "thread/deleted"})
 _MAX_PROBLEMS = 10
+CAP_REQUEST = "turnflow-stop-cap-"
+"""The start of the id of an interrupt that the recorder itself sends."""
 
 
 class StreamReader:
@@ -35,7 +37,7 @@ class StreamReader:
         self._strangers: dict[str, list[StreamMessage]] = {}
         """A subagent may start before its parent's item names it."""
         self._requests: dict[Any, StreamMessage] = {}
-        self._questions: dict[Any, tuple[str, StreamMessage]] = {}
+        self._questions: dict[Any, StreamMessage] = {}
         self._handlers: dict[str, tuple[Handler, ...]] = {}
         """The hooks of each folder, if the client has asked for them."""
 
@@ -74,10 +76,11 @@ class StreamReader:
             self._requests[row["id"]] = message
         elif message.method in REQUESTS:
             if thread := self._threads.get(message.params["threadId"]):
-                thread.take(message._replace(params={}))
+                thread.take(message._replace(params={"is_cap": string(row.get("id")).startswith(CAP_REQUEST)}))
         elif not message.method and row.get("id") in self._questions:
-            thread_id, asked = self._questions.pop(row["id"])
-            self._pass(thread_id, approvals.reply(asked, mapping(row.get("result")), message.time))
+            request = self._questions.pop(row["id"])
+            for each in approvals.reply(request, mapping(row.get("result")), message.time):
+                self._pass(request.params["threadId"], each)
 
     def _from_server(self, row: Row, message: StreamMessage) -> None:
         method, params, time = message
@@ -88,8 +91,9 @@ class StreamReader:
         elif method in _CLOSINGS:
             self._close(params["threadId"], time)
         elif method in approvals.QUESTIONS and (asked := approvals.question(message)):
-            self._questions[row["id"]] = params["threadId"], asked
-            self._pass(params["threadId"], asked)
+            self._questions[row["id"]] = message
+            for each in asked:
+                self._pass(params["threadId"], each)
         elif method in approvals.REVIEWS and (review := approvals.review(message)):
             self._pass(params["threadId"], review)
         elif not method and (request := self._requests.pop(row.get("id"), None)) and "result" in row:

@@ -43,7 +43,7 @@ class _StreamTurn:
     unanswered: int | None = None
     """The seq of the last step, unless it gave an answer."""
     compacting: bool = False
-    interrupt_requested: bool = False
+    interrupt_requested_by: e.InterruptedBy | None = None
     completion: e.TurnCompleted = Factory(e.TurnCompleted)
     interruption: e.TurnInterrupted | None = None
 
@@ -180,7 +180,7 @@ class StreamThread:
             case "thread/compact/start" | "thread/shellCommand" | "review/start" if not self._turn:
                 self._requested = "command"
             case "turn/interrupt" if self._turn:
-                self._turn.interrupt_requested = True
+                self._turn.interrupt_requested_by = "cap" if params["is_cap"] else "user"
             case "gap":
                 self.log.emit(e.Gap(code="damaged_line"))
             case "approval/asked" if self._turn:
@@ -287,8 +287,8 @@ class StreamThread:
             return e.TurnAbandoned()
         if self._calls.cancelled_approval and self.log.turn.steps:
             return e.TurnInterrupted(by="approval")
-        by_parent = self.log.opening.parent and not turn.interrupt_requested
-        return turn.interruption or e.TurnInterrupted(by="parent" if by_parent else "user")
+        by = turn.interrupt_requested_by or ("parent" if self.log.opening.parent else "user")
+        return turn.interruption or e.TurnInterrupted(by=by)
 
     def _end_turn(self, ending: e.TurnEnded) -> None:
         if self._turn is None:
