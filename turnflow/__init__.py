@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turnflow.analysis.rerun import extract
     from turnflow.analysis.scan import scan
     from turnflow.analysis.walk import Walk
+    from turnflow.analysis.watch import watch
     from turnflow.analysis.why import why
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
@@ -42,6 +43,7 @@ _EXPORTS = {
     "analysis.playing": ("run",),
     "analysis.scan": ("scan",),
     "analysis.walk": ("Walk",),
+    "analysis.watch": ("watch",),
     "analysis.why": ("why",),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
@@ -92,6 +94,7 @@ __all__ = [
     "run",
     "scan",
     "try_hooks",
+    "watch",
     "why",
 ]
 

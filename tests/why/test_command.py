@@ -176,14 +176,19 @@ def test_follow_warns_while_the_loop_is_young(tmp_path):
         return True
 
     why(path, listener=commentary, follow=grow)
-    assert sum("continued" in line for _, line in heard) == 40
+    assert sum("continued" in line for _, line in heard) == 6
+    assert ["RUNAWAY" in heard[-4][1], "12 times" in heard[-2][1], "24 times" in heard[-1][1]] == [True] * 3
+    assert ["RUNAWAY: a Stop hook blocked 40 times" in line for line in commentary.pinned] == [True]
     (written,) = (written for written, line in heard if "RUNAWAY" in line)
     assert written < len(Rollout().turn().stop_loop(8).lines)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_follow_keeps_an_old_warning_and_ends_with_the_answer(tmp_path):
-    path = Rollout().turn().stop_loop(300).save(tmp_path / "s.jsonl")
+    story = Rollout().turn().stop_loop(300).end()
+    for _ in range(150):
+        story.turn().say().end()
+    path = story.save(tmp_path / "s.jsonl")
     command = [sys.executable, "-m", "turnflow", "why", "--follow", str(path)]
 
     def allow_interrupts():
@@ -194,5 +199,5 @@ def test_follow_keeps_an_old_warning_and_ends_with_the_answer(tmp_path):
         process.send_signal(signal.SIGINT)
         rest = process.stdout.read()
     assert "RUNAWAY: a Stop hook blocked 6 times" in first
-    assert "The turn continued 300 times" in rest
+    assert "151 of 151" in rest
     assert process.returncode == 0

@@ -19,6 +19,7 @@ COMMANDS_BY_TASK = {
         "why": "explain why a turn continued, and where a session's tokens went",
         "scan": "rank all sessions by what there is to mend, or add up the bill",
         "report": "draw a session as one self-contained HTML page",
+        "watch": "follow all live sessions, and warn of a runaway while it happens",
     },
     "Replay it, share it, run it again": {
         "replay": "show a session step by step, and check that it holds up",

@@ -4,7 +4,6 @@ and Claude Code's transcripts. It runs nothing, and changes none of your files."
 import argparse
 import os
 import sys
-from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -90,24 +89,24 @@ def _follow(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     import time
 
     from turnflow.analysis.why.explanation import newest, why
+    from turnflow.render.footer import Footer
     from turnflow.render.why.live import Commentary
-
-    def say(lines: Iterable[str]) -> None:
-        # Under --json, stdout is kept for the one value at the end.
-        for line in lines:
-            print(line, file=sys.stderr if args.json else sys.stdout, flush=True)
 
     def wait() -> bool:
         try:
             commentary.catch_up()
+            footer.pin(commentary.pinned)
             time.sleep(_POLL_SECONDS)
         except KeyboardInterrupt:
             return False
         return True
 
-    path, commentary = args.file or newest(), Commentary(say, choice)
+    # Under --json, stdout is kept for the one value at the end.
+    footer = Footer(sys.stderr if args.json else sys.stdout)
+    path, commentary = args.file or newest(), Commentary(footer.say, choice)
     if os.path.exists(path):
         warn(f"following {path}; Ctrl-C ends it")
-    explanation = why(path, listener=commentary, follow=wait, cache=args.cache)
-    commentary.catch_up()
+    with footer:
+        explanation = why(path, listener=commentary, follow=wait, cache=args.cache)
+        commentary.catch_up()
     return explanation

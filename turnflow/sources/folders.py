@@ -34,6 +34,13 @@ def default_folders() -> list[Path]:
     return [folder for folder in folders if folder.is_dir()]
 
 
+def live_folders() -> list[Path]:
+    """Where Codex and Claude Code write the sessions that are running. They need not exist yet."""
+    from turnflow import places
+
+    return [places.codex_home() / "sessions", places.claude_home() / "projects"]
+
+
 def session_files(paths: Iterable[str | PathLike[str]]) -> Iterator[Path]:
     """Each named file, and the files under each named folder that are named like sessions."""
     return (path for path, is_likely in all_files(paths) if is_likely)

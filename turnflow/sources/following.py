@@ -3,7 +3,6 @@
 import io
 import os
 import select
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +26,22 @@ class FollowedFile(io.RawIOBase):
         self._location = path.absolute()
         self._file = file
         self._size = 0
-        self._checksum = 0
         self._tail = b""
 
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return True
+
     def tell(self) -> int:
+        return self._size
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(self._size)
+        self._size = self._file.seek(offset, whence)
+        start = self._file.seek(max(self._size - _TAIL_BYTES, 0))
+        self._tail = self._file.read(self._size - start)
         return self._size
 
     def close(self) -> None:
@@ -52,7 +60,6 @@ class FollowedFile(io.RawIOBase):
             return self.readinto(buffer)
         buffer[: len(new)] = new
         self._size += len(new)
-        self._checksum = zlib.crc32(new, self._checksum)
         self._tail = data[-_TAIL_BYTES:]
         return len(new)
 
@@ -67,13 +74,13 @@ class FollowedFile(io.RawIOBase):
             raise InputError(f"{self.name}: the file was deleted while it was being followed") from None
 
     def _change_over(self) -> None:
-        self._file.close()
-        self._file = io.FileIO(self._location)
-        left, checksum = self._size, 0
-        while piece := self._file.read(min(left, _PIECE_BYTES)):
-            left, checksum = left - len(piece), zlib.crc32(piece, checksum)
-        if left or checksum != self._checksum:
-            raise self._rewritten("replaced")
+        with self._file as old:
+            self._file = io.FileIO(self._location)
+            old.seek(0)
+            for start in range(0, self._size, _PIECE_BYTES):
+                size = min(self._size - start, _PIECE_BYTES)
+                if self._file.read(size) != old.read(size):
+                    raise self._rewritten("replaced")
 
     def _rewritten(self, change: str) -> FileRewrittenError:
         return FileRewrittenError(

@@ -165,6 +165,20 @@ class SessionFile:
         if self.log:
             self.log.path, self.log.lines = self.path, chain.from_iterable(self._blocks)
 
+    @property
+    def lines_read(self) -> int:
+        return self._reader.emitter.line if self._reader else self.log.line if self.log else 0
+
+    def held_back(self) -> Iterable[Record]:
+        """The records that would follow if the file ended here. A copy of the reader gives them."""
+        from turnflow.sources.index.snapshots import copied
+
+        if self._reader is None:
+            return ()
+        reader, state = copied((self._reader, self.state))
+        records: Iterable[Record] = reader.read(None, state)
+        return records
+
     def bytes_at(self, start: int, size: int) -> bytes:
         """It leaves the reading where it is."""
         position = self._raw.tell()

@@ -20,7 +20,7 @@ from turnflow.lifecycle.events import Record
 from turnflow.places import path_text
 from turnflow.sources import SessionFile, open_session, traces
 from turnflow.sources.assembler import Assembler
-from turnflow.sources.index import SessionIndex
+from turnflow.sources.index import SessionIndex, snapshots
 
 
 @define(kw_only=True, repr=False)
@@ -111,9 +111,22 @@ def why(
     return explanation
 
 
-def explain_file(file: SessionFile, listener: Listener | None, *, cache: bool = False) -> Explanation:
+Preview = Callable[[], tuple[Explanation, traces.Turn | None]]
+"""The explanation if the file ended here, and the main agent's latest turn. The reading is not disturbed."""
+
+
+def explain_file(
+    file: SessionFile,
+    listener: Listener | None,
+    *,
+    cache: bool = False,
+    attach: Callable[[Preview], None] | None = None,
+) -> Explanation:
+    """`attach` is given a preview, to call while the file is waited for."""
     listener = listener or Listener()
     explainer = _Explainer(listener)
+    if attach:
+        attach(lambda: explainer.preview(file))
     # Subagents' turns are part of a snapshot, with their continuations if the listener wanted those.
     has_more = listener.wants_continuations and (file.kind.is_log or file.kind.holds_subagents)
     view = (listener.view, has_more, sorted(listener.left_out)) if cache and listener.view else None
@@ -184,6 +197,14 @@ class _Explainer:
             tracker.listener = earlier.main.listener
         self.main.take_over(earlier.main)
         return self
+
+    def preview(self, file: SessionFile) -> tuple[Explanation, traces.Turn | None]:
+        """A reader holds a step back until the next line shows that it is whole, which may take minutes."""
+        copy: _Explainer = snapshots.copied(self)
+        for tracker in copy._trackers.values():
+            tracker.listener = Listener()
+        copy.take(file.held_back())
+        return copy.close(file.path), copy._assembler.turn_of(None)
 
     def close(self, path: Path | None) -> Explanation:
         main, trackers = self.main, self._trackers.values()

@@ -90,7 +90,7 @@ class Finding:
 def findings_of(spent: AgentCosts) -> list[Finding]:
     """The costliest first. What a runaway spent is left out of the other findings."""
     outside = _outside_runaways(spent)
-    found = [*map(_runaway, spent.runaways), *account_findings(outside), *_large_results(spent)]
+    found = [*map(runaway_finding, spent.runaways), *account_findings(outside), *_large_results(spent)]
     for hook in spent.hooks.values():
         found += _hook_findings(hook, outside.get(hook.account), spent)
     for finding in found:
@@ -178,7 +178,7 @@ def _examples_outside_runaways(spent: AgentCosts, account: str) -> list[tuple[st
     ]
 
 
-def _runaway(loop: Loop) -> Finding:
+def runaway_finding(loop: Loop) -> Finding:
     return Finding(
         code="runaway",
         line=loop.first_line,

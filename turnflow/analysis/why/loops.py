@@ -184,6 +184,11 @@ class Loop(NamesHook):
             self.runaway_line = self.last_line
         return has_run_away
 
+    def overlaps(self, other: "Loop") -> bool:
+        """Then they share their tokens, and count as one runaway."""
+        is_apart = self.last_line < other.first_line or other.last_line < self.first_line
+        return self.agent == other.agent and not is_apart
+
     def note_repeat(self, call: str) -> None:
         count_text(self.repeated_calls, call)
 
@@ -237,7 +242,7 @@ def outermost(loops: Iterable[Loop]) -> list[Loop]:
     """Of loops that overlap, and so share their tokens, only the costliest."""
     kept: list[Loop] = []
     for loop in sorted(loops, key=lambda loop: (loop.agent or "", loop.first_line)):
-        if not kept or kept[-1].agent != loop.agent or kept[-1].last_line < loop.first_line:
+        if not kept or not kept[-1].overlaps(loop):
             kept.append(loop)
         elif loop.weight > kept[-1].weight:
             kept[-1] = loop

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 
 from turnflow.analysis.why import Continuation, ExplainedTurn, Listener, Loop
 from turnflow.analysis.why.calls import shown_name
+from turnflow.analysis.why.costs import UNPROMPTED
 from turnflow.analysis.why.listeners import Choice
+from turnflow.analysis.why.loops import SENDING_BACK
 from turnflow.hooks.moments import Moment
 from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.render.text import clip, paint, plural
@@ -18,7 +20,10 @@ _BACKLOG = 200
 
 
 class Commentary(Listener):
-    """Tells of each continuation and each runaway. Of what the file already holds, only the latest."""
+    """Tells of each continuation and each runaway. Of what the file already holds, only the latest.
+
+    The steps of a runaway would push its warning out of sight, so they get a line only as their count doubles.
+    """
 
     def __init__(self, say: Callable[[Iterable[str]], None], choice: Choice | None = None) -> None:
         self._choice = choice or Choice()
@@ -26,25 +31,39 @@ class Commentary(Listener):
         self._backlog: deque[str] | None = deque(maxlen=_BACKLOG)
         self._told = 0
         self._warnings: deque[tuple[int, list[str]]] = deque(maxlen=_BACKLOG)
+        self._runaways: deque[tuple[ExplainedTurn, Loop]] = deque(maxlen=_BACKLOG)
+        self._counts_told: dict[Loop, int] = {}
+        """Of the runaways that may still go on."""
+
+    @property
+    def pinned(self) -> list[str]:
+        """Each warning as it is now."""
+        return [warning_lines(turn, loop)[0] for turn, loop in self._runaways]
 
     def started(self, turn: ExplainedTurn) -> None:
-        self._tell([started_line(turn)])
+        if turn.started_by not in UNPROMPTED:
+            self._counts_told = {loop: n for loop, n in self._counts_told.items() if loop.agent != turn.agent}
+        self._tell_unless_looping(turn, started_line(turn))
         self._choice.started(turn)
 
     def continued(self, turn: ExplainedTurn, continuation: Continuation) -> None:
-        self._tell([continued_line(turn, continuation)])
+        self._tell_unless_looping(turn, continued_line(turn, continuation))
         if self._choice.wants_continuations:
             self._choice.continued(turn, continuation)
 
     def ran_away(self, turn: ExplainedTurn, loop: Loop) -> None:
+        self._counts_told[loop] = loop.count
         if any(outer.is_runaway and loops.blocked_inside(outer) is loop for outer in turn.loops):
             return  # That warning has told of it.
         lines = warning_lines(turn, loop)
         self._warnings.append((self._told, lines))
+        self._runaways.append((turn, loop))
         self._tell(lines)
 
     def ended(self, turn: ExplainedTurn) -> bool:
-        if turn.status != "unfinished":
+        if turn.status == "completed" and turn.chain and turn.chain.loop.is_runaway:
+            self._tell_unless_looping(turn, ended_line(turn))
+        elif turn.status != "unfinished":
             self._tell([ended_line(turn)])
         return self._choice.ended(turn)
 
@@ -57,6 +76,14 @@ class Commentary(Listener):
             self._say(line for place, lines in self._warnings if place < dropped for line in lines)
             self._say([paint(f"({plural(dropped, 'earlier line')} left out)", "faint")])
         self._say(backlog)
+
+    def _tell_unless_looping(self, turn: ExplainedTurn, line: str) -> None:
+        looping = (loop for loop in self._counts_told if loop.agent == turn.agent and _goes_on(loop))
+        if (loop := next(looping, None)) is None:
+            self._tell([line])
+        elif loop.count >= 2 * self._counts_told[loop]:
+            self._counts_told[loop] = loop.count
+            self._tell([paint(f"{_place(turn, loop.last_line)} goes on: {_so_far(loop)}", "bad")])
 
     def _tell(self, lines: list[str]) -> None:
         self._told += len(lines)
@@ -82,12 +109,21 @@ def ended_line(turn: ExplainedTurn) -> str:
 
 
 def warning_lines(turn: ExplainedTurn, loop: Loop) -> list[str]:
+    warning = f"{_place(turn, loop.runaway_line or loop.last_line)} {alarm(loop)}"
+    return [paint(warning, "bad"), *(f"  {line}" for line in loops.remedy(loop))]
+
+
+def alarm(loop: Loop) -> str:
+    return f"RUNAWAY: {_so_far(loop)}"
+
+
+def _so_far(loop: Loop) -> str:
     spent = f", {loop.tokens:,} tokens so far" if loop.tokens else ""
-    warning = f"{_place(turn, loop.last_line)} RUNAWAY: {loops.in_brief(loop)}"
-    return [
-        paint(f"{warning} (from line {loop.first_line}{spent})", "bad"),
-        *(f"  {line}" for line in loops.remedy(loop)),
-    ]
+    return f"{loops.in_brief(loop)} (from line {loop.first_line}{spent})"
+
+
+def _goes_on(loop: Loop) -> bool:
+    return loop.round is not None and (loop.kind in SENDING_BACK or not loop.round.new_calls)
 
 
 def _place(turn: ExplainedTurn, line: int) -> str:

@@ -14,7 +14,7 @@ from websockets.sync.server import ServerConnection, unix_serve
 from turnflow.errors import InputError
 from turnflow.runtime.record.children import Server, passing_signals
 from turnflow.runtime.record.command import CodexCommand
-from turnflow.runtime.record.link import Link
+from turnflow.runtime.record.link import ServerLink
 from turnflow.runtime.record.recorder import LineSplitter, Recorder
 
 SHUTDOWN_SECONDS = 15.0
@@ -67,7 +67,7 @@ class _Bridge:
                     return
                 self._open.append((threading.current_thread(), server))
             with closing(server), self._recorder.connection() as tap:
-                status = _connect(ui, Link(server, tap, self._cap, self._recorder.problems))
+                status = _connect(ui, ServerLink(server, tap, self._cap, self._recorder.problems))
             if status:
                 stderr.seek(max(stderr.seek(0, 2) - _STDERR_BYTES, 0))
                 words = " ".join(stderr.read().decode(errors="replace").split())
@@ -83,7 +83,7 @@ class _Bridge:
             thread.join()
 
 
-def _connect(ui: ServerConnection, link: Link) -> int:
+def _connect(ui: ServerConnection, link: ServerLink) -> int:
     def pass_replies() -> None:
         lines = LineSplitter()
         for piece in link.replies():

@@ -16,7 +16,7 @@ from turnflow.sources.rows import Row, mapping, salvage, string
 _OF_INTEREST = (b'"hookPrompt"', CAP_REQUEST.encode())
 
 
-class Link:
+class ServerLink:
     """The cap works on the bytes themselves, so it holds even if the log is late or has been given up."""
 
     def __init__(self, server: Server, tap: Tap, cap: int | None, problems: list[str]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from turnflow.runtime.record.children import Server, passing_signals, write_all
-from turnflow.runtime.record.link import Link
+from turnflow.runtime.record.link import ServerLink
 from turnflow.runtime.record.recorder import Recorder
 
 
@@ -14,7 +14,7 @@ def run_proxy(command: Sequence[str], recorder: Recorder, cap: int | None) -> in
     """Stand in for the app-server that `command` starts, and return its exit status."""
     stdin, stdout = sys.stdin.fileno(), sys.stdout.fileno()
     with closing(Server(command)) as server, passing_signals(server.process), recorder.connection() as tap:
-        link = Link(server, tap, cap, recorder.problems)
+        link = ServerLink(server, tap, cap, recorder.problems)
         requests = threading.Thread(target=link.pass_requests, args=[server.chunks(stdin)], daemon=True)
         requests.start()
         # If the client goes away, the server is to see that just as it would without us.

@@ -45,6 +45,10 @@ def load(parts: Sequence[bytes]) -> Any:
     return _Loader(io.BytesIO(parts[0]), buffers=parts[1:]).load()
 
 
+def copied(value: object) -> Any:
+    return load(dump(value))
+
+
 class _Loader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if name in _PLAIN_NAMES.get(module, ()):

@@ -1,0 +1,78 @@
+"""Tells which session files may have changed, at next to no cost however many lie still."""
+
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import watchfiles
+
+from turnflow.errors import InputError
+from turnflow.sources.folders import all_files
+
+_GATHER_MILLISECONDS = 150
+_QUIET_MILLISECONDS = 450
+_SWEPT_AT_A_TIME = 25
+
+
+def changed_files(places: Sequence[Path], start: Callable[[], None]) -> Generator[set[Path], None, None]:
+    """The files in `places` that are worth a look, at least twice a second. A place need not exist yet.
+
+    `start` is called once, as soon as no change can be missed any more.
+    """
+    sweep, present = _sweep(places), None
+    while True:
+        before, present = present, _existing(places)
+        with closing(_notices(present)) as notices:
+            for number, named in enumerate(notices):
+                if number == 0 and before is None:
+                    start()
+                elif number == 0:
+                    named += present
+                # A new folder may have got its first files before the system was asked to watch it.
+                yield {*growing_files(named), *filter(None, islice(sweep, _SWEPT_AT_A_TIME))}
+                if _existing(places) != present:
+                    break
+
+
+def growing_files(places: Sequence[Path]) -> Iterator[Path]:
+    """Codex compresses old sessions, and that is no sign of life."""
+    return (path for path, _ in all_files(places) if path.suffix == ".jsonl")
+
+
+def _existing(places: Sequence[Path]) -> list[Path]:
+    return [place for place in places if os.path.exists(place)]
+
+
+def _notices(places: Sequence[Path]) -> Generator[list[Path], None, None]:
+    notices = watchfiles.watch(
+        *places,
+        watch_filter=None,
+        debounce=_GATHER_MILLISECONDS,
+        step=_GATHER_MILLISECONDS,
+        rust_timeout=_QUIET_MILLISECONDS,
+        yield_on_timeout=True,
+        force_polling=False,
+        ignore_permission_denied=True,
+    )
+    try:
+        with closing(notices):
+            for changes in notices:
+                yield [
+                    Path(name)
+                    for change, name in changes
+                    if change is watchfiles.Change.added or name.endswith(".jsonl")
+                ]
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"cannot watch {', '.join(map(str, places))}: {error}") from None
+
+
+def _sweep(places: Sequence[Path]) -> Iterator[Path | None]:
+    """All files, round and round, with a rest after each round.
+
+    The system reports no write from another machine, and macOS none to a file that is kept open.
+    """
+    while True:
+        yield from growing_files(places)
+        yield from [None] * _SWEPT_AT_A_TIME
