@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.record.streams import connections, load
-from turnflow import InputError, places, replay
+from turnflow import InputError, places, replay, why
 from turnflow.runtime.record.command import CodexCommand
 
 
@@ -160,6 +160,46 @@ def test_a_frame_of_any_size_is_one_line_and_a_signal_ends_both(start, noted, tm
 def test_a_server_that_fails_behind_the_ui_is_quoted(start):
     said = start(frame="codex", crash=1).communicate(timeout=60)[1]
     assert b"app-server ended with status 3: the server's own words" in said
+
+
+def test_the_cap_interrupts_the_turn_unseen_by_the_client(start, tmp_path):
+    rows = first_connection("proxy", tmp_path)
+    blocks = [at for at, row in enumerate(rows) if '"item/completed"' in (text := json.dumps(row)) and "hookPrompt" in text]
+    seen, turn = rows[: blocks[1] + 1], {key: rows[blocks[1]]["msg"]["params"][key] for key in ("threadId", "turnId")}
+    ended = {"threadId": turn["threadId"], "turn": {"id": turn["turnId"], "status": "interrupted"}}
+    ending = {"dir": "recv", "msg": {"method": "turn/completed", "params": ended}}
+    unseen = [
+        {"dir": "send", "msg": {"id": "turnflow-stop-cap-1", "method": "turn/interrupt", "params": turn}},
+        {"dir": "recv", "msg": {"id": "turnflow-stop-cap-1", "result": {}}},
+    ]
+    (tmp_path / "stream").write_text("".join(json.dumps(row) + "\n" for row in (*seen, *unseen, ending)))
+    proxy = start("app-server", options=("--max-stop-continuations", "1"), stream="stream")
+    assert "interrupted 1 turn at --max-stop-continuations" in converse(proxy, [*seen, ending])
+    [log] = places.log_folder().iterdir()
+    assert (why(log).turns[0].end.by, replay(log).ok) == ("cap", True)
+
+
+def test_a_subcommand_without_turns_runs_as_it_would_without_us(start, noted):
+    process = start("login", "status", status=4)
+    assert process.communicate(b"input", timeout=60) == (b"input", b"the server's own words\n")
+    assert (process.returncode, noted("server")["argv"]) == (4, ["login", "status"])
+
+
+@pytest.mark.parametrize(
+    ("line", "passes"),
+    [
+        *((line, True) for line in ("--version", "-p work mcp list", "exec --help", "help app-server")),
+        *((line, True) for line in ("app-server generate-ts --out x", "later-command status")),
+        *((line, False) for line in ("", "hello", "-m login", "-- login", "resume id go", "-i a b go")),
+    ],
+)
+def test_only_what_runs_no_turn_is_passed_through(line, passes):
+    assert CodexCommand.parse(["env", "codex", *line.split()]).runs_no_turn is passes
+
+
+def test_codex_exec_is_pointed_to_the_wrapper():
+    with pytest.raises(InputError, match="turnflow hooks wrap"):
+        CodexCommand.parse(["env", "codex", "exec", "hi"])
 
 
 def test_a_missing_codex_is_a_usage_error(cli):

@@ -287,3 +287,22 @@ def test_an_error_becomes_a_fault_or_keeps_its_words(text, fault):
         {"status": "failed", "handlerType": "command", "entries": [{"kind": "error", "text": text}]}
     )
     assert (verdict.fault, verdict.stop_reason) == (fault, None)
+
+
+def test_a_request_for_permissions_is_a_call_with_its_approval(record):
+    [path] = record("permissions")
+    calls = events_in(path, e.ToolCalled)
+    assert [(call.name, call.args["reason"]) for call in calls] == [
+        ("request_permissions", "To fetch."),
+        ("request_permissions", "To write."),
+    ]
+    assert [event.answer for event in events_in(path, e.ApprovalAnswered)] == ["approve", "deny"]
+    [granted], [denied] = events_in(path, e.ToolReturned), events_in(path, e.ToolDenied)
+    assert ('"network":{"enabled":true}' in granted.output, denied.call) == (True, calls[1].call)
+    assert causes(why(path).turns[0]) == ["tool_result"] * 2
+
+
+def test_permissions_are_recorded_where_no_hook_tells_of_the_call(record):
+    [path] = record([row for row in load("permissions") if "hook/" not in row["msg"].get("method", "")])
+    assert [event.answer for event in events_in(path, e.ApprovalAnswered)] == ["approve", "deny"]
+    assert why(path).turns[0].model_steps == 3
