@@ -28,13 +28,14 @@ def harness(request, project, tmp_path):
 
 
 @pytest.mark.both_hosts
-@settings(derandomize=True, max_examples=4, deadline=None, database=None)
+@settings(derandomize=True, max_examples=4, database=None)
 @given(name=st.text("abc", min_size=1))
 def test_the_hook_blocks_the_model_repairs_and_the_hook_lets_go(turnflow, name):
     repair, files = edit("app.py", "1", old="TODO"), {"app.py": f"{name} = TODO\n"}
     result = turnflow.turn("Done.", repair, "Now done.", hooks={"Stop": NO_TODO}, files=files)
     assert (result.continuations, result.ending) == (["Finish app.py."], "answered")
     assert (result.cwd / "app.py").read_text() == f"{name} = 1\n"
+    assert settings().deadline is None
 
 
 def test_an_edit_comes_between_its_hooks_and_only_if_it_gets_to_run(harness, project):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import watchfiles
@@ -11,6 +11,7 @@ import watchfiles
 from turnflow.errors import InputError
 from turnflow.sources.folders import all_files
 
+_SUFFIX = ".jsonl"
 _GATHER_MILLISECONDS = 150
 _QUIET_MILLISECONDS = 450
 _SWEPT_AT_A_TIME = 25
@@ -38,7 +39,7 @@ def changed_files(places: Sequence[Path], start: Callable[[], None]) -> Generato
 
 def growing_files(places: Sequence[Path]) -> Iterator[Path]:
     """Codex compresses old sessions, and that is no sign of life."""
-    return (path for path, _ in all_files(places) if path.suffix == ".jsonl")
+    return (path for path, _ in all_files(places) if path.suffix == _SUFFIX)
 
 
 def _existing(places: Sequence[Path]) -> list[Path]:
@@ -62,17 +63,21 @@ def _notices(places: Sequence[Path]) -> Generator[list[Path], None, None]:
                 yield [
                     Path(name)
                     for change, name in changes
-                    if change is watchfiles.Change.added or name.endswith(".jsonl")
+                    if change is watchfiles.Change.added or name.endswith(_SUFFIX)
                 ]
+                if any((watchfiles.Change.deleted, str(place)) in changes for place in places):
+                    return  # A folder that takes its place needs a new watch.
     except (OSError, RuntimeError) as error:
         raise InputError(f"cannot watch {', '.join(map(str, places))}: {error}") from None
 
 
 def _sweep(places: Sequence[Path]) -> Iterator[Path | None]:
-    """All files, round and round, with a rest after each round.
+    """All files, round and round. None stands for any other entry, so that each item costs about the same.
 
     The system reports no write from another machine, and macOS none to a file that is kept open.
     """
     while True:
-        yield from growing_files(places)
+        for folder, _, names in chain.from_iterable(map(os.walk, places)):
+            yield None
+            yield from (Path(folder, name) if name.endswith(_SUFFIX) else None for name in names)
         yield from [None] * _SWEPT_AT_A_TIME

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from turnflow.testing.harness import Harness
 
 _HARNESS: "pytest.StashKey[Harness]" = pytest.StashKey()
+_SETTINGS = "_hypothesis_internal_use_settings"
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -20,6 +21,18 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if metafunc.definition.get_closest_marker("both_hosts") and "turnflow" in metafunc.fixturenames:
         metafunc.parametrize("turnflow", ["codex", "claude"], indirect=True, scope="function")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Hooks are processes, so under Hypothesis's usual deadline a busy machine would fail a sound test."""
+    test = getattr(item, "function", None)
+    # Hypothesis has no public way to change a test's settings. Its own plugin does it like this.
+    current = getattr(test, _SETTINGS, None)
+    if current and "turnflow" in getattr(item, "fixturenames", ()):
+        from hypothesis import settings
+
+        if settings.default and current.deadline == settings.default.deadline:
+            setattr(test, _SETTINGS, settings(current, deadline=None))
 
 
 @pytest.fixture(scope="session")
