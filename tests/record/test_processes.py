@@ -164,8 +164,15 @@ def test_a_server_that_fails_behind_the_ui_is_quoted(start):
 
 def test_the_cap_interrupts_the_turn_unseen_by_the_client(start, tmp_path):
     rows = first_connection("proxy", tmp_path)
-    blocks = [at for at, row in enumerate(rows) if '"item/completed"' in (text := json.dumps(row)) and "hookPrompt" in text]
-    seen, turn = rows[: blocks[1] + 1], {key: rows[blocks[1]]["msg"]["params"][key] for key in ("threadId", "turnId")}
+    blocks = [
+        at
+        for at, row in enumerate(rows)
+        if '"item/completed"' in (text := json.dumps(row)) and "hookPrompt" in text
+    ]
+    seen, turn = (
+        rows[: blocks[1] + 1],
+        {key: rows[blocks[1]]["msg"]["params"][key] for key in ("threadId", "turnId")},
+    )
     ended = {"threadId": turn["threadId"], "turn": {"id": turn["turnId"], "status": "interrupted"}}
     ending = {"dir": "recv", "msg": {"method": "turn/completed", "params": ended}}
     unseen = [

@@ -79,9 +79,17 @@ def test_the_status_is_that_of_the_last_line(begin, tmp_path):
 
 @pytest.mark.parametrize(
     ("ending", "seconds", "warns"),
-    [("open", 600, True), ("ended", 5, True), ("ended", 600, False), ("earlier", 5, False), ("open", 9999, False)],
+    [
+        ("open", 600, True),
+        ("ended", 5, True),
+        ("ended", 600, False),
+        ("earlier", 5, False),
+        ("open", 9999, False),
+    ],
 )
-def test_a_runaway_from_before_the_watch_is_told_only_if_it_is_current(begin, tmp_path, ending, seconds, warns):
+def test_a_runaway_from_before_the_watch_is_told_only_if_it_is_current(
+    begin, tmp_path, ending, seconds, warns
+):
     story = Rollout().turn().stop_loop(7)
     if ending != "open":
         story.end()
@@ -143,4 +151,7 @@ def test_a_second_watch_reads_only_what_is_new(begin, tmp_path, monkeypatch):
     [warning] = grow(live, path, story.turn().stop_loop(7).lines)
     assert len(rows) < len(story.lines) / 8
     explained = why(path, cache=False)
-    assert (warning.loop.to_json(), warning.session.tokens) == (explained.runaways[0].to_json(), explained.tokens)
+    assert (warning.loop.to_json(), warning.session.tokens) == (
+        explained.runaways[0].to_json(),
+        explained.tokens,
+    )

@@ -43,7 +43,9 @@ def execute(args: argparse.Namespace) -> int:
     from turnflow.runtime.record import record
 
     words = args.codex[1:] if args.codex[:1] == ["--"] else args.codex
-    recording = record(words or ["codex"], log_folder=args.log_folder, max_stop_continuations=args.max_stop_continuations)
+    recording = record(
+        words or ["codex"], log_folder=args.log_folder, max_stop_continuations=args.max_stop_continuations
+    )
     # By now the terminal, or the editor that read our stderr, may be gone.
     with suppress(OSError):
         os.write(sys.stderr.fileno(), "".join(f"turnflow: {line}\n" for line in _report(recording)).encode())
@@ -62,7 +64,10 @@ def _report(recording: "Recording") -> Iterator[str]:
         counts = f"{plural(thread.turns, 'turn')} and {plural(thread.hook_runs, 'hook run')}"
         yield f"recorded {counts}{' of a subagent' if thread.parent else ''} in {safe(thread.path)}"
         if thread.capped_turns:
-            capped, why = plural(thread.capped_turns, "turn"), f"turnflow why --all {shlex.quote(safe(thread.path))}"
+            capped, why = (
+                plural(thread.capped_turns, "turn"),
+                f"turnflow why --all {shlex.quote(safe(thread.path))}",
+            )
             yield f"interrupted {capped} at --max-stop-continuations; to see which hook blocked: {why}"
     if last := next((thread for thread in reversed(recording.threads) if not thread.parent), None):
         yield f"to see each hook run: turnflow replay {shlex.quote(safe(last.path))}"

@@ -16,11 +16,16 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="*", metavar="FOLDER", help="where the sessions are (default: the folders of both agents)"
+        "paths",
+        nargs="*",
+        metavar="FOLDER",
+        help="where the sessions are (default: the folders of both agents)",
     )
     parser.set_defaults(takes_paths_anywhere=True)
     parser.add_argument(
-        "--exec", metavar="CMD", help="run this shell command for each runaway, with the finding as JSON on stdin"
+        "--exec",
+        metavar="CMD",
+        help="run this shell command for each runaway, with the finding as JSON on stdin",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     add_cache_option(parser)
@@ -64,7 +69,9 @@ def _json_lines(updates: Iterable["WatchUpdate"]) -> Iterator[str]:
 
     for update in updates:
         if isinstance(update, Runaway | SessionStatus):
-            yield orjson.dumps(runaway_json(update) if isinstance(update, Runaway) else update.to_json()).decode()
+            yield orjson.dumps(
+                runaway_json(update) if isinstance(update, Runaway) else update.to_json()
+            ).decode()
 
 
 def _text_lines(updates: Iterable["WatchUpdate"], *, has_board: bool) -> Iterator[str]:

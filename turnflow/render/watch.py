@@ -23,7 +23,8 @@ def board(sessions: Sequence[SessionStatus]) -> list[str]:
         return [paint("No session is live. One that starts will show here.", "faint")]
     ordered = sorted(sessions, key=lambda one: (not one.is_working, one.opening.cwd, one.path))
     rows = [
-        [_author(one), _id(one), _project(one), f"{one.tokens:,}", _quiet(one) + _doing(one)] for one in ordered
+        [_author(one), _id(one), _project(one), f"{one.tokens:,}", _quiet(one) + _doing(one)]
+        for one in ordered
     ]
     return table(["agent", "session", "project", "tokens", "doing"], rows, "<<<><")
 
@@ -74,7 +75,9 @@ def _project(status: SessionStatus) -> str:
 def _doing(status: SessionStatus) -> str:
     turn = status.turn
     if not status.is_working:
-        return f"idle after turn {turn.number}" + ("" if turn.reason == "answered" else f": {how_it_ended(turn)}")
+        return f"idle after turn {turn.number}" + (
+            "" if turn.reason == "answered" else f": {how_it_ended(turn)}"
+        )
     doing = call_excerpt(status.call, status.opening.cwd, 100) if status.call else "working"
     return f"turn {turn.number}, {plural(turn.model_steps, 'step')}: {doing}"
 
@@ -82,7 +85,11 @@ def _doing(status: SessionStatus) -> str:
 def _quiet(status: SessionStatus) -> str:
     """A killed agent leaves its turn open, and only its silence tells."""
     seconds = time.time() - status.changed
-    return f"(silent {seconds // 60:.0f} min) " if status.is_working and seconds > _SHOWN_AS_QUIET_SECONDS else ""
+    return (
+        f"(silent {seconds // 60:.0f} min) "
+        if status.is_working and seconds > _SHOWN_AS_QUIET_SECONDS
+        else ""
+    )
 
 
 def _clock(status: SessionStatus) -> str:

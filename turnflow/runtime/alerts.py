@@ -26,7 +26,12 @@ class AlertCommand:
                 stdin.seek(0)
                 output = tempfile.TemporaryFile()  # noqa: SIM115
                 process = subprocess.Popen(
-                    self._command, shell=True, stdin=stdin, stdout=output, stderr=output, start_new_session=True
+                    self._command,
+                    shell=True,
+                    stdin=stdin,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
                 )
         except OSError as error:
             self._failures.append(f"could not be started: {error.strerror}")

@@ -22,7 +22,7 @@ _BACKLOG = 200
 class Commentary(Listener):
     """Tells of each continuation and each runaway. Of what the file already holds, only the latest.
 
-    The steps of a runaway would push its warning out of sight, so they get a line only as their count doubles.
+    A runaway's steps would push its warning out of sight, so they get a line only as their count doubles.
     """
 
     def __init__(self, say: Callable[[Iterable[str]], None], choice: Choice | None = None) -> None:

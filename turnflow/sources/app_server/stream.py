@@ -76,7 +76,9 @@ class StreamReader:
             self._requests[row["id"]] = message
         elif message.method in REQUESTS:
             if thread := self._threads.get(message.params["threadId"]):
-                thread.take(message._replace(params={"is_cap": string(row.get("id")).startswith(CAP_REQUEST)}))
+                thread.take(
+                    message._replace(params={"is_cap": string(row.get("id")).startswith(CAP_REQUEST)})
+                )
         elif not message.method and row.get("id") in self._questions:
             request = self._questions.pop(row["id"])
             for each in approvals.reply(request, mapping(row.get("result")), message.time):
