@@ -77,6 +77,14 @@ def test_the_status_is_that_of_the_last_line(begin, tmp_path):
     assert live.look([]) == []
 
 
+def test_a_runaway_is_not_idle_while_its_stop_hook_runs(begin, tmp_path):
+    live, story = begin(), Transcript().prompt().say()
+    for _ in range(7):
+        story.block("Again.").say()
+    assert live.look([story.save(tmp_path)])[0].is_working
+    assert not live.look([story.summary({"command": "check", "durationMs": 5}).save(tmp_path)])[0].is_working
+
+
 @pytest.mark.parametrize(
     ("ending", "seconds", "warns"),
     [

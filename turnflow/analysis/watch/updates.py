@@ -37,7 +37,8 @@ class SessionStatus:
         if not (seen.opening and seen.turns and traced):
             return None
         turn = seen.turns[-1]
-        is_working = _is_working(turn, traced)
+        is_running_away = any(loop.last_turn == turn.number and not loop.agent for loop in seen.runaways)
+        is_working = _is_working(turn, traced, is_running_away)
         waiting = [call.made for call in traced.calls if isinstance(call.ending, e.ToolAborted | None)]
         return cls(
             path=path,
@@ -47,7 +48,7 @@ class SessionStatus:
             is_working=is_working,
             call=calls.label(waiting[-1].name, waiting[-1].args) if waiting and is_working else None,
             tokens=seen.tokens,
-            is_running_away=any(loop.last_turn == turn.number and not loop.agent for loop in seen.runaways),
+            is_running_away=is_running_away,
             changed=changed,
         )
 
@@ -69,11 +70,14 @@ class SessionStatus:
         return {"file": path_text(self.path), **{name: getattr(self.opening, name) for name in facts}}
 
 
-def _is_working(turn: ExplainedTurn, traced: Turn) -> bool:
+def _is_working(turn: ExplainedTurn, traced: Turn, is_running_away: bool) -> bool:
     """A reader takes the end of a file for the end of a turn, so only a last answer makes that certain."""
     if turn.status == "unfinished" or not turn.end_inferred:
         return turn.status == "unfinished"
-    runs = traced.step.runs if traced.step else ()
+    runs, causes = (traced.step.runs, traced.step.causes) if traced.step else ((), ())
+    # A run is on record only once it has ended, and in a runaway the next block is the likeliest thing.
+    if is_running_away and not runs and any(cause.kind == "stop_hook" for cause in causes):
+        return True
     is_sent_back = any(run.verdict and run.verdict.status == "blocked" and not run.call for run in runs)
     return is_sent_back or turn.last_reply in ("calls", "empty")
 
