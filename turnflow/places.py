@@ -22,6 +22,14 @@ def log_folder() -> Path:
     return state_folder() / "logs"
 
 
+def recorder_folder() -> Path:
+    return state_folder() / "recorder"
+
+
+def hook_run_folder() -> Path:
+    return state_folder() / "hook-runs"
+
+
 def cache_folder() -> Path:
     return platformdirs.user_cache_path("turnflow", appauthor=False)
 

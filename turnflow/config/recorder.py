@@ -1,0 +1,5 @@
+"""The program that a wrapped hook runs under."""
+
+
+def record(records: str, command: str) -> None:
+    """Returns in the process that is to become the hook."""
