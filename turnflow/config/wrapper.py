@@ -24,24 +24,24 @@ _LAUNCHER = """\
 # Written by `turnflow hooks wrap`. Without this file, wrapped hooks run unrecorded.
 if [ -r {library} ] && {{ {python} -V; }} </dev/null >/dev/null 2>&1; then
     exec {python} -ISB -c {start} \\
-        {folder} {records} "${{ZSH_ARGZERO:-$0}}" "$1" ${{LC_CTYPE+"$LC_CTYPE"}}
+        {places} \\
+        "${{ZSH_ARGZERO:-$0}}" "$1" ${{LC_CTYPE+"$LC_CTYPE"}}
 fi
 """
 
 # `record` returns only in the process that is to become the hook. Then this undoes what Python changed as
 # it started: two signals, and the locale.
 _START = """
-import _signal, posix, sys
-folder, records, shell, command, *locale = sys.argv[1:]
+import _signal, os, sys
+folder, records, turnflow_python, turnflow_path, shell, command, *locale = sys.argv[1:]
 try:
     sys.path.append(folder)
     from turnflow_recorder import record
-    record(records, command)
+    record(records, command, turnflow_python, turnflow_path)
 except BaseException:
     pass
 for number in _signal.SIGPIPE, _signal.SIGXFSZ:
     _signal.signal(number, _signal.SIG_DFL)
-import os
 os.environ.update(LC_CTYPE=locale[0]) if locale else os.environ.pop("LC_CTYPE", None)
 (os.execv if "/" in shell else os.execvp)(shell, [shell, "-c", command])
 """
@@ -69,12 +69,12 @@ def install_recorder() -> bool:
     folder = recorder_folder()
     for private in (folder, hook_run_folder()):
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    places = (folder, hook_run_folder(), sys.executable, Path(__file__).parents[2])
     launcher = _LAUNCHER.format(
         library=_quoted(os.__file__),
         python=_quoted(os.path.realpath(getattr(sys, "_base_executable", sys.executable))),
         start=_quoted(_START),
-        folder=_quoted(str(folder)),
-        records=_quoted(str(hook_run_folder())),
+        places=" ".join(_quoted(str(place)) for place in places),
     )
     program = folder / "turnflow_recorder.py"
     wanted = {

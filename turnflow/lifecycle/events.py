@@ -131,6 +131,19 @@ class HostTextAdded(Event):
 
 
 @frozen(kw_only=True)
+class HooksListed(Event):
+    """The hooks of another program's session from here on. The runs that follow were kept by the recorder."""
+
+    handlers: tuple[Handler, ...] = ()
+    unwrapped: tuple[str, ...] = ()
+    """The ids of those whose runs leave no record."""
+    untrusted: tuple[str, ...] = ()
+    """The ids of those that run only if the host was told to bypass trust, of which there is no sign."""
+    is_whole: bool = True
+    """If not, there may be other hooks, and these are known only by their commands."""
+
+
+@frozen(kw_only=True)
 class OutputSpilled(Event):
     """A hook's text is too long for the model, and is to be saved whole."""
 
@@ -682,7 +695,7 @@ class HookSkipped(Event):
 @frozen(kw_only=True)
 class RunEvent(Event):
     run: int
-    """The seq of the run's first event."""
+    """The seq of the run's first event. Runs that the recorder kept share lines, and count down from -1."""
 
 
 @frozen(kw_only=True)
@@ -705,7 +718,8 @@ class HookQueued(HookDue):
 
 @frozen(kw_only=True)
 class HookStarted(HookDue):
-    pass
+    stdin: str | None = None
+    """Only in a run that the recorder kept. Our own logs can give it again."""
 
 
 @frozen(kw_only=True)

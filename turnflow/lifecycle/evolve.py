@@ -73,7 +73,7 @@ def _on(*kinds: type[e.Event]) -> Callable[[_U], _U]:
 @_on(e.LogStarted, e.SessionOpened, e.CloseRequested, e.CrashNoticed, e.SessionClosed, e.ArrivedLate, e.Gap)
 @_on(e.OutputSpilled, e.SubagentSpawned, e.SubagentClosed, e.MailQueued, e.HookSkipped, e.HookDue)
 @_on(e.PromptSubmitted, e.CompactionRequested, e.TurnStarted, e.HostTextAdded, e.PermissionsGranted)
-@_on(e.TurnTriggered, e.CommandGiven, e.HistoryFilled)
+@_on(e.TurnTriggered, e.CommandGiven, e.HistoryFilled, e.HooksListed)
 def _move_session(state: State, agent: Agent, event: e.Event) -> None:
     state.phase = state.machines.session[state.phase, type(event)]
 
@@ -98,6 +98,11 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
     main.start_sources.append(event.source)
     state.agents = {None: main}
     state.busy = {}
+
+
+@_on(e.HooksListed)
+def _list_hooks(state: State, agent: Agent, event: e.HooksListed) -> None:
+    state.handlers = {handler.id: handler for handler in event.handlers}
 
 
 @_on(e.CloseRequested)

@@ -159,7 +159,7 @@ RUN = (
 
 SEEN_SESSION = (
     *moves(S, e.Gap),
-    Move(S.OPEN, on=e.HostTextAdded, to=S.OPEN),
+    *moves((S.OPEN,), e.HostTextAdded, e.HooksListed),
     Move(S.OPEN, on=e.SessionClosed, to=S.CLOSED),
 )
 

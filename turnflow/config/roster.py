@@ -1,0 +1,55 @@
+"""The hooks that Codex had when a wrapped one ran. A run's record has only the command.
+
+The list gives a run its place in the order and its settings, and tells which hooks left no record.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import evolve
+
+from turnflow.config.recorder import config_stamp
+from turnflow.config.wrapper import unwrap_command
+from turnflow.config.writing import replace_file
+from turnflow.errors import TurnflowError
+from turnflow.lifecycle.events import HooksListed
+from turnflow.log.codec import decode, encode
+
+
+def save_roster(cwd: str, path: str) -> None:
+    """The recorder calls this in the background. The file's name holds the stamp of the config."""
+    if roster := _current(cwd, Path(path)):
+        replace_file(Path(path), encode(roster))
+
+
+def read_roster(cwd: str, path: Path) -> HooksListed | None:
+    """The saved list, or else today's if the config is still the same. None if neither is to be had."""
+    with suppress(OSError, ValueError):
+        return decode(HooksListed, path.read_bytes())
+    return _current(cwd, path)
+
+
+def _current(cwd: str, path: Path) -> HooksListed | None:
+    from turnflow.config.codex.discovery import list_hooks
+
+    def is_unchanged() -> bool:
+        return path.name.partition(".")[0].endswith(f"-{config_stamp(cwd)}")
+
+    try:
+        if not is_unchanged():
+            return None
+        listed = [hook for hook in list_hooks(cwd, None, None).listed if hook.enabled]
+        if not is_unchanged():
+            return None
+    except (TurnflowError, OSError, ValueError):
+        return None
+    handlers, unwrapped = [], []
+    for hook in listed:
+        handler, command = hook.definition, unwrap_command(hook.declaration.written.get("command", ""))
+        if command is None:
+            unwrapped.append(handler.id)
+        # An MCP hook's input may hold a secret.
+        mcp = handler.mcp and evolve(handler.mcp, input={})
+        handlers.append(evolve(handler, command=command or handler.command, mcp=mcp, pins=(), modified=False))
+    untrusted = tuple(hook.definition.id for hook in listed if not hook.runs_in_host)
+    return HooksListed(handlers=tuple(handlers), unwrapped=tuple(unwrapped), untrusted=untrusted)
