@@ -1,90 +1,150 @@
-"""Edits `hooks.state` in the user's config.toml, and checks that nothing else in it has changed."""
+"""The one way in which turnflow changes a user's config: draft, show, then write all of it or none."""
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
+from attrs import frozen
 
-from turnflow.config.documents import ConfigError, parse_toml, read_if_present
-from turnflow.config.layers import merge
+from turnflow.config.documents import Document, is_file, read_document, read_text
+from turnflow.config.lines import Place
+from turnflow.config.splicing import Values, spliced, with_text
 from turnflow.config.writing import replace_file
 from turnflow.errors import InputError
 
-Changes = Mapping[str, Mapping[str, str | bool | None]]
-"""For each key, the fields to set. None removes a field."""
+StateChanges = Mapping[str, Mapping[str, str | bool | None]]
+"""For each key of `hooks.state`, the fields to set. None removes a field."""
 
 
-def edit_states(path: Path, changes: Changes) -> None:
+@frozen
+class FileChange:
+    path: Path
+    before: str | None
+    """None if there is no such file."""
+    after: str | None
+
+
+class Draft:
+    """Files as they would be. Two names of one file share its text."""
+
+    def __init__(self, originals: dict[Path, Document | None] | None = None) -> None:
+        self._originals = {} if originals is None else originals
+        self._edited: dict[Path, Document | None] = {}
+
+    def afresh(self) -> "Draft":
+        """One without changes, of the files as this one found them."""
+        return Draft(self._originals)
+
+    def copy(self) -> "Draft":
+        other = self.afresh()
+        other._edited = dict(self._edited)
+        return other
+
+    def find(self, path: Path) -> Document | None:
+        """Raises ConfigError."""
+        real = real_path(path)
+        if real not in self._originals:
+            self._originals[real] = _read(path)
+        return self._edited.get(real, self._originals[real])
+
+    def read(self, path: Path) -> Document:
+        """A missing file is an empty one."""
+        found = self.find(path)
+        return Document(path, found.text, found.data) if found else Document(path)
+
+    def replace(self, path: Path, document: Document | None) -> None:
+        self._edited[real_path(path)] = document
+
+    def set(self, path: Path, values: Values) -> None:
+        document = self.read(path)
+        if (edited := spliced(document, values)) is not document:
+            self.replace(path, edited)
+
+    def states(self, config: Path) -> dict[str, Mapping[str, Any]]:
+        return {key.strip(): state for key, state in self._stored_states(config).items()}
+
+    def set_states(self, config: Path, changes: StateChanges) -> None:
+        states = self._stored_states(config)
+        spelled = {key.strip(): key for key in states}
+        values: dict[Place, Any] = {}
+        for key, fields in changes.items():
+            place = ("hooks", "state", spelled.get(key, key))
+            old = states.get(place[-1])
+            new = {name: value for name, value in {**(old or {}), **fields}.items() if value is not None}
+            if old is not None and new:
+                values |= {(*place, name): new.get(name) for name in fields if new.get(name) != old.get(name)}
+            elif old or new:
+                values[place] = new or None
+        self.set(config, values)
+
+    def _stored_states(self, config: Path) -> Mapping[str, Mapping[str, Any]]:
+        states: Mapping[str, Mapping[str, Any]] = self.read(config).data.get("hooks", {}).get("state", {})
+        return states
+
+    def changes(self) -> list[FileChange]:
+        """Raises InputError if one of the files is read-only."""
+        pairs = ((real, self._originals[real], new) for real, new in self._edited.items())
+        found = (FileChange(real, old.text if old else None, new.text if new else None) for real, old, new in pairs)
+        changes = [change for change in found if change.before != change.after]
+        for change in changes:
+            if not is_writable(change.path):
+                raise InputError(f"{change.path} is read-only, so nothing was changed")
+        return changes
+
+
+def edit_states(config: Path, changes: StateChanges) -> None:
     """Make all the changes in one atomic write, or raise InputError and make none."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(path.parent):
-        document = read_if_present(path)
-        stored = {key.strip(): key for key in document.data.get("hooks", {}).get("state", {})}
-        changes = {stored.get(key, key): fields for key, fields in changes.items()}
-        wanted = _essence(merge(document.data, {"hooks": {"state": changes}}))
-        if wanted == _essence(document.data):
-            return
-        if path.exists() and not os.access(path, os.W_OK):
-            raise InputError(f"{path} is read-only, so nothing was changed")
-        mark = "\ufeff" if document.text.startswith("\ufeff") else ""
-        text = document.text.removeprefix(mark)
-        newline = "\r\n" if 0 < text.count("\n") == text.count("\r\n") else "\n"
-        try:
-            text = _edited(text.replace(newline, "\n"), changes).replace("\n", newline)
-            content = (mark + text).encode()
-            is_faithful = _essence(parse_toml(path, text)) == wanted
-        except (TOMLKitError, ValueError, ConfigError):
-            is_faithful = False
-        if not is_faithful:
-            raise InputError(
-                f"{path}: hooks.state is written in a form that cannot be edited safely, so nothing was "
-                'changed. Give each entry a table of its own, as in [hooks.state."KEY"].'
-            )
-        replace_file(path, content)
+    with locked(config.parent):
+        draft = Draft()
+        draft.set_states(config, changes)
+        write_changes(draft.changes())
 
 
-def _edited(text: str, changes: Changes) -> str:
-    document = tomlkit.parse(text)
-    hooks: Any = document.get("hooks", {})
-    states = hooks.get("state", {})
-    inline = any(isinstance(table, tomlkit.items.InlineTable) for table in (hooks, states))
-    appended = []
-    for key, fields in changes.items():
-        given = {name: value for name, value in fields.items() if value is not None}
-        if key in states:
-            entry = states[key]
-            for name in fields.keys() - given.keys():
-                entry.pop(name, None)
-            entry.update(given)
-            # The comments under an entry's header may be about what follows it.
-            if not entry and "#" not in tomlkit.dumps({key: entry}).replace(key, ""):
-                del states[key]
-        elif given and inline:
-            entry = tomlkit.inline_table()
-            entry.update(given)
-            hooks.setdefault("state", tomlkit.inline_table())[key] = entry
-        elif given:
-            appended.append(tomlkit.dumps({"hooks": {"state": {key: given}}}))
-    text = document.as_string()
-    if appended and text and not text.endswith("\n\n"):
-        text += "\n" if text.endswith("\n") else "\n\n"
-    return text + "\n".join(appended)
+def write_changes(changes: Sequence[FileChange]) -> None:
+    """Each file is replaced atomically. If one cannot be, those before it get their old text back."""
+    for change in changes:
+        if (read_text(change.path) if is_file(change.path) else None) != change.before:
+            raise InputError(f"{change.path} has changed meanwhile, so nothing was done. Run this again.")
+    with contextlib.ExitStack() as undo:
+        for change in changes:
+            _write(change.path, change.after)
+            undo.callback(_write, change.path, change.before)
+        undo.pop_all()
 
 
-def _essence(data: Mapping[str, Any]) -> dict[str, Any]:
-    """What a config means: removed fields and empty tables say nothing, and NaN equals NaN."""
-    items = ((key, _essence(value) if isinstance(value, dict) else value) for key, value in data.items())
-    return {key: value if value == value else "nan" for key, value in items if value not in (None, {})}
+def real_path(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def is_writable(path: Path) -> bool:
+    """A file is replaced by a new one beside it, so its folder counts too."""
+    real = real_path(path)
+    return all(os.access(each, os.W_OK) for each in (real, real.parent) if os.path.exists(each))
+
+
+def _read(path: Path) -> Document | None:
+    if not is_file(path):
+        if os.path.exists(path):
+            raise InputError(f"{path} is no regular file, so nothing was changed")
+        return None
+    # Claude Code takes a blank file and a byte order mark. For any other fault, the reader has the words.
+    return with_text(Document(path), read_text(path)) or read_document(path)
+
+
+def _write(path: Path, text: str | None) -> None:
+    if text is None:
+        path.unlink()
+    else:
+        replace_file(path, text.encode())
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Two of our commands at once must not lose each other's edit."""
+    folder.mkdir(parents=True, exist_ok=True)
     if sys.platform == "win32":
         yield
         return

@@ -1,9 +1,10 @@
-"""Finds the line of every key and item in valid JSON, TOML or YAML."""
+"""Finds where every key and item stands in valid JSON, TOML or YAML."""
 
 import json
 import re
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
@@ -15,14 +16,25 @@ _TOKEN = re.compile(
 )
 
 
+class Extent(NamedTuple):
+    """The offsets of a value, or of a TOML header, in its text."""
+
+    place: Place
+    within: Place | None
+    """The brackets or the TOML table that it is written in. None for a header, and for all of a JSON file."""
+    start: int
+    """That of its key, if it has one."""
+    value_start: int
+    end: int
+
+
 def locate(text: str, *, is_toml: bool) -> dict[Place, int]:
-    walk = _Walk(text.removeprefix("\ufeff"))
-    if is_toml:
-        walk.tables()
-    else:
-        walk.reach(("",))
-        walk.value(())
-    return walk.lines
+    return _Walk(text.removeprefix("\ufeff"), is_toml).lines
+
+
+def extents_in(text: str, *, is_toml: bool) -> list[Extent]:
+    """In the order in which they end."""
+    return _Walk(text, is_toml).extents
 
 
 def locate_in_yaml(text: str) -> dict[Place, int]:
@@ -48,18 +60,31 @@ def locate_in_yaml(text: str) -> dict[Place, int]:
 class _Walk:
     """A JSON value reads like an inline TOML value, with `:` for `=`."""
 
-    def __init__(self, text: str) -> None:
-        self.tokens = deque(token for token in _TOKEN.findall(text) if token[0] != "#")
+    def __init__(self, text: str, is_toml: bool) -> None:
+        self.tokens = deque(token for token in _TOKEN.finditer(text) if token[0][0] != "#")
         self.line = 1
+        self.end = 0
         self.lines: dict[Place, int] = {}
+        self.extents: list[Extent] = []
+        if is_toml:
+            self.tables()
+        elif self.reach(()):
+            self.value((), None, self.offset)
+
+    @property
+    def offset(self) -> int:
+        return self.tokens[0].start() if self.tokens else self.end
 
     def take(self) -> str:
-        token = self.tokens.popleft() if self.tokens else ""
-        self.line += token.count("\n")
-        return token
+        if not self.tokens:
+            return ""
+        token = self.tokens.popleft()
+        self.line += token[0].count("\n")
+        self.end = token.end()
+        return token[0]
 
     def next_is(self, *tokens: str) -> bool:
-        return bool(self.tokens) and self.tokens[0] in tokens
+        return bool(self.tokens) and self.tokens[0][0] in tokens
 
     def reach(self, ends: tuple[str, ...]) -> bool:
         """Move to the next entry. False if one of `ends` comes first."""
@@ -74,6 +99,7 @@ class _Walk:
             if not self.next_is("["):
                 self.pair(table)
                 continue
+            start = self.offset
             self.take()
             is_item = self.next_is("[") and bool(self.take())
             names, table = self.key(), ()
@@ -87,6 +113,7 @@ class _Walk:
                     self.lines.setdefault(table, self.line)
             while self.next_is("]"):
                 self.take()
+            self.extents.append(Extent(table, None, start, start, self.end))
 
     def key(self) -> list[str]:
         names = [_unquoted(self.take())]
@@ -95,17 +122,18 @@ class _Walk:
             names.append(_unquoted(self.take()))
         return names
 
-    def pair(self, place: Place) -> None:
+    def pair(self, within: Place) -> None:
+        place, start = within, self.offset
         for name in self.key():
             place += (name,)
             self.lines.setdefault(place, self.line)
         self.lines[place] = self.line  # of a repeated key, the last
         self.take()
         self.reach(())
-        self.value(place)
+        self.value(place, within, start)
 
-    def value(self, place: Place) -> None:
-        opening = self.take()
+    def value(self, place: Place, within: Place | None, start: int) -> None:
+        value_start, opening = self.offset, self.take()
         if opening == "{":
             while self.reach(("}",)):
                 self.pair(place)
@@ -114,12 +142,13 @@ class _Walk:
             index = 0
             while self.reach(("]",)):
                 self.lines[*place, index] = self.line
-                self.value((*place, index))
+                self.value((*place, index), place, self.offset)
                 index += 1
             self.take()
         else:
             while self.tokens and not self.next_is(",", "]", "}", "\n"):
                 self.take()
+        self.extents.append(Extent(place, within, start, value_start, self.end))
 
 
 def _unquoted(token: str) -> str:
