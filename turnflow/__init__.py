@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from turnflow.analysis.scan import scan
     from turnflow.analysis.walk import Walk
     from turnflow.analysis.why import why
+    from turnflow.config.breaker import install_breaker, remove_breaker
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
+    from turnflow.config.wrapping import unwrap_hooks, wrap_hooks
     from turnflow.errors import InputError, LogDamagedError, LogWriteError, TurnflowError
     from turnflow.lifecycle import events
     from turnflow.lifecycle.events import Record
@@ -43,8 +45,10 @@ _EXPORTS = {
     "analysis.scan": ("scan",),
     "analysis.walk": ("Walk",),
     "analysis.why": ("why",),
+    "config.breaker": ("install_breaker", "remove_breaker"),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
+    "config.wrapping": ("unwrap_hooks", "wrap_hooks"),
     "errors": ("InputError", "LogDamagedError", "LogWriteError", "TurnflowError"),
     "lifecycle.events": ("Record",),
     "lifecycle.values": ("Answer", "Call", "Usage"),
@@ -82,17 +86,21 @@ __all__ = [
     "discover",
     "events",
     "extract",
+    "install_breaker",
     "load_hooks",
     "probe",
     "record",
     "redact",
+    "remove_breaker",
     "replay",
     "report",
     "rows",
     "run",
     "scan",
     "try_hooks",
+    "unwrap_hooks",
     "why",
+    "wrap_hooks",
 ]
 
 

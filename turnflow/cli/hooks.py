@@ -1,4 +1,4 @@
-"""See which hooks Codex or Claude Code finds here, trust or switch them, and learn why one never fires.
+"""See which hooks Codex or Claude Code finds here, manage them, and learn why one never fires.
 
 Of these commands, only `try` runs a hook.
 """
@@ -20,12 +20,12 @@ from turnflow.cli.common import (
     add_host_option,
     add_json_option,
     add_yes_option,
-    confirm,
     print_json,
     print_lines,
     warn,
 )
 from turnflow.cli.firing import configure_try, run_try
+from turnflow.cli.installing import configure_breaker, configure_wrap, run_breaker, run_wrap, show_and_ask
 from turnflow.errors import InputError
 from turnflow.render.text import plural, safe
 
@@ -48,6 +48,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("enable", _switch, "switch hooks on again"),
         ("doctor", _doctor, "find why a hook never fires; exits 1 if one cannot work as written"),
         ("try", run_try, "fire one event at your hooks, and show what they got, said and brought about"),
+        ("breaker", run_breaker, "install a hook that ends a turn which other hooks keep sending back"),
+        ("wrap", run_wrap, "put a recorder around Codex's command hooks, so that every run is kept"),
+        ("unwrap", run_wrap, "take the recorder away again"),
     ):
         parsers[name] = action = actions.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
@@ -69,6 +72,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             )
             action.add_argument("--all", action="store_true", help="every listed hook that is not managed")
     configure_try(parsers["try"])
+    configure_breaker(parsers["breaker"])
+    configure_wrap(parsers["wrap"])
+    configure_wrap(parsers["unwrap"])
     add_yes_option(parsers["trust"])
     parsers["trust"].add_argument("--revoke", action="store_true", help="take back trust and pins")
 
@@ -97,11 +103,8 @@ def _trust(args: argparse.Namespace) -> int:
     from turnflow.render.listing import approval_lines
 
     def review(approvals: Sequence["Approval"]) -> None:
-        # The question must not come without its subject, wherever stdout goes.
-        stream = sys.stdout if args.yes and not args.json else sys.stderr
-        print(*approval_lines(approvals), sep="\n", file=stream)
         question = f"Trust {plural(len(approvals), 'hook')} to run with your rights, outside any sandbox?"
-        confirm(question, yes=args.yes)
+        show_and_ask(args, approval_lines(approvals), question)
 
     if args.revoke:
         return _revoke(args)

@@ -32,7 +32,9 @@ def main(arguments: list[str]) -> int:
     """It never exits 2, which would be a block. After any other failure the host goes on without it."""
     try:
         limits = {name: int(arguments[at + 1]) for at, name in enumerate(arguments) if name[:2] == "--"}
-        reason = verdict(json.loads(sys.stdin.buffer.read()), limits["--max-blocks"], limits.get("--max-tokens"))
+        reason = verdict(
+            json.loads(sys.stdin.buffer.read()), limits["--max-blocks"], limits.get("--max-tokens")
+        )
     except Exception as error:
         print(f"turnflow's breaker failed, and limits nothing this time: {error!r}", file=sys.stderr)
         return 1
@@ -153,7 +155,9 @@ def _turn_start(descriptor: int, size: int, by_prompt_id: bool) -> int:
         while start > max(size - MAX_LOOK_BACK, 0):
             start, end = text.rfind(b"\n", 0, start - 1) + 1, start
             line = text[start:end]
-            mark = _turn_mark(_parsed(line), by_prompt_id) if b'"user"' in line or b'_started"' in line else None
+            mark = (
+                _turn_mark(_parsed(line), by_prompt_id) if b'"user"' in line or b'_started"' in line else None
+            )
             prompt = prompt or mark
             if mark is True or mark not in (None, prompt):
                 break

@@ -3,13 +3,15 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from turnflow.config.documents import ShapeError
 from turnflow.config.lines import Place
 from turnflow.config.shapes import COUNT, FLAG, LIST, TABLE, TEXT, Kind, one_of, record
+from turnflow.config.wrapper import unwrap_command
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT, McpTarget
 from turnflow.hooks.moments import Moment
@@ -65,14 +67,35 @@ class Declaration:
     """None for an event that ignores matchers."""
     place: Place
     """Ends in: event, group index, "hooks", handler index."""
-    written: Mapping[str, Any] = field(hash=False)
+    stored: Mapping[str, Any] = field(hash=False)
+    """The handler as the file has it. Only trust and edits go by this."""
+
+    @cached_property
+    def written(self) -> Mapping[str, Any]:
+        """The handler as its author wrote it. So nothing that turnflow runs ever reaches the recorder."""
+        command = self.stored.get("command")
+        while isinstance(command, str) and (inner := unwrap_command(command)) is not None:
+            command = inner
+        return self.stored if command is self.stored.get("command") else {**self.stored, "command": command}
+
+    @property
+    def is_wrapped(self) -> bool:
+        return self.written is not self.stored
 
     @property
     def command(self) -> str | None:
-        if self.written["type"] != "command":
-            return None
-        keys = ("commandWindows", "command_windows", "command") if os.name == "nt" else ("command",)
-        return next(str(self.written[key]) for key in keys if self.written.get(key) is not None)
+        return _command_of(self.written)
+
+    @property
+    def stored_command(self) -> str | None:
+        return _command_of(self.stored)
+
+    @property
+    def unwrapped(self) -> "Declaration":
+        return evolve(self, stored=self.written)
+
+    def with_command(self, command: str) -> "Declaration":
+        return evolve(self, stored={**self.stored, "command": command})
 
     @property
     def mcp_target(self) -> McpTarget | None:
@@ -108,6 +131,13 @@ class Declaration:
         return min(given or _MCP_CONTEXT_LIMIT, _MCP_CONTEXT_LIMIT) if self.command is None else given
 
 
+def _command_of(handler: Mapping[str, Any]) -> str | None:
+    if handler["type"] != "command":
+        return None
+    keys = ("commandWindows", "command_windows", "command") if os.name == "nt" else ("command",)
+    return next(str(handler[key]) for key in keys if handler.get(key) is not None)
+
+
 def events_of_file(data: Any, place: Place = ()) -> Any:
     """The `hooks` value of a hooks.json, or of such an object in a plugin's manifest."""
     top = record(data, place, FILE_FIELDS)
@@ -140,7 +170,7 @@ def _read_group(event: HookEvent, value: Any, place: Place) -> Iterator[Declarat
     group = record(value, place, GROUP_FIELDS)
     matcher = group.get("matcher") if EVENTS[event].matches_on else None
     handlers = [
-        Declaration(event=event, matcher=matcher, place=at, written=checked_handler(written, at))
+        Declaration(event=event, matcher=matcher, place=at, stored=checked_handler(written, at))
         for index, written in enumerate(group.get("hooks", ()))
         for at in [(*place, "hooks", index)]
     ]

@@ -87,7 +87,9 @@ class Draft:
     def changes(self) -> list[FileChange]:
         """Raises InputError if one of the files is read-only."""
         pairs = ((real, self._originals[real], new) for real, new in self._edited.items())
-        found = (FileChange(real, old.text if old else None, new.text if new else None) for real, old, new in pairs)
+        found = (
+            FileChange(real, old.text if old else None, new.text if new else None) for real, old, new in pairs
+        )
         changes = [change for change in found if change.before != change.after]
         for change in changes:
             if not is_writable(change.path):

@@ -21,7 +21,7 @@ def declaration_hash(hook: Declaration) -> str:
     written = hook.written
     handler = {"type": written["type"], "timeout": hook.timeout}
     if hook.command is not None:
-        handler |= {"command": hook.command, "async": hook.declared_async}
+        handler |= {"command": hook.stored_command, "async": hook.declared_async}
     else:
         handler |= {"server": written["server"], "tool": written["tool"]}
         handler["input"] = _boxed(written.get("input", {}))

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from turnflow.config.declarations import Declaration
 from turnflow.config.documents import ConfigError
 from turnflow.config.files import HookFile
+from turnflow.config.hashes import declaration_hash
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler, Withheld
@@ -40,6 +41,12 @@ class ListedHook:
     """The record of its pins, if that cannot be read."""
     baseline: tuple[Path, str] | None = None
     """The file of `.hook-trust` that its approval calls for and that is not there yet, and its content."""
+
+    @property
+    def pin_hash(self) -> str:
+        """The hash that it has without the recorder, so that wrapping leaves its pins alone."""
+        _, slash, bundle = self.hash.partition("/")
+        return declaration_hash(self.declaration.unwrapped) + slash + bundle
 
     @property
     def trust(self) -> Trust:

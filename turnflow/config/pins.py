@@ -4,6 +4,7 @@ The store has one small file for each hook, so that damage to one costs no other
 docs/reference/trust.md gives the format. Every later release must read version 1.
 """
 
+import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,6 +60,12 @@ class PinRecord:
         owner = {"config": str(self.config), "key": self.key}
         stored = {"version": _VERSION, **owner, "hash": hook_hash, "scripts": dict(scripts)}
         replace_file(self.path, f"{json.dumps(stored, indent=2)}\n".encode())
+
+    def move_to(self, key: str) -> None:
+        other = PinRecord(self.config, key)
+        other.remove()
+        with contextlib.suppress(FileNotFoundError):
+            self.path.rename(other.path)
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)

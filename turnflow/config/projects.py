@@ -1,4 +1,4 @@
-"""Where a project starts, and which checkout a linked worktree belongs to. Git is never run."""
+"""Where a project starts, which checkout a linked worktree belongs to, and what git tracks."""
 
 import os
 from collections.abc import Sequence
@@ -27,6 +27,22 @@ def main_checkout(checkout: Path) -> Path | None:
     if entry is None or entry.parent.name != "worktrees" or _pointed_at(entry / "gitdir") != link:
         return None
     return entry.parent.parent.parent
+
+
+def is_tracked(file: Path) -> bool:
+    """Whether git tracks the file that `file` leads to. In a checkout that git will not read, it may."""
+    import subprocess
+
+    real = Path(os.path.realpath(file))
+    if not real.is_file() or checkout_root(real.parent) is None:
+        return False
+    command = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "ls-files", "--", real.name]
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        listing = subprocess.run(command, cwd=real.parent, env=variables, capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return True
+    return bool(listing.returncode or listing.stdout)
 
 
 def _is_marked(folder: Path, name: str) -> bool:

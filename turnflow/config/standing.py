@@ -29,7 +29,7 @@ def with_standing(hook: ListedHook, state: Mapping[str, Any], config: Config) ->
 def _held_to_scripts(hook: ListedHook, config: Config) -> ListedHook:
     record = PinRecord(config.user.path, hook.key)
     try:
-        approved = record.read(hook.hash)
+        approved = record.read(hook.pin_hash)
     except DamagedPinsError:
         return evolve(hook, damaged_pins=record.path, definition=evolve(hook.definition, modified=True))
     if not approved:

@@ -133,11 +133,11 @@ def _pin(approval: Approval, config: Config) -> None:
     hook = approval.hook
     record = PinRecord(config.user.path, hook.key)
     try:
-        earlier = record.read(hook.hash)
+        earlier = record.read(hook.pin_hash)
     except DamagedPinsError:
         earlier = {}
     # A user's hook may name another script in each project. Those approved elsewhere stay.
     here = {pin.path for pin in hook.definition.pins}
     record.write(
-        hook.hash, {path: earlier[path] for path in earlier if path not in here} | {**approval.scripts}
+        hook.pin_hash, {path: earlier[path] for path in earlier if path not in here} | {**approval.scripts}
     )

@@ -29,8 +29,8 @@ class Reversible:
     """The host's config folder, which is locked while files are written."""
     undo: Callable[[Draft], object]
 
-    def write(self, draft: Draft) -> None:
-        """Write the draft's changes, and note how to take them back."""
+    def write(self, draft: Draft, first: Sequence[FileChange] = ()) -> None:
+        """Write the draft's changes, after those in `first`, and note how to take the draft's back."""
         changes = draft.changes()
         undone, original = draft.copy(), self.undone(draft.afresh())
         self.undo(undone)
@@ -38,7 +38,7 @@ class Reversible:
             for path in (change.path for change in changes):
                 note = _note(undone.read(path), original.find(path))
                 replace_file(self._note_path(path), json.dumps({"path": str(path), **note}).encode())
-            write_changes(changes)
+            write_changes([*first, *changes])
 
     def undone(self, draft: Draft) -> Draft:
         self.undo(draft)

@@ -10,6 +10,7 @@ from turnflow.config.files import HookFile
 from turnflow.config.hashes import ABSENT
 from turnflow.config.hookset import HookSet, ListedHook
 from turnflow.config.targets import Target
+from turnflow.config.wrapper import wrap_command
 from turnflow.hosts import HOSTS
 from turnflow.places import path_text
 from turnflow.render.text import labelled, paint, plural, safe
@@ -36,6 +37,8 @@ _SKIPS = {
 
 def hook_json(hook: ListedHook) -> dict[str, Any]:
     entry = {**hook.summary(), "key": hook.key, "trust": hook.trust}
+    if hook.declaration.is_wrapped:
+        entry["wrapped"] = True
     if hook.trust != hook.host_trust:
         entry |= {"changed": hook.changed or [str(hook.damaged_pins)], "codex_would_run": hook.runs_in_host}
     return entry
@@ -154,6 +157,14 @@ def _details(hook: ListedHook) -> Iterator[tuple[str, str]]:
         yield (
             "runs",
             safe(shlex.join((handler.command, *handler.args)) if handler.args else handler.shell_line),
+        )
+    if hook.declaration.is_wrapped:
+        # What trust covers must be in view, and a file can name anything as its recorder.
+        stored = hook.declaration.stored["command"]
+        is_ours = stored == wrap_command(hook.declaration.written["command"])
+        yield (
+            "wrapped",
+            "its runs are recorded" if is_ours else f"by a recorder that is not yours: {safe(stored)}",
         )
     if handler.condition:
         yield "if", safe(handler.condition)

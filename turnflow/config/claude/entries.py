@@ -119,7 +119,7 @@ def _read_group(event: str, value: Any, place: Place) -> Iterator[Declaration | 
         except ShapeError as error:
             yield _skipped(event, error)
         else:
-            yield Declaration(event=event, matcher=group.get("matcher") or None, place=at, written=written)
+            yield Declaration(event=event, matcher=group.get("matcher") or None, place=at, stored=written)
 
 
 def refuse_stray_guards(value: Any, place: Place) -> None:
