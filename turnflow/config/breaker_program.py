@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     Row = dict[str, Any]
 
 SIGNATURE = "turnflow's breaker ended"
-MAX_COUNTS = 1000
-MAX_AGE = 7 * 24 * 3600
-MAX_LOOK_BACK = 2**28
-"""Of a turn that is longer than this many bytes at its first Stop, only the end is counted."""
+ADVICE = ". To see why: turnflow why "
+MAX_FILES = 1000
+MAX_AGE = 30 * 24 * 3600
+MAX_READ = 2**25
+"""Where a turn has grown by more bytes than this since the last run, only the end of them is counted."""
 _LATE_REPLIES = 64
 _NOT_TYPED = ("<system-reminder>", "<local-command-", "<bash-std", "<ide_")
+_CODEX_COUNTS = ("input_tokens", "output_tokens")
 _CLAUDE_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
 
@@ -48,17 +50,18 @@ def verdict(stdin: Row, max_blocks: int, max_tokens: int | None) -> str | None:
     """Why the turn must end, if it must. Other hooks run at the same time, so their answers are unknown."""
     agent = stdin.get("agent_id")
     if agent and stdin.get("agent_type") == "":
-        return None  # Claude Code's summariser, which no hook can send back
+        return None  # This is Claude Code's summariser, which no hook can send back.
     transcript = stdin.get("agent_transcript_path" if agent else "transcript_path")
     # A subagent of Claude Code's gets its parent's prompt id, which can change while it works.
     turn = stdin.get("turn_id") or (None if agent else stdin.get("prompt_id"))
-    path = _count_path(f"{stdin['session_id']}-{agent or 'main'}")
+    path = _state_path("counts", f"{stdin['session_id']}-{agent or 'main'}")
     count = _load(path)
-    if count.get("turn", ()) != [turn, transcript] or not (turn or stdin["stop_hook_active"]):
+    if count.get("turn") != [turn, transcript] or not (turn or stdin["stop_hook_active"]):
         count = {"turn": [turn, transcript], "blocks": 0, "spent": {}}
     count["blocks"] = count["blocks"] + 1 if stdin["stop_hook_active"] else 0
     _save(path, count)
 
+    cause = None
     if count["blocks"] >= max_blocks:
         times = "once" if count["blocks"] == 1 else f"{count['blocks']:,} times"
         cause = f"hooks have sent it back {times} (--max-blocks {max_blocks})"
@@ -68,26 +71,44 @@ def verdict(stdin: Row, max_blocks: int, max_tokens: int | None) -> str | None:
         _save(path, count)
         # Claude Code writes its file a moment late, so the last turn in it may still be the one before.
         is_stale = not count["blocks"] and turn and spent["prompt"] not in (None, turn)
-        if is_stale or spent["tokens"] < max_tokens:
-            return None
-        cause = f"it has spent {spent['tokens']:,} tokens (--max-tokens {max_tokens})"
-    else:
-        return None
+        if spent["tokens"] >= max_tokens and not is_stale:
+            cause = f"it has spent {spent['tokens']:,} tokens (--max-tokens {max_tokens})"
+    reason = cause and _reason(cause, transcript or stdin["session_id"], is_subagent=bool(agent))
+    if "turn_id" in stdin:
+        _note_ending(stdin["turn_id"], reason)
+    return reason
+
+
+def _reason(cause: str, session: str, *, is_subagent: bool) -> str:
     import shlex
 
-    whose = "this subagent's" if agent else "this"
-    session = shlex.quote(str(transcript or stdin["session_id"]))
-    return f"{SIGNATURE} {whose} turn: {cause}. To see why: turnflow why {session}"
+    whose = "this subagent's" if is_subagent else "this"
+    return f"{SIGNATURE} {whose} turn: {cause}{ADVICE}{shlex.quote(session)}"
 
 
-# The counts: one small file for each agent, so that sessions never meet
+# What it keeps: one small file for each agent's count, and one for each turn of Codex's that it ended
 
 
-def _count_path(agent: str) -> str:
+def ending_path(turn: str) -> str:
+    return _state_path("endings", turn)
+
+
+def _note_ending(turn: str, reason: str | None) -> None:
+    """Codex's rollout does not say that a hook ended a turn. Late input can reopen one that was ended."""
+    try:
+        if reason:
+            _save(ending_path(turn), {"reason": reason, "time": time.time()})
+        else:
+            os.unlink(ending_path(turn))
+    except OSError:
+        pass
+
+
+def _state_path(kind: str, key: str) -> str:
     usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
     state = os.environ.get("XDG_STATE_HOME", "").strip() or os.path.expanduser(usual)
-    name = "".join(each if each.isascii() and each.isalnum() else "-" for each in agent)
-    return os.path.join(state, "turnflow", "breaker-counts", name[-200:])
+    name = "".join(each if each.isascii() and each.isalnum() else "-" for each in key)
+    return os.path.join(state, "turnflow", f"breaker-{kind}", name[-200:])
 
 
 def _load(path: str) -> Row:
@@ -99,13 +120,13 @@ def _load(path: str) -> Row:
         return {}
 
 
-def _save(path: str, count: Row) -> None:
+def _save(path: str, content: Row) -> None:
     if not os.path.exists(path):
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         _prune(os.path.dirname(path))
     scratch = f"{path}.{os.getpid()}"
     with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        json.dump(count, file)
+        json.dump(content, file)
     os.replace(scratch, path)
 
 
@@ -113,7 +134,7 @@ def _prune(folder: str) -> None:
     try:
         files = sorted(((each.stat().st_mtime, each.path) for each in os.scandir(folder)), reverse=True)
         for rank, (changed, path) in enumerate(files, 1):
-            if rank >= MAX_COUNTS or changed < time.time() - MAX_AGE:
+            if rank >= MAX_FILES or changed < time.time() - MAX_AGE:
                 os.unlink(path)
     except FileNotFoundError:
         pass  # Another session is at it.
@@ -123,12 +144,13 @@ def _prune(folder: str) -> None:
 
 
 def read_on(transcript: str, spent: Row, *, by_prompt_id: bool) -> None:
-    """Bring `spent` up to the end of the file. The first call looks back for the start of its last turn."""
+    """Bring `spent` up to the end of the file. It reads only what is new, and of that only the last turn."""
     with open(transcript, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         if not 0 < spent.get("offset", 0) <= size:
-            spent.update(_new_turn(None), offset=_turn_start(file.fileno(), size, by_prompt_id))
-        file.seek(spent["offset"])
+            spent.update(_new_turn(None), offset=0)
+        floor = max(spent["offset"], size - MAX_READ)
+        spent["offset"] = file.seek(_where_to_start(file.fileno(), floor, size, by_prompt_id))
         for line in file:
             if not line.endswith(b"\n"):
                 break  # It is still being written.
@@ -147,19 +169,19 @@ def _new_turn(prompt: object) -> Row:
     return {"prompt": prompt, "tokens": 0, "replies": {}, "total": None, "has_replied": False}
 
 
-def _turn_start(descriptor: int, size: int, by_prompt_id: bool) -> int:
-    if not size:
-        return 0
-    start, prompt = size, None
+def _where_to_start(descriptor: int, floor: int, size: int, by_prompt_id: bool) -> int:
+    """The last row after `floor` before which nothing counts: it starts the turn, or has the turn's sum."""
+    if floor == size:
+        return floor
+    prompt = None
     with mmap.mmap(descriptor, size, access=mmap.ACCESS_READ) as text:
-        while start > max(size - MAX_LOOK_BACK, 0):
-            start, end = text.rfind(b"\n", 0, start - 1) + 1, start
-            line = text[start:end]
-            mark = (
-                _turn_mark(_parsed(line), by_prompt_id) if b'"user"' in line or b'_started"' in line else None
-            )
+        start = max(text.rfind(b"\n", floor) + 1, floor)
+        while start > floor:
+            start, end = max(text.rfind(b"\n", floor, start - 1) + 1, floor), start
+            row = _parsed(text[start:end])
+            mark = _turn_mark(row, by_prompt_id)
             prompt = prompt or mark
-            if mark is True or mark not in (None, prompt):
+            if mark is True or mark not in (None, prompt) or _turn_usage(row):
                 break
     return start
 
@@ -206,17 +228,23 @@ def _add_codex_record(row: Row, spent: Row) -> None:
     payload = _table(row, "payload")
     kind = str(payload.get("type"))
     if row.get("type") == "token_usage_record":
-        spent["tokens"] += _sum(_table(payload, "usage"), "input_tokens", "output_tokens")
+        reply = _sum(_table(payload, "usage"), *_CODEX_COUNTS)
+        spent["tokens"] = _turn_usage(row) or spent["tokens"] + reply
         spent["has_replied"] = False
     elif row.get("type") == "response_item":
         is_models = payload.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
         spent["has_replied"] |= is_models
     elif kind == "token_count" and (info := _table(payload, "info")):
-        total = _sum(_table(info, "total_token_usage"), "input_tokens", "output_tokens")
+        total = _sum(_table(info, "total_token_usage"), *_CODEX_COUNTS)
         if spent["has_replied"] and total != spent["total"]:
-            spent["tokens"] += _sum(_table(info, "last_token_usage"), "input_tokens", "output_tokens")
+            spent["tokens"] += _sum(_table(info, "last_token_usage"), *_CODEX_COUNTS)
             spent["has_replied"] = False
         spent["total"] = total
+
+
+def _turn_usage(row: Row) -> int:
+    is_record = row.get("type") == "token_usage_record"
+    return _sum(_table(_table(row, "payload"), "turn_token_usage"), *_CODEX_COUNTS) if is_record else 0
 
 
 def _parsed(line: bytes) -> Row:

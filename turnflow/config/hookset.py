@@ -11,12 +11,14 @@ from turnflow.config.documents import ConfigError
 from turnflow.config.files import HookFile
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.servers import McpServer
+from turnflow.config.wrapper import wrap_command
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hosts import CODEX, HOSTS
 from turnflow.lifecycle.events import HostName
 from turnflow.lifecycle.policy import HostPolicy
 from turnflow.lifecycle.values import Settings
+from turnflow.places import recorder_folder
 
 Trust = Literal["managed", "trusted", "modified", "untrusted"]
 
@@ -47,6 +49,16 @@ class ListedHook:
         """The hash that it has without the recorder, so that wrapping leaves its pins alone."""
         _, slash, bundle = self.hash.partition("/")
         return declaration_hash(self.declaration.unwrapped) + slash + bundle
+
+    @property
+    def recorder(self) -> Literal["own", "missing", "foreign"] | None:
+        """What stands around a wrapped hook. A file can name any script as its recorder."""
+        hook = self.declaration
+        if not hook.is_wrapped:
+            return None
+        if hook.stored["command"] != wrap_command(hook.written["command"]):
+            return "foreign"
+        return "own" if recorder_folder().is_dir() else "missing"
 
     @property
     def trust(self) -> Trust:

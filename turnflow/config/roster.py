@@ -9,7 +9,6 @@ from pathlib import Path
 from attrs import evolve
 
 from turnflow.config.recorder import config_stamp
-from turnflow.config.wrapper import unwrap_command
 from turnflow.config.writing import replace_file
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import HooksListed
@@ -45,11 +44,11 @@ def _current(cwd: str, path: Path) -> HooksListed | None:
         return None
     handlers, unwrapped = [], []
     for hook in listed:
-        handler, command = hook.definition, unwrap_command(hook.declaration.written.get("command", ""))
-        if command is None:
+        handler = hook.definition
+        if not hook.declaration.is_wrapped:
             unwrapped.append(handler.id)
         # An MCP hook's input may hold a secret.
         mcp = handler.mcp and evolve(handler.mcp, input={})
-        handlers.append(evolve(handler, command=command or handler.command, mcp=mcp, pins=(), modified=False))
+        handlers.append(evolve(handler, mcp=mcp, pins=(), modified=False))
     untrusted = tuple(hook.definition.id for hook in listed if not hook.runs_in_host)
     return HooksListed(handlers=tuple(handlers), unwrapped=tuple(unwrapped), untrusted=untrusted)

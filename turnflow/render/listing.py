@@ -10,7 +10,6 @@ from turnflow.config.files import HookFile
 from turnflow.config.hashes import ABSENT
 from turnflow.config.hookset import HookSet, ListedHook
 from turnflow.config.targets import Target
-from turnflow.config.wrapper import wrap_command
 from turnflow.hosts import HOSTS
 from turnflow.places import path_text
 from turnflow.render.text import labelled, paint, plural, safe
@@ -24,6 +23,11 @@ HOW_TO_TRUST = {
     "claude": "If you trust this folder, start `claude` here and accept. `claude -p` runs its hooks unasked.",
 }
 _UNTESTED = "; turnflow does not run or test it"
+_RECORDERS = {
+    "own": "its runs are recorded",
+    "missing": "but the recorder is gone. `turnflow hooks wrap` brings it back.",
+    "foreign": "in a recorder that is not yours: {command}",
+}
 _SKIPS = {
     "feature-off": "the hooks feature is off",
     "managed-only": "only managed hooks are allowed",
@@ -158,14 +162,9 @@ def _details(hook: ListedHook) -> Iterator[tuple[str, str]]:
             "runs",
             safe(shlex.join((handler.command, *handler.args)) if handler.args else handler.shell_line),
         )
-    if hook.declaration.is_wrapped:
-        # What trust covers must be in view, and a file can name anything as its recorder.
-        stored = hook.declaration.stored["command"]
-        is_ours = stored == wrap_command(hook.declaration.written["command"])
-        yield (
-            "wrapped",
-            "its runs are recorded" if is_ours else f"by a recorder that is not yours: {safe(stored)}",
-        )
+    if hook.recorder:
+        # What trust covers must be in view.
+        yield "wrapped", _RECORDERS[hook.recorder].format(command=safe(hook.declaration.stored["command"]))
     if handler.condition:
         yield "if", safe(handler.condition)
     if handler.agent_type:

@@ -11,6 +11,7 @@ from turnflow.analysis.doctor.finding import Contrast, Diagnosis, DoctorFinding,
 from turnflow.analysis.doctor.pairs import HookOnHost, loaded_files, pairs, where
 from turnflow.analysis.doctor.setting import GIT_ROOT
 from turnflow.analysis.doctor.twins import TWICE
+from turnflow.config.breaker import is_breaker
 from turnflow.config.hookset import ListedHook
 from turnflow.config.lines import Place
 from turnflow.hosts import CLAUDE, CODEX, HOSTS
@@ -121,7 +122,8 @@ def _not_compared(
     seen = {where(each.hook) for pair in paired for each in pair if each.hook}
     for host, part, other in ((CLAUDE, claude, codex), (CODEX, codex, claude)):
         dropped = {file.document.path for file in other.files} - loaded_files(other)
-        alone = Counter(hook.file.document.path for hook in part.listed if where(hook) not in seen)
+        own = (hook for hook in part.listed if not is_breaker(hook.definition.command))
+        alone = Counter(hook.file.document.path for hook in own if where(hook) not in seen)
         for path, count in alone.items():
             if path not in dropped:
                 hooks = "1 hook here, so it was" if count == 1 else f"{count} hooks here, so they were"

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from turnflow.analysis.why.breaker import with_noted_ending
 from turnflow.analysis.why.bookkeeper import Bookkeeper
 from turnflow.analysis.why.call_watch import CallWatch
 from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNPROMPTED, cost_of
@@ -144,7 +145,8 @@ class Tracker:
         self._watch.judge(turn, loop)
 
     def end_turn(self, turn: ExplainedTurn, record: Record, event: e.TurnEnded, trace: Any) -> None:
-        turn.end, turn.end_line, turn.end_time = event, record.line, record.time
+        turn.end = with_noted_ending(event, turn.id, record.time)
+        turn.end_line, turn.end_time = record.line, record.time
         turn.end_inferred = record.inferred
         if event.usage:
             self._books.book_whole_turn(turn, record, event.usage, self._assembler.opening.model)

@@ -1,6 +1,7 @@
 """Words for how a turn ended."""
 
 from turnflow.analysis.why import ExplainedTurn
+from turnflow.analysis.why.breaker import breakers_cause
 from turnflow.lifecycle import events as e
 from turnflow.render.hooks import hook_name
 from turnflow.render.text import clip
@@ -39,6 +40,8 @@ _WITHOUT_ANSWER = {
 def how_it_ended(turn: ExplainedTurn) -> str:
     end = turn.end
     if isinstance(end, e.TurnCompleted):
+        if breakers_cause(end):
+            return "turnflow's breaker ended it"
         if end.reason == "cap":
             cap = "the cap on" if end.cap is None else f"the cap of {end.cap}"
             return f"{cap} Stop continuations overruled the hook"
@@ -73,7 +76,7 @@ def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
     hooks: tuple[str, ...] = ()
     said = None
     if isinstance(end, e.TurnCompleted) and end.reason != "cap":
-        hooks, said = end.hooks, end.text
+        hooks, said = end.hooks, breakers_cause(end) or end.text
     elif isinstance(end, e.TurnInterrupted) and end.hook:
         hooks = (end.hook,)
     rows += [("by", clip(hook_name(hook), 300)) for hook in hooks]
@@ -86,6 +89,8 @@ def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
 
 def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[str]:
     end = turn.end
+    if breakers_cause(end):
+        return ["If the turn was meant to go on, raise the limit: turnflow hooks breaker --help"]
     if turn.reason == "turn_limit":
         return ["The work was cut off. Raise --max-turns, or resume the session."]
     if turn.reason == "no_answer" and turn.last_reply not in ("calls", "refusal"):

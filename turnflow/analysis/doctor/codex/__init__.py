@@ -9,7 +9,7 @@ from attrs import evolve
 from turnflow.analysis.doctor.codex import loading
 from turnflow.analysis.doctor.codex.approval import Approvals
 from turnflow.analysis.doctor.codex.carrying import carried_over
-from turnflow.analysis.doctor.codex.handlers import mcp_findings, way_round_guards
+from turnflow.analysis.doctor.codex.handlers import mcp_findings, recorder_findings, way_round_guards
 from turnflow.analysis.doctor.codex.matchers import CodexMatchers
 from turnflow.analysis.doctor.codex.spelling import VOCABULARY, ignored_structure
 from turnflow.analysis.doctor.commands import command_findings, quoting_note
@@ -120,6 +120,7 @@ def _hook_findings(
             mcp_findings(site, handler, handler.mcp, servers)
             if handler.mcp
             else command_findings(site / "command", handler, setting),
+            recorder_findings(site / "command", hook),
             VOCABULARY.ignored_keys(site, hook),
             timeout_findings(site, hook),
             blocking_findings(site, handler, CODEX),

@@ -26,6 +26,17 @@ def mcp_findings(
         yield (site / "input").finding("error", "unknown-placeholder", message, f"Use: {', '.join(fields)}.")
 
 
+def recorder_findings(site: Site, hook: ListedHook) -> Iterator[DoctorFinding]:
+    if hook.recorder == "missing":
+        message = "This hook is wrapped, but the recorder is gone. It runs, and nothing of that is kept."
+        fix = "Run `turnflow hooks wrap` to bring it back, or `turnflow hooks unwrap`."
+        yield site.finding("warning", "recorder-missing", message, fix, cause="recorder")
+    elif hook.recorder == "foreign":
+        message = "This hook is wrapped in a recorder that is not yours. That script runs first, unchecked."
+        fix = "Name this file to `turnflow hooks unwrap`, or to `turnflow hooks wrap` for your own recorder."
+        yield site.finding("warning", "recorder-foreign", message, fix, cause="recorder")
+
+
 def way_round_guards(hooks: Sequence[ListedHook]) -> Iterator[DoctorFinding]:
     """One note, at the first hook that can guard shell commands."""
     guard = next((hook for hook in hooks if hook.enabled and guards_commands(hook.definition)), None)
