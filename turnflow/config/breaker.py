@@ -1,7 +1,6 @@
 """Installs and removes the breaker: a hook in the user's own config that ends a runaway turn."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +19,7 @@ from turnflow.config.documents import Document, is_file, read_text
 from turnflow.config.editing import Draft, FileChange
 from turnflow.config.files import HookFile
 from turnflow.config.hashes import declaration_hash, script_hash
+from turnflow.config.hookset import HookSet
 from turnflow.config.layers import load_config
 from turnflow.config.pins import PinRecord
 from turnflow.config.undoing import Reversible
@@ -32,7 +32,8 @@ from turnflow.places import claude_home, codex_home
 
 DEFAULT_MAX_BLOCKS = 25
 _PROGRAM = "turnflow-breaker.py"
-_COMMAND = re.compile(rf"/{re.escape(_PROGRAM)}'? --max-blocks \d+( --max-tokens \d+)? \|\| exit 1\Z")
+_NAMEPLATE = ": turnflow breaker; "
+"""It does nothing. Wherever a hook is shown by the start of its command, this says what it is."""
 _TIMEOUT = 30
 
 
@@ -50,7 +51,11 @@ class BreakerChange:
 
 
 def is_breaker(command: str | None) -> bool:
-    return bool(command and _COMMAND.search(command))
+    return bool(command and command.startswith(_NAMEPLATE) and _PROGRAM in command)
+
+
+def without_breaker(hooks: HookSet) -> HookSet:
+    return evolve(hooks, handlers=tuple(hook for hook in hooks.handlers if not is_breaker(hook.command)))
 
 
 def install_breaker(
@@ -78,7 +83,7 @@ def install_breaker(
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     words = (python, "-IS", user.program, *(word for limit in limits.items() for word in limit))
     # Python exits 2 if the program is gone, and that would send every turn back.
-    user.add(draft, f"{shlex.join(map(str, words))} || exit 1")
+    user.add(draft, f"{_NAMEPLATE}{shlex.join(map(str, words))} || exit 1")
     program = user.program_change(Path(__file__).with_name("breaker_program.py").read_text("utf-8"))
     plan = BreakerChange(
         host=user.host,
@@ -190,14 +195,14 @@ class _UserConfig:
                 )
 
     def pin(self, draft: Draft) -> None:
-        for file, hook in self._breakers(draft):
-            if self.trust:
-                scripts = {str(self.program): script_hash(str(self.program))}
+        if self.trust:
+            scripts = {str(self.program): script_hash(str(self.program))}
+            for file, hook in self._breakers(draft):
                 PinRecord(self.trust, file.key_of(hook)).write(declaration_hash(hook.unwrapped), scripts)
 
     def unpin(self, before: Draft) -> None:
-        for file, hook in reversed(list(self._breakers(before))):
-            if self.trust:
+        if self.trust:
+            for file, hook in reversed(list(self._breakers(before))):
                 keys = _keys_from(file, hook)
                 PinRecord(self.trust, keys[0]).remove()
                 for key, following in pairwise(keys):

@@ -63,7 +63,7 @@ def verdict(stdin: Row, max_blocks: int, max_tokens: int | None) -> str | None:
 
     cause = None
     if count["blocks"] >= max_blocks:
-        times = "once" if count["blocks"] == 1 else f"{count['blocks']:,} times"
+        times = "once" if max_blocks == 1 else f"{max_blocks:,} times"
         cause = f"hooks have sent it back {times} (--max-blocks {max_blocks})"
     elif max_tokens and transcript and os.path.isfile(transcript):
         spent = count["spent"]

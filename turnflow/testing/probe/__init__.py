@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from turnflow.config.breaker import without_breaker
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hosts import HOSTS
@@ -57,7 +58,7 @@ def hooks_to_probe(file: PathLike | None, cwd: PathLike = ".", host: HostName | 
     """Those of `file`, or else those that the host runs in `cwd`. Raises InputError if there are none."""
     folder = Path(cwd).resolve()
     hooks = chosen_hooks(file, folder, host=host)
-    if hooks.handlers or any(hook.runs for hook in hooks.untested):
+    if without_breaker(hooks).handlers or any(hook.runs for hook in hooks.untested):
         return hooks
     title = HOSTS[hooks.host].title
     if file is not None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from attrs import evolve
 
 from turnflow.analysis.untested import places_of, split_off_untested
-from turnflow.config.breaker import is_breaker
+from turnflow.config.breaker import is_breaker, without_breaker
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.moments import STOPS
@@ -61,8 +61,7 @@ class Search:
         _check_writable(self._out)
         check_budget(budget)
         breakers = [handler for handler in hooks.handlers if is_breaker(handler.command)]
-        hooks = evolve(hooks, handlers=tuple(each for each in hooks.handlers if each not in breakers))
-        hooks, untested = split_off_untested(hooks, self._cwd, allow_network=allow_network)
+        hooks, untested = split_off_untested(without_breaker(hooks), self._cwd, allow_network=allow_network)
         self.hooks = hooks
         self.handlers = hooks.handlers
         """Those that will run."""
@@ -71,8 +70,8 @@ class Search:
             seed=seed, budget=budget, hosts=(hooks.host,), untested=untested, in_place=in_place
         )
         """It fills as the search goes."""
-        for breaker in breakers[-1:]:
-            self.report.note(breaker, "is turnflow's breaker. It was left out, as it would hide a loop")
+        for breaker in sorted(breakers, key=lambda handler: handler.event)[:1]:
+            self.report.note(breaker, "was left out, as the breaker would hide a loop")
         self._trials = TrialRunner(hooks, self.venue, budget)
         self._stop_loops = loops.StopLoopSearch(self._trials, self.report)
         self._guards = guards.Guards(self._trials, self.report)

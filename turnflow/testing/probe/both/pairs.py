@@ -7,6 +7,7 @@ from pathlib import Path
 
 from attrs import Factory, evolve, frozen
 
+from turnflow.config.breaker import without_breaker
 from turnflow.config.discovery import choose_host, discover, load_hooks
 from turnflow.config.documents import ConfigError
 from turnflow.config.hookset import HookSet, ListedHook, Setup
@@ -37,7 +38,7 @@ def hooks_for_both(hooks: PathLike | HookSet | None, cwd: Path) -> SharedHooks:
     if hooks is not None:
         return _shared(hooks if isinstance(hooks, HookSet) else _load(Path(hooks), cwd), cwd)
     found = {name: discover(cwd, host=name) for name in HOSTS}
-    having = [each for each in found.values() if each.handlers]
+    having = [each for each in found.values() if without_breaker(each).handlers]
     if not having:
         raise InputError(
             f"neither host would run a hook in {cwd}, so there is nothing to probe. "
