@@ -14,6 +14,10 @@ class SubjectError(Exception):
     pass
 
 
+def paths_in(given):
+    return [path for each in given for path in (sorted(each.rglob("*.json")) if each.is_dir() else [each])]
+
+
 def load(path):
     return json.loads(path.read_text(encoding="utf-8"))
 

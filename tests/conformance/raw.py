@@ -22,19 +22,19 @@ def save(root, destination):
     ]:
         if source.exists():
             (destination / name).write_text(
-                _neutral(source.read_text(encoding="utf-8"), root), encoding="utf-8"
+                neutral(source.read_text(encoding="utf-8"), root), encoding="utf-8"
             )
 
 
-def _neutral(text, root):
+def neutral(text, root):
     places = {
         "home": "/home/user/.codex",
         "project": "/home/user/project",
         "user": "/home/user",
         "tmp": "/tmp",
     }
-    for name, neutral in places.items():
-        text = text.replace(str(root / name), neutral)
+    for name, place in places.items():
+        text = text.replace(str(root / name), place)
     for pattern, replacement in PROSE:
         text = re.sub(pattern, replacement, text)
     return text

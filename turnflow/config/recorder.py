@@ -32,7 +32,7 @@ MAX_TOTAL = 256 * 2**20
 MAX_DAYS = 30
 SUFFIXES = (".1.jsonl", ".jsonl")
 """Those of a thread's two files, the older first."""
-ABOUT = ("hook_event_name", "turn_id", "tool_use_id", "parent_tool_use_id", "tool_name", "cwd")
+ABOUT = ("hook_event_name", "turn_id", "tool_use_id", "parent_tool_use_id", "tool_name", "source")
 """The fields of stdin that a record also has by itself, as its stdin may be cut."""
 
 _LIST_HOOKS = """import sys
@@ -59,6 +59,7 @@ def record(folder: str, command: str, turnflow_python: str, turnflow_path: str) 
         finally:
             _end_as(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
     os.close(to_keeper)
+    os.setsid()
     hook = os.fork()
     if hook == 0:
         os.setsid()
@@ -67,7 +68,6 @@ def record(folder: str, command: str, turnflow_python: str, turnflow_path: str) 
         return
     run = _Run(hook)
     try:
-        os.setsid()
         _close(hook_in, hook_out, hook_err)
         _write_signals_to(woken[1], (signal.SIGCHLD,))
         relays = _Relay(0, to_hook), _Relay(from_out, 1), _Relay(from_err, 2)
@@ -268,9 +268,11 @@ def config_stamp(cwd: str) -> str:
 def _keep(folder: str, lister: "list[str]", host: int, relays: "tuple[_Relay, ...]", run: "Any") -> None:
     fields = _fields_of(relays[0].kept)
     thread = fields.get("agent_id") or fields.get("session_id", "")
-    thread, cwd = thread if is_thread_id(thread) else "unknown", fields.get("cwd", "/")
+    thread = thread if is_thread_id(thread) else "unknown"
+    # A hook runs in the session's folder. The `cwd` of its stdin may be that of a call.
+    cwd = os.getcwd() if os.stat(".").st_nlink else "/"
     streams = dict(zip(("stdin", "stdout", "stderr"), relays, strict=True))
-    line = {"format": FORMAT, **run, "hooks": f"{host}-{config_stamp(cwd)}"}
+    line = {"format": FORMAT, **run, "cwd": cwd, "hooks": f"{host}-{config_stamp(cwd)}"}
     line |= {name: fields[name][:4096] for name in ABOUT if name in fields}
     line["cut"] = {name: relay.size for name, relay in streams.items() if relay.size > MAX_STREAM}
     line |= {name: _stream(relay) for name, relay in streams.items()}

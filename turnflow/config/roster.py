@@ -9,7 +9,6 @@ from pathlib import Path
 from attrs import evolve
 
 from turnflow.config.recorder import config_stamp
-from turnflow.config.wrapper import unwrap_command
 from turnflow.config.writing import replace_file
 from turnflow.errors import TurnflowError
 from turnflow.lifecycle.events import HooksListed
@@ -36,20 +35,18 @@ def _current(cwd: str, path: Path) -> HooksListed | None:
         return path.name.partition(".")[0].endswith(f"-{config_stamp(cwd)}")
 
     try:
-        if not is_unchanged():
-            return None
         listed = [hook for hook in list_hooks(cwd, None, None).listed if hook.enabled]
         if not is_unchanged():
             return None
     except (TurnflowError, OSError, ValueError):
         return None
-    handlers, unwrapped = [], []
-    for hook in listed:
-        handler, command = hook.definition, unwrap_command(hook.declaration.written.get("command", ""))
-        if command is None:
-            unwrapped.append(handler.id)
-        # An MCP hook's input may hold a secret.
-        mcp = handler.mcp and evolve(handler.mcp, input={})
-        handlers.append(evolve(handler, command=command or handler.command, mcp=mcp, pins=(), modified=False))
-    untrusted = tuple(hook.definition.id for hook in listed if not hook.runs_in_host)
-    return HooksListed(handlers=tuple(handlers), unwrapped=tuple(unwrapped), untrusted=untrusted)
+    # An MCP hook's input may hold a secret.
+    handlers = (
+        evolve(each, mcp=each.mcp and evolve(each.mcp, input={}), pins=(), modified=False)
+        for each in (hook.definition for hook in listed)
+    )
+    return HooksListed(
+        handlers=tuple(handlers),
+        unwrapped=tuple(hook.definition.id for hook in listed if not hook.declaration.is_wrapped),
+        untrusted=tuple(hook.definition.id for hook in listed if not hook.runs_in_host),
+    )
