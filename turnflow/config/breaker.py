@@ -172,7 +172,9 @@ class _UserConfig:
         # A recorded session replays only if the answers of all its hooks are on record.
         is_recorded = any(hook.is_wrapped for each in files for hook in each.declarations)
         handler = {"type": "command", "command": wrap_command(command) if is_recorded else command}
-        place = ("hooks", event, len(file.events.get(event, ())))
+        if not isinstance(groups := file.events.get(event, []), list):
+            raise _misshapen(file, ("hooks", event), "a list")
+        place = ("hooks", event, len(groups))
         draft.set(file.path, {place: {"hooks": [{**handler, "timeout": _TIMEOUT}]}})
 
     def remove(self, draft: Draft) -> None:
@@ -209,13 +211,18 @@ class _UserConfig:
                     PinRecord(self.trust, following).move_to(key)
 
     def _files(self, draft: Draft) -> list[HookFile]:
+        for error in filter(None, (file.error for file in self.faults)):
+            raise error
         files = [
             self.declared_in(HookFile(document=draft.read(path), source="user", key=str(path)))
             for path in self.paths
         ]
-        for file in (*self.faults, *files):
+        for file in files:
             if file.error:
                 raise file.error
+            for place, value in (((), file.document.data), (("hooks",), file.events)):
+                if not isinstance(value, dict):
+                    raise _misshapen(file, place, "an object")
         return files
 
     def _breakers(self, draft: Draft) -> Iterator[tuple[HookFile, Declaration]]:
@@ -225,6 +232,11 @@ class _UserConfig:
             for hook in file.declarations
             if is_breaker(hook.command)
         )
+
+
+def _misshapen(file: HookFile, place: tuple[str, ...], wanted: str) -> InputError:
+    where = f"{file.path}:{file.document.line(place)}"
+    return InputError(f"{where}: {'.'.join(place) or 'the whole'} must be {wanted}, so nothing was changed")
 
 
 def _keys_from(file: HookFile, hook: Declaration) -> list[str]:

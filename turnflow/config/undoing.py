@@ -2,12 +2,13 @@
 
 Undoing goes by meaning, so it keeps whatever else has changed in a file. But meaning does not say how a
 string was quoted, or whether an empty list or the file itself was there. A private note for each file holds
-the few lines in which the undone text would differ from the original. Without it, only their spelling is lost.
+the few pieces in which the undone text would differ from the original. Without it, only their spelling is lost.
 """
 
 import contextlib
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -69,13 +70,18 @@ class Reversible:
 
 
 def _note(undone: Document, original: Document | None) -> dict[str, object]:
-    plain, spelled = undone.text.splitlines(True), (original or undone).text.splitlines(True)
+    plain, spelled = _pieces(undone.text), _pieces((original or undone).text)
     lines = [
         (len("".join(plain[:start])), "".join(plain[start:end]), "".join(spelled[first:last]))
         for kind, start, end, first, last in SequenceMatcher(None, plain, spelled).get_opcodes()
         if kind != "equal"
     ]
     return {"existed": original is not None, "digest": _digest(undone.text), "lines": lines}
+
+
+def _pieces(text: str) -> list[str]:
+    """Smaller than lines, so that they still fit after another change to a file of one line."""
+    return re.split(r"(?<=[\n}])", text)
 
 
 def _respelled(document: Document, digest: str, lines: Sequence[tuple[int, str, str]]) -> Document:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from turnflow.config.wrapper import unwrap_command
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, McpTarget, hook_id
 from turnflow.hooks.verdict import Fault, FaultCode, Verdict
@@ -76,7 +77,7 @@ def handlers_in(listed: list[Row]) -> tuple[Handler, ...]:
             id=id_of(event, hook),
             event=event,
             matcher=hook["matcher"],
-            command=hook.get("command"),
+            command=unwrap_command(hook.get("command") or "") or hook.get("command"),
             mcp=McpTarget(server=hook["server"], tool=hook["tool"], input={}) if "server" in hook else None,
             timeout=hook["timeoutSec"],
             is_async=hook.get("async", False),
