@@ -16,6 +16,7 @@ from compare import ANY, differences
 from results import comparable
 
 from turnflow.analysis.replay import replay
+from turnflow.config.roster import save_roster
 from turnflow.config.wrapper import unwrap_command
 from turnflow.config.wrapping import wrap_hooks
 from turnflow.errors import InputError
@@ -66,6 +67,8 @@ def save(root, destination):
     """The rollouts, and beside them the folder of the runs."""
     raw.save(root, destination)
     (destination / "hook-runs").mkdir()
+    for file in hook_run_folder().glob("*.hooks.json"):
+        save_roster(str(root / "project"), str(file))  # The recorder may still be at it.
     for file in hook_run_folder().glob("[!.]*"):
         text = raw.neutral(file.read_text(encoding="utf-8"), root)
         (destination / "hook-runs" / file.name).write_text(text, encoding="utf-8")

@@ -131,7 +131,7 @@ class Replay:
         if self.events:
             raise InputError(f"{self.path}: this replay has run already")
         try:
-            with open_session(self._name, detail=self._detail) as session:
+            with open_session(self._name, detail=self._detail, hook_runs=True) as session:
                 self.path, self.program, self.kind = session.path, session.program, session.kind
                 try:
                     yield from self._follow(session)

@@ -42,7 +42,7 @@ save_roster(*sys.argv[2:])"""
 _PRUNE_EVERY = 2**20
 _CHUNK = 2**16
 _LAST_WAIT_FOR_STDIN = 0.2
-_HANDED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_HANDED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 
 
 def record(folder: str, command: str, turnflow_python: str, turnflow_path: str) -> None:
@@ -69,7 +69,7 @@ def record(folder: str, command: str, turnflow_python: str, turnflow_path: str) 
     run = _Run(hook)
     try:
         _close(hook_in, hook_out, hook_err)
-        _write_signals_to(woken[1], (signal.SIGCHLD,))
+        _write_signals_to(woken[1], ("SIGCHLD",))
         relays = _Relay(0, to_hook), _Relay(from_out, 1), _Relay(from_err, 2)
         run.follow(relays, lifeline, woken[0])
         lister = [turnflow_python, "-I", "-c", _LIST_HOOKS, turnflow_path]
@@ -86,11 +86,11 @@ def _close(*descriptors: int) -> None:
         os.close(descriptor)
 
 
-def _write_signals_to(pipe: int, numbers: "tuple[int, ...]") -> None:
+def _write_signals_to(pipe: int, names: "tuple[str, ...]") -> None:
     os.set_blocking(pipe, False)
     signal.set_wakeup_fd(pipe, warn_on_full_buffer=False)
-    for number in numbers:
-        signal.signal(number, lambda *_: None)
+    for name in names:
+        signal.signal(getattr(signal, name), lambda *_: None)
 
 
 def _end_as(exit_code: int) -> "NoReturn":

@@ -17,26 +17,23 @@ from turnflow.log.codec import decode, encode
 
 def save_roster(cwd: str, path: str) -> None:
     """The recorder calls this in the background. The file's name holds the stamp of the config."""
-    if roster := _current(cwd, Path(path)):
+    if roster := current_roster(cwd, Path(path)):
         replace_file(Path(path), encode(roster))
 
 
-def read_roster(cwd: str, path: Path) -> HooksListed | None:
-    """The saved list, or else today's if the config is still the same. None if neither is to be had."""
+def saved_roster(path: Path) -> HooksListed | None:
     with suppress(OSError, ValueError):
         return decode(HooksListed, path.read_bytes())
-    return _current(cwd, path)
+    return None
 
 
-def _current(cwd: str, path: Path) -> HooksListed | None:
+def current_roster(cwd: str, path: Path) -> HooksListed | None:
+    """Today's list, if the config is still the one that `path` is named after."""
     from turnflow.config.codex.discovery import list_hooks
-
-    def is_unchanged() -> bool:
-        return path.name.partition(".")[0].endswith(f"-{config_stamp(cwd)}")
 
     try:
         listed = [hook for hook in list_hooks(cwd, None, None).listed if hook.enabled]
-        if not is_unchanged():
+        if not path.name.partition(".")[0].endswith(f"-{config_stamp(cwd)}"):
             return None
     except (TurnflowError, OSError, ValueError):
         return None

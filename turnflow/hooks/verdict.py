@@ -6,6 +6,7 @@ from attrs import frozen
 
 RunErrorCode = Literal[
     "timeout",
+    "killed",  # by the host, as it ended the turn or the session
     "not_started",  # subject: the system's message
     "too_much_output",  # subject: stdout or stderr
     "changed",  # subject: the script or plugin that differs from what was trusted
@@ -56,7 +57,8 @@ class Grant:
 
 @frozen(kw_only=True)
 class Verdict:
-    status: Literal["completed", "failed", "blocked", "stopped"]
+    status: Literal["completed", "failed", "blocked", "stopped", "unknown"]
+    """It is unknown if the recorder kept only part of a very long answer."""
     warning: str | None = None
     """`systemMessage`, or what the report of a compaction quotes of a run that failed."""
     context: str | None = None

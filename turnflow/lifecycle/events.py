@@ -720,6 +720,8 @@ class HookQueued(HookDue):
 class HookStarted(HookDue):
     stdin: str | None = None
     """Only in a run that the recorder kept. Our own logs can give it again."""
+    about: str = ""
+    """In such a run, the tool's name or the prompt."""
 
 
 @frozen(kw_only=True)
@@ -750,6 +752,9 @@ class HookErrored(RunEvent):
     code: RunErrorCode
     subject: str | None = None
     duration_ms: int = 0
+    stdout: str = ""
+    stderr: str = ""
+    """What it had printed by then, if the recorder kept the run."""
 
 
 @frozen(kw_only=True)

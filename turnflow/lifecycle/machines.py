@@ -168,8 +168,7 @@ _SEEN = (T.PREPARING, *AFTER_STEP, T.UNKNOWN)
 SEEN_TURN = (
     *moves(T, e.Gap, to=T.UNKNOWN),
     *moves((T.UNKNOWN, T.ABANDONED), e.TurnStarted, to=T.PREPARING),
-    *moves((*AFTER_STEP, T.UNKNOWN), e.PromptAccepted, e.MailDelivered),
-    Move(T.UNKNOWN, on=e.PromptRejected, to=T.UNKNOWN),
+    *moves((*AFTER_STEP, T.UNKNOWN), e.PromptAccepted, e.PromptRejected, e.MailDelivered),
     *moves((T.RESPONDED, T.UNKNOWN), e.ContextAdded),
     Move(T.UNKNOWN, on=e.TurnContinued, to=T.PREPARING),
     *moves((T.PREPARING, T.UNKNOWN), e.ModelResponded, to=T.RESPONDED),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _RUN_FAULTS = {
     "timeout": "timed out and was killed",
+    "killed": "was killed before it had answered",
     "not_started": "could not be started: {subject}",
     "too_much_output": "was killed for flooding its {subject}",
     "changed": "was not run, as {subject} has changed since it was trusted (see `turnflow hooks trust`)",

@@ -220,6 +220,8 @@ def verdict_json(replay: Replay) -> Json:
         "turns_diverged": replay.verdicts.diverged,
         "turns_unchecked": replay.verdicts.unchecked,
         "turns_verified_without_end": replay.verdicts.unfinished,
+        "turns_from_raw_answers": replay.verdicts.from_runs,
+        "turns_partly_from_raw_answers": replay.verdicts.partly_from_runs,
         "unchecked_reasons": dict(replay.verdicts.reasons),
         "unverified_turns": [_turn_json(verdict) for verdict in replay.verdicts.listed],
         "failure": found,

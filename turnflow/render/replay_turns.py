@@ -26,6 +26,7 @@ REASONS: Mapping[Unchecked, str] = {
     "command": "a command of the host ran the model or was cut short, and turnflow has no rules for that",
     "limit": "a limit on steps or spending ended the turn, and turnflow has no rules for those",
     "no_history": "the file holds too little of the history that was compacted",
+    "hook_settings": "the recorder kept a hook's runs, but not its settings, such as `async`",
     "other_version": "a reply was empty, and this version may not ask again as the rules do",
     "too_large": "too much happened between two steps",
     "until": "--until stops within the turn",
@@ -87,6 +88,11 @@ def turn_lines(replay: Replay) -> Iterator[str]:
         names = [_number(verdict) for verdict in verdicts.listed if verdict.reason == reason][:_SHOWN_NUMBERS]
         which = f" ({', '.join([*names, *['…'] * (count > len(names))])})" if names else ""
         yield f"Not checked, {plural(count, 'turn')}{which}: {REASONS[reason]}."
+    if verdicts.from_runs:
+        yield f"Decided from the raw answers of the wrapped hooks: {plural(verdicts.from_runs, 'turn')}."
+    if verdicts.partly_from_runs:
+        partly = plural(verdicts.partly_from_runs, "turn")
+        yield f"Decided partly from raw answers, as some hook is not wrapped or has no record: {partly}."
     if verdicts.unfinished:
         unfinished = plural(verdicts.unfinished, "turn")
         yield f"Verified as far as the file goes, with no end on record: {unfinished}."

@@ -41,6 +41,8 @@ class Assembler:
     def __init__(self) -> None:
         self.opening = e.SessionOpened(session_id="")
         self.handlers: dict[str, Handler] = {}
+        self.roster: e.HooksListed | None = None
+        """The hooks of a session whose runs the recorder kept."""
         self._agents: dict[str | None, _AgentTraces] = {}
         self._runs: dict[int, RunTrace] = {}
         # From each of these seqs on, a line is that much later. Only a log with blank lines has any.
@@ -80,8 +82,11 @@ class Assembler:
     # Sessions, turns and steps
 
     def _open_session(self, agent: _AgentTraces, record: Record, event: e.SessionOpened) -> None:
-        self.opening = event
+        self.opening, self.roster = event, None
         self.handlers = {handler.id: handler for handler in event.handlers}
+
+    def _list_hooks(self, agent: _AgentTraces, record: Record, event: e.HooksListed) -> None:
+        self.roster, self.handlers = event, {handler.id: handler for handler in event.handlers}
 
     def _start_turn(self, agent: _AgentTraces, record: Record, event: e.TurnStarted) -> Turn:
         number = (agent.turn.number if agent.turn else 0) + (not event.inherited)
@@ -159,7 +164,7 @@ class Assembler:
         if queued := self._runs.get(event.run):
             return queued
         hook, call = self.identify(event.hook) or HookIdentity(), agent.call(event.call)
-        run = self._runs[event.run] = RunTrace(record, event, hook, call)
+        run = self._runs[event.run] = RunTrace(record, event, hook, call, self.handlers.get(event.hook))
         if call:
             call.runs += (run,)
         if agent.turn and (step := agent.turn.step) and len(step.runs) < _MAX_LISTED:
@@ -170,7 +175,7 @@ class Assembler:
         self, agent: _AgentTraces, record: Record, event: e.HookExited | e.HookErrored
     ) -> RunTrace | None:
         if run := self._runs.get(event.run):
-            run.result, run.finished = event, record.seq
+            run.result, run.finished, run.ended = event, record.seq, record.time
         return run
 
     def _end_run(
@@ -185,6 +190,7 @@ class Assembler:
 _UPDATES: dict[type[e.Event], Callable[[Assembler, _AgentTraces, Record, Any], Trace | None]] = e.by_type(
     {
         e.SessionOpened: Assembler._open_session,
+        e.HooksListed: Assembler._list_hooks,
         e.TurnStarted: Assembler._start_turn,
         e.TurnEnded: Assembler._end_turn,
         e.TurnContinued: Assembler._continue,

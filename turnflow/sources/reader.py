@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from orjson import JSONDecodeError, loads
@@ -54,15 +54,17 @@ class Reader(ABC):
         is_listed = name in self._unknown_types or len(self._unknown_types) < _MAX_UNKNOWN_TYPES
         self._unknown_types[name if is_listed else "(others)"] += 1
 
-    def read(self, lines: list[bytes] | None, state: State) -> Iterator[Record]:
+    def read(
+        self, lines: list[bytes] | None, state: State, amend: Callable[[list[Record]], list[Record]] = list
+    ) -> Iterator[Record]:
         """The records of a block, or with None those at the end. `state` is as of the last one yielded.
 
         Each stage goes through a whole block, which is faster than taking each line through them all.
         """
         if lines is not None:
-            return self._applied(self.release(self._take_all(lines, self._parse_all(lines))), state)
+            return self._applied(amend(self.release(self._take_all(lines, self._parse_all(lines)))), state)
         self.finish()
-        return self._applied(self.release(self.emitter.ready), state)
+        return self._applied(amend(self.release(self.emitter.ready)), state)
 
     def _parse_all(self, lines: list[bytes]) -> list[Any]:
         if not self._keeps_whole_texts:

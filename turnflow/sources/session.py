@@ -6,6 +6,7 @@ import stat
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -29,11 +30,13 @@ from turnflow.sources.kinds import KINDS
 from turnflow.sources.names import STDIN, file_named, is_stdin, open_stdin
 from turnflow.sources.problems import Problem, Problems
 from turnflow.sources.recognise import Head, recognise
-from turnflow.sources.rows import string
+from turnflow.sources.rows import mapping, string
 from turnflow.sources.stamps import Stamp, stamp_at
 
 if TYPE_CHECKING:
     from turnflow.log.reader import LogReader
+    from turnflow.sources.codex.kept.files import RunFiles
+    from turnflow.sources.codex.kept.join import RunJoiner
     from turnflow.sources.reader import Reader
 
 Advance = Callable[[int], None]
@@ -50,6 +53,7 @@ class SessionFile:
         detail: bool,
         follow: Follow | None,
         advance: Advance | None = None,
+        hook_runs: bool = False,
     ) -> None:
         self.path = path
         self.unknown_types: Counter[str] = Counter()
@@ -67,6 +71,8 @@ class SessionFile:
         self._advance = advance
         self._problems = Problems()
         self._reader: Reader | None = None
+        self._run_files: RunFiles | None = None
+        self._joiner: RunJoiner | None = None
         self._take_over(file, follow)
         self.plain_stat = self._stat_if_plain(file)
         """The file's as it was opened, if its lines can be read from any one of them on."""
@@ -86,6 +92,8 @@ class SessionFile:
                 self._problems, self.unknown_types, keeps_whole_texts=detail
             )
             self._reader.is_following = follow is not None
+        if hook_runs and self.program == "codex":
+            self._open_runs(string(mapping(head.row.get("payload")).get("id")))
         self._parts = self._log_parts() if self.log else self._foreign_parts()
         self._records = chain.from_iterable(self._parts)
 
@@ -146,7 +154,7 @@ class SessionFile:
     @property
     def way_of_reading(self) -> tuple[object, ...]:
         """All but the file's bytes that decides what its records are."""
-        return self.program, self._detail, self._follow is not None, blocks.BLOCK_BYTES
+        return self.program, bool(self._joiner), self._detail, self._follow is not None, blocks.BLOCK_BYTES
 
     @property
     def is_in_last_block(self) -> bool:
@@ -155,11 +163,11 @@ class SessionFile:
     @property
     def progress(self) -> tuple[Any, ...]:
         """All that the reading has come to, between two parts."""
-        return self._reader, self.log, self.state, self._problems, self.unknown_types
+        return self._reader, self._joiner, self.log, self.state, self._problems, self.unknown_types
 
     def resume(self, offset: int, progress: tuple[Any, ...]) -> None:
         """Between two parts, goes on from where an earlier reading of the same bytes stood."""
-        self._reader, self.log, self.state, self._problems, self.unknown_types = progress
+        self._reader, self._joiner, self.log, self.state, self._problems, self.unknown_types = progress
         self.offset = self._file.seek(offset)
         self._blocks = self._blocks_from_here(is_plain=True)
         if self.log:
@@ -222,10 +230,36 @@ class SessionFile:
         while self._reader:
             lines = next(self._blocks, None)
             self._move_on(sum(map(len, lines)) if lines and not isinstance(lines[0], Unreadable) else 0)
-            records = self._reader.read(lines, self.state)
+            records = self._reader.read(lines, self.state, partial(self._with_runs, is_last=lines is None))
             yield map(self._within_limits, records) if self._detail else records
             if lines is None:
                 return
+
+    def _open_runs(self, thread: str) -> None:
+        from turnflow.sources.codex.kept.files import RunFiles, run_paths
+
+        paths = run_paths(thread)
+        for path in paths:
+            self.depend_on(path)
+        if self._follow or any(map(os.path.exists, paths)):
+            from turnflow.sources.codex.kept.join import RunJoiner
+
+            self._run_files = RunFiles(paths)
+            self._joiner = RunJoiner(thread, is_following=self._follow is not None)
+            self._read_runs(self._run_files)
+            self.side_files |= self._run_files.roster_stamps
+
+    def _read_runs(self, files: "RunFiles") -> None:
+        for problem in files.read_on():
+            self._problems.add(1, problem)
+
+    def _with_runs(self, records: list[Record], *, is_last: bool) -> list[Record]:
+        if not (self._joiner and self._run_files):
+            return records
+        # The rollout may have grown since it was opened. No mark is made from here on.
+        if self.offset is None:
+            self._read_runs(self._run_files)
+        return self._joiner.join(self._run_files, records, is_last=is_last)
 
     def _within_limits(self, record: Record) -> Record:
         """Views that show a call write its values out again, which cannot be done at any depth."""
@@ -289,14 +323,16 @@ def open_session(
     detail: bool = False,
     follow: Follow | None = None,
     advance: Advance | None = None,
+    hook_runs: bool = False,
 ) -> SessionFile:
     """Opens a session file of any kind, whatever its name. `path` may also be a session id, or `-`.
 
     `detail` keeps even the longest texts whole, and leaves out values too deep to print. `follow` is called
     at the end of the file: it waits, and returns whether to read on. `advance` is told how many more of the
-    file's bytes have been read. Raises InputError, or its subclass NotASessionError.
+    file's bytes have been read. With `hook_runs`, the runs that `hooks wrap` has kept join a rollout's
+    records. Raises InputError, or its subclass NotASessionError.
     """
-    return session_in(*open_named(path), detail=detail, follow=follow, advance=advance)
+    return session_in(*open_named(path), detail=detail, follow=follow, advance=advance, hook_runs=hook_runs)
 
 
 def session_in(
@@ -306,11 +342,12 @@ def session_in(
     detail: bool = False,
     follow: Follow | None = None,
     advance: Advance | None = None,
+    hook_runs: bool = False,
 ) -> SessionFile:
     """Takes over an open file, and closes it if it holds no session. `path` names it in errors."""
     with ExitStack() as cleanup:
         cleanup.enter_context(file)
-        session = SessionFile(path, file, detail=detail, follow=follow, advance=advance)
+        session = SessionFile(path, file, detail=detail, follow=follow, advance=advance, hook_runs=hook_runs)
         cleanup.pop_all()
         return session
 

@@ -4,6 +4,7 @@ from typing import Any, NewType
 
 from attrs import Factory, define, frozen
 
+from turnflow.hooks.handler import Handler
 from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
@@ -48,10 +49,14 @@ class RunTrace:
     due: e.HookDue
     hook: HookIdentity
     call: "CallTrace | None"
+    handler: Handler | None = None
+    """None if the file does not list its hooks."""
     result: e.HookExited | e.HookErrored | None = None
     """None if the file does not hold the raw result."""
     finished: int = 0
     """Its place in the order in which runs ended."""
+    ended: str | None = None
+    """The time of its result."""
     verdict: Verdict | None = None
     is_cancelled: bool = False
 

@@ -48,7 +48,7 @@ def outline(
     def trace(file: str | PathLike[str]) -> Explanation:
         growth = ContextGrowth(_SUBAGENT_POINTS if files else _SESSION_POINTS)
         try:
-            with open_session(file, detail=True) as session:
+            with open_session(file, detail=True, hook_runs=True) as session:
                 chosen = 0 if files and turn else turn
                 tracer = Tracer(limiter, growth, session.state, new_describer(), chosen)
                 explanation = explain(session, session.path, listener=tracer)

@@ -34,6 +34,7 @@ _LACKS: Mapping[Lack | str, str] = {
     "inner_call": "whether a script made a call that its text holds",
     "summary": "the summary of a compaction",
     "hook": "which hook gave an answer",
+    "run": "the call that a recorded run of a hook was about",
     "room": "a part of one step, which is too large to keep",
     "end": "the end of the turn",
     "limit": "the host's limit on steps or spending, which ended the turn",
@@ -68,7 +69,7 @@ def _recording_of(path: PathLike, wanted: int | None, *, cache: bool) -> Recorde
     lacks: dict[str, list[tuple[int, int]]] = {}
     longest_loop, cap, opening = 0, None, e.SessionOpened(session_id="")
     with (
-        open_session(path, detail=True) as session,
+        open_session(path, detail=True, hook_runs=True) as session,
         closing(recorded_turns(session, start=wanted or 0, cache=cache)) as found,
     ):
         for turn in found:

@@ -109,7 +109,7 @@ class HookedFeeder(TurnFeeder):
         for work in (work for work in hooks if work.handler in self._stand_ins):
             point = self.state.runs[work.run].point
             self._due.clear()
-            if point and self._count_answers(point):
+            if point and self._hear_answers(point):
                 due = self._stand_ins.by_handler(self._due)
             self._recorded[work.run] = due.pop(work.handler.id, None)
         return evolve(batch, start=tuple(work for work in batch.start if not isinstance(work, RunHook)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from turnflow.hooks.handler import GOAL_CHECK, Handler, hook_id
 from turnflow.lifecycle.host import Host
-from turnflow.sources.recorded import RecordedAnswer, RecordedTurn
+from turnflow.sources.recorded import RecordedAnswer, RecordedTurn, answer_lists
 
 _Key = tuple[str, str, int]
 """An event, a hook's name, and which of the answers that bear both at one point."""
@@ -18,7 +18,7 @@ class StandIns:
         self._host = host
         self.handlers: dict[_Key, Handler] = {}
         self._ids: set[str] = set()
-        for answers in (answers for turn in turns for answers in _answer_lists(turn)):
+        for answers in (answers for turn in turns for each in turn.stretches for answers in answer_lists(each)):
             for key, answer in self._keyed(answers):
                 if key not in self.handlers and (answer.is_goal or not only_goals):
                     self._declare(key, answer)
@@ -51,10 +51,3 @@ class StandIns:
             source=GOAL_CHECK if answer.is_goal else "recorded",
         )
         self._ids.add(handler.id)
-
-
-def _answer_lists(turn: RecordedTurn) -> Iterator[list[RecordedAnswer]]:
-    for stretch in turn.stretches:
-        yield stretch.answers
-        yield from (arrival.answers for arrival in stretch.arrivals)
-        yield from (each.answers for call in stretch.calls for each in (call, *call.inner))

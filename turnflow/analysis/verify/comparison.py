@@ -9,6 +9,7 @@ from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Cause
+from turnflow.sources.codex.kept.wording import gist
 from turnflow.sources.recorded import Arrival, RecordedAnswer, RecordedCall, RecordedTurn, Stretch
 from turnflow.sources.traces import StepCause
 
@@ -80,7 +81,7 @@ def _has_same_causes(stretch: Stretch, recorded: Iterable[StepCause], ruled: Rul
 
 
 def _key(kind: str, cause: Cause | StepCause) -> tuple[str, str | None]:
-    return kind, (cause.text or "").strip() if kind == "stop_hook" else cause.tool
+    return kind, gist(cause.text or "") if kind == "stop_hook" else cause.tool
 
 
 def _must_be_heard(answer: RecordedAnswer) -> bool:

@@ -7,7 +7,7 @@ from turnflow.analysis.verify.verdicts import TurnDifference, Unchecked
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.sources.kinds import SourceKind
-from turnflow.sources.recorded import Lack, RecordedTurn, Stretch
+from turnflow.sources.recorded import Lack, RecordedTurn, Stretch, raw_answers_in
 
 _FATAL_LACKS: Mapping[Lack, Unchecked] = {"lines": "lost_lines", "start": "no_start", "room": "too_large"}
 
@@ -19,7 +19,7 @@ def obstacle_in(turn: RecordedTurn, stretch: Stretch) -> Unchecked | None:
             return "copied" if _is_partial_copy(turn) and lack == "start" else _FATAL_LACKS[lack]
     if len({call.call.id for call in stretch.calls}) < len(stretch.calls):
         return "lost_lines"
-    if turn.start.started_by == "command" and not isinstance(turn.ending, e.TurnCompleted):
+    if turn.start.started_by == "command" and not (isinstance(turn.ending, e.TurnCompleted) or raw_answers_in(stretch)):
         return "command"
     return None
 
@@ -36,6 +36,8 @@ def excuse_for(
     recorded, replayed = difference.recorded, difference.replayed
     if _is_partial_copy(turn):
         return "copied"
+    if not all(raw.is_listed for raw in raw_answers_in(stretch)):
+        return "hook_settings"
     if isinstance(recorded, e.TurnCompleted) and recorded.reason in ("turn_limit", "budget"):
         return "limit"
     if isinstance(recorded, e.TurnAbandoned):

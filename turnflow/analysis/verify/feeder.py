@@ -1,10 +1,12 @@
 """Feeds a recorded turn to the core. Work gets an answer only if the file shows one."""
 
 from collections import deque
+from operator import itemgetter
 from typing import Any
 
 from attrs import Factory, define, evolve
 
+from turnflow.analysis.verify.raw_answers import answers_at
 from turnflow.analysis.verify.stand_ins import for_recordings, stand_in_hooks
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS
@@ -36,11 +38,13 @@ class Ruled:
     was_nudged: bool = False
     has_too_little_history: bool = False
     """The rules found nothing to compact in the replies that they were fed."""
+    lacks_runs: bool = False
+    """At some point a hook had no raw answer on record."""
 
 
 class TurnFeeder:
     def __init__(self, host: e.HostName) -> None:
-        self._host = for_recordings(HOSTS[host], self._count_answers)
+        self._host = for_recordings(HOSTS[host], self._hear_answers)
         self._hooks = stand_in_hooks(self._host)
         self.state = State(hosts={host: self._host}, host=self._host)
         self.ruled = Ruled()
@@ -51,22 +55,26 @@ class TurnFeeder:
         self._due: deque[RecordedAnswer] = deque()
         """The answers of the hooks that have started, in that order."""
         self._scripts: list[e.ToolReturned] = []
+        self._results: list[tuple[str, e.HookExited | e.HookErrored]] = []
+        """The raw answers that are yet to be fed, with their times."""
+        self._is_subagent = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A snapshot only names the host."""
         vars(self).update(state)
-        self._host = self.state.host = for_recordings(self._host, self._count_answers)
+        self._host = self.state.host = for_recordings(self._host, self._hear_answers)
         self.state.hosts = {self._host.name: self._host}
 
     def start(self, turn: RecordedTurn, stretch: Stretch) -> None:
         """Plays a turn's first stretch."""
         self._begin(stretch)
         self._queued.clear()
+        self._is_subagent = turn.opening.parent is not None
         has_restarted = any(answer.moment is Moment.SESSION_START for answer in stretch.answers)
         if has_restarted or self.state.phase is not SessionPhase.OPEN:
             self._reopen(turn)
         start, arrivals = turn.start, stretch.arrivals
-        if start.started_by == "command" and not stretch.compactions:
+        if start.started_by == "command" and not self._tries_to_compact():
             self._feed(e.CommandGiven(turn_id=start.turn_id))
         elif start.started_by == "command":
             self.ruled.has_too_little_history = not self.state.main.replies
@@ -144,8 +152,14 @@ class TurnFeeder:
             self._feed(e.MailQueued(sender=sender, text=arrival.text, kind=arrival.kind, can_wait=can_wait))
 
     def _note_full_history(self) -> None:
-        if self.ruled.compactions < len(self._stretch.compactions):
+        if self._tries_to_compact():
             self._feed(e.HistoryFilled())
+
+    def _tries_to_compact(self) -> bool:
+        """A compaction that is stopped or fails shows only in the runs of its hooks."""
+        stretch = self._stretch
+        has_runs = any(each.raw and each.moment is Moment.BEFORE_COMPACTION for each in stretch.answers)
+        return has_runs or self.ruled.compactions < len(stretch.compactions)
 
     def _feed(self, input: e.Input) -> None:
         batch, ruled = self._step(input), self.ruled
@@ -179,7 +193,7 @@ class TurnFeeder:
 
     # Hooks
 
-    def _count_answers(self, point: HookPoint) -> int:
+    def _hear_answers(self, point: HookPoint) -> list[RecordedAnswer]:
         if point.call:
             call = self._calls.get(point.call.id)
             answers = call.answers if call else ()
@@ -188,22 +202,38 @@ class TurnFeeder:
             answers = arrival.answers if arrival else ()
         else:
             answers = self._stretch.answers
-        if not answers:
-            return 0
+        if not (answers or self._stretch.roster):
+            return []
         heard = self.ruled.heard
         due = [answer for answer in answers if answer.moment is point.moment and id(answer) not in heard]
+        if roster := self._stretch.roster:
+            due, is_whole = answers_at(point, due, roster, is_subagent=self._is_subagent)
+            self.ruled.lacks_runs |= not is_whole
+            self.state.handlers.update((each.raw.handler.id, each.raw.handler) for each in due if each.raw)
         heard.update(map(id, due))
         self._due += due
-        return len(due)
+        return due
+
+    def _result_of_hook(self, work: RunHook) -> e.HookExited | e.HookErrored | None:
+        answer = self._due.popleft()
+        if answer.raw is None:
+            return e.HookExited(run=work.run, exit_code=0, stdout=stdout_for(answer, self._host))
+        # Of several rewrites the last to end counts, so the results go in as they came.
+        self._results += [(answer.raw.ended, evolve(answer.raw.result, run=work.run))] if answer.raw.result else []
+        return None
 
     # Work
 
     def _answer_work(self) -> None:
-        while self.ruled.ending is None and (self._work or self._scripts):
+        while self.ruled.ending is None and (self._work or self._results or self._scripts):
+            if self._results and not self._work:
+                self._results.sort(key=itemgetter(0), reverse=True)
+                self._feed(self._results.pop()[1])
             # A script returns once the calls that it made have had their answers.
-            if input := self._answer_to(self._work.popleft()) if self._work else self._scripts.pop():
+            elif input := self._answer_to(self._work.popleft()) if self._work else self._scripts.pop():
                 self._feed(input)
         self._scripts.clear()
+        self._results.clear()
 
     def _answer_to(self, work: Work) -> e.Input | None:
         if isinstance(work, AskPolicy):
@@ -215,18 +245,21 @@ class TurnFeeder:
         if isinstance(work, CheckCall):
             return e.CheckAnswered(call=work.call.id)
         if isinstance(work, RunHook):
-            return e.HookExited(run=work.run, exit_code=0, stdout=stdout_for(self._due.popleft(), self._host))
+            return self._result_of_hook(work)
         if isinstance(work, AskApprover):
             ending = self._calls[work.call.id].ending
             if isinstance(ending, e.ToolDenied) and ending.by != "hook":
                 return e.ApprovalAnswered(call=work.call.id, approver=work.approver, answer="deny")
+            if self._calls[work.call.id].result:
+                return e.ApprovalAnswered(call=work.call.id, approver=work.approver, answer="approve")
         return None
 
     def _ruling_on(self, call_id: str) -> e.PolicyAnswered:
         ending = self._calls[call_id].ending
-        ruling: Ruling = "allowed"
+        was_asked = any(each.raw and each.moment is Moment.APPROVAL for each in self._calls[call_id].answers)
+        ruling: Ruling = "needs_approval" if was_asked else "allowed"
         if isinstance(ending, e.ToolDenied):
-            ruling = "forbidden" if ending.by == "policy" else "needs_approval"
+            ruling = "forbidden" if ending.by == "policy" and not was_asked else "needs_approval"
         return e.PolicyAnswered(call=call_id, ruling=ruling)
 
     def _result_of(self, call_id: str) -> e.ToolReturned | None:
@@ -247,7 +280,7 @@ class TurnFeeder:
 
     def _summary_for(self, request: AskModel) -> e.SummaryReceived | None:
         compactions, ruled = self._stretch.compactions, self.ruled
-        if request.purpose == "turn":
+        if request.purpose == "turn" or (self._stretch.roster and ruled.compactions == len(compactions)):
             ruled.request = request
         elif ruled.compactions < len(compactions):
             compaction = compactions[ruled.compactions]

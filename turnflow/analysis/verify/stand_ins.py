@@ -7,6 +7,7 @@ from attrs import evolve
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.points import HookPoint
+from turnflow.sources.recorded import RecordedAnswer
 
 
 def stand_in_hooks(host: Host) -> tuple[Handler, ...]:
@@ -14,11 +15,11 @@ def stand_in_hooks(host: Host) -> tuple[Handler, ...]:
     return tuple(Handler(id=event, event=event, command="") for event in host.events)
 
 
-def for_recordings(host: Host, count_answers: Callable[[HookPoint], int]) -> Host:
-    """At each point, as many hooks run as `count_answers` finds traces of."""
+def for_recordings(host: Host, answers_at: Callable[[HookPoint], Sequence[RecordedAnswer]]) -> Host:
+    """At each point, one hook runs for each answer. A raw answer is read by the settings of its own hook."""
 
     def selected(declared: Sequence[Handler | Withheld], point: HookPoint) -> Sequence[Handler | Withheld]:
-        return [declared[0]] * count_answers(point)
+        return [answer.raw.handler if answer.raw else declared[0] for answer in answers_at(point)]
 
     tools = evolve(
         host.tools,

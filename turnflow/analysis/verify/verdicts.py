@@ -22,6 +22,7 @@ Unchecked = Literal[
     "command",
     "limit",
     "no_history",
+    "hook_settings",  # the recorder kept a run, but no list of the hooks
     "other_version",
     "too_large",
     "until",
@@ -51,6 +52,8 @@ class TurnVerdict:
     """It has no end on record."""
     difference: TurnDifference | None = None
     reason: Unchecked | None = None
+    kept_runs: Literal["none", "some", "all"] = "none"
+    """Of the hooks that could decide something in it, how many have their raw answers on record."""
 
     @property
     def status(self) -> Literal["verified", "diverged", "unchecked"]:
@@ -64,6 +67,10 @@ class TurnVerdicts:
     verified: int = 0
     unfinished: int = 0
     """How many of the verified turns have no end on record. The rules were still in them too."""
+    from_runs: int = 0
+    """How many of the verified turns were decided from the raw answers of all their hooks."""
+    partly_from_runs: int = 0
+    """In these some hook has no record, so its answer was inferred from its effect."""
     diverged: int = 0
     reasons: Counter[Unchecked] = Factory(Counter)
     """How many turns were not checked for each reason."""
@@ -83,6 +90,8 @@ class TurnVerdicts:
         else:
             self.verified += 1
             self.unfinished += verdict.is_unfinished
+            self.from_runs += verdict.kept_runs == "all"
+            self.partly_from_runs += verdict.kept_runs == "some"
             return
         if count <= MAX_LISTED_TURNS:
             self.listed.append(verdict)

@@ -7,7 +7,7 @@ from turnflow.analysis.verify.verdicts import TurnDifference, TurnVerdict, TurnV
 from turnflow.lifecycle import events as e
 from turnflow.sources.assembler import Assembler, Trace
 from turnflow.sources.kinds import SourceKind
-from turnflow.sources.recorded import RecordedTurn, Stretch, StretchCollector
+from turnflow.sources.recorded import RecordedTurn, Stretch, StretchCollector, raw_answers_in
 
 
 class TurnVerifier:
@@ -19,6 +19,7 @@ class TurnVerifier:
         self._feeder = TurnFeeder(kind.host)
         self._difference: TurnDifference | None = None
         self._reason: Unchecked | None = None
+        self._has_runs = self._lacks_runs = False
 
     def take(self, record: e.Record, trace: Trace | None) -> None:
         """Give it each record, with what the assembler made of it."""
@@ -38,6 +39,8 @@ class TurnVerifier:
         self._reason = obstacle_in(turn, stretch)
         if self._reason is None:
             ruled = self._play(turn, stretch)
+            self._has_runs |= bool(raw_answers_in(stretch))
+            self._lacks_runs |= ruled.lacks_runs or "run" in turn.lacks or not stretch.roster
             if difference := difference_in(turn, stretch, ruled):
                 self._reason = excuse_for(difference, turn, stretch, ruled, self._kind)
                 self._difference = None if self._reason else difference
@@ -67,9 +70,11 @@ class TurnVerifier:
                 is_unfinished=isinstance(turn.ending, e.TurnAbandoned),
                 difference=self._difference,
                 reason=self._reason,
+                kept_runs="none" if not self._has_runs else "some" if self._lacks_runs else "all",
             )
         )
         state = self._feeder.state
         if self._difference or self._reason or state.busy or state.opening.settings.host_stop_cap is not None:
             self._feeder.abandon()
         self._difference = self._reason = None
+        self._has_runs = self._lacks_runs = False

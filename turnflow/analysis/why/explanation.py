@@ -101,7 +101,7 @@ def why(
     With `subagents`, the explanation's `session` also covers the subagents that have files of their own.
     With `cache`, a listener that has a `view` hears only of the parts of the file that it needs.
     """
-    with open_session(newest() if path is None else path, follow=follow) as file:
+    with open_session(newest() if path is None else path, follow=follow, hook_runs=True) as file:
         explanation = explain_file(file, listener, cache=cache)
     explanation.found_as_newest = path is None
     if subagents:

@@ -9,6 +9,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import result_moment
 from turnflow.lifecycle.values import Call
 from turnflow.sources.kinds import SourceKind
+from turnflow.sources.recorded.kept import raw_answer_of
 from turnflow.sources.recorded.parts import RecordedAnswer, RecordedCall, RecordedTurn
 from turnflow.sources.traces import CallTrace, HookIdentity, RunTrace
 
@@ -59,12 +60,14 @@ def add_inner_calls(
 
 
 def answer_of(run: RunTrace) -> RecordedAnswer | None:
-    if run.verdict is None or run.due.mode != "sync":
+    raw = raw_answer_of(run)
+    verdict = Verdict(status="completed") if raw and run.is_cancelled else run.verdict
+    if verdict is None or verdict.status == "unknown" or run.due.mode != "sync":
         return None
     moment = MOMENT_OF[run.due.event]
     hook = run.hook if str(run.hook) else None
     return RecordedAnswer(
-        line=run.record.line, moment=_AS_MAIN_AGENT.get(moment, moment), verdict=run.verdict, hook=hook
+        line=run.record.line, moment=_AS_MAIN_AGENT.get(moment, moment), verdict=verdict, hook=hook, raw=raw
     )
 
 
@@ -72,6 +75,10 @@ _AS_MAIN_AGENT = {
     Moment.BEFORE_SUBAGENT_STOP: Moment.BEFORE_STOP,
     Moment.SUBAGENT_START: Moment.SESSION_START,
 }
+
+
+def _has_raw_feedback(call: RecordedCall) -> bool:
+    return any(each.raw and each.moment is Moment.AFTER_TOOL and each.verdict.reason for each in call.answers)
 
 
 def _add_traced_answers(call: RecordedCall, trace: CallTrace, turn: RecordedTurn) -> None:
@@ -102,5 +109,5 @@ def _add_traced_answers(call: RecordedCall, trace: CallTrace, turn: RecordedTurn
         add(Moment.BEFORE_TOOL, Verdict(status="blocked", reason=ending.reason), ending.hook)
     elif isinstance(ending, e.ToolDenied) and ending.by == "hook":
         add(Moment.APPROVAL, Verdict(status="blocked", reason=ending.reason or ""), ending.hook)
-    elif isinstance(ending, e.ToolFinished) and ending.feedback is not None:
+    elif isinstance(ending, e.ToolFinished) and ending.feedback is not None and not _has_raw_feedback(call):
         add(Moment.AFTER_TOOL, Verdict(status="blocked", reason=ending.feedback))

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import evolve
 
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import CALLS, Moment
 from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
@@ -14,6 +14,7 @@ from turnflow.sources.codex.messages import NOTIFICATION
 from turnflow.sources.index import SessionIndex
 from turnflow.sources.kinds import SourceKind
 from turnflow.sources.recorded.calls import add_inner_calls, answer_of, recorded_call
+from turnflow.sources.recorded.kept import drop_told_twice
 from turnflow.sources.recorded.parts import (
     Arrival,
     Lack,
@@ -148,12 +149,27 @@ class StretchCollector:
                 self._note("inner_call", self._of_earlier_scripts[0].record.line)
         for line, context in self._contexts:
             self._place_context(line, context)
+        if self.assembler.roster:
+            self._settle_kept_runs(stretch)
         if stretch.reply and stretch.calls:
             stretch.reply = evolve(stretch.reply, calls=tuple(call.call for call in stretch.calls))
         if stretch.reply is None and not stretch.arrivals and turn.start.started_by in ("user", "parent"):
-            self._note("start" if self._kind.holds_prompts else "prompt", stretch.line)
+            # A hook's run shows that the turn had begun when it was cut short.
+            is_lost = self._kind.holds_prompts and (following or not any(each.raw for each in stretch.answers))
+            self._note("start" if is_lost else "prompt", stretch.line)
         self._stretch, self._size, self._of_earlier_scripts, self._contexts = following, 0, [], []
         return stretch
+
+    def _settle_kept_runs(self, stretch: Stretch) -> None:
+        stretch.roster = self.assembler.roster
+        if prompt := self._awaited_prompt():
+            self._add_prompt(*prompt)
+        drop_told_twice(stretch)
+
+    def _awaited_prompt(self) -> tuple[int, str] | None:
+        """The line and the text of a prompt that only the runs of its hooks have shown so far."""
+        answers = (each for each in self._open.answers if each.moment is Moment.PROMPT)
+        return next(((each.line, each.raw.about) for each in answers if each.raw), None)
 
     # Input
 
@@ -171,7 +187,9 @@ class StretchCollector:
     def _reject_prompt(self, record: Record, event: e.PromptRejected, _: object) -> None:
         stretch = self._open
         # Some versions write the prompt before they say that a hook has stopped it.
-        if stretch.reply is None and stretch.arrivals and stretch.arrivals[-1].kind == "user_input":
+        if awaited := self._awaited_prompt():
+            prompt = self._add_prompt(*awaited)
+        elif stretch.reply is None and stretch.arrivals and stretch.arrivals[-1].kind == "user_input":
             prompt = self._add_prompt(record.line, "") if self._kind.is_log else stretch.arrivals[-1]
         else:
             prompt = self._add_prompt(record.line, "")
@@ -238,7 +256,7 @@ class StretchCollector:
             line=line, moment=moment, verdict=verdict, hook=self.assembler.identify(hook or None)
         )
 
-    def _complete_run(self, record: Record, event: e.HookCompleted, run: RunTrace | None) -> None:
+    def _complete_run(self, record: Record, event: e.RunEvent, run: RunTrace | None) -> None:
         # A run that the reader inferred is told by the mail that it sent.
         if run is None or run.call or record.inferred or (answer := answer_of(run)) is None:
             return
@@ -246,7 +264,9 @@ class StretchCollector:
         if stretch is None:
             if answer.moment is Moment.SESSION_START:
                 self._early_answers.append(answer)
-        elif answer.moment is Moment.PROMPT and stretch.arrivals and not self._kind.is_log:
+        elif answer.raw and answer.moment in CALLS:
+            self._note("run", record.line)
+        elif answer.moment is Moment.PROMPT and stretch.arrivals and not (self._kind.is_log or answer.raw):
             stretch.arrivals[-1].answers.append(answer)
         else:
             stretch.answers.append(answer)
@@ -300,7 +320,7 @@ _UPDATES: dict[type[e.Event], Callable[[StretchCollector, Record, Any, Any], Str
         e.HistoryCompacted: StretchCollector._compact,
         e.ToolCalled: StretchCollector._make_call,
         e.Gap: StretchCollector._lose_lines,
-        e.HookCompleted: StretchCollector._complete_run,
+        (e.HookCompleted, e.HookCancelled): StretchCollector._complete_run,
         e.StopBlocked: StretchCollector._block_stop,
         e.ContextAdded: StretchCollector._add_context,
     }

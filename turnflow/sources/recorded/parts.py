@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from attrs import Factory, define
 
+from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
@@ -21,10 +22,27 @@ Lack = Literal[
     "inner_call",  # whether a call in a script's text was made
     "summary",  # the text of a compaction
     "hook",  # which hook gave an answer
+    "run",  # the call that a kept run was about
     "room",  # more came between two steps than is kept
     "end",
 ]
 """What a file could not supply. No file holds the hooks that passed in silence, so those are not listed."""
+
+
+@define(kw_only=True)
+class RawAnswer:
+    """A run as the recorder kept it."""
+
+    handler: Handler
+    is_listed: bool
+    """If not, the hook's settings are unknown."""
+    result: e.HookExited | e.HookErrored | None
+    """None if it was cancelled."""
+    firing: int
+    """It is the same for the runs of one hook point."""
+    ended: str
+    about: str
+    """The tool's name or the prompt."""
 
 
 @define(kw_only=True)
@@ -40,6 +58,7 @@ class RecordedAnswer:
     """False if the file shows only the effect, and `moment` is one at which a hook can have it."""
     is_goal: bool = False
     """The host's own check of a goal, which sends the model back as a Stop hook does."""
+    raw: RawAnswer | None = None
 
 
 @define(kw_only=True)
@@ -100,6 +119,8 @@ class Stretch:
     compactions: list[RecordedCompaction] = Factory(list)
     answers: list[RecordedAnswer] = Factory(list)
     """Those that are about no call and no prompt, such as a Stop hook's."""
+    roster: e.HooksListed | None = None
+    """The session's hooks, if the recorder kept its runs."""
     following: "Stretch | None" = None
     """None if the turn ended here. While a file is streamed, it has only its reply and its causes so far."""
 

@@ -1,0 +1,161 @@
+"""Gives each call of a turn the runs of its hooks, and names the hooks behind its fate."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from attrs import Factory, define, evolve
+
+from turnflow.hooks.fold import Effect
+from turnflow.hooks.moments import Moment
+from turnflow.hosts.codex import tools
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.events import Record
+from turnflow.sources.codex.calls import INNER_CALL
+from turnflow.sources.codex.kept.wording import is_quoted
+from turnflow.sources.codex.kept.firings import Firing, JudgedRun
+from turnflow.sources.rows import mapping, string
+
+_PATCH = "apply_patch"
+_SEARCHED = 64
+"""How many of the waiting firings are tried for a call that no id leads to."""
+
+
+@define
+class _OpenCall:
+    made: e.ToolCalled
+    key: str
+    """The id under which its hooks knew it."""
+    commands: set[str | None]
+    is_patch_part: bool = False
+    """It is the patch that a shell call held, and shares that call's key."""
+    was_asked_about: bool = False
+    deciders: dict[tuple[Moment, Effect], list[JudgedRun]] = Factory(dict)
+    result: e.ToolReturned | None = None
+    denial: e.ToolDenied | None = None
+
+
+class CallFirings:
+    def __init__(self) -> None:
+        self._by_key: dict[str, list[Firing]] = {}
+        self._approvals: deque[Firing] = deque()
+        """Their stdin has no id."""
+        self._of_scripts: deque[Firing] = deque()
+        """A rollout has an inner call's id only if the call ran, and only for some tools."""
+        self._open: dict[str, _OpenCall] = {}
+
+    def add(self, firing: Firing) -> None:
+        key = firing.fact("tool_use_id") or string(_input_of(firing).get("approval_id"))
+        if not key:
+            self._approvals.append(firing)
+        for each in filter(None, (key, firing.fact("parent_tool_use_id"))):
+            self._by_key.setdefault(each, []).append(firing)
+        if key.startswith(INNER_CALL) and not firing.fact("parent_tool_use_id"):
+            self._of_scripts.append(firing)
+
+    def open(self, made: e.ToolCalled) -> None:
+        call = self._open[made.call] = _OpenCall(made, made.call, {tools.command_of(made.name, made.args)})
+        outer = self._open.get(made.parent or "")
+        if outer and made.name == _PATCH and tools.patch_in_shell(outer.made.name, outer.made.args):
+            call.key, call.is_patch_part = outer.key, True
+        elif made.parent and not made.call.startswith(INNER_CALL):
+            fitting = (each for each in _first_waiting(self._of_scripts) if _fits(each, call))
+            call.key = next((each.fact("tool_use_id") for each in fitting), call.key)
+
+    def before(self, event: e.CallEvent, is_past: Callable[[Firing], bool]) -> Iterator[Firing]:
+        """The firings of the event's call that came before it."""
+        if (call := self._open.get(event.call)) is None:
+            return
+        if isinstance(event, e.ToolRewritten):
+            call.commands.add(tools.command_of(call.made.name, event.args))
+        is_early = isinstance(event, e.ToolRewritten | e.ToolDelegated)
+        for firing in self._own(call, Moment.BEFORE_TOOL):
+            if not (is_early and firing.fact("parent_tool_use_id")):
+                yield self._noted(call, firing)
+        if not (is_early or isinstance(event, e.ToolBlocked) or call.was_asked_about):
+            call.was_asked_about = True
+            yield from (self._noted(call, firing) for firing in self._approvals_of(call, is_past))
+        if isinstance(event, e.ToolEnded):
+            # A command that outlasts its call has its hooks when a later call sees it exit.
+            yield from (self._noted(call, each) for each in self._own(call, Moment.AFTER_TOOL) if is_past(each))
+
+    def credited(self, record: Record, event: e.CallEvent) -> e.CallEvent | None:
+        """The event with the hook behind it. None for a result that was really a hook's denial."""
+        if (call := self._open.get(event.call)) is None:
+            return event
+        if isinstance(event, e.ToolRewritten):
+            rewriters = call.deciders.get((Moment.BEFORE_TOOL, "rewrite"))
+            return evolve(event, hook=rewriters[0].hook.id) if rewriters else event
+        if isinstance(event, e.ToolReturned):
+            call.result, call.denial = event, None if event.exit_code == 0 else _denial(call, event.output)
+            return None if call.denial else event
+        if isinstance(event, e.ToolEnded):
+            del self._open[event.call]
+            return call.denial or _ending(call, event, record.inferred)
+        return event
+
+    def _own(self, call: _OpenCall, moment: Moment) -> list[Firing]:
+        return [each for each in self._by_key.get(call.key, ()) if each.moment is moment and not each.is_placed]
+
+    def _approvals_of(self, call: _OpenCall, is_past: Callable[[Firing], bool]) -> list[Firing]:
+        found = self._own(call, Moment.APPROVAL)
+        waiting = _first_waiting(self._approvals)
+        return found or [each for each in waiting if is_past(each) and _fits(each, call)][:1]
+
+    def _noted(self, call: _OpenCall, firing: Firing) -> Firing:
+        effect, deciders = firing.outcome
+        call.deciders[firing.moment, effect] = deciders
+        if effect == "rewrite" and deciders[0].verdict:
+            call.commands.add(string(mapping(deciders[0].verdict.rewrite).get("command")))
+        return firing
+
+
+def _first_waiting(firings: deque[Firing]) -> list[Firing]:
+    while firings and firings[0].is_placed:
+        firings.popleft()
+    return [each for each, _ in zip(firings, range(_SEARCHED), strict=False) if not each.is_placed]
+
+
+def _input_of(firing: Firing) -> dict[str, object]:
+    return mapping(firing.facts.get("tool_input"))
+
+
+def _fits(firing: Firing, call: _OpenCall) -> bool:
+    """Whether stdin describes this call, as far as the rollout does."""
+    tool, name = firing.fact("tool_name"), call.made.name
+    if tool == _PATCH and firing.moment is Moment.APPROVAL:
+        return name == _PATCH or tools.patch_in_shell(name, call.made.args) is not None
+    if tool != tools.hook_names(name)[0]:
+        return False
+    return None in call.commands or string(_input_of(firing).get("command")) in call.commands
+
+
+def _quoted_in(runs: Iterable[JudgedRun], text: str | None) -> JudgedRun | None:
+    return next((run for run in runs if is_quoted(run.words or "", text or "")), None)
+
+
+def _denial(call: _OpenCall, text: str | None) -> e.ToolDenied | None:
+    run = _quoted_in(call.deciders.get((Moment.APPROVAL, "block"), ()), text)
+    return run and e.ToolDenied(call=call.made.call, by="hook", reason=run.words, hook=run.hook.id)
+
+
+def _ending(call: _OpenCall, event: e.ToolEnded, is_inferred: bool) -> e.ToolEnded:
+    guards = call.deciders.get((Moment.BEFORE_TOOL, "block"), [])
+    is_scripted = call.made.parent is not None and not call.is_patch_part
+    if isinstance(event, e.ToolBlocked):
+        guard = _quoted_in(guards, event.reason)
+        return evolve(event, hook=guard.hook.id) if guard else event
+    if isinstance(event, e.ToolDenied):
+        return _denial(call, event.reason) or event
+    if is_scripted and is_inferred and call.result is None:
+        # A script can catch a block or a denial, and then the rollout does not show it.
+        if guards:
+            return e.ToolBlocked(call=event.call, reason=guards[0].words or "", hook=guards[0].hook.id)
+        deniers = call.deciders.get((Moment.APPROVAL, "block"))
+        return (deniers and _denial(call, deniers[0].words)) or event
+    objectors = call.deciders.get((Moment.AFTER_TOOL, "feedback"))
+    if isinstance(event, e.ToolFinished) and objectors:
+        shown = event.feedback or (call.result and call.result.output)
+        if is_scripted or _quoted_in(objectors, shown):
+            said = event.feedback or "\n\n".join(run.words or "" for run in objectors)
+            return evolve(event, feedback=said)
+    return event
