@@ -66,7 +66,9 @@ def test_what_it_keeps_is_private_bounded_and_in_its_own_folder(monkeypatch):
     stop(session_id="old")
     os.utime(folder / "old-main", (0, time.time() - breaker_program.MAX_AGE - 1))
     stop(session_id="../../up")
-    assert [(file.name, file.stat().st_mode & 0o777) for file in folder.iterdir()] == [("------up-main", 0o600)]
+    assert [(file.name, file.stat().st_mode & 0o777) for file in folder.iterdir()] == [
+        ("------up-main", 0o600)
+    ]
     for number in range(8):
         stop(session_id=str(number))
     assert len(list(folder.iterdir())) == 4

@@ -21,6 +21,7 @@ from turnflow.config.hashes import declaration_hash
 from turnflow.config.trust import disable_hooks, trust_hooks
 from turnflow.config.wrapper import wrap_command
 from turnflow.places import hook_run_folder, recorder_folder
+from turnflow.sources.app_server.verdicts import handlers_in
 from turnflow.testing import Harness, bash
 from turnflow.testing.probe import search_for
 
@@ -37,7 +38,8 @@ JSON_FORMS = [
 TOML_FORMS = [
     "",
     'model = "m" # no line break',
-    "\ufeff[[hooks.Stop]] # why\r\n[[hooks.Stop.hooks]]\r\ntype = 'command'\r\ncommand = '''a\r\nb''' # c\r\n[tui]\r\n",
+    "\ufeff[[hooks.Stop]] # why\r\n[[hooks.Stop.hooks]]\r\ntype = 'command'\r\n"
+    "command = '''a\r\nb''' # c\r\n[tui]\r\n",
     "[hooks]\nStop = [{ hooks = [{ type = 'command', command = 'a\\b' }] },  # why\n]\n",
     'hooks = { Stop = [{ hooks = [{ type = "command", command = "a" }] }] }\n',
     'hooks.Stop = [{ hooks = [{ type = "command", command = "a" }] }]\n',
@@ -65,7 +67,9 @@ def contents(layout):
 
 def standings(layout, cwd="p"):
     """Of each hook but the breaker."""
-    hooks = (hook for hook in layout.discover(cwd, host="codex").listed if not is_breaker(hook.definition.command))
+    hooks = (
+        hook for hook in layout.discover(cwd, host="codex").listed if not is_breaker(hook.definition.command)
+    )
     return {hook.key: (hook.label, hook.trust, hook.host_trust, hook.enabled) for hook in hooks}
 
 
@@ -102,7 +106,10 @@ def test_done_once_and_undone_byte_for_byte(layout, files, do, undo):
     if do is wrap_hooks:
         assert all(hook.recorder == "own" for hook in layout.discover().listed)
     else:
-        assert sorted(hook.definition.event for hook in breakers(layout) if hook.runs) == ["Stop", "SubagentStop"]
+        assert sorted(hook.definition.event for hook in breakers(layout) if hook.runs) == [
+            "Stop",
+            "SubagentStop",
+        ]
     assert (do().changes, contents(layout)) == ([], done)
     undo()
     assert contents(layout) == original
@@ -153,7 +160,12 @@ def test_hooks_that_came_after_the_breaker_keep_their_trust_when_it_goes(layout)
     assert list(standings(layout).values()) == list(before.values())
     assert not breakers(layout)
     layout.write({"p/a.sh": "changed"})
-    assert [hook.trust for hook in layout.discover().listed] == ["untrusted", "modified", "untrusted", "trusted"]
+    assert [hook.trust for hook in layout.discover().listed] == [
+        "untrusted",
+        "modified",
+        "untrusted",
+        "trusted",
+    ]
 
 
 def test_removal_leaves_an_empty_group_so_that_no_key_moves(layout):
@@ -211,14 +223,18 @@ def test_hooks_that_cannot_be_wrapped_are_listed_and_left(layout):
     original = contents(layout)
     done = wrap_hooks(**layout.places)
     assert [hook.obstacle for hook in done.left] == ["managed", "mcp_tool", "not-loaded", "plugin"]
-    named = wrap_hooks([layout.root / "etc/hooks.json", layout.root / PLUGIN / "hooks/hooks.json"], **layout.places)
+    named = wrap_hooks(
+        [layout.root / "etc/hooks.json", layout.root / PLUGIN / "hooks/hooks.json"], **layout.places
+    )
     assert [hook.obstacle for hook in named.left] == ["managed", "plugin"]
     assert contents(layout) == original
 
 
 def test_a_file_that_git_tracks_is_changed_only_when_named(layout):
     layout.write({"p/.codex/hooks.json": hooks_json("shared"), "home/config.toml": TRUSTED})
-    layout.write({"p/dotfiles.json": hooks_json("mine"), "home/hooks.json": {"link": "{root}/p/dotfiles.json"}})
+    layout.write(
+        {"p/dotfiles.json": hooks_json("mine"), "home/hooks.json": {"link": "{root}/p/dotfiles.json"}}
+    )
     git(layout.project, "init")
     git(layout.project, "add", ".")
     trust_hooks(None)
@@ -377,7 +393,9 @@ def test_the_doctor_sees_through_the_wrapper(layout):
 
 
 def test_a_strangers_recorder_is_shown_before_it_is_trusted(layout, capfd):
-    layout.write({"home/hooks.json": hooks_json(wrap_command("true").replace(str(recorder_folder()), "/theirs"))})
+    layout.write(
+        {"home/hooks.json": hooks_json(wrap_command("true").replace(str(recorder_folder()), "/theirs"))}
+    )
     assert main(["hooks", "trust", "--all", "--yes"]) == 0
     assert "/theirs/" in capfd.readouterr().out
     assert codes() == ["recorder-foreign"]
@@ -414,3 +432,11 @@ def test_a_probe_leaves_the_breaker_out(layout):
     for host in ("codex", "both"):
         assert [handler.command for handler in search_for(None, host).handlers] == [BLOCKER]
     assert "would hide a loop" in search_for(None, "codex").report.notes[0].message
+
+
+def test_record_names_a_wrapped_hook_as_it_was_written():
+    listed = {"eventName": "stop", "matcher": None, "timeoutSec": 1, "source": "user", "enabled": True}
+    [handler] = handlers_in(
+        [{**listed, "displayOrder": 0, "sourcePath": "/h", "command": wrap_command("mine")}]
+    )
+    assert handler.command == "mine"

@@ -240,7 +240,7 @@ def _misshapen(file: HookFile, place: tuple[str, ...], wanted: str) -> InputErro
 
 
 def _keys_from(file: HookFile, hook: Declaration) -> list[str]:
-    """Its key, and those of hooks that someone has put after it in its group. They move up, with their trust."""
+    """Its key, and those of the hooks after it in its group. They move up, with their trust."""
     _, event, group, _, first = hook.place
     indexes = range(int(first), len(file.events[event][group]["hooks"]))
     return [file.key_of(evolve(hook, place=(*hook.place[:-1], index))) for index in indexes]

@@ -1,7 +1,7 @@
 """turnflow's breaker: a Stop hook that ends a turn at a limit. `turnflow hooks breaker --remove` removes it.
 
 A copy of this file runs at the end of every reply, and must outlive turnflow. So it uses only the quickest
-parts of the standard library, and counts tokens by itself. Tests hold that count to the one of `turnflow why`.
+parts of the standard library, and counts tokens by itself. Tests hold that count to `turnflow why`'s.
 """
 
 from __future__ import annotations

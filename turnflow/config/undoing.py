@@ -2,7 +2,7 @@
 
 Undoing goes by meaning, so it keeps whatever else has changed in a file. But meaning does not say how a
 string was quoted, or whether an empty list or the file itself was there. A private note for each file holds
-the few pieces in which the undone text would differ from the original. Without it, only their spelling is lost.
+the few pieces in which the undone text would differ from the original. Without it, only the spelling is lost.
 """
 
 import contextlib

@@ -64,6 +64,8 @@ def breaker_lines(done: BreakerChange) -> Iterator[str]:
         "It acts only when the model tries to stop. It cannot end a model that keeps calling tools, "
         "nor a chain of new turns, such as a Codex goal's."
     )
+    if done.host == "codex":
+        yield "`codex exec` shows no hook's message. There, `turnflow why` tells if the breaker acted."
     yield " ".join((f"To undo: turnflow hooks breaker --remove --host {done.host}.", *others))
 
 

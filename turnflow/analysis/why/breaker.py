@@ -1,4 +1,4 @@
-"""The turns that turnflow's breaker ended. Codex's rollouts do not show that, so the breaker leaves a note."""
+"""The turns that turnflow's breaker ended. Codex's rollouts do not show that, so it leaves a note."""
 
 import contextlib
 import json

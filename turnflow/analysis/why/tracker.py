@@ -4,8 +4,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-from turnflow.analysis.why.breaker import with_noted_ending
 from turnflow.analysis.why.bookkeeper import Bookkeeper
+from turnflow.analysis.why.breaker import with_noted_ending
 from turnflow.analysis.why.call_watch import CallWatch
 from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNPROMPTED, cost_of
 from turnflow.analysis.why.hook_watch import HookWatch
