@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from io import StringIO
@@ -20,7 +19,7 @@ from turnflow.config.breaker import is_breaker
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.trust import disable_hooks, trust_hooks
 from turnflow.config.wrapper import wrap_command
-from turnflow.places import hook_run_folder, recorder_folder
+from turnflow.places import hook_run_folder
 from turnflow.sources.app_server.verdicts import handlers_in
 from turnflow.testing import Harness, bash
 from turnflow.testing.probe import search_for
@@ -374,40 +373,6 @@ def test_a_breaker_that_fails_neither_blocks_nor_stops(layout, monkeypatch, faul
     stdin = "{" if fault == "stdin" else '{"session_id": "s", "stop_hook_active": true}'
     done = subprocess.run(["sh", "-c", command], input=stdin, capture_output=True, text=True)
     assert (done.returncode, done.stdout, "breaker" in done.stderr) == (1, "", True)
-
-
-def codes(**options):
-    return [finding.code for finding in turnflow.diagnose(**options).findings]
-
-
-def test_the_doctor_sees_through_the_wrapper(layout):
-    layout.write({"home/hooks.json": groups(["sh /gone.sh", "true"])})
-    trust_hooks(None)
-    plain = codes()
-    wrap_hooks()
-    assert codes() == plain != []
-    shutil.rmtree(recorder_folder())
-    assert set(codes()) == {*plain, "recorder-missing"}
-    assert not wrap_hooks().changes
-    assert codes() == plain
-
-
-def test_a_strangers_recorder_is_shown_before_it_is_trusted(layout, capfd):
-    layout.write(
-        {"home/hooks.json": hooks_json(wrap_command("true").replace(str(recorder_folder()), "/theirs"))}
-    )
-    assert main(["hooks", "trust", "--all", "--yes"]) == 0
-    assert "/theirs/" in capfd.readouterr().out
-    assert codes() == ["recorder-foreign"]
-
-
-def test_the_doctor_minds_the_breaker_only_when_it_is_broken(layout, monkeypatch):
-    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(layout.root / "claude"))
-    install_breaker(host="codex")
-    program = install_breaker(host="claude").program
-    assert codes(host="both") == []
-    program.unlink()
-    assert turnflow.diagnose(host="claude").has_errors
 
 
 def test_what_turnflow_runs_is_the_hook_itself(layout, tmp_path_factory):

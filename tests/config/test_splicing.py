@@ -1,4 +1,4 @@
-"""Edits in the text of a config: any value can be set, and what was added can be taken out without a trace."""
+"""Edits in the text of a config: any value can be set, and what was added can go without a trace."""
 
 import json
 from pathlib import Path

@@ -16,7 +16,7 @@ from turnflow.config.claude import layers as claude_layers
 from turnflow.config.claude.discovery import switch_against
 from turnflow.config.declarations import Declaration
 from turnflow.config.documents import Document, is_file, read_text
-from turnflow.config.editing import Draft, FileChange
+from turnflow.config.editing import ConfigChange, Draft
 from turnflow.config.files import HookFile
 from turnflow.config.hashes import declaration_hash, script_hash
 from turnflow.config.hookset import HookSet
@@ -40,7 +40,7 @@ _TIMEOUT = 30
 @frozen(kw_only=True)
 class BreakerChange:
     host: HostName
-    changes: Sequence[FileChange]
+    changes: Sequence[ConfigChange]
     """The program's own file among them."""
     program: Path
     max_blocks: int | None = None
@@ -141,9 +141,9 @@ class _UserConfig:
     def reversible(self) -> Reversible:
         return Reversible("breaker", self.program.parent, self.remove)
 
-    def program_change(self, wanted: str | None) -> list[FileChange]:
+    def program_change(self, wanted: str | None) -> list[ConfigChange]:
         found = read_text(self.program) if is_file(self.program) else None
-        return [FileChange(self.program, found, wanted)] * (found != wanted)
+        return [ConfigChange(self.program, found, wanted)] * (found != wanted)
 
     def add(self, draft: Draft, command: str) -> None:
         for moment in (Moment.BEFORE_STOP, Moment.BEFORE_SUBAGENT_STOP):

@@ -20,7 +20,7 @@ StateChanges = Mapping[str, Mapping[str, str | bool | None]]
 
 
 @frozen
-class FileChange:
+class ConfigChange:
     path: Path
     before: str | None
     """None if there is no such file."""
@@ -84,11 +84,12 @@ class Draft:
         states: Mapping[str, Mapping[str, Any]] = self.read(config).data.get("hooks", {}).get("state", {})
         return states
 
-    def changes(self) -> list[FileChange]:
+    def changes(self) -> list[ConfigChange]:
         """Raises InputError if one of the files is read-only."""
         pairs = ((real, self._originals[real], new) for real, new in self._edited.items())
         found = (
-            FileChange(real, old.text if old else None, new.text if new else None) for real, old, new in pairs
+            ConfigChange(real, old.text if old else None, new.text if new else None)
+            for real, old, new in pairs
         )
         changes = [change for change in found if change.before != change.after]
         for change in changes:
@@ -105,7 +106,7 @@ def edit_states(config: Path, changes: StateChanges) -> None:
         write_changes(draft.changes())
 
 
-def write_changes(changes: Sequence[FileChange]) -> None:
+def write_changes(changes: Sequence[ConfigChange]) -> None:
     """Each file is replaced atomically. If one cannot be, those before it get their old text back."""
     for change in changes:
         if (read_text(change.path) if is_file(change.path) else None) != change.before:

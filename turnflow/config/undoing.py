@@ -16,7 +16,7 @@ from pathlib import Path
 from attrs import frozen
 
 from turnflow.config.documents import Document
-from turnflow.config.editing import Draft, FileChange, locked, write_changes
+from turnflow.config.editing import ConfigChange, Draft, locked, write_changes
 from turnflow.config.hashes import name_for
 from turnflow.config.splicing import essence, with_text
 from turnflow.config.writing import replace_file
@@ -30,7 +30,7 @@ class Reversible:
     """The host's config folder, which is locked while files are written."""
     undo: Callable[[Draft], object]
 
-    def write(self, draft: Draft, first: Sequence[FileChange] = ()) -> None:
+    def write(self, draft: Draft, first: Sequence[ConfigChange] = ()) -> None:
         """Write the draft's changes, after those in `first`, and note how to take the draft's back."""
         changes = draft.changes()
         undone, original = draft.copy(), self.undone(draft.afresh())
@@ -52,7 +52,7 @@ class Reversible:
                 draft.replace(path, None if is_empty and not note["existed"] else document)
         return draft
 
-    def write_undone(self, changes: Sequence[FileChange]) -> None:
+    def write_undone(self, changes: Sequence[ConfigChange]) -> None:
         with locked(self.home):
             write_changes(changes)
             for change in changes:

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from turnflow.config.choice import is_named_as_settings
 from turnflow.config.codex.discovery import named_files
 from turnflow.config.declarations import Declaration
-from turnflow.config.editing import Draft, FileChange, is_writable, real_path
+from turnflow.config.editing import ConfigChange, Draft, is_writable, real_path
 from turnflow.config.files import HookFile, declared_in, hook_files, read_hook_file
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.layers import Config, load_config
@@ -32,7 +32,7 @@ class FiledHook:
 
 @frozen(kw_only=True)
 class Wrapping:
-    changes: Sequence[FileChange]
+    changes: Sequence[ConfigChange]
     changed: Sequence[FiledHook]
     left: Sequence[FiledHook]
     """Those that would have been changed but for their `obstacle`."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from turnflow.config.breaker import BreakerChange
-from turnflow.config.editing import FileChange
+from turnflow.config.editing import ConfigChange
 from turnflow.config.projects import is_tracked
 from turnflow.config.wrapping import FiledHook, Wrapping
 from turnflow.hosts import HOSTS
@@ -29,7 +29,7 @@ _OBSTACLES = {
 _OPEN_SESSIONS = {"codex": " A session that is already open keeps its old hooks.", "claude": ""}
 
 
-def change_lines(changes: Sequence[FileChange], program: Path | None = None) -> Iterator[str]:
+def change_lines(changes: Sequence[ConfigChange], program: Path | None = None) -> Iterator[str]:
     """Every line that changes, uncut, and none around it: those may hold secrets."""
     for change in changes:
         verb = "Create" if change.before is None else "Delete" if change.after is None else "Change"
@@ -118,7 +118,7 @@ def wrapping_json(done: Wrapping, action: str) -> dict[str, Any]:
     }
 
 
-def _diff(change: FileChange) -> list[str]:
+def _diff(change: ConfigChange) -> list[str]:
     before, after = (
         text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
         for text in (change.before, change.after)
