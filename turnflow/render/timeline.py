@@ -154,6 +154,8 @@ class Timeline:
                 return Row(
                     "session", f"{_OPENINGS[event.source]} with {hooks}, by {self._host.title}'s rules"
                 )
+            case e.HooksListed():
+                self._labels = {hook.id: hook.label for hook in event.handlers}
             case e.PermissionsGranted():
                 grants = (grant.mode or f"{grant.behavior} {grant.rule}" for grant in event.grants)
                 return Row("permissions", f"from now on: {self._cut(', '.join(grants))}", "warn")
@@ -304,9 +306,11 @@ class Timeline:
                     return Row(event.event, f"{self._label(event.hook)} runs: {self._cut(status)}", "faint")
             case e.HookBackgrounded() | e.HookReleased():
                 self._let_go[event.run] = "released" if isinstance(event, e.HookReleased) else "async"
+            case e.HookErrored(code="killed"):
+                self._let_go[event.run] = "killed"
             case e.HookCancelled():
-                self._let_go.pop(event.run, None)
-                return Row(event.event, f"{self._label(event.hook)} is cancelled", "warn")
+                fate = "is killed" if self._let_go.pop(event.run, None) == "killed" else "is cancelled"
+                return Row(event.event, f"{self._label(event.hook)} {fate}", "warn")
             case e.HookCompleted():
                 mode = self._let_go.pop(event.run, None)
                 text, tone = describe_run(event, host=self._host, is_async=mode is not None, cut=self._cut)
@@ -338,6 +342,8 @@ def describe_run(
         parts[-1] += f", so {consequence}" if consequence else ""
         if form := valid_form(run.event, verdict.fault, host.name):
             parts.append(f"a valid output is {form}")
+    elif verdict.status == "unknown":
+        parts.append("gave an answer that was too long to keep")
     elif verdict.status != "completed":
         tone = "warn"
         words = verdict.reason if verdict.status == "blocked" else verdict.stop_reason

@@ -37,7 +37,8 @@ class HookMarks:
                 mark = self._begin(record, hook, timeline.mark_of(run.call) or scope.latest)
                 point = self._state.runs[event.run].point
                 stdin = point and orjson.dumps(self._state.host.stdin(point), option=orjson.OPT_INDENT_2)
-                timeline.note(mark, "stdin", stdin.decode() if stdin else None)
+                kept = event.stdin if isinstance(event, e.HookStarted) else None
+                timeline.note(mark, "stdin", stdin.decode() if stdin else kept)
             timeline.marks[run], scope.runs[event.hook], mark.mode = mark, run, event.mode
         timeline.tell(mark, record)
 
@@ -48,6 +49,9 @@ class HookMarks:
         is_whole = self._state.handlers.get(run.due.hook) is not None
         if isinstance(event, e.HookExited) and (is_whole or event.stdout or event.stderr or event.exit_code):
             timeline.note(mark, "exit code", str(event.exit_code), "fact")
+            timeline.note(mark, "stdout", event.stdout)
+            timeline.note(mark, "stderr", event.stderr)
+        elif isinstance(event, e.HookErrored) and (event.stdout or event.stderr):
             timeline.note(mark, "stdout", event.stdout)
             timeline.note(mark, "stderr", event.stderr)
 

@@ -65,7 +65,7 @@ def as_json(recording: RecordedScenario) -> bytes:
 
 
 def _recording_of(path: PathLike, wanted: int | None, *, cache: bool) -> RecordedScenario:
-    turns, saver, last_number = [], None, 0
+    turns, saver, last_number, has_kept_runs = [], None, 0, True
     lacks: dict[str, list[tuple[int, int]]] = {}
     longest_loop, cap, opening = 0, None, e.SessionOpened(session_id="")
     with (
@@ -79,6 +79,7 @@ def _recording_of(path: PathLike, wanted: int | None, *, cache: bool) -> Recorde
             if saver is None:
                 saver, opening = TurnSaver(turn.host, turn.opening.model), turn.opening
             turns.append(saver.turn(turn))
+            has_kept_runs &= any(stretch.roster for stretch in turn.stretches)
             for lack, line in _lacks_of(turn).items():
                 lacks.setdefault(lack, []).append((turn.number, line))
             longest_loop = max(longest_loop, _blocks_in_a_row(turn))
@@ -104,7 +105,7 @@ def _recording_of(path: PathLike, wanted: int | None, *, cache: bool) -> Recorde
         # An older version had no cap, and a user can lift it.
         host_stop_cap=own_cap if cap or kind.is_log or longest_loop <= (own_cap or 0) else None,
     )
-    missing = tuple(_sentences(lacks, kind, wanted, session.problem_count))
+    missing = tuple(_sentences(lacks, kind, wanted, session.problem_count, has_kept_runs))
     return RecordedScenario(host=host.name, recorded=origin, missing=missing, steps=tuple(turns))
 
 
@@ -128,10 +129,11 @@ def _blocks_in_a_row(turn: RecordedTurn) -> int:
 
 
 def _sentences(
-    lacks: Mapping[str, list[tuple[int, int]]], kind: SourceKind, turn: int | None, problems: int
+    lacks: Mapping[str, list[tuple[int, int]]], kind: SourceKind, turn: int | None, problems: int, has_kept_runs: bool
 ) -> Iterator[str]:
     if not kind.is_log:
-        yield "the runs of hooks that left no trace, and the approvals that the user gave"
+        which = "are not wrapped and left no trace" if has_kept_runs else "left no trace"
+        yield f"the runs of hooks that {which}, and the approvals that the user gave"
     if turn and turn > 1:
         yield "the turns before this one"
     if problems:

@@ -38,6 +38,11 @@ class HookRecord(NamesHook):
     failures: int = 0
     """Runs that failed open."""
     fault: Fault | None = None
+    stderr: str | None = None
+    """The end of what the first of them printed there."""
+    kills: int = 0
+    """Runs that the host killed before their timeout, as the recorder saw."""
+    kill_line: int | None = None
     skips: int = 0
     trouble_line: int | None = None
     """The first failure, skip or broken block."""
@@ -72,14 +77,15 @@ class HookRecord(NamesHook):
         for reason, count in other.reasons.items():
             count_text(self.reasons, reason, count)
         self.last_line, self.output = other.last_line, other.output or self.output
-        self.fault = self.fault or other.fault
+        self.stderr = self.stderr if self.fault else other.stderr
+        self.fault, self.kill_line = self.fault or other.fault, self.kill_line or other.kill_line
         self.trouble_line = self.trouble_line or other.trouble_line
         self.block_line = self.block_line or other.block_line
 
     def to_json(self) -> dict[str, Any]:
         names = ("event", "hook", "command", "line", "timed_runs", "milliseconds", "output", "blocks")
         return {
-            **{name: getattr(self, name) for name in (*names, "blocked_turns", "reason", "failures")},
+            **{name: getattr(self, name) for name in (*names, "blocked_turns", "reason", "failures", "kills")},
             "broken": self.is_broken,
         }
 
@@ -88,6 +94,7 @@ class HookRecord(NamesHook):
             "hook": self.hook,
             "event": self.event,
             "fault": self.fault and asdict(self.fault),
+            "stderr": self.stderr,
             "line": self.trouble_line,
             "count": self.failures or self.skips,
         }
@@ -95,7 +102,7 @@ class HookRecord(NamesHook):
 
 _SUMMED = (
     *("timed_runs", "milliseconds", "blocks", "broken_blocks"),
-    *("blocked_turns", "idle_turns", "failures", "skips"),
+    *("blocked_turns", "idle_turns", "failures", "kills", "skips"),
 )
 HookRecords = dict[str, HookRecord]
 """By account."""

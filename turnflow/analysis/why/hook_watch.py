@@ -14,6 +14,7 @@ from turnflow.sources.assembler import Assembler
 from turnflow.sources.traces import CallTrace, HookIdentity, RunTrace
 
 _SCRIPT_ERROR = "Script error:\n"
+_KEPT_STDERR = 2000
 
 
 class HookWatch:
@@ -46,7 +47,7 @@ class HookWatch:
 
     def complete(self, turn: ExplainedTurn, event: e.HookCompleted, run: RunTrace) -> HookRecord:
         # A run that came between two turns is told with the second, but keeps its own line as its id.
-        line = self._assembler.line_of(event.run)
+        line = self._assembler.line_of(event.run) if event.run > 0 else run.record.line
         record, verdict = record_of(turn.hooks, event.event, run.hook, line), event.verdict
         if result := run.result:
             record.timed_runs += 1
@@ -59,6 +60,8 @@ class HookWatch:
             self._failed_closed.pop(event.hook, None)
         elif verdict.status == "failed":
             record.failures += 1
+            if record.fault is None and result:
+                record.stderr = result.stderr.strip()[-_KEPT_STDERR:] or None
             record.fault, record.trouble_line = record.fault or verdict.fault, record.trouble_line or line
         else:
             self._failed_closed[event.hook] = verdict.fault
@@ -70,6 +73,12 @@ class HookWatch:
         ):
             record.note_block(line, verdict.reason)
         return record
+
+    def cancel(self, turn: ExplainedTurn, run: RunTrace) -> None:
+        if isinstance(run.result, e.HookErrored) and run.result.code == "killed":
+            hook = record_of(turn.hooks, run.due.event, run.hook, run.record.line)
+            hook.kills += 1
+            hook.kill_line = hook.kill_line or run.record.line
 
     def skip(self, turn: ExplainedTurn, record: Record, event: e.HookSkipped) -> None:
         hook = record_of(turn.hooks, event.event, HookIdentity(event.hook), record.line)

@@ -332,6 +332,12 @@ class Tracker:
         if turn.started_by == "hook" and not turn.model_steps and event.verdict.status == "blocked":
             self._books.blockers.append(hook)
 
+    def cancel_hook(
+        self, turn: ExplainedTurn, record: Record, event: e.HookCancelled, run: RunTrace | None
+    ) -> None:
+        if run:
+            self._hooks.cancel(turn, run)
+
     def skip_hook(self, turn: ExplainedTurn, record: Record, event: e.HookSkipped, trace: Any) -> None:
         self._hooks.skip(turn, record, event)
 
@@ -363,6 +369,7 @@ WITHIN_A_TURN: Mapping[type[e.Event], Callable[[Tracker, ExplainedTurn, Record, 
         e.MailDelivered: Tracker.deliver_mail,
         e.SubagentSpawned: Tracker.spawn,
         e.HookCompleted: Tracker.complete_hook,
+        e.HookCancelled: Tracker.cancel_hook,
         e.HookSkipped: Tracker.skip_hook,
         e.Gap: Tracker.note_gap,
         e.TurnEnded: Tracker.end_turn,

@@ -11,6 +11,7 @@ from turnflow.render.why.words import Rows, duration, excerpt, times
 
 _NOTICEABLE_MILLISECONDS = 1000
 _TIMED_SHOWN = 3
+_STDERR_LINES = 6
 _AFTER_CALLS = (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
 
 
@@ -28,6 +29,11 @@ def hook_rows(turn: ExplainedTurn) -> Rows:
             so = f", so {then}" if (then := after_failure(hook.event)) else ""
             what = excerpt(describe_fault(hook.event, hook.fault), 160)
             rows.append(("failed", safe(f"{hook_title(hook)} {what}{so} {place}")))
+            rows += _stderr_rows(hook)
+    for hook in turn.hooks.values():
+        if hook.kills:
+            place = f"({times(hook.kills)}, from line {hook.kill_line})"
+            rows.append(("killed", safe(f"{hook_title(hook)} was killed before it had answered {place}")))
     timed = sorted(turn.hooks.values(), key=lambda hook: -hook.milliseconds)[:_TIMED_SHOWN]
     for hook in timed:
         if hook.milliseconds >= _NOTICEABLE_MILLISECONDS:
@@ -36,6 +42,14 @@ def hook_rows(turn: ExplainedTurn) -> Rows:
             printed = f", and printed: {excerpt(hook.output, 80)}" if hook.output and not hook.fault else ""
             rows.append(("time", took + printed))
     return rows
+
+
+def _stderr_rows(hook: HookRecord) -> Rows:
+    """Its last lines, unless the fault has quoted all of it."""
+    if not hook.stderr or (hook.fault and hook.stderr == hook.fault.subject):
+        return []
+    lines = [line for line in hook.stderr.split("\n") if line.strip()][-_STDERR_LINES:]
+    return [("" if index else "stderr", excerpt(line, 160)) for index, line in enumerate(lines)]
 
 
 def broken_outside_loops(turn: ExplainedTurn) -> list[HookRecord]:

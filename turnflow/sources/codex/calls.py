@@ -66,7 +66,8 @@ class RolloutCalls:
         if self._scripts and call.name in ("exec", "wait"):
             self._follow_script(call, output, content)
         run = self._runs.pop(call.id, None)
-        if outputs.NOTABLE.match(output) and (ending := outputs.early_ending(call.id, output)):
+        stated = outputs.NOTABLE.match(output) and outputs.early_ending(call.id, output)
+        if ending := stated or (run and run.denial(call.id)):
             self._emitter.emit(ending)
             return
         if call.name == "spawn_agent":
@@ -186,6 +187,8 @@ class RolloutCalls:
             # It is still running, or its branch was not taken, or the script caught a block.
             self._unrecorded.append(command)
             emit(e.ToolAborted(call=call, outcome_unknown=True), inferred=True)
+        elif run and (denial := run.denial(call)):
+            emit(denial)
         elif run:
             args = self._rewrite(call, name, args, command_of(run.name, run.args))
             self._finish(call, name, args, run.result(call))

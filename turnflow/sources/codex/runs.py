@@ -5,7 +5,8 @@ from typing import Any
 from attrs import define
 
 from turnflow.hosts.codex.tools import is_mcp, tool_response
-from turnflow.lifecycle.events import ToolReturned
+from turnflow.lifecycle.events import ToolDenied, ToolReturned
+from turnflow.sources.codex.outputs import early_ending
 from turnflow.sources.codex.tools import command_line, tool_name
 from turnflow.sources.rows import Row, mapping, string, text_of
 
@@ -16,6 +17,14 @@ class ToolRecord:
     name: str
     args: Any
     record: Row
+
+    def denial(self, call: str) -> ToolDenied | None:
+        """The denial of a patch has no wrapping to tell it by."""
+        if self.name != "apply_patch" or self.record.get("status") != "declined":
+            return None
+        said = string(self.record.get("stderr"))
+        stated = early_ending(call, said)
+        return stated if isinstance(stated, ToolDenied) else ToolDenied(call=call, by="policy", reason=said)
 
     def result(self, call: str) -> ToolReturned:
         record = self.record

@@ -31,7 +31,8 @@ class _OpenCall:
     was_asked_about: bool = False
     deciders: dict[tuple[Moment, Effect], list[JudgedRun]] = Factory(dict)
     result: e.ToolReturned | None = None
-    denial: e.ToolDenied | None = None
+    early_ending: e.ToolEnded | None = None
+    """The rollout shows it as a result like any other."""
 
 
 class CallFirings:
@@ -79,18 +80,20 @@ class CallFirings:
             yield from (self._noted(call, each) for each in self._own(call, Moment.AFTER_TOOL) if is_past(each))
 
     def credited(self, record: Record, event: e.CallEvent) -> e.CallEvent | None:
-        """The event with the hook behind it. None for a result that was really a hook's denial."""
+        """The event with the hook behind it. None for a result that is that of a call that never ran."""
         if (call := self._open.get(event.call)) is None:
             return event
         if isinstance(event, e.ToolRewritten):
             rewriters = call.deciders.get((Moment.BEFORE_TOOL, "rewrite"))
             return evolve(event, hook=rewriters[0].hook.id) if rewriters else event
         if isinstance(event, e.ToolReturned):
-            call.result, call.denial = event, None if event.exit_code == 0 else _denial(call, event.output)
-            return None if call.denial else event
+            call.result = event
+            if event.exit_code is None:
+                call.early_ending = _denial(call, event.output) or _bad_rewrite(call)
+            return None if call.early_ending else event
         if isinstance(event, e.ToolEnded):
             del self._open[event.call]
-            return call.denial or _ending(call, event, record.inferred)
+            return call.early_ending or _ending(call, event, record.inferred)
         return event
 
     def _own(self, call: _OpenCall, moment: Moment) -> list[Firing]:
@@ -136,6 +139,13 @@ def _quoted_in(runs: Iterable[JudgedRun], text: str | None) -> JudgedRun | None:
 def _denial(call: _OpenCall, text: str | None) -> e.ToolDenied | None:
     run = _quoted_in(call.deciders.get((Moment.APPROVAL, "block"), ()), text)
     return run and e.ToolDenied(call=call.made.call, by="hook", reason=run.words, hook=run.hook.id)
+
+
+def _bad_rewrite(call: _OpenCall) -> e.ToolRefused | None:
+    for run in call.deciders.get((Moment.BEFORE_TOOL, "rewrite"), ()):
+        if run.verdict and tools.rewritten(call.made.name, mapping(call.made.args), run.verdict.rewrite) is None:
+            return e.ToolRefused(call=call.made.call, code="bad_rewrite")
+    return None
 
 
 def _ending(call: _OpenCall, event: e.ToolEnded, is_inferred: bool) -> e.ToolEnded:

@@ -49,7 +49,7 @@ class RunFiles:
         self._paths = paths
         self._places: dict[int, tuple[int, int]] = {}
         """By inode, as a file is renamed when it is set aside: the bytes and the lines that have been read."""
-        self._last_roster = _UNLISTED
+        self._loaded: dict[str, HooksListed] = {}
 
     def read_on(self) -> Iterator[str]:
         """Reads what is new, and yields what is wrong with it."""
@@ -108,14 +108,15 @@ class RunFiles:
         )
 
     def _roster_of(self, row: Row, folder: Path, command: str) -> HooksListed:
+        """A thread goes on with the hooks that its process loaded, even if the config is edited."""
         name = string(row.get("hooks"))
-        own = self._roster(folder / f"{name}.hooks.json", string(row.get("cwd"))) if is_thread_id(name) else None
-        # A thread goes on with the hooks that it loaded, even if the config is edited.
-        for roster in filter(None, (own, self._last_roster)):
-            if any(each.command == command and each.id not in roster.unwrapped for each in roster.handlers):
-                self._last_roster = roster
-                return roster
-        return _UNLISTED
+        process = name.partition("-")[0]
+        if not _lists(self._loaded.get(process, _UNLISTED), command) and is_thread_id(name):
+            roster = self._roster(folder / f"{name}.hooks.json", string(row.get("cwd")))
+            if not _lists(roster, command):
+                return _UNLISTED
+            self._loaded[process] = roster
+        return self._loaded.get(process, _UNLISTED)
 
     def _roster(self, path: Path, cwd: str) -> HooksListed:
         from turnflow.config.roster import current_roster, saved_roster
@@ -133,6 +134,10 @@ def run_paths(thread: str) -> list[Path]:
         return [hook_run_folder() / f"{thread}{suffix}" for suffix in SUFFIXES if is_thread_id(thread)]
     except RuntimeError:  # The account has no home.
         return []
+
+
+def _lists(roster: HooksListed, command: str) -> bool:
+    return any(each.command == command and each.id not in roster.unwrapped for each in roster.handlers)
 
 
 def _number(row: Row, name: str, least: int, most: int) -> float:
