@@ -155,6 +155,19 @@ class HostTextAdded(Event):
 
 
 @frozen(kw_only=True)
+class HooksListed(Event):
+    """The hooks of another program's session from here on. The runs that follow were kept by the recorder."""
+
+    handlers: tuple[Handler, ...] = ()
+    unwrapped: tuple[str, ...] = ()
+    """The ids of those whose runs leave no record."""
+    untrusted: tuple[str, ...] = ()
+    """The ids of those that run only if the host was told to bypass trust, of which there is no sign."""
+    is_whole: bool = True
+    """If not, there may be other hooks, and these are known only by their commands."""
+
+
+@frozen(kw_only=True)
 class OutputSpilled(Event):
     """A hook's text is too long for the model, and is to be saved whole."""
 
@@ -463,7 +476,7 @@ class TurnReopened(TurnEvent):
 
 
 InterruptedBy = Literal[
-    "user", "approval", "approval_hook", "compaction_hook", "parent", "close", "new_task", "unknown"
+    "user", "approval", "approval_hook", "compaction_hook", "parent", "close", "new_task", "cap", "unknown"
 ]
 """`unknown` is an abort that lacks the marks of a user's interrupt. A compaction hook's stop looks so."""
 
@@ -706,7 +719,7 @@ class HookSkipped(Event):
 @frozen(kw_only=True)
 class RunEvent(Event):
     run: int
-    """The seq of the run's first event."""
+    """The seq of the run's first event. Runs that the recorder kept share lines, and count down from -1."""
 
 
 @frozen(kw_only=True)
@@ -729,7 +742,10 @@ class HookQueued(HookDue):
 
 @frozen(kw_only=True)
 class HookStarted(HookDue):
-    pass
+    stdin: str | None = None
+    """Only in a run that the recorder kept. Our own logs can give it again."""
+    about: str = ""
+    """In such a run, the tool's name or the prompt."""
 
 
 @frozen(kw_only=True)
@@ -760,6 +776,9 @@ class HookErrored(RunEvent):
     code: RunErrorCode
     subject: str | None = None
     duration_ms: int = 0
+    stdout: str = ""
+    stderr: str = ""
+    """What it had printed by then, if the recorder kept the run."""
 
 
 @frozen(kw_only=True)

@@ -23,6 +23,11 @@ HOW_TO_TRUST = {
     "claude": "If you trust this folder, start `claude` here and accept. `claude -p` runs its hooks unasked.",
 }
 _UNTESTED = "; turnflow does not run or test it"
+_RECORDERS = {
+    "own": "its runs are recorded",
+    "missing": "but the recorder is gone. `turnflow hooks wrap` brings it back.",
+    "foreign": "in a recorder that is not yours: {command}",
+}
 _SKIPS = {
     "feature-off": "the hooks feature is off",
     "managed-only": "only managed hooks are allowed",
@@ -36,6 +41,8 @@ _SKIPS = {
 
 def hook_json(hook: ListedHook) -> dict[str, Any]:
     entry = {**hook.summary(), "key": hook.key, "trust": hook.trust}
+    if hook.declaration.is_wrapped:
+        entry["wrapped"] = True
     if hook.trust != hook.host_trust:
         entry |= {"changed": hook.changed or [str(hook.damaged_pins)], "codex_would_run": hook.runs_in_host}
     return entry
@@ -155,6 +162,9 @@ def _details(hook: ListedHook) -> Iterator[tuple[str, str]]:
             "runs",
             safe(shlex.join((handler.command, *handler.args)) if handler.args else handler.shell_line),
         )
+    if hook.recorder:
+        # What trust covers must be in view.
+        yield "wrapped", _RECORDERS[hook.recorder].format(command=safe(hook.declaration.stored["command"]))
     if handler.condition:
         yield "if", safe(handler.condition)
     if handler.agent_type:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from turnflow.analysis.why.bookkeeper import Bookkeeper
+from turnflow.analysis.why.breaker import with_noted_ending
 from turnflow.analysis.why.call_watch import CallWatch
 from turnflow.analysis.why.costs import CHARGE_ORDER, PROMPT, UNPROMPTED, cost_of
 from turnflow.analysis.why.hook_watch import HookWatch
@@ -144,7 +145,8 @@ class Tracker:
         self._watch.judge(turn, loop)
 
     def end_turn(self, turn: ExplainedTurn, record: Record, event: e.TurnEnded, trace: Any) -> None:
-        turn.end, turn.end_line, turn.end_time = event, record.line, record.time
+        turn.end = with_noted_ending(event, turn.id, record.time)
+        turn.end_line, turn.end_time = record.line, record.time
         turn.end_inferred = record.inferred
         if event.usage:
             self._books.book_whole_turn(turn, record, event.usage, self._assembler.opening.model)
@@ -332,6 +334,12 @@ class Tracker:
         if turn.started_by == "hook" and not turn.model_steps and event.verdict.status == "blocked":
             self._books.blockers.append(hook)
 
+    def cancel_hook(
+        self, turn: ExplainedTurn, record: Record, event: e.HookCancelled, run: RunTrace | None
+    ) -> None:
+        if run:
+            self._hooks.cancel(turn, run)
+
     def skip_hook(self, turn: ExplainedTurn, record: Record, event: e.HookSkipped, trace: Any) -> None:
         self._hooks.skip(turn, record, event)
 
@@ -363,6 +371,7 @@ WITHIN_A_TURN: Mapping[type[e.Event], Callable[[Tracker, ExplainedTurn, Record, 
         e.MailDelivered: Tracker.deliver_mail,
         e.SubagentSpawned: Tracker.spawn,
         e.HookCompleted: Tracker.complete_hook,
+        e.HookCancelled: Tracker.cancel_hook,
         e.HookSkipped: Tracker.skip_hook,
         e.Gap: Tracker.note_gap,
         e.TurnEnded: Tracker.end_turn,
