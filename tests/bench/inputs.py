@@ -5,6 +5,7 @@ The counts and sizes are fitted to public sessions; the `real_files` benchmark s
 python -m tests.bench.inputs {codex,codex-code-mode,claude-code} FILE MEGABYTES [SEED]
 """
 
+import os
 import random
 import subprocess
 import sys
@@ -293,7 +294,7 @@ class _Transcript:
         if draw < 0.45:
             change = {"old_string": source.text(300), "new_string": source.text(450)}
             patch = [{"oldStart": 702, "lines": "".join(change.values()).splitlines()}]
-            details = {**change, "originalFile": source.text(12_000, 1), "structuredPatch": patch}
+            details = {**change, "originalFile": source.text(17_000, 1), "structuredPatch": patch}
             return "Edit", {"file_path": path, **change}, f"The file {path} has been updated.", details
         command, output = source.run(300, 1.6, repeats=0.1)
         return "Bash", {"command": command}, output, {"stdout": output, "stderr": "", "interrupted": False}
@@ -354,6 +355,16 @@ def write_rollouts(home: Path, count: int, megabytes: float) -> list[Path]:
     for seed, path in enumerate(paths):
         write_session("codex-code-mode" if seed % 2 else "codex", path, megabytes, seed=seed)
     return paths
+
+
+def write_old_rollouts(home: Path, count: int) -> None:
+    """A hundred a day, last written long ago. They hold only their first line."""
+    for seed in range(count):
+        day = home / f"sessions/{_START - timedelta(days=seed // 100):%Y/%m/%d}"
+        day.mkdir(parents=True, exist_ok=True)
+        os.utime(
+            GrowingSession("codex", day / f"rollout-{seed}.jsonl", seed=seed).path, (0, _START.timestamp())
+        )
 
 
 def write_project(folder: Path, files: int) -> Path:

@@ -6,7 +6,8 @@ for one that does not exist.
 
 import sys
 
-from tests.bench.inputs import write_project, write_rollouts, write_session
+from tests.bench.inputs import write_old_rollouts, write_project, write_rollouts, write_session
+from tests.bench.installed import InstalledHook
 from tests.bench.logs import write_log
 from tests.bench.measure import TURNFLOW, library, python, turnflow
 from tests.bench.tables import figure
@@ -99,6 +100,22 @@ def redact(folder, size):
     return _both(folder, "redact s.jsonl -o a.jsonl", "turnflow.redact('s.jsonl', 'b.jsonl')")
 
 
+_UNTIL_THE_FIRST_LINE = """
+import subprocess, sys
+with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE) as watch:
+    assert watch.stdout.readline()
+    watch.terminate()
+"""
+
+
+@scaled("`watch`, until it shows the live session", 1000, "old sessions")
+def watch(folder, size):
+    write_old_rollouts(folder, size)
+    _session("codex", folder, 1)
+    command = python(_UNTIL_THE_FIRST_LINE, TURNFLOW, "watch", "--json", folder, runs=1)
+    return command, library("next(updates := turnflow.watch('.')); updates.close()", cwd=folder)
+
+
 # Running
 
 
@@ -152,6 +169,35 @@ def probe(folder, size):
     _hooks(folder, size)
     words = "probe --hooks hooks.json --yes --budget 300"
     return turnflow(*words.split(), cwd=folder, runs=1), None
+
+
+_EXPLORE = """
+from turnflow.testing import bash, explore, may
+hooks = {{"PreToolUse": [may(None, "a"), may(None, "b")]}}
+explore(*[bash("ls")] * {steps}, hooks=hooks, steers=0, closes=0, crashes=0)
+"""
+
+
+@scaled("`explore`, two hooks on each call and an interrupt", 3, "calls")
+def explore(folder, size):
+    return None, library(_EXPLORE.format(steps=size), "from turnflow.testing import explore", cwd=folder)
+
+
+# Inside the real agent
+
+
+@scaled("A wrapped hook", 100, "kB of stdin")
+def wrapped_hook(folder, size):
+    hook = InstalledHook(folder, "PostToolUse", "cat >/dev/null")
+    hook.change("wrap")
+    return hook.cost(tool_response="an output\n" * 100 * size), None
+
+
+@scaled("The breaker with `--max-tokens`, at a Stop", 20, "MB of transcript")
+def breaker(folder, size):
+    hook = InstalledHook(folder, "Stop", "true")
+    hook.change("breaker", "--host", "codex", "--max-tokens", 10**12)
+    return hook.cost(transcript_path=str(_session("codex", folder, size)), stop_hook_active=False), None
 
 
 _ECHO = "import sys\nfor line in sys.stdin.buffer: sys.stdout.buffer.write(line); sys.stdout.flush()"

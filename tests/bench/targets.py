@@ -7,7 +7,16 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from tests.bench.inputs import KINDS, MEGABYTE, GrowingSession, write_project, write_rollouts, write_session
+from tests.bench.inputs import (
+    KINDS,
+    MEGABYTE,
+    GrowingSession,
+    write_old_rollouts,
+    write_project,
+    write_rollouts,
+    write_session,
+)
+from tests.bench.installed import InstalledHook
 from tests.bench.logs import write_log
 from tests.bench.measure import measure, parsing, peer, python, python_says, turnflow
 from tests.bench.tables import alike, at_most, faster, under
@@ -62,9 +71,9 @@ def warm_scan(folder):
 # A first look
 
 _FOR_EACH_FILE = """
-import gc, sys
-from turnflow.cli import GC_THRESHOLD, main
-gc.set_threshold(GC_THRESHOLD)
+import sys
+from turnflow.cli import collect_garbage_rarely, main
+collect_garbage_rarely()
 for path in sys.argv[3:]:
     assert main([*sys.argv[1:3], path]) < 2
 """
@@ -80,10 +89,11 @@ def real_files(folder, real):
         made = [folder / f"{program}-{seed}.jsonl" for seed in range(len(paths))]
         for seed, path in enumerate(made):
             write_session(program, path, size / len(paths), seed=seed)
-        ours, parse = _scan_and_parse(paths)
+        # The four take turns, so that a change in the machine's speed reaches them all.
+        rounds = [(*_scan_and_parse(paths), *_scan_and_parse(made)) for _ in range(3)]
+        ours, parse, generated, its_parse = map(min, zip(*rounds, strict=True))
         work = f"Cold `scan` of {len(paths):,} real files of {PROGRAMS[program]}, {size:,.0f} MB, CPU"
         yield at_most(work, ours, PARSE, parse, 3)
-        generated, its_parse = _scan_and_parse(made)
         work = f"That ratio on as many generated files of {PROGRAMS[program]}"
         yield alike(work, generated / its_parse, "the real ones", ours / parse, 15)
     paths = [path for each in by_program.values() for path in each]
@@ -106,7 +116,7 @@ def _by_program(real):
 
 
 def _scan_and_parse(paths):
-    return turnflow("scan", "--no-cache", *paths).cpu, parsing(*paths).cpu
+    return turnflow("scan", "--no-cache", *paths, runs=1).cpu, parsing(*paths, runs=1).cpu
 
 
 def memory(folder):
@@ -202,6 +212,35 @@ for _ in range(5000):
 """
 
 
+_IDLE = """
+import sys, time
+from turnflow.analysis.watch import LiveSessions
+looks = LiveSessions(sys.argv[1]).follow()
+next(looks)
+began, cpu = time.monotonic(), time.process_time()
+while time.monotonic() - began < 8:
+    next(looks)
+print(100 * (time.process_time() - cpu) / (time.monotonic() - began), flush=True)
+looks.close()
+"""
+
+
+def idle_watch(folder):
+    write_old_rollouts(folder, 10_000)
+    yield under(
+        "`watch` when idle, with 10,000 old sessions, share of a core", python_says(_IDLE, folder), 1, "%"
+    )
+
+
+def wrapper(folder):
+    hook = InstalledHook(folder, "PreToolUse", "cat >/dev/null")
+    bare = hook.cost(tool_input={"command": "ls"})
+    hook.change("wrap")
+    yield under(
+        "What the wrapper adds to a hook", hook.cost(tool_input={"command": "ls"}).wall - bare.wall, 0.025
+    )
+
+
 def backtest(folder):
     hooks = write_hooks(folder / "hooks.json", PreToolUse="sh hook.sh")
     (folder / "hook.sh").write_text("read -r line; case $line in *'rm -rf'*) echo no >&2; exit 2; esac\n")
@@ -214,5 +253,5 @@ def backtest(folder):
 
 BENCHMARKS = [
     *(second_look, warm_scan, real_files, memory, replay),
-    *(stop_loop, turn_in_a_test, start_up, backtest),
+    *(stop_loop, turn_in_a_test, start_up, idle_watch, wrapper, backtest),
 ]

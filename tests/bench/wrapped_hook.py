@@ -25,8 +25,12 @@ def main():
         commands = HOOK, wrap_command(HOOK)
         for size in (1_000, 100_000, 1_000_000):
             stdin = b'{"session_id":"s","hook_event_name":"Stop","text":"%s"}' % (b"x" * size)
-            alone, wrapped = zip(*([milliseconds(each, stdin) for each in commands] for _ in range(ROUNDS)), strict=True)
-            added = f"median {median(wrapped) - median(alone):.1f} ms, fastest {min(wrapped) - min(alone):.1f} ms"
+            alone, wrapped = zip(
+                *([milliseconds(each, stdin) for each in commands] for _ in range(ROUNDS)), strict=True
+            )
+            added = (
+                f"median {median(wrapped) - median(alone):.1f} ms, fastest {min(wrapped) - min(alone):.1f} ms"
+            )
             print(f"{size:>9,} bytes of stdin: {added} added, at load {os.getloadavg()[0]:.1f}")
 
 

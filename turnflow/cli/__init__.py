@@ -42,16 +42,13 @@ COMMANDS_BY_TASK = {
     "New here?": {"demo": "see what turnflow does, in one screen"},
 }
 COMMANDS = tuple(dict.fromkeys(name.split()[0] for names in COMMANDS_BY_TASK.values() for name in names))
-GC_THRESHOLD = 20_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit 0: done. 1: found what the command checks for. 2: wrong usage or unusable input."""
     words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:
-        # Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none.
-        gc.set_threshold(GC_THRESHOLD)
-        atexit.register(gc.freeze)
+        collect_garbage_rarely()
     _prepare_streams()
     parser = build_parser(words[0] if words else None)
     args, extra = parser.parse_known_args(words)
@@ -85,6 +82,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def collect_garbage_rarely() -> None:
+    """Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none."""
+    gc.set_threshold(120_000)
+    # After the first search they come sooner, or the garbage of a long file would double the memory.
+    gc.callbacks.append(lambda *_: gc.set_threshold(20_000))
+    atexit.register(gc.freeze)
+
+
 def _flush_or_drop_output() -> None:
     """Output that a closed pipe or a full disk did not take would fail again when Python exits."""
     try:
@@ -116,7 +121,7 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(
         dest="command", metavar="COMMAND", prog="turnflow", help=argparse.SUPPRESS
     )
-    for name in COMMANDS:
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
         command = commands.add_parser(name, allow_abbrev=False)
         if name == chosen:
             module = import_module(f"turnflow.cli.{name}")

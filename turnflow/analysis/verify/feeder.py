@@ -219,7 +219,9 @@ class TurnFeeder:
         if answer.raw is None:
             return e.HookExited(run=work.run, exit_code=0, stdout=stdout_for(answer, self._host))
         # Of several rewrites the last to end counts, so the results go in as they came.
-        self._results += [(answer.raw.ended, evolve(answer.raw.result, run=work.run))] if answer.raw.result else []
+        self._results += (
+            [(answer.raw.ended, evolve(answer.raw.result, run=work.run))] if answer.raw.result else []
+        )
         return None
 
     # Work

@@ -7,7 +7,10 @@ from turnflow.lifecycle.points import HookPoint
 from turnflow.sources.recorded import RecordedAnswer
 
 _PATCH = "apply_patch"
-_IN_A_SUBAGENT = {Moment.SESSION_START: Moment.SUBAGENT_START, Moment.BEFORE_STOP: Moment.BEFORE_SUBAGENT_STOP}
+_IN_A_SUBAGENT = {
+    Moment.SESSION_START: Moment.SUBAGENT_START,
+    Moment.BEFORE_STOP: Moment.BEFORE_SUBAGENT_STOP,
+}
 
 
 def answers_at(
@@ -28,7 +31,9 @@ def answers_at(
     ran = {raw.handler.id for _, raw in firing if raw.is_listed}
     is_whole = roster.is_whole and len(ran) == len(firing) and ran >= _expected(point, roster, is_subagent)
     stays_inferred = not (is_whole and firing) and len(firing) == sum(bool(each.raw) for each in unheard)
-    inferred = [answer for answer in unheard if answer.raw is None and (stays_inferred or not answer.is_placed)]
+    inferred = [
+        answer for answer in unheard if answer.raw is None and (stays_inferred or not answer.is_placed)
+    ]
     is_whole &= not any(answer.is_placed for answer in inferred)
     return [*(answer for answer, _ in firing), *inferred], is_whole
 

@@ -46,7 +46,7 @@ class Rates(NamedTuple):
     written_1h: float
 
 
-@define
+@define(getstate_setstate=False)
 class BillLine:
     """Requests that have the same rates."""
 

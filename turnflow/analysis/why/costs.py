@@ -37,7 +37,7 @@ UNPROMPTED: Mapping[StartedBy, str] = {
 """What starts a turn though no person did, and the cause that the turn's first step is charged to."""
 
 
-@define
+@define(getstate_setstate=False)  # A warm scan loads thousands, and Python's own way is faster.
 class Cost:
     """The model steps that are charged to one cause or one tool."""
 

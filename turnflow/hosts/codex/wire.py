@@ -1,6 +1,5 @@
 """History items in the Responses API's form, which Codex's rollouts use too."""
 
-from html import escape
 from typing import Any
 
 import orjson
@@ -51,6 +50,8 @@ def _message(role: str, texts: list[str]) -> Json:
 
 
 def _hook_prompt(block: Block) -> str:
+    from html import escape
+
     hook, reason = escape(block.hook or ""), escape(block.reason, quote=False)
     return f'<hook_prompt hook_run_id="{hook}">{reason}</hook_prompt>'
 

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from types import FunctionType, MethodType
@@ -53,7 +54,7 @@ class _Loader(pickle.Unpickler):
         if name in _PLAIN_NAMES.get(module, ()):
             return super().find_class(module, name)
         if _is_ours(module):
-            found = vars(import_module(module)).get(name)
+            found = vars(sys.modules.get(module) or import_module(module)).get(name)
             if isinstance(found, type) and found.__module__ == module:
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} has no place in a snapshot")

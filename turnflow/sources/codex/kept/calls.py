@@ -11,8 +11,8 @@ from turnflow.hosts.codex import tools
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.calls import INNER_CALL
-from turnflow.sources.codex.kept.wording import is_quoted
 from turnflow.sources.codex.kept.firings import Firing, JudgedRun
+from turnflow.sources.codex.kept.wording import is_quoted
 from turnflow.sources.rows import mapping, string
 
 _PATCH = "apply_patch"
@@ -77,7 +77,9 @@ class CallFirings:
             yield from (self._noted(call, firing) for firing in self._approvals_of(call, is_past))
         if isinstance(event, e.ToolEnded):
             # A command that outlasts its call has its hooks when a later call sees it exit.
-            yield from (self._noted(call, each) for each in self._own(call, Moment.AFTER_TOOL) if is_past(each))
+            yield from (
+                self._noted(call, each) for each in self._own(call, Moment.AFTER_TOOL) if is_past(each)
+            )
 
     def credited(self, record: Record, event: e.CallEvent) -> e.CallEvent | None:
         """The event with the hook behind it. None for a result that is that of a call that never ran."""
@@ -97,7 +99,9 @@ class CallFirings:
         return event
 
     def _own(self, call: _OpenCall, moment: Moment) -> list[Firing]:
-        return [each for each in self._by_key.get(call.key, ()) if each.moment is moment and not each.is_placed]
+        return [
+            each for each in self._by_key.get(call.key, ()) if each.moment is moment and not each.is_placed
+        ]
 
     def _approvals_of(self, call: _OpenCall, is_past: Callable[[Firing], bool]) -> list[Firing]:
         found = self._own(call, Moment.APPROVAL)
@@ -143,7 +147,10 @@ def _denial(call: _OpenCall, text: str | None) -> e.ToolDenied | None:
 
 def _bad_rewrite(call: _OpenCall) -> e.ToolRefused | None:
     for run in call.deciders.get((Moment.BEFORE_TOOL, "rewrite"), ()):
-        if run.verdict and tools.rewritten(call.made.name, mapping(call.made.args), run.verdict.rewrite) is None:
+        if (
+            run.verdict
+            and tools.rewritten(call.made.name, mapping(call.made.args), run.verdict.rewrite) is None
+        ):
             return e.ToolRefused(call=call.made.call, code="bad_rewrite")
     return None
 

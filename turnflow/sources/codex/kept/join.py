@@ -6,10 +6,10 @@ from turnflow.hooks.moments import Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
-from turnflow.sources.codex.kept.wording import gist
 from turnflow.sources.codex.kept.files import KeptRun, RunFiles
 from turnflow.sources.codex.kept.firings import Firing
 from turnflow.sources.codex.kept.turn import Placed, TurnFirings, seconds_of
+from turnflow.sources.codex.kept.wording import gist
 from turnflow.sources.emitter import LOOK_AHEAD
 
 
