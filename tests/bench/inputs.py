@@ -223,7 +223,8 @@ class _Transcript:
             "cwd": "/home/user/project",
             "sessionId": self.session,
             "version": "2.1.170",
-            "gitBranch": "main",
+            "gitBranch": "feature/parser",
+            "slug": "quiet-walking-heron",
         }
         stamp = {"uuid": self.last, "timestamp": self.source.time(), "userType": "external"}
         return {"parentUuid": parent, "isSidechain": False, "type": kind, **fields, **stamp, **place}
@@ -240,7 +241,7 @@ class _Transcript:
         yield {"type": "file-history-snapshot", "messageId": source.id(), "snapshot": backups}
         yield self.user(source.text(120), promptId=source.id())
         for _ in range(source.size(5, 0.8)):
-            yield from self.step(source.random.choice((1, 1, 1, 1, 1, 1, 2, 3)))
+            yield from self.step(source.random.choice((1, 1, 1, 1, 1, 2)))
             if source.compacts():
                 yield self.row("system", subtype="compact_boundary", compactMetadata={"trigger": "auto"})
                 yield self.user(source.text(8000, 0.3), isCompactSummary=True)
@@ -280,7 +281,10 @@ class _Transcript:
         for block in blocks:
             yield self.row("assistant", message={**message, "content": [block], **ending})
         for call, (_, _, output, details) in calls.items():
-            yield from (self.row("progress", data=data, toolUseID=call) for data in self.progress())
+            yield from (
+                self.row("progress", data=data, toolUseID=call, parentToolUseID=call)
+                for data in self.progress()
+            )
             result = {"tool_use_id": call, "type": "tool_result", "content": output, "is_error": False}
             yield self.user([result], toolUseResult=details)
 
@@ -296,7 +300,7 @@ class _Transcript:
             patch = [{"oldStart": 702, "lines": "".join(change.values()).splitlines()}]
             details = {**change, "originalFile": source.text(17_000, 1), "structuredPatch": patch}
             return "Edit", {"file_path": path, **change}, f"The file {path} has been updated.", details
-        command, output = source.run(300, 1.6, repeats=0.1)
+        command, output = source.run(300, 1.6, repeats=0.06)
         return "Bash", {"command": command}, output, {"stdout": output, "stderr": "", "interrupted": False}
 
     def progress(self) -> Iterator[dict]:
@@ -308,8 +312,9 @@ class _Transcript:
             output = source.text(60, 1.5)
             yield {"type": "bash_progress", "output": output, "fullOutput": output, "totalLines": 3}
         for _ in source.times(0.5):
-            said = {"role": "user", "content": [{"type": "tool_result", "content": source.text(1200, 1.4)}]}
-            yield {"type": "agent_progress", "prompt": source.text(1200, 0.4), "message": {"message": said}}
+            said = {"role": "user", "content": [{"type": "tool_result", "content": source.text(1600, 1.4)}]}
+            inner = {"type": "user", "message": said, "uuid": source.id(), "timestamp": source.time()}
+            yield {"type": "agent_progress", "prompt": source.text(1500, 0.4), "message": inner}
 
 
 KINDS = {

@@ -84,8 +84,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def collect_garbage_rarely() -> None:
     """Searching for garbage during imports and at exit is a sixth of a short run, and finds next to none."""
-    gc.set_threshold(120_000)
-    # After the first search they come sooner, or the garbage of a long file would double the memory.
+    gc.set_threshold(70_000)
+    # That lasts through the start. Later searches come sooner, or a long file would take twice the memory.
     gc.callbacks.append(lambda *_: gc.set_threshold(20_000))
     atexit.register(gc.freeze)
 
