@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from turnflow.analysis.why import why
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
+    from turnflow.config.inline import hook
     from turnflow.errors import InputError, LogDamagedError, LogWriteError, TurnflowError
     from turnflow.lifecycle import events
     from turnflow.lifecycle.events import Record
@@ -45,6 +46,7 @@ _EXPORTS = {
     "analysis.why": ("why",),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
+    "config.inline": ("hook",),
     "errors": ("InputError", "LogDamagedError", "LogWriteError", "TurnflowError"),
     "lifecycle.events": ("Record",),
     "lifecycle.values": ("Answer", "Call", "Usage"),
@@ -82,6 +84,7 @@ __all__ = [
     "discover",
     "events",
     "extract",
+    "hook",
     "load_hooks",
     "probe",
     "record",

@@ -107,9 +107,9 @@ class ModelView:
 
     def _compact(self, record: e.Record) -> None:
         agent = record.event.agent
-        items = self.histories[agent].items
         if not self._kind.compaction_keeps_prompts:
-            del items[:-1]
+            del self.histories[agent].items[:-1]
+        items = self.histories[agent].readable
         seqs = {id(seen.item): seen.seq for seen in self._seen[agent]}
         self._seen[agent] = [SeenItem(seqs.get(id(item), record.seq), item) for item in items]
         self.last_input.pop(agent, None)

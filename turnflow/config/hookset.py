@@ -18,6 +18,8 @@ from turnflow.lifecycle.policy import HostPolicy
 from turnflow.lifecycle.values import Settings
 
 Trust = Literal["managed", "trusted", "modified", "untrusted"]
+HookFunction = Callable[[dict[str, Any]], object]
+"""It takes a hook's stdin, and returns its answer or an awaitable of that."""
 
 
 @frozen(kw_only=True)
@@ -148,6 +150,8 @@ class HookSet:
     """Each file that declares hooks, those that the host drops or passes over included."""
     http_headers: Mapping[str, Mapping[str, str]] = field(factory=dict, repr=False)
     """By id, what an `http` handler sends, with its variables filled in."""
+    functions: Mapping[str, HookFunction] = field(factory=dict, repr=False)
+    """By the name in `Handler.function`."""
     started_as: Mapping[str, Handler] = field(factory=dict, repr=False)
     """By id, what is started in place of a handler whose files are in a scratch copy."""
     stdin_for: Callable[[Handler, Mapping[str, Any]], Mapping[str, Any]] | None = field(

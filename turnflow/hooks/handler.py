@@ -54,7 +54,7 @@ def is_loopback(url: str) -> bool:
 
 @frozen(kw_only=True)
 class Handler:
-    """A hook that may run. It has a `command`, an `mcp` target or an `http` target."""
+    """A hook that may run. It has a `command`, an `mcp` target, an `http` target or a `function`."""
 
     id: str
     """See `hook_id`."""
@@ -69,6 +69,8 @@ class Handler:
     """With these, `command` is a program that is started without a shell."""
     mcp: McpTarget | None = None
     http: HttpTarget | None = None
+    function: str | None = None
+    """The name of a Python function, which only the session that runs it holds."""
     timeout: float = 600
     is_async: bool = False
     wakes: bool = False
@@ -88,12 +90,16 @@ class Handler:
 
     @property
     def label(self) -> str:
+        if self.function:
+            return self.function
         if self.mcp:
             return f"{self.mcp.server}/{self.mcp.tool}"
         return self.http.url if self.http else " ".join((self.command or "", *(self.args or ())))
 
     @property
-    def type(self) -> Literal["command", "mcp_tool", "http"]:
+    def type(self) -> Literal["command", "mcp_tool", "http", "function"]:
+        if self.function:
+            return "function"
         return "mcp_tool" if self.mcp else "http" if self.http else "command"
 
     @property

@@ -11,6 +11,7 @@ RunErrorCode = Literal[
     "changed",  # subject: the script or plugin that differs from what was trusted
     "mcp_error",  # subject: the server's message
     "http_error",  # subject: what went wrong
+    "function_error",  # subject: what it raised, or what is wrong with its answer
     "missing_template_field",  # subject: the placeholder's path
 ]
 FaultCode = Literal[

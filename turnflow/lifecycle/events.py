@@ -351,6 +351,8 @@ class ModelResponded(TurnEvent):
     """If the step took several requests, how `usage` divides among them."""
     no_answer: NoAnswer | None = None
     """Why `text` is no answer, if the file says so. Commentary is the model's note on its progress."""
+    provider_items: tuple[Any, ...] = ()
+    """JSON that the provider wants back in later requests. No rule reads it."""
 
 
 @frozen(kw_only=True)
@@ -372,6 +374,10 @@ class ModelFailed(TurnEvent):
     retryable: bool = False
     status: int | None = None
     """Of HTTP."""
+    retry_after: float = 0
+    """The seconds that the provider asks to be left alone for."""
+    overflow: bool = False
+    """The history does not fit the model's context."""
 
 
 @frozen(kw_only=True)
@@ -470,6 +476,7 @@ CompletionReason = Literal[
     "start_stopped",  # by SessionStart or SubagentStart
     "tool_hook_stopped",  # in Claude Code, by a hook after a tool
     "tool_deferred",  # a hook put a call off until the session is resumed
+    "max_steps",  # the model was to be asked again, and had taken `Settings.max_steps` steps
     "turn_limit",  # the host's limit on model steps, such as Claude Code's `--max-turns`
     "budget",  # the host's limit on spending
 ]

@@ -1,7 +1,7 @@
 """What the model sees: a view of a decided session's events, in the words of its host."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import define, frozen
 
@@ -33,7 +33,15 @@ class ToolOutput:
     is_error: bool = False
 
 
+@frozen
+class ProviderItem:
+    """One of a reply's opaque items, such as encrypted reasoning. They precede its text and its calls."""
+
+    value: Any
+
+
 Item = Message | HookPrompt | Call | ToolOutput
+"""What transcripts and other views show of a history."""
 
 
 @define
@@ -51,17 +59,23 @@ class History:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.items: list[Item] = []
+        self.items: list[Item | ProviderItem] = []
         """What a request has seen of this list never changes. Compaction puts a new one here."""
         self._slots: dict[str, _Slot] = {}
         self._inner: dict[str, _Slot] = {}
 
+    @property
+    def readable(self) -> list[Item]:
+        return [item for item in self.items if not isinstance(item, ProviderItem)]
+
     def apply(self, event: e.Event) -> Sequence[Item]:
-        """Returns the items that the event adds."""
+        """Returns the readable items that the event adds."""
         if isinstance(event, e.HistoryCompacted):
             prompts = [item for item in self.items if isinstance(item, Message) and item.kind == "user"]
             self.items = [*prompts, Message("summary", event.summary)]
             return ()
+        if isinstance(event, e.ModelResponded):
+            self.items += map(ProviderItem, event.provider_items)
         added = self._on_call(event) if isinstance(event, e.CallEvent) else self._on_turn(event)
         self.items += added
         return added

@@ -178,6 +178,11 @@ class Agent:
     """The host has said so, whatever `tokens` holds."""
     closed: bool = False
 
+    @property
+    def can_make_room(self) -> bool:
+        """Whether a compaction may help a request that overflowed. A second in a row would not."""
+        return self.replies > 0 and all(cause.kind != "compaction" for cause in self.turn.causes)
+
 
 @define
 class State:
@@ -212,6 +217,10 @@ class State:
     def needs_compaction(self, agent: Agent) -> bool:
         limit = self.opening.settings.auto_compact_token_limit
         return agent.is_history_full or (limit is not None and agent.tokens >= limit)
+
+    def is_out_of_steps(self, agent: Agent) -> bool:
+        limit = self.opening.settings.max_steps
+        return limit is not None and agent.turn.steps >= limit
 
     def moment_of(self, run: OpenRun) -> Moment:
         return self.host.events[run.due.event].moment

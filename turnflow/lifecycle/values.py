@@ -62,6 +62,8 @@ class Settings:
     auto_compact_token_limit: int | None = None
     max_stop_continuations: int | None = 25
     """Per agent and turn. None is no cap, as in Codex."""
+    max_steps: int | None = None
+    """Model steps per agent and turn, whatever causes them. None is no limit, as in the hosts."""
     host_stop_cap: int | None = None
     """How many Stop continuations in a row the host itself honours. A tool call restarts that count."""
     max_retries: int = 4

@@ -131,12 +131,13 @@ def _request_of(state: State, agent: Agent) -> Work | None:
     if turn.phase not in IN_FLIGHT:
         return None
     instructions = agent.compaction_instructions if turn.compaction_trigger == "manual" else None
+    asked_for = turn.outcome.retry_after if isinstance(turn.outcome, e.ModelFailed) else 0
     return AskModel(
         id=WorkId(turn.requested_at),
         agent=agent.id,
         request=agent.requests,
         purpose="turn" if turn.phase is TurnPhase.SAMPLING else "compact",
-        delay_seconds=state.host.seconds_before_attempt(turn.attempt),
+        delay_seconds=max(state.host.seconds_before_attempt(turn.attempt), asked_for),
         own_tools=state.host.loop.own_tools(agent),
         instructions=(*filter(None, [instructions]), *turn.compaction.notes) if turn.compaction else (),
     )

@@ -11,7 +11,7 @@ from turnflow.lifecycle import events as e
 
 _FREE_VALUES: Mapping[type[e.Event], Callable[[Any], Iterable[Any]]] = {
     e.SessionOpened: lambda event: [handler.mcp.input for handler in event.handlers if handler.mcp],
-    e.ModelResponded: lambda event: [call.args for call in event.calls],
+    e.ModelResponded: lambda event: [*(call.args for call in event.calls), *event.provider_items],
     e.ToolCalled: lambda event: [event.args],
     e.ToolRewritten: lambda event: [event.args],
     e.ToolReturned: lambda event: [event.response],

@@ -1,5 +1,6 @@
 """Appends batches to a log. It never overwrites a file, and holds a lock so that it is the only writer."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -94,7 +95,7 @@ class LogWriter:
     def sync(self) -> None:
         if self._durable:
             with self._or_stop():
-                os.fsync(self._file.fileno())
+                _flush_to_disk(self._file.fileno())
 
     @property
     def closed(self) -> bool:
@@ -138,14 +139,14 @@ class LogWriter:
         self._file.seek(max(size - 1, 0))
         if self._file.read(1) not in (b"\n", b""):
             _write_all(self._file, b"\n")
-        os.fsync(self._file.fileno())
+        _flush_to_disk(self._file.fileno())
 
     def _keep_aside(self, tail: bytes) -> Path:
         names = (self.path.with_name(f"{self.path.name}.torn-{number}") for number in count(1))
         aside = next(name for name in names if not os.path.lexists(name))
         with FileIO(aside, "x", opener=open_private) as file:
             _write_all(file, tail)
-            os.fsync(file.fileno())
+            _flush_to_disk(file.fileno())
         _sync_folder(aside.parent)
         return aside
 
@@ -176,6 +177,19 @@ def _write_all(file: FileIO, data: bytes | bytearray) -> None:
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _flush_to_disk(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush_to_disk(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache."""
+    if (command := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, command)
+            return
+        except OSError as error:
+            # Some file systems lack it. Any other error means that the data may be lost.
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)

@@ -23,6 +23,7 @@ _RUN_FAULTS = {
     "changed": "was not run, as {subject} has changed since it was trusted (see `turnflow hooks trust`)",
     "mcp_error": "got an error from its MCP server: {subject}",
     "http_error": "got no usable answer from its URL: {subject}",
+    "function_error": "{subject}",
     "missing_script": "exited 2, but Claude Code takes these words for a missing script: {subject}",
     "missing_template_field": "has a placeholder for {subject}, which this event's input lacks",
     "reported": "was failed by Codex: {subject}",

@@ -38,6 +38,7 @@ _COMPLETIONS = {
     "tool_hook_stopped": "blocked: a hook ended it after a tool",
     "tool_deferred": "ended, as a hook put a call off until the session is resumed",
     "budget": "ended as its budget was used up",
+    "max_steps": "ended at the limit on model steps (max_steps)",
     "turn_limit": "ended at the limit on model steps",
 }
 _INTERRUPTERS = {

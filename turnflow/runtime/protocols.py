@@ -6,8 +6,8 @@ from typing import Any, Literal, Protocol
 from attrs import field, fields_dict, frozen
 
 from turnflow.errors import TurnflowError
-from turnflow.lifecycle.events import ToolReturned
-from turnflow.lifecycle.history import Item
+from turnflow.lifecycle.events import NoAnswer, ToolReturned
+from turnflow.lifecycle.history import Item, ProviderItem
 from turnflow.lifecycle.values import Answer, Call, Usage
 
 
@@ -19,11 +19,11 @@ class ModelRequest:
     """A subagent's id; None for the main agent."""
     instructions: tuple[str, ...] = ()
     """What the user and hooks want of a summary."""
-    _items: list[Item] = field(repr=False)
+    _items: list[Item | ProviderItem] = field(repr=False)
     _length: int
 
     @property
-    def history(self) -> list[Item]:
+    def history(self) -> list[Item | ProviderItem]:
         return self._items[: self._length]
 
 
@@ -35,16 +35,32 @@ class Reply:
     done: bool = True
     """False asks for another step even without a call."""
     response_id: str | None = None
+    no_answer: NoAnswer | None = None
+    """Why `text` is no answer, if it is none."""
+    provider_items: Sequence[Any] = ()
+    """JSON values that are logged, and come back in the history as `ProviderItem`s."""
 
 
 class ModelError(TurnflowError):
     """Raise it from `respond` to fail the turn, or to have the request sent again."""
 
-    def __init__(self, message: str, *, retryable: bool = False, status: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        status: int | None = None,
+        retry_after: float = 0,
+        overflow: bool = False,
+    ) -> None:
         super().__init__(message)
         self.status = status
         """Of HTTP. Claude Code's rules go by it."""
         self.retryable = retryable
+        self.retry_after = retry_after
+        """A retry waits at least this many seconds."""
+        self.overflow = overflow
+        """The history does not fit the model's context. It is compacted, and the request is sent again."""
 
 
 class Model(Protocol):

@@ -1,8 +1,7 @@
-"""Runs one hook, as a process, a call to an MCP tool or a request to a URL, and reports its raw result."""
+"""Runs one hook, as a process, an MCP call, a request to a URL or a function, and reports its raw result."""
 
 import asyncio
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import orjson
 from attrs import frozen
 
-from turnflow.config.hookset import HookSet
+from turnflow.config.hookset import HookFunction, HookSet
 from turnflow.config.pins import changed_pin
 from turnflow.hooks.handler import Handler, HttpTarget, McpTarget, with_placeholders
 from turnflow.hooks.verdict import RunErrorCode
@@ -19,8 +18,10 @@ from turnflow.lifecycle.events import HookErrored, HookExited
 from turnflow.lifecycle.host import Launch
 from turnflow.runtime.descriptors import wait_for_descriptors
 from turnflow.runtime.environment import Environment
+from turnflow.runtime.functions import call_hook
 from turnflow.runtime.http import HttpError, post
 from turnflow.runtime.mcp import McpError, McpServers
+from turnflow.runtime.parts import PartError
 from turnflow.runtime.process import account_shell, run_process
 
 
@@ -39,6 +40,8 @@ class HookRunner:
         self._host = HOSTS[hooks.host]
         self.environment = Environment(env, hooks.setup.variables, self._host.tools.programs)
         self.servers = McpServers(hooks.mcp_servers, str(cwd), self.environment.variables, self._host)
+        self.on_error: Callable[[PartError], object] = lambda error: None
+        """It is told of each function that raises, or gives an answer that is no JSON."""
         self._hooks = hooks
         self._cwd = str(cwd)
 
@@ -64,7 +67,8 @@ class HookRunner:
         await wait_for_descriptors()
         if self._hooks.stdin_for:
             stdin = self._hooks.stdin_for(handler, stdin)
-        began = time.monotonic()
+        clock = asyncio.get_running_loop().time
+        began = clock()
         result: _Exit | _Failure
         if (changed := changed_pin(handler)) or handler.modified:
             result = _Failure("changed", changed or handler.plugin_root or handler.label)
@@ -72,12 +76,16 @@ class HookRunner:
             result = await self._call_tool(handler.mcp, handler.timeout, stdin)
         elif handler.http:
             result = await self._post(handler, handler.http, stdin)
+        elif handler.function:
+            result = await self._call_function(
+                self._hooks.functions[handler.function], handler.timeout, stdin
+            )
         else:
             # The folder that a command moved to may have been removed since.
             folder = cwd if cwd and cwd != self._cwd and os.path.isdir(cwd) else self._cwd
             started = self._hooks.started_as.get(handler.id, handler)
             result = await self._run_command(started, stdin, folder, on_async)
-        took = round((time.monotonic() - began) * 1000)
+        took = round((clock() - began) * 1000)
         if isinstance(result, _Failure):
             return HookErrored(
                 agent=agent, run=run, code=result.code, subject=result.subject, duration_ms=took
@@ -138,6 +146,17 @@ class HookRunner:
         except McpError as error:
             return _Failure("mcp_error", str(error))
         return _Failure("mcp_error", result.text) if result.is_error else (0, result.text, "")
+
+    async def _call_function(
+        self, function: HookFunction, timeout: float, stdin: Mapping[str, Any]
+    ) -> _Exit | _Failure:
+        try:
+            return 0, await call_hook(function, stdin, timeout), ""
+        except TimeoutError:
+            return _Failure("timeout")
+        except PartError as error:
+            self.on_error(error)
+            return _Failure("function_error", str(error))
 
     async def _post(self, handler: Handler, target: HttpTarget, stdin: Mapping[str, Any]) -> _Exit | _Failure:
         headers = self._hooks.http_headers.get(handler.id, {})

@@ -123,14 +123,18 @@ class ScenarioSettings:
     model: str | None = None
     auto_compact_token_limit: int | None = None
     max_stop_continuations: int | None = 25
+    max_steps: int | None = None
 
     def __attrs_post_init__(self) -> None:
         for name in ("auto_compact_token_limit", "max_stop_continuations"):
             require((getattr(self, name) or 0) >= 0, f'"{name}" cannot be negative')
+        require(self.max_steps is None or self.max_steps > 0, '"max_steps" must be at least 1')
 
     def over(self, configured: Settings, host: Host) -> Settings:
         """The settings of the session, given those of the host's config."""
-        settings = attrs.evolve(configured, max_stop_continuations=self.max_stop_continuations)
+        settings = attrs.evolve(
+            configured, max_stop_continuations=self.max_stop_continuations, max_steps=self.max_steps
+        )
         if self.auto_compact_token_limit is not None:
             settings = attrs.evolve(settings, auto_compact_token_limit=self.auto_compact_token_limit)
         elif settings.auto_compact_token_limit is None:

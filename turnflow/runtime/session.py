@@ -11,14 +11,15 @@ from typing import Literal, Self
 import attrs
 
 from turnflow import places
-from turnflow.config.discovery import discover, record_baselines
+from turnflow.config.discovery import choose_host, discover, record_baselines
 from turnflow.config.hookset import HookSet
+from turnflow.config.inline import InlineHooks, inline_hooks
 from turnflow.errors import InputError
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS, new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
-from turnflow.lifecycle.history import Item
+from turnflow.lifecycle.history import Item, ProviderItem
 from turnflow.lifecycle.machines import SessionPhase
 from turnflow.lifecycle.state import TurnState
 from turnflow.lifecycle.step import RULES_VERSION
@@ -43,7 +44,7 @@ class Session:
         model: Model,
         *,
         tools: Tools | Callable[[Toolbox], Tools] | None = None,
-        hooks: HookSet | None = None,
+        hooks: HookSet | InlineHooks | None = None,
         host: e.HostName | None = None,
         cwd: str | os.PathLike[str] = ".",
         log: str | os.PathLike[str] | None = None,
@@ -54,6 +55,7 @@ class Session:
         reviewer: Approver | None = None,
         strict_review: bool = False,
         max_stop_continuations: int | None = 25,
+        max_steps: int | None = 500,
         auto_compact_token_limit: int | None = None,
         state_folder: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
@@ -65,8 +67,12 @@ class Session:
             raise InputError("resuming needs the log to resume from")
         if strict_review and reviewer is None:
             raise InputError("strict review needs a reviewer")
+        if max_steps is not None and (type(max_steps) is not int or max_steps < 1):
+            raise InputError(f"max_steps must be a whole number of at least 1, or None, not {max_steps!r}")
         self.id = str(uuid.uuid4())
         self.cwd = Path(cwd).resolve()
+        if not isinstance(hooks, HookSet | None):
+            hooks = inline_hooks(hooks, HOSTS[choose_host(host, self.cwd)], self.cwd)
         self.hooks = discover(self.cwd, host=host) if hooks is None else hooks.for_host(host)
         self.host = HOSTS[self.hooks.host]
         if resume == "fork":
@@ -86,6 +92,7 @@ class Session:
             settings = Settings(
                 auto_compact_token_limit=auto_compact_token_limit,
                 max_stop_continuations=max_stop_continuations,
+                max_steps=max_steps,
                 host_stop_cap=configured.host_stop_cap,
                 mcp_sources=configured.mcp_sources,
                 agent_types=configured.agent_types,
@@ -128,7 +135,7 @@ class Session:
         return lambda: self._subscribers.remove(subscriber)
 
     @property
-    def history(self) -> list[Item]:
+    def history(self) -> list[Item | ProviderItem]:
         """What the main agent's model sees."""
         return list(self._views.histories[None].items)
 

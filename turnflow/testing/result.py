@@ -263,7 +263,7 @@ class Result:
         histories = Histories(HOSTS)
         for record in self.records:
             histories.apply(record.event)
-        return histories[None].items
+        return histories[None].readable
 
     @property
     def model_saw(self) -> list[str]:

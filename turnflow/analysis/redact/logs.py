@@ -74,6 +74,9 @@ class _EventRedactor:
 
     def redact(self, value: Any) -> Any:
         """An event, or a value of ours that one holds."""
+        if isinstance(value, e.ModelResponded):
+            # Nothing reads them, and the allow-list knows nothing of a provider's keys.
+            value = attrs.evolve(value, provider_items=())
         kind: type = type(value)
         fields = {each.name: self._field(getattr(value, each.name), each) for each in _field_types(kind)}
         if getattr(value, "name", None) == "exec" and type(getattr(value, "args", None)) is str:

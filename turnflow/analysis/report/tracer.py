@@ -31,6 +31,7 @@ _ENDINGS: dict[str, Status] = {
     "unfinished": "unknown",
     "cap": "blocked",
     "hook_stopped": "blocked",
+    "max_steps": "blocked",
     "turn_limit": "blocked",
     "budget": "blocked",
     "no_answer": "failed",

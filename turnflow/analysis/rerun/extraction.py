@@ -103,7 +103,11 @@ def _recording_of(path: PathLike, wanted: int | None) -> RecordedScenario:
 
 def _lacks_of(turn: RecordedTurn) -> dict[str, int]:
     lacks: dict[str, int] = dict(turn.lacks.items())
-    if isinstance(turn.ending, e.TurnCompleted) and turn.ending.reason in ("turn_limit", "budget"):
+    if isinstance(turn.ending, e.TurnCompleted) and turn.ending.reason in (
+        "max_steps",
+        "turn_limit",
+        "budget",
+    ):
         lacks["limit"] = turn.end_line or turn.line
     spawners = HOSTS[turn.host].loop.own_tools(Agent())
     for call in (call for stretch in turn.stretches for call in stretch.calls if call.call.name in spawners):

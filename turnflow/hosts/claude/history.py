@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from turnflow.hosts.claude.wording import summary_in
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History, HookPrompt, Item, Message, output_of
+from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ProviderItem, output_of
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Block, Call
 
@@ -51,7 +51,9 @@ class ClaudeHistory(History):
                 self._sent = len(self.items)
             case e.ModelResponded() | e.TurnFailed():
                 self._replies += 1
-                self._last_reply = self._attached = len(self.items)
+                self._last_reply = len(self.items)
+                self.items += map(ProviderItem, getattr(event, "provider_items", ()))
+                self._attached = len(self.items)
                 self._is_mid_turn, self._unanswered, self._has_result = True, [], False
                 self._calls = {call.id: call for call in getattr(event, "calls", ())}
             case e.TurnStarted():
@@ -67,7 +69,8 @@ class ClaudeHistory(History):
     def _close_open_end(self) -> None:
         """A resumed session answers what the model left unanswered with a reply of its own."""
         self._attached = len(self.items)
-        kinds = {getattr(item, "kind", None) for item in self.items[self._last_reply :]}
+        since = self.items[self._last_reply :]
+        kinds = {getattr(item, "kind", None) for item in since if not isinstance(item, ProviderItem)}
         if kinds - {"assistant", "context"} and not self._deferred:
             self._replies, self._last_reply = self._replies + 1, len(self.items)
 

@@ -40,7 +40,8 @@ def response_item(item: Item, *, freeform_patches: bool) -> Json:
     return {
         "type": kind,
         "name": call.name,
-        "arguments": orjson.dumps(call.args).decode(),
+        # Arguments that did not parse were kept as the text that the model wrote.
+        "arguments": call.args if isinstance(call.args, str) else orjson.dumps(call.args).decode(),
         "call_id": call.id,
     }
 

@@ -81,5 +81,9 @@ def ended_by_rejection(agent: Agent, rejection: e.PromptRejected) -> e.TurnCompl
     return e.TurnCompleted(agent=agent.id, reason="prompt_rejected", hooks=hooks, text=rejection.reason)
 
 
+def ended_by_step_limit(agent: Agent) -> e.TurnCompleted:
+    return e.TurnCompleted(agent=agent.id, reason="max_steps", cap=agent.turn.steps)
+
+
 def words_of(result: e.HookCompleted) -> str | None:
     return result.verdict.reason or result.verdict.stop_reason

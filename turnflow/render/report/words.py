@@ -24,6 +24,7 @@ _NAMES = {
     "task_notification": "background task",
     "cap": "ended at the cap",
     "hook_stopped": "ended by a hook",
+    "max_steps": "ended at max_steps",
     "turn_limit": "ended at the limit",
     "budget": "out of budget",
     "no_answer": "no answer",

@@ -71,7 +71,7 @@ def _run(handler: Handler, verdict: Verdict) -> Json:
     }
     return {
         "event": handler.event,
-        "type": "mcp_tool" if handler.mcp else "command",
+        "type": handler.type,
         "handler": handler.shell_line or handler.label,
         "mode": "sync",
         "source": handler.source,

@@ -6,7 +6,7 @@ from typing import Any
 
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import Histories, HookPrompt, Item, Message, ToolOutput
+from turnflow.lifecycle.history import Histories, HookPrompt, Item, Message, ProviderItem, ToolOutput
 from turnflow.runtime.player import Played
 from turnflow.sources.assembler import Assembler, Trace
 
@@ -23,7 +23,7 @@ class ClientView(ABC):
         self._played = played
         self._assembler = Assembler()
         self._histories = Histories(HOSTS)
-        self._sent: dict[str | None, tuple[list[Item], int]] = {}
+        self._sent: dict[str | None, tuple[list[Item | ProviderItem], int]] = {}
         self._trace: Trace | None = None
 
     def take(self, record: e.Record) -> None:
@@ -55,7 +55,8 @@ class ClientView(ABC):
             kept = next((at for at, item in enumerate(items) if not _is_prompt(item)), 0)
             if length := max(kept - _LISTED_KEPT_PROMPTS, 0):
                 request["omitted_prompts"] = length
-        return {**request, "new": [shown for item in items[length:] for shown in self._shown(item)]}
+        new = (item for item in items[length:] if not isinstance(item, ProviderItem))
+        return {**request, "new": [shown for item in new for shown in self._shown(item)]}
 
     def _shown(self, item: Item) -> list[Json]:
         match item:
@@ -70,5 +71,5 @@ class ClientView(ABC):
         return []
 
 
-def _is_prompt(item: Item) -> bool:
+def _is_prompt(item: Item | ProviderItem) -> bool:
     return isinstance(item, Message) and item.kind == "user"

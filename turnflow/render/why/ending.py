@@ -42,6 +42,8 @@ def how_it_ended(turn: ExplainedTurn) -> str:
         if end.reason == "cap":
             cap = "the cap on" if end.cap is None else f"the cap of {end.cap}"
             return f"{cap} Stop continuations overruled the hook"
+        if end.reason == "max_steps":
+            return f"it reached the limit {f'of {end.cap}' if end.cap else 'on'} model steps (max_steps)"
         if end.reason == "turn_limit":
             return f"it reached the limit {f'of {end.cap}' if end.cap else 'on'} model steps (max turns)"
         if turn.reason == "no_answer":
@@ -86,6 +88,8 @@ def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
 
 def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[str]:
     end = turn.end
+    if turn.reason == "max_steps":
+        return ["The work was cut off. If it was no loop, raise max_steps, or ask the model to go on."]
     if turn.reason == "turn_limit":
         return ["The work was cut off. Raise --max-turns, or resume the session."]
     if turn.reason == "no_answer" and turn.last_reply not in ("calls", "refusal"):

@@ -41,6 +41,7 @@ ITEM_KINDS = {
 }
 _ENDINGS = {
     "no_answer": "ended without an answer",
+    "max_steps": "reached max_steps",
     "turn_limit": "reached the limit on steps",
     "budget": "used up the budget",
     "cap": "reached the cap on Stop continuations",

@@ -19,10 +19,7 @@ def compact_on_request(state: State, agent: Agent) -> Events:
 
 
 def after_overflow(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
-    was_compacted = any(cause.kind == "compaction" for cause in agent.turn.causes)
-    yield from (
-        compact(state, agent) if agent.replies and not was_compacted else turn.fail(state, agent, failure)
-    )
+    yield from compact(state, agent) if agent.can_make_room else turn.fail(state, agent, failure)
 
 
 def compact(state: State, agent: Agent) -> Events:

@@ -182,7 +182,12 @@ def halts(
 
 
 def _next_step(state: State, agent: Agent) -> Events:
-    yield from compaction.compact(state, agent) if state.needs_compaction(agent) else request(state, agent)
+    if state.is_out_of_steps(agent):
+        yield from ending.end_turn(state, agent, ending.ended_by_step_limit(agent))
+    elif state.needs_compaction(agent):
+        yield from compaction.compact(state, agent)
+    else:
+        yield from request(state, agent)
 
 
 def request(state: State, agent: Agent) -> Events:
@@ -199,7 +204,11 @@ def on_reply(state: State, agent: Agent, reply: e.ModelResponded) -> Events:
     turn = agent.turn
     if reply.calls:
         return
-    if not reply.done:
+    if not reply.done and state.is_out_of_steps(agent):
+        # The turn ends as it would after calls, with the input that waits in its history.
+        yield e.InputTaken(agent=agent.id)
+        yield from _take_in(state, agent)
+    elif not reply.done:
         yield from _next_step(state, agent)
     elif turn.last_message is None and not turn.was_nudged:
         yield e.ModelNudged(agent=agent.id)
@@ -213,7 +222,7 @@ def on_reply(state: State, agent: Agent, reply: e.ModelResponded) -> Events:
 def on_failure(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
     if agent.turn.compaction:
         yield from compaction.after_failure(state, agent)
-    elif wording.is_overflow(failure.error, failure.status):
+    elif failure.overflow or wording.is_overflow(failure.error, failure.status):
         yield from compaction.after_overflow(state, agent, failure)
     elif agent.turn.attempt <= _retries(state, failure):
         yield _attempt(agent)

@@ -66,7 +66,7 @@ def after_start(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
 
 
 def _next_step(state: State, agent: Agent) -> Events:
-    if agent.inbox:
+    if agent.inbox or state.is_out_of_steps(agent):
         yield e.InputTaken(agent=agent.id)
     yield from take_in(state, agent)
 
@@ -87,6 +87,8 @@ def take_in(state: State, agent: Agent) -> Events:
         yield from _conclude(state, agent, turn.ending)
     elif turn.rejection and not turn.accepted:
         yield from _finish(state, agent, ending.ended_by_rejection(agent, turn.rejection))
+    elif state.is_out_of_steps(agent):
+        yield from _finish(state, agent, ending.ended_by_step_limit(agent))
     else:
         if turn.steps:
             yield e.TurnContinued(agent=agent.id, causes=tuple(turn.causes))
@@ -144,7 +146,9 @@ def after_response(state: State, agent: Agent, outcome: FoldedRuns) -> Events:
         if not (yield from start_hooks(state, agent, Moment.AFTER_COMPACTION)):
             yield from after_compaction(state, agent, NO_HOOKS)
     elif isinstance(response, e.ModelFailed):
-        if response.retryable and turn.attempt <= state.opening.settings.max_retries:
+        if response.overflow and not turn.compaction and agent.can_make_room:
+            yield from compact(state, agent)
+        elif response.retryable and turn.attempt <= state.opening.settings.max_retries:
             yield from _prepare_request(state, agent)
         else:
             yield from wind_down(state, agent, e.TurnEnding(agent=agent.id, error=response.error))
@@ -155,7 +159,8 @@ def after_step(state: State, agent: Agent) -> Events:
     if agent.async_results:
         yield from _drain_async(state, agent, into_queue=True)
     if agent.turn.model_continues or _input_needs_a_step(agent):
-        yield from compact(state, agent) if state.needs_compaction(agent) else _next_step(state, agent)
+        compacts = state.needs_compaction(agent) and not state.is_out_of_steps(agent)
+        yield from compact(state, agent) if compacts else _next_step(state, agent)
         return
     yield e.StopRequested(agent=agent.id, stop_hook_active=agent.turn.stop_hook_active)
     if not (yield from start_hooks(state, agent, stop_moment(agent.id is not None))):

@@ -1,0 +1,77 @@
+"""Calls a Python function that serves as a hook."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import orjson
+
+from turnflow.config.hookset import HookFunction
+from turnflow.runtime.parts import PartError, call_part, check_json
+
+
+async def call_hook(function: HookFunction, stdin: Mapping[str, Any], timeout: float) -> str:
+    """What a process would have printed. Raises TimeoutError, or PartError with a phrase for the fault."""
+    own_copy = orjson.loads(orjson.dumps(stdin))
+    try:
+        async with asyncio.timeout(timeout) as limit:
+            answer = await call_part("raised ", lambda: _answer_of(function, own_copy))
+    except PartError as error:
+        raise PartError(f"{error}{_place_of(error.__cause__)}") from error.__cause__
+    if limit.expired():  # The function swallowed its cancellation.
+        raise TimeoutError
+    if answer is None or isinstance(answer, str):
+        return answer or ""
+    if not isinstance(answer, dict):
+        raise PartError(f"returned a value of type {type(answer).__name__}, and not a dict, a text or None")
+    try:
+        check_json("", "dict", answer)
+    except PartError as error:
+        raise PartError(str(error).lstrip()) from None
+    return orjson.dumps(answer).decode()
+
+
+async def _answer_of(function: HookFunction, stdin: dict[str, Any]) -> object:
+    """A sync function gets a thread, so that it delays no other hook, no interrupt and no timeout."""
+    if inspect.iscoroutinefunction(function):
+        return await function(stdin)
+    run = contextvars.copy_context().run
+    answer = await asyncio.get_running_loop().run_in_executor(
+        _DaemonThreads(), run, _guarded, function, stdin
+    )
+    return await answer if inspect.isawaitable(answer) else answer
+
+
+def _guarded(function: HookFunction, stdin: dict[str, Any]) -> object:
+    try:
+        return function(stdin)
+    except StopIteration as error:  # A future cannot hold this one, and would never end.
+        raise RuntimeError("StopIteration").with_traceback(error.__traceback__) from error
+
+
+class _DaemonThreads(Executor):
+    """A thread cannot be killed. A pool would wait for one that timed out as the program exits."""
+
+    def submit(self, work: Callable[..., Any], /, *args: Any, **keywords: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work(*args, **keywords))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, name="turnflow-hook", daemon=True).start()
+        return future
+
+
+def _place_of(error: BaseException | None) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1] if error else None
+    return f" ({os.path.basename(frame.filename)}:{frame.lineno})" if frame else ""
