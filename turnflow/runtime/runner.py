@@ -67,6 +67,8 @@ class HookRunner:
         await wait_for_descriptors()
         if self._hooks.stdin_for:
             stdin = self._hooks.stdin_for(handler, stdin)
+        if self._hooks.on_stdin:
+            self._hooks.on_stdin(run, stdin)
         clock = asyncio.get_running_loop().time
         began = clock()
         result: _Exit | _Failure
