@@ -49,7 +49,7 @@ class LogWriter:
         return writer
 
     @classmethod
-    def reopen(cls, path: Path, restore: Callable[[LogReader], None]) -> "LogWriter":
+    def reopen(cls, path: Path, restore: Callable[[LogReader], None], *, durable: bool = True) -> "LogWriter":
         """Lock the log, let `restore` read all of it, and go on after its last whole batch."""
         with _writing(path):
             file = _lock(path, FileIO(path, "r+"))
@@ -63,6 +63,7 @@ class LogWriter:
                     )
                 restore(reader)
                 writer = cls(path, file, reader.seq, reader.checksum)
+                writer._durable = durable
                 writer._cut_after(reader.size)
         except BaseException:
             file.close()
@@ -139,7 +140,7 @@ class LogWriter:
         self._file.seek(max(size - 1, 0))
         if self._file.read(1) not in (b"\n", b""):
             _write_all(self._file, b"\n")
-        _flush_to_disk(self._file.fileno())
+        self.sync()
 
     def _keep_aside(self, tail: bytes) -> Path:
         names = (self.path.with_name(f"{self.path.name}.torn-{number}") for number in count(1))

@@ -49,7 +49,7 @@ class Driver:
         except Exception as error:
             # An input that was turned away has changed nothing.
             if not (isinstance(error, IllegalMoveError) and self._state.seq == seq):
-                self._stop(error)
+                self.stop(error)
             raise
         self._changed.set()
         self._tell(records)
@@ -77,6 +77,11 @@ class Driver:
                 self.overdue_runs |= running() - self._held.keys()
             for run in sorted(running() & self._held.keys()):
                 self._report(*self._held.pop(run))
+
+    def stop(self, error: BaseException) -> None:
+        self.failure = self.failure or error
+        self._cancel_all()
+        self._changed.set()
 
     async def shut_down(self) -> None:
         """Returns when no process that the session started is left to kill."""
@@ -119,11 +124,11 @@ class Driver:
         awaited = self._awaited.pop(cause, None)
         if work.cancelled():
             if awaited:
-                self._stop(
+                self.stop(
                     TurnflowError(f"the work for event {cause} was cancelled from outside the session")
                 )
         elif error := work.exception():
-            self._stop(error)
+            self.stop(error)
         elif isinstance(result := work.result(), e.HookExited | e.HookErrored) and self._is_held(result.run):
             self._held[result.run] = cause, result
             self._changed.set()
@@ -138,7 +143,7 @@ class Driver:
             try:
                 self.feed(input, cause)
             except Exception as error:
-                self._stop(error)
+                self.stop(error)
 
     def _tell(self, records: list[e.Record]) -> None:
         """A subscriber may itself steer or interrupt. Every subscriber still sees the log's order."""
@@ -152,11 +157,6 @@ class Driver:
                     context = {"message": "turnflow: a subscriber failed", "exception": error}
                     asyncio.get_running_loop().call_exception_handler(context)
             self._untold.popleft()
-
-    def _stop(self, error: BaseException) -> None:
-        self.failure = self.failure or error
-        self._cancel_all()
-        self._changed.set()
 
     def _cancel_all(self) -> None:
         while self._awaited:

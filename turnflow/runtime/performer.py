@@ -19,9 +19,14 @@ class Performer:
     parts: Parts
     runner: HookRunner
     histories: Histories
+    pace: Callable[[Work, Callable[[], Awaitable[e.Input]]], Awaitable[e.Input]] | None = None
+    """It is given the work and a function that begins it, and decides when it begins and ends."""
 
     def perform(self, work: Work, report: Callable[[e.Input], object]) -> Awaitable[e.Input]:
         """`report` takes the inputs that come before the work's end."""
+        return self.pace(work, lambda: self._begin(work, report)) if self.pace else self._begin(work, report)
+
+    def _begin(self, work: Work, report: Callable[[e.Input], object]) -> Awaitable[e.Input]:
         match work:
             case RunHook():
                 return self.runner.run(

@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,7 +15,7 @@ from turnflow import places
 from turnflow.config.discovery import choose_host, discover, record_baselines
 from turnflow.config.hookset import HookSet
 from turnflow.config.inline import InlineHooks, inline_hooks
-from turnflow.errors import InputError
+from turnflow.errors import InputError, TurnflowError
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS, new_state
 from turnflow.lifecycle import events as e
@@ -32,6 +33,7 @@ from turnflow.runtime.parts import Parts
 from turnflow.runtime.performer import Performer
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
+from turnflow.runtime.stage import STAGE
 from turnflow.runtime.toolbox import TOOLBOXES, Toolbox
 from turnflow.runtime.views import Views, new_log_path, spill_folder
 
@@ -69,11 +71,14 @@ class Session:
             raise InputError("strict review needs a reviewer")
         if max_steps is not None and (type(max_steps) is not int or max_steps < 1):
             raise InputError(f"max_steps must be a whole number of at least 1, or None, not {max_steps!r}")
-        self.id = str(uuid.uuid4())
         self.cwd = Path(cwd).resolve()
-        if not isinstance(hooks, HookSet | None):
-            hooks = inline_hooks(hooks, HOSTS[choose_host(host, self.cwd)], self.cwd)
-        self.hooks = discover(self.cwd, host=host) if hooks is None else hooks.for_host(host)
+        stage = self._stage = STAGE.get()
+        if stage:
+            self.cwd, self.hooks, env = stage.relocate(self.cwd, partial(_hook_set, hooks, host), env)
+            log, resume, state_folder, durable = stage.log, stage.log.exists(), stage.log.parent, False
+        else:
+            self.hooks = _hook_set(hooks, host, self.cwd)
+        self.id = self._new_id()
         self.host = HOSTS[self.hooks.host]
         if resume == "fork":
             self._require_opening("fork")
@@ -118,8 +123,11 @@ class Session:
             user=user or self._deny,
             reviewer=reviewer,
         )
+        if stage:
+            self._parts = attrs.evolve(self._parts, on_error=stage.on_error)
+            self._runner.on_error, toolbox.before_use = stage.on_error, stage.before_built_in_tool
         self._transcripts = folder / "transcripts" if self.hooks.handlers else None
-        self._spills = spill_folder(folder)
+        self._spills = folder / "spills" if stage else spill_folder(folder)
         self._views = Views(self._transcripts, self.log)
         self._subscribers: list[Subscriber] = []
         self._resources = AsyncExitStack()
@@ -144,6 +152,10 @@ class Session:
         return list(self._views.histories[None].items)
 
     @property
+    def tools(self) -> Tools:
+        return self._parts.tools
+
+    @property
     def last_message(self) -> str | None:
         return self.state.main.turn.last_message
 
@@ -156,13 +168,15 @@ class Session:
             await self._runner.start_servers(self.hooks.handlers)
             await self._servers.start(self._toolbox.needed_servers)
             if self._resume:
-                log = LogWriter.reopen(self.log, self._restore)
+                log = LogWriter.reopen(self.log, self._restore, durable=self._durable)
             else:
                 log = LogWriter.create(self.log, durable=self._durable)
             resources.callback(log.close)
             self.torn_tail = log.torn_tail
-            record_baselines(self.hooks)
-            performer = Performer(self._parts, self._runner, self._views.histories)
+            if not self._stage:
+                record_baselines(self.hooks)
+            pace = self._stage.pace if self._stage else None
+            performer = Performer(self._parts, self._runner, self._views.histories, pace)
             driver = Driver(self.state, log, self._views, performer, self._subscribers)
             driver.holds_async, driver.overdue_runs = self.holds_async, self.overdue_runs
             resources.push_async_callback(driver.shut_down)
@@ -179,12 +193,12 @@ class Session:
 
     async def submit(self, prompt: str) -> e.TurnEnded:
         """Run a turn to its end. Cancelling the call interrupts the turn."""
-        return await self._run_turn(e.PromptSubmitted(turn_id=str(uuid.uuid4()), text=prompt))
+        return await self._run_turn(e.PromptSubmitted(turn_id=self._new_id(), text=prompt))
 
     async def compact(self, instructions: str | None = None) -> e.TurnEnded:
         """Replace the history with a summary, in a turn of its own."""
         return await self._run_turn(
-            e.CompactionRequested(turn_id=str(uuid.uuid4()), instructions=instructions)
+            e.CompactionRequested(turn_id=self._new_id(), instructions=instructions)
         )
 
     async def clear(self) -> None:
@@ -246,6 +260,14 @@ class Session:
         finally:
             self._opened = None
             await self._resources.aclose()
+
+    def abandon(self) -> None:
+        """Stop as a crash would: all work is cancelled, and nothing more is logged. Then close it."""
+        if self._opened:
+            self._opened.stop(TurnflowError("the session was abandoned"))
+
+    def _new_id(self) -> str:
+        return str(self._stage.new_id() if self._stage else uuid.uuid4())
 
     @property
     def _driver(self) -> Driver:
@@ -326,7 +348,7 @@ class Session:
     def _opening(self, source: e.SessionSource) -> e.SessionOpened:
         parent = self.id
         if source in ("clear", "fork"):
-            self.id = str(uuid.uuid4())
+            self.id = self._new_id()
         return e.SessionOpened(
             host=self.host.name,
             forked_from=parent if source == "fork" else None,
@@ -340,6 +362,14 @@ class Session:
             transcript_folder=str(self._transcripts) if self._transcripts else None,
             spill_folder=str(self._spills),
         )
+
+
+def _hook_set(hooks: HookSet | InlineHooks | None, host: e.HostName | None, cwd: Path) -> HookSet:
+    if hooks is None:
+        return discover(cwd, host=host)
+    if isinstance(hooks, HookSet):
+        return hooks.for_host(host)
+    return inline_hooks(hooks, HOSTS[choose_host(host, cwd)], cwd)
 
 
 def _ask_for_all(call: Call) -> Literal["allowed", "needs_approval"]:

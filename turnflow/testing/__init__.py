@@ -8,15 +8,17 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnflow.analysis.invariants import check_invariants
+    from turnflow.config.inline import hook
     from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, on
-    from turnflow.testing.harness import Harness, hook
+    from turnflow.testing.harness import Harness
     from turnflow.testing.replies import bash, call, edit, patch, read, say, together, write_stdin
     from turnflow.testing.result import HookRun, Result, ToolCall
 
 _EXPORTS = {
     "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "on"),
+    "config.inline": ("hook",),
     "analysis.invariants": ("check_invariants",),
-    "testing.harness": ("Harness", "hook"),
+    "testing.harness": ("Harness",),
     "testing.replies": ("bash", "call", "edit", "patch", "read", "say", "together", "write_stdin"),
     "testing.result": ("HookRun", "Result", "ToolCall"),
 }

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import orjson
 from attrs import evolve
 
 from turnflow.analysis.invariants import check_invariants
@@ -20,11 +19,11 @@ from turnflow.analysis.rerun import RecordedScenario, Rerun, rerun
 from turnflow.analysis.untested import Untested, unmodelled
 from turnflow.config.discovery import choose_host, load_hooks
 from turnflow.config.hookset import HookSet
+from turnflow.config.inline import InlineHooks, inline_hooks
 from turnflow.config.servers import McpServer
 from turnflow.errors import InputError
 from turnflow.hooks.verdict import PermissionMode
-from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
-from turnflow.hosts.claude.events import UNMODELLED_EVENTS
+from turnflow.hosts import CLAUDE, HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.invariants.checker import AnyInvariant
@@ -43,20 +42,13 @@ from turnflow.testing.replies import Reply, say
 from turnflow.testing.result import Result
 from turnflow.testing.spills import remove_spills
 
-Group = dict[str, Any]
-Hooks = PathLike | Mapping[str, str | Group | Sequence[str | Group]]
+Hooks = PathLike | InlineHooks
 
 _SPARE_REPLIES = 1000
 _KEPT_COPIES = 8
 _RECENT = 3
 _APPROVAL: tuple[UserAnswer, ...] = ("approve",)
 _MOST_APPROVALS = 100_000
-
-
-def hook(command: str, *, matcher: str | None = None, **fields: Any) -> Group:
-    """An inline hook. `fields` are those of hooks.json, such as `timeout`; write `async` as `async_`."""
-    handler = {name.removesuffix("_"): value for name, value in fields.items()}
-    return {"matcher": matcher, "hooks": [{"type": "command", "command": command, **handler}]}
 
 
 class Harness:
@@ -181,12 +173,13 @@ class Harness:
             editor.prepare(files or {})
             if setup:
                 run_blocking(partial(workspace.set_up, setup))
-            if isinstance(scenario, RecordedScenario):
-                played: Played = rerun(scenario, host=rules.name, **place)
-            else:
-                willing = _with_a_willing_user(own_scenario(rules, scenario), rules)
-                place |= {"await_async": await_async, "fixed_async": True, "on_record": editor.take}
-                played = run(willing, durable=False, only_hooks_refuse=True, **place)
+            with workspace.entered() if loaded.functions else nullcontext():
+                if isinstance(scenario, RecordedScenario):
+                    played: Played = rerun(scenario, host=rules.name, **place)
+                else:
+                    willing = _with_a_willing_user(own_scenario(rules, scenario), rules)
+                    place |= {"await_async": await_async, "fixed_async": True, "on_record": editor.take}
+                    played = run(willing, durable=False, only_hooks_refuse=True, **place)
             remove_spills(played.records)
             compared = played if isinstance(played, Rerun) else None
             result = Result(played.records, played.log, untested, compared, cwd=workspace.cwd, stdins=stdins)
@@ -240,17 +233,10 @@ class Harness:
 
     def _load(self, hooks: Hooks, folder: Path, host: Host) -> HookSet:
         if isinstance(hooks, Mapping):
-            path = folder / "hooks.json"
-            path.write_bytes(
-                orjson.dumps({"hooks": _declared(hooks, host, is_shared=host.name == self.host)})
-            )
+            path, loaded = "hooks", inline_hooks(hooks, host, self._root, is_shared=host.name == self.host)
         else:
-            path = Path(hooks)
-        home = folder / "home" / f".{host.name}"
-        loaded = load_hooks(path, host=host.name, cwd=self._root, home=home, with_config=False)
-        if isinstance(hooks, Mapping):
-            for notice in (notice for file in loaded.files for notice in file.notices if notice.skips):
-                raise InputError(f"hooks: {notice.message}. {notice.fix}")
+            path, home = str(hooks), folder / "home" / f".{host.name}"
+            loaded = load_hooks(path, host=host.name, cwd=self._root, home=home, with_config=False)
         if not loaded.handlers and (loaded.untested or not isinstance(hooks, Mapping)):
             why = (*map(describe_untested, unmodelled(loaded)), *loaded.warnings)
             runner = "turnflow can" if loaded.untested else f"{host.title} would"
@@ -274,25 +260,3 @@ def _with_a_willing_user(scenario: Scenario, host: Host) -> Scenario:
 def _in_place(cwd: Path, folder: Path, env: Mapping[str, str]) -> AbstractContextManager[Workspace]:
     (folder / "home").mkdir()
     return nullcontext(Workspace(cwd=cwd, env={**env, "HOME": str(folder / "home")}))
-
-
-def _declared(hooks: Mapping[str, Any], host: Host, *, is_shared: bool) -> dict[str, list[Group]]:
-    """The events of a hooks.json. `hooks` may be the whole of such a file, too.
-
-    Hooks that are shared between the hosts may have events that this one lacks, and passes over.
-    """
-    declared: dict[str, list[Group]] = {}
-    for event, given in hooks.get("hooks", hooks).items():
-        is_known = event in host.events or (host is CLAUDE and event in UNMODELLED_EVENTS)
-        if not is_known and is_shared and event in (*MOMENT_OF, *UNMODELLED_EVENTS):
-            continue
-        groups = [given] if isinstance(given, str | Mapping) else given
-        declared[event if is_known else host.event_named(event)] = [
-            {
-                key: value
-                for key, value in (hook(group) if isinstance(group, str) else group).items()
-                if value is not None
-            }
-            for group in groups
-        ]
-    return declared

@@ -41,7 +41,7 @@ class Needs:
             layout.add_file(layout.resolve(path))
 
     def add_hooks(self, hooks: HookSet) -> None:
-        for handler in hooks.handlers:
+        for handler in (handler for handler in hooks.handlers if not handler.function):
             for folder in filter(None, (handler.plugin_root, handler.plugin_data)):
                 if os.path.isdir(folder):
                     self._layout.add_folder(self._layout.resolve(folder))

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ from turnflow.runtime.scratch.payloads import with_calls_moved
 
 _PLACE_VARIABLES = ("HOME", "PWD", "TMPDIR", *FOLDER_VARIABLES)
 """A host's config must not lead hooks out of the copy by these."""
+_PROCESS = threading.RLock()
+"""A process has one folder and one environment for all its threads."""
 
 
 @frozen(kw_only=True)
@@ -44,6 +48,14 @@ class Workspace:
     """By hook, which of the project and the home it knows the place of."""
     installed: Mapping[str, str] = field(factory=dict)
     """By the root of a plugin's checkout, where the copy has it installed."""
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Makes its folder and variables the process's own, for hooks and tools that are Python functions."""
+        from unittest.mock import patch
+
+        with _PROCESS, chdir(self.cwd), patch.dict(os.environ, self.env or {}, clear=self.env is not None):
+            yield
 
     def relocated(self, text: str, folders: Iterable[str] | None = None) -> str:
         """`text` with each path in these folders, by default all that moved, turned into that of its copy."""
@@ -120,6 +132,8 @@ class Workspace:
 
     def _handler(self, handler: Handler) -> Handler:
         plugin = handler.plugin_root
+        if plugin and is_within(plugin, self.root):
+            return handler  # It was loaded from the copy.
         return evolve(
             handler,
             command=handler.command and self.relocated(handler.command),

@@ -1,7 +1,7 @@
 """What the toolboxes of all hosts share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from turnflow.lifecycle.state import State
@@ -20,14 +20,19 @@ class Toolbox(ABC):
         """How long a call of Codex's waits for its command, unless it says. None is to the end."""
         self.needed_servers: Collection[str] = ()
         """These start as the session opens. Any other starts when a call names it."""
+        self.before_use: Callable[[Call], object] = lambda call: None
+        """It can raise to keep a call from running, or from starting a server."""
         self._state = state
         self._environment = environment
 
     async def knows(self, call: Call) -> bool:
         is_own = call.name in self._state.host.tools.workspace_tools
+        if self.servers.configured(call.name):
+            self.before_use(call)
         return is_own or await self.servers.offered(call.name) is not None
 
     async def run(self, call: Call) -> ToolResult:
+        self.before_use(call)
         await wait_for_descriptors()
         try:
             if tool := await self.servers.offered(call.name):
