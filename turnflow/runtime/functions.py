@@ -23,7 +23,7 @@ async def call_hook(function: HookFunction, stdin: Mapping[str, Any], timeout: f
         async with asyncio.timeout(timeout) as limit:
             answer = await call_part("raised ", lambda: _answer_of(function, own_copy))
     except PartError as error:
-        raise PartError(f"{error}{_place_of(error.__cause__)}") from error.__cause__
+        raise PartError(f"{error}{place_of(error.__cause__)}") from error.__cause__
     if limit.expired():  # The function swallowed its cancellation.
         raise TimeoutError
     if answer is None or isinstance(answer, str):
@@ -43,7 +43,7 @@ async def _answer_of(function: HookFunction, stdin: dict[str, Any]) -> object:
         return await function(stdin)
     run = contextvars.copy_context().run
     answer = await asyncio.get_running_loop().run_in_executor(
-        _DaemonThreads(), run, _guarded, function, stdin
+        DaemonThreads(), run, _guarded, function, stdin
     )
     return await answer if inspect.isawaitable(answer) else answer
 
@@ -55,7 +55,7 @@ def _guarded(function: HookFunction, stdin: dict[str, Any]) -> object:
         raise RuntimeError("StopIteration").with_traceback(error.__traceback__) from error
 
 
-class _DaemonThreads(Executor):
+class DaemonThreads(Executor):
     """A thread cannot be killed. A pool would wait for one that timed out as the program exits."""
 
     def submit(self, work: Callable[..., Any], /, *args: Any, **keywords: Any) -> Future[Any]:
@@ -72,6 +72,6 @@ class _DaemonThreads(Executor):
         return future
 
 
-def _place_of(error: BaseException | None) -> str:
+def place_of(error: BaseException | None) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1] if error else None
     return f" ({os.path.basename(frame.filename)}:{frame.lineno})" if frame else ""

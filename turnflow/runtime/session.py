@@ -107,7 +107,7 @@ class Session:
                 agent_types=configured.agent_types,
             )
             settings = self.host.chosen_settings(settings, approval_policy, None, None)
-        self._settings = attrs.evolve(
+        self.settings = attrs.evolve(
             settings,
             parallel_mcp_tools=self._servers.parallel_prefixes(),
             review="strict" if strict_review else "on" if reviewer else "off",
@@ -356,7 +356,7 @@ class Session:
             cwd=str(self.cwd),
             model=str(getattr(self._parts.model, "name", type(self._parts.model).__name__)),
             source=source,
-            settings=self._settings,
+            settings=self.settings,
             handlers=self.hooks.handlers,
             withheld=self.hooks.withheld,
             transcript_folder=str(self._transcripts) if self._transcripts else None,

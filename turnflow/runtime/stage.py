@@ -18,6 +18,7 @@ Variables = Mapping[str, str]
 class Stage(Protocol):
     log: Path
     """The session resumes it if it exists, and keeps its other files beside it."""
+    on_error: Callable[[PartError], object]
 
     def relocate(
         self, cwd: Path, load_hooks: Callable[[Path], HookSet], env: Variables | None
@@ -27,8 +28,6 @@ class Stage(Protocol):
     def new_id(self) -> UUID: ...
 
     def pace(self, work: Work, begin: Callable[[], Awaitable[Input]]) -> Awaitable[Input]: ...
-
-    def on_error(self, error: PartError) -> object: ...
 
     def before_built_in_tool(self, call: Call) -> object: ...
 

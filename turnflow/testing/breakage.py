@@ -90,7 +90,7 @@ def broken_in_play(result: Result, played: Played) -> Iterator[Breakage]:
     for run in result.hook_runs:
         if run.id in played.overdue_runs:
             yield "crash", f"{_named(run)} did not end within await_async, so nobody knows what it comes to."
-        yield from _broken_run(run)
+        yield from broken_run(run)
     yield from _endless_loops(result, played)
     host = HOSTS[result.host]
     for call in result.calls:
@@ -107,7 +107,7 @@ def broken_in_play(result: Result, played: Played) -> Iterator[Breakage]:
             yield "call", f"no hook saw the call to {name}, as {host.title} turns it away: {said}"
 
 
-def _broken_run(run: HookRun) -> Iterator[Breakage]:
+def broken_run(run: HookRun) -> Iterator[Breakage]:
     verdict, host = run.verdict, run.host
     if verdict is None:
         return

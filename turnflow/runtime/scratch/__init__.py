@@ -81,9 +81,18 @@ class Venue:
         self, cwd: Path, hooks: HookSet, *, in_place: bool, never_copied: Iterable[Path] = ()
     ) -> None:
         self.cwd = cwd
-        self._scratch = None if in_place else Scratch(cwd, never_copied=never_copied)
+        self._never_copied = tuple(never_copied)
+        self._scratch = None if in_place else Scratch(cwd, never_copied=self._never_copied)
         self.layout = self._scratch.survey(hooks) if self._scratch else None
         """None in place."""
+
+    def refit(self, cwd: Path, hooks: HookSet) -> None:
+        """Make later copies fit hooks that are known only now, and that run in `cwd`."""
+        if self._scratch and self.layout:
+            if cwd.is_dir() and not self.layout.places.is_in_project(str(cwd)):
+                self._scratch.close()
+                self.cwd, self._scratch = cwd, Scratch(cwd, never_copied=self._never_copied)
+            self.layout = self._scratch.survey(hooks)
 
     def lend(self) -> AbstractContextManager[Workspace]:
         if self._scratch and self.layout:
