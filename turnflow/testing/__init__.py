@@ -1,4 +1,4 @@
-"""Test hooks and agents: a pytest plugin, Hypothesis strategies, the invariants, and `probe`.
+"""Test hooks and agents: a pytest plugin, Hypothesis strategies, the invariants, `explore` and `probe`.
 
 pytest imports this package in every run, so each name is imported on first use.
 """
@@ -9,6 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnflow.analysis.invariants import check_invariants
     from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, on
+    from turnflow.testing.exploration import Exploration, Happening, explore, may
     from turnflow.testing.harness import Harness, hook
     from turnflow.testing.replies import bash, call, edit, patch, read, say, together, write_stdin
     from turnflow.testing.result import HookRun, Result, ToolCall
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "on"),
     "analysis.invariants": ("check_invariants",),
+    "testing.exploration": ("Exploration", "Happening", "explore", "may"),
     "testing.harness": ("Harness", "hook"),
     "testing.replies": ("bash", "call", "edit", "patch", "read", "say", "together", "write_stdin"),
     "testing.result": ("HookRun", "Result", "ToolCall"),
@@ -23,6 +25,8 @@ _EXPORTS = {
 
 __all__ = [
     "INVARIANTS",
+    "Exploration",
+    "Happening",
     "Harness",
     "HookRun",
     "Invariant",
@@ -33,7 +37,9 @@ __all__ = [
     "call",
     "check_invariants",
     "edit",
+    "explore",
     "hook",
+    "may",
     "on",
     "patch",
     "read",

@@ -1,25 +1,88 @@
 """The world around a simulated session: work that finishes, and a user who acts at any moment."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
 from attrs import evolve
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.machines import SessionPhase
+from turnflow.lifecycle.state import State
 from turnflow.lifecycle.work import Work
-from turnflow.testing.answers import answer
-from turnflow.testing.repertoire import pick
-from turnflow.testing.simulator import Simulator
+from turnflow.testing.repertoire import REPERTOIRES, pick
+from turnflow.testing.simulator import Simulator, mode_of
 
 _MAX_SETTLING_INPUTS = 10_000
 
 
+def _idle(state: State) -> list[str | None]:
+    agents = state.agents.values() if state.phase is SessionPhase.OPEN else ()
+    return [agent.id for agent in agents if not (agent.closed or agent.id in state.busy)]
+
+
+def _busy(state: State) -> list[str | None]:
+    return [agent for agent in state.agents if agent in state.busy]
+
+
+def _starting(kind: Any, **fields: Any) -> Callable[[State, str, str], list[e.Input]]:
+    """An input that starts a turn of the main agent."""
+    return lambda state, name, _: [kind(turn_id=f"turn-{name}", **fields)] if None in _idle(state) else []
+
+
+def _while(phases: Iterable[SessionPhase], *inputs: e.Input) -> Callable[[State, str, str], Sequence[e.Input]]:
+    return lambda state, name, words: inputs if state.phase in phases else ()
+
+
+ACTS: Mapping[str, Callable[[State, str, str], Sequence[e.Input]]] = {
+    "prompts": lambda state, name, words: [
+        e.PromptSubmitted(agent=agent, turn_id=f"turn-{name}", text=words) for agent in _idle(state)
+    ],
+    "steers": lambda state, name, words: [e.InputSteered(agent=agent, text=words) for agent in _busy(state)],
+    "interrupts": lambda state, name, words: [e.InterruptRequested(agent=agent) for agent in _busy(state)],
+    "compactions": _starting(e.CompactionRequested),
+    "closes": _while([SessionPhase.OPEN], e.CloseRequested()),
+    "crashes": _while([SessionPhase.OPEN, SessionPhase.CLOSING], e.CrashNoticed()),
+    "resumes": lambda state, name, words: [
+        evolve(state.opening, source=source)
+        for source in state.host.openings
+        if state.phase is SessionPhase.CLOSED and source != "startup"
+    ],
+    # Only recorded sessions give the core these.
+    "triggers": _starting(e.TurnTriggered, started_by="goal"),
+    "commands": _starting(e.CommandGiven),
+    "full_histories": _while([SessionPhase.OPEN], e.HistoryFilled()),
+    "messages": _while(
+        [SessionPhase.OPEN],
+        *(e.MailQueued(sender="other", text="news", can_wait=can_wait) for can_wait in (False, True)),
+    ),
+}
+"""What can come although no work asks for it. From the state, a new name and some words, each gives the
+inputs that are possible now, the main agent's first."""
+
+
+def answerable_late(past: Iterable[Work], pending: Iterable[Work]) -> list[Work]:
+    """An answer about a call tells little of its question, and would count for one that is put again."""
+    open_again = set(filter(None, map(_question_of, pending)))
+    return [work for work in past if _question_of(work) not in open_again]
+
+
+def _question_of(work: Work) -> tuple[object, ...] | None:
+    call = getattr(work, "call", None)
+    return call and (type(work), call.id, getattr(work, "approver", None))
+
+
 class World:
-    """Each method takes rolls, as `answers` does, and is allowed in every state."""
+    """One session, in which rolls of a byte make each choice. 0 is the plainest.
+
+    Hypothesis draws and shrinks bytes far faster than it does nested strategies. Each method is allowed in
+    every state.
+    """
 
     def __init__(self, opening: e.SessionOpened, text: str = "") -> None:
         """`text` goes into every prompt, reply and hook output."""
         self.simulator = Simulator()
         self.simulator.feed(opening)
-        self._opening = opening
+        self._repertoire = REPERTOIRES[opening.host]
         self._text = text
         self._state = self.simulator.state
 
@@ -28,66 +91,44 @@ class World:
         for which, how in zip(rolls[::2], rolls[1::2], strict=False):
             pending = self.simulator.pending
             # Async hooks mostly lag behind, so that they pile up and outlive turns.
-            awaited = [work for work in pending if self.simulator.mode_of(work) in ("sync", "detached")]
+            awaited = [work for work in pending if mode_of(self._state, work) in ("sync", "detached")]
             if candidates := pending if which >= 192 else awaited:
-                self.simulator.feed(answer(self.simulator, pick(candidates, which), how, self._text))
+                self._answer(pick(candidates, which), how)
             else:
                 self.type(0)
 
+    def act(self, kind: str, roll: int = 0) -> None:
+        """One of `ACTS`, if it is possible now."""
+        self._feed_one(self._possible(kind), roll)
+
     def type(self, roll: int) -> None:
-        """A steer if the agent is in a turn, or else a prompt."""
-        agent = self._agent(roll)
-        if self._state.phase is SessionPhase.CLOSED:
-            later = [source for source in self._state.host.openings if source != "startup"]
-            self.simulator.feed(evolve(self._opening, source=pick(later, roll)))
-        elif agent in self._state.busy or self._state.phase is SessionPhase.CLOSING:
-            self.simulator.feed(e.InputSteered(agent=agent, text=self._words()))
-        else:
-            self.simulator.feed(e.PromptSubmitted(agent=agent, turn_id=self._turn_id(), text=self._words()))
-
-    def interrupt(self, roll: int) -> None:
-        self.simulator.feed(e.InterruptRequested(agent=self._agent(roll)))
-
-    def compact(self) -> None:
-        if self._state.phase is SessionPhase.OPEN and None not in self._state.busy:
-            self.simulator.feed(e.CompactionRequested(turn_id=self._turn_id()))
+        """A steer if the agent is in a turn, or else a prompt. A closed session is opened again."""
+        self._feed_one([*self._possible("steers"), *self._possible("prompts"), *self._possible("resumes")], roll)
 
     def answer_late(self, roll: int) -> None:
         """Answer work that was cancelled, or that has been answered already."""
-        open_again = set(filter(None, map(_question_of, self.simulator.pending)))
-        if past := [work for work in self.simulator.past if _question_of(work) not in open_again]:
-            work = pick(past, -1 - roll)
-            self.simulator.feed(answer(self.simulator, work, roll, self._text))
-
-    def close(self) -> None:
-        if self._state.phase is SessionPhase.OPEN:
-            self.simulator.feed(e.CloseRequested())
-
-    def crash(self) -> None:
-        if self._state.phase is not SessionPhase.CLOSED:
-            self.simulator.feed(e.CrashNoticed())
+        if past := answerable_late(self.simulator.past, self.simulator.pending):
+            self._answer(pick(past, -1 - roll), roll)
 
     def settle(self) -> None:
         """End all work in the plainest way, until none is left."""
         for _ in range(_MAX_SETTLING_INPUTS):
             if not (pending := self.simulator.pending):
                 return
-            self.simulator.feed(answer(self.simulator, pending[0], 0, self._text))
+            self._answer(pending[0], 0)
         raise AssertionError("the session goes on although every hook is silent and the model is done")
 
-    def _agent(self, roll: int) -> str | None:
-        """Mostly the main agent."""
-        agents = [agent.id for agent in self._state.agents.values() if not agent.closed]
-        return pick(agents, roll) if roll >= 128 else None
+    def _answer(self, work: Work, roll: int) -> None:
+        self.simulator.feed(pick(self._repertoire.answers(work), roll)(self._state, work, self._words()))
+
+    def _possible(self, kind: str) -> Sequence[e.Input]:
+        return ACTS[kind](self._state, str(self._state.seq + 1), self._words())
+
+    def _feed_one(self, inputs: Sequence[e.Input], roll: int) -> None:
+        """Mostly one for the main agent."""
+        if inputs := [input for input in inputs if input.agent is None or roll >= 128]:
+            self.simulator.feed(pick(inputs, roll))
 
     def _words(self) -> str:
+        """Each text is unique."""
         return f"#{self._state.seq + 1}{self._text}"
-
-    def _turn_id(self) -> str:
-        return f"turn-{self._state.seq + 1}"
-
-
-def _question_of(work: Work) -> tuple[object, ...] | None:
-    """All that an answer about a call tells of its question, which can be put twice."""
-    call = getattr(work, "call", None)
-    return call and (type(work), call.id, getattr(work, "approver", None))

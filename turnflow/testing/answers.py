@@ -1,23 +1,27 @@
 """The answers that hooks, models, tools and people can give to a simulated session.
 
-A roll of one byte picks an answer, and 0 is the plainest. Hypothesis draws and shrinks bytes far faster
-than it does nested strategies, which is what lets a property take thousands of steps a second.
+Each is a function from the state, the work and some words to an input. Equal answers are the same object.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, get_args
+from functools import cache
+from typing import Any, NamedTuple
 
 import orjson
 
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
-from turnflow.hosts import MOMENT_OF
+from turnflow.hooks.verdict import RunErrorCode
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Answer, Call, Ruling, Usage
-from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, CheckCall, RunHook, Wait, Work
-from turnflow.testing.repertoire import REPERTOIRES, pick
-from turnflow.testing.simulator import Simulator
+from turnflow.lifecycle.work import AskModel, RunHook
+
+Answering = Callable[[State, Any, str], e.Input]
+_Calls = Mapping[str, tuple[str, dict[str, Any]]]
+
+FULL_HISTORY = 1000
+"""The tokens that a reply reports if it is to fill the history."""
 
 
 class HookOutput(NamedTuple):
@@ -82,82 +86,142 @@ OUTPUTS: Mapping[str, Callable[[HookEvent, str], HookOutput]] = {
 }
 """What hooks print, by a name for it. Which of these an event takes is for the core to say."""
 
-_ALL_OUTPUTS = tuple(OUTPUTS)
-
-
-def answer(simulator: Simulator, work: Work, roll: int, text: str = "") -> e.Input:
-    """An input from `work`, which nearly always ends it. Each text in it is unique, and ends in `text`."""
-    state, agent = simulator.state, work.agent
-    words = f"#{state.seq + 1}{text}"
-    if isinstance(work, RunHook):
-        return _hook_result(state, work, roll, words)
-    if isinstance(work, AskModel):
-        return _reply(state, work, roll, words)
-    if isinstance(work, Wait):
-        return work.then
-    if isinstance(work, CheckCall):
-        return e.CheckAnswered(agent=agent, call=work.call.id, problem=words if roll >= 216 else None)
-    if isinstance(work, AskPolicy):
-        ruling: Ruling = "forbidden" if roll >= 230 else pick(REPERTOIRES[state.host.name].rulings, roll)
-        return e.PolicyAnswered(agent=agent, call=work.call.id, ruling=ruling)
-    if isinstance(work, AskApprover):
-        choice: Answer = pick(("approve", "pass", *get_args(Answer)), roll)
-        return e.ApprovalAnswered(agent=agent, call=work.call.id, approver=work.approver, answer=choice)
-    return e.ToolReturned(
-        agent=agent,
-        call=work.call.id,
-        output=words,
-        exit_code=roll % 2,
-        is_error=roll % 8 == 7,
-        executed=False,
-    )
-
-
-def _hook_result(state: State, work: RunHook, roll: int, words: str) -> e.Input:
-    event, repertoire = work.handler.event, REPERTOIRES[state.host.name]
-    if work.handler.modified:
-        return e.HookErrored(agent=work.agent, run=work.run, code="changed")
-    if roll >= 250:
-        return e.HookErrored(agent=work.agent, run=work.run, code="timeout")
-    if 80 <= roll < 90 and state.host.launch(work.handler, work.stdin, work.cwd).turns_async:
-        return e.HookBackgrounded(agent=work.agent, run=work.run)
-    if roll >= 206:
-        name = pick(_ALL_OUTPUTS, roll)
-    elif roll >= 90 and work.handler.wakes:
-        name = "exit_2"
-    elif roll >= 90:
-        name = pick(repertoire.telling.get(MOMENT_OF[event], ("warning",)), roll)
-    else:
-        name = "silent"
-    return e.HookExited(agent=work.agent, run=work.run, **OUTPUTS[name](event, words)._asdict())
-
-
-def _reply(state: State, work: AskModel, roll: int, words: str) -> e.Input:
-    about: dict[str, Any] = {"agent": work.agent, "request": work.request}
-    repertoire = REPERTOIRES[state.host.name]
-    if 224 <= roll < 232 and repertoire.overflow:
-        return e.ModelFailed(error=f"{repertoire.overflow} {words}", status=400, **about)
-    if roll >= 224:
-        return e.ModelFailed(error=words, retryable=roll < 246, **about)
-    about |= {"usage": Usage(1000 if roll % 4 == 3 else 10, 0, 5), "response_id": f"response-{state.seq}"}
-    if work.purpose == "compact":
-        return e.SummaryReceived(text=f"<summary>{words}</summary>" if roll % 8 else words, **about)
-    calls = tuple(
-        _call(state, work, kind, f"{kind}-{state.seq}-{index}", roll, words)
-        for index, kind in enumerate(pick(repertoire.replies, roll))
-    )
-    return e.ModelResponded(text=None if roll % 7 == 6 else words, calls=calls, done=roll % 9 != 8, **about)
-
-
-def _call(state: State, work: AskModel, kind: str, call_id: str, roll: int, words: str) -> Call:
-    children = [child for child in state.agents if child]
-    child = pick(children[-3:] or ["nobody"], roll)
-    name, args = REPERTOIRES[state.host.name].calls(words, child, pick(("default", "reviewer"), roll))[kind]
-    if name in work.own_tools:
-        return Call(id=call_id, name=name, args=args, route="subagents")
-    is_known = kind != "unknown" and name not in state.host.loop.own_tools(state.main)
-    return Call(id=call_id, name=name, args=args, route="tool" if is_known else "unknown")
-
 
 def _spilling(text: str) -> str:
     return text + "." * 4 * DEFAULT_TEXT_LIMIT
+
+
+def exited(work: RunHook, output: HookOutput) -> e.HookExited:
+    return e.HookExited(agent=work.agent, run=work.run, **output._asdict())
+
+
+@cache
+def printing(name: str) -> Answering:
+    """A hook prints one of `OUTPUTS`."""
+    output = OUTPUTS[name]
+    return lambda state, work, words: exited(work, output(work.handler.event, words))
+
+
+@cache
+def erring(code: RunErrorCode) -> Answering:
+    return lambda state, work, words: e.HookErrored(agent=work.agent, run=work.run, code=code)
+
+
+def turning_async(state: State, work: RunHook, words: str) -> e.Input:
+    return e.HookBackgrounded(agent=work.agent, run=work.run)
+
+
+def patch_adding(text: str) -> str:
+    return "*** Begin Patch\n*** Add File: note.txt\n+{}\n*** End Patch".format(text.replace("\n", "\n+"))
+
+
+def _codex_calls(words: str, child: str, agent_type: str) -> _Calls:
+    return {
+        "shell": ("exec_command", {"cmd": f"echo {words}"}),
+        "patch": ("apply_patch", {"patch": patch_adding("hello")}),
+        "patch_in_shell": ("exec_command", {"cmd": f"apply_patch <<'EOF'\n{patch_adding('hello')}\nEOF"}),
+        "bad_patch_in_shell": ("exec_command", {"cmd": "apply_patch <<'EOF'\nnonsense\nEOF"}),
+        "mcp": ("mcp__notes__add", {"note": words}),
+        "unknown": ("teleport", {}),
+        "malformed": ("exec_command", {}),
+        "spawn": ("spawn_agent", {"message": words, "agent_type": agent_type}),
+        "wait": ("wait_agent", {"targets": [child]}),
+        "close": ("close_agent", {"target": child}),
+    }
+
+
+def _claude_calls(words: str, child: str, agent_type: str) -> _Calls:
+    task = {"description": "task", "prompt": words, "subagent_type": agent_type}
+    return {
+        "shell": ("Bash", {"command": f"touch {words}"}),
+        "read": ("Read", {"file_path": "/project/note.txt"}),
+        "write": ("Write", {"file_path": "/project/note.txt", "content": words}),
+        "mcp": ("mcp__notes__add", {"note": words}),
+        "unknown": ("teleport", {}),
+        "malformed": ("Bash", {}),
+        "spawn": ("Agent", task),
+        "delegate": ("Agent", {**task, "run_in_background": False}),
+    }
+
+
+CALL_KINDS: Mapping[e.HostName, Callable[[str, str, str], _Calls]] = {
+    "codex": _codex_calls,
+    "claude": _claude_calls,
+}
+"""From a text, a subagent and a type of agent: the tool and the arguments of each kind of call."""
+
+
+def call_id(kind: str, work: AskModel, index: int) -> str:
+    """It is unique in a session, and the same in whatever order earlier work has ended."""
+    return "-".join(filter(None, (kind, str(work.request), str(index), work.agent)))
+
+
+@cache
+def replying(
+    *kinds: str,
+    fills_history: bool = False,
+    has_text: bool = True,
+    done: bool = True,
+    child: int = 0,
+    agent_type: str = "default",
+) -> Answering:
+    """The model makes calls of these kinds. `child` says which subagent they are about: 0 is the latest."""
+
+    def reply(state: State, work: AskModel, words: str) -> e.Input:
+        children = [each for each in reversed(state.agents) if each] or ["nobody"]
+        uses = CALL_KINDS[state.host.name](words, children[child % len(children)], agent_type)
+        calls = []
+        for index, kind in enumerate(kinds):
+            name, args = uses[kind]
+            is_unknown = kind == "unknown" or name in state.host.loop.own_tools(state.main)
+            route: Any = "subagents" if name in work.own_tools else "unknown" if is_unknown else "tool"
+            calls.append(Call(id=call_id(kind, work, index), name=name, args=args, route=route))
+        text, about = words if has_text else None, _about_request(work, fills_history)
+        return e.ModelResponded(text=text, calls=tuple(calls), done=done, **about)
+
+    return reply
+
+
+@cache
+def summarizing(*, has_tags: bool = True) -> Answering:
+    return lambda state, work, words: e.SummaryReceived(
+        text=f"<summary>{words}</summary>" if has_tags else words, **_about_request(work)
+    )
+
+
+def _about_request(work: AskModel, fills_history: bool = False) -> dict[str, Any]:
+    usage = Usage(FULL_HISTORY if fills_history else 10, 0, 5)
+    return {"agent": work.agent, "request": work.request, "usage": usage, "response_id": f"r{work.request}"}
+
+
+@cache
+def failing(error: str = "", *, retryable: bool = False, status: int | None = None) -> Answering:
+    return lambda state, work, words: e.ModelFailed(
+        agent=work.agent, request=work.request, error=error + words, retryable=retryable, status=status
+    )
+
+
+@cache
+def checking(*, objects: bool = False) -> Answering:
+    return lambda state, work, words: e.CheckAnswered(
+        agent=work.agent, call=work.call.id, problem=words if objects else None
+    )
+
+
+@cache
+def ruling(given: Ruling) -> Answering:
+    return lambda state, work, words: e.PolicyAnswered(agent=work.agent, call=work.call.id, ruling=given)
+
+
+@cache
+def approving(answer: Answer) -> Answering:
+    return lambda state, work, words: e.ApprovalAnswered(
+        agent=work.agent, call=work.call.id, approver=work.approver, answer=answer
+    )
+
+
+@cache
+def returning(exit_code: int, *, is_error: bool = False) -> Answering:
+    return lambda state, work, words: e.ToolReturned(
+        agent=work.agent, call=work.call.id, output=words, exit_code=exit_code, is_error=is_error, executed=False
+    )

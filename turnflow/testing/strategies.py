@@ -17,8 +17,7 @@ from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.state import EndedCall, RequestOutcome
 from turnflow.lifecycle.values import ApprovalPolicy, Call, Settings, Usage
 from turnflow.testing.actors import World
-from turnflow.testing.answers import OUTPUTS, HookOutput
-from turnflow.testing.repertoire import REPERTOIRES, patch_adding
+from turnflow.testing.answers import FULL_HISTORY, OUTPUTS, HookOutput, patch_adding
 
 __all__ = [
     "events",
@@ -41,6 +40,15 @@ _MATCHERS: Mapping[str | None, Sequence[str]] = {
     "agent_type": ("reviewer",),
     "reason": ("other", "logout"),
 }
+_TOOL_MATCHERS = {
+    "codex": ("*", "Bash", "Edit|Agent", "^mcp__", "bash"),
+    "claude": ("*", "Bash", "Write, Task", "^mcp__", "bash"),
+}
+_STANDINGS = {
+    "codex": (*("trusted",) * 6, *("async",) * 3, "fails_closed", "modified_plugin", "untrusted", "modified", "disabled"),
+    "claude": (*("trusted",) * 8, "async", "async", "wakes", "fails_closed", "conditional", "twin", "untrusted", "disabled"),
+}
+"""How a hook can be declared and trusted."""
 _ONLY_IN_SUBAGENTS = (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
 _NEVER_IN_SUBAGENTS = (Moment.SESSION_START, Moment.SESSION_END, Moment.BEFORE_STOP, Moment.INTERRUPT)
 _REQUEST_OUTCOMES: Sequence[RequestOutcome] = (
@@ -142,19 +150,18 @@ def tool_calls(
 @st.composite
 def session_openings(draw: st.DrawFn, *, host: e.HostName = "codex") -> e.SessionOpened:
     """Settings, and up to three hooks for each event: awaited, async, failing closed and withheld ones."""
-    events, repertoire = host_named(host).events, REPERTOIRES[host]
     hooks: list[Handler | Withheld] = []
-    for event, rules in events.items():
-        own = repertoire.tool_matchers if rules.moment in CALLS else _MATCHERS.get(rules.matches_on, ())
+    for event, rules in host_named(host).events.items():
+        own = _TOOL_MATCHERS[host] if rules.moment in CALLS else _MATCHERS.get(rules.matches_on, ())
         for _ in range(draw(st.sampled_from((0, 1, 2, 0, 3)))):
-            standing = draw(st.sampled_from(repertoire.standings))
+            standing = draw(st.sampled_from(_STANDINGS[host]))
             hooks.append(
                 _hook(event, rules, len(hooks), draw(st.sampled_from((None, None, *own, None))), standing)
             )
     own_cap = host_named(host).default_settings.host_stop_cap
     settings = Settings(
         approval_policy=draw(st.sampled_from(get_args(ApprovalPolicy))),
-        auto_compact_token_limit=draw(st.sampled_from((None, 1000))),
+        auto_compact_token_limit=draw(st.sampled_from((None, FULL_HISTORY))),
         max_stop_continuations=draw(st.sampled_from((25, None, 0, 1, 2))),
         host_stop_cap=own_cap and draw(st.sampled_from((own_cap, None, 1, 2))),
         max_retries=draw(st.sampled_from((4, 0, 1))),
@@ -192,10 +199,11 @@ def _hook(
 
 _ACTS: Sequence[Callable[[World, int], None]] = (
     *(lambda world, roll: None,) * 4,
-    *(World.type, World.type, World.interrupt, World.interrupt),
+    *(World.type,) * 2,
+    *(lambda world, roll: world.act("interrupts", roll),) * 2,
     World.answer_late,
-    lambda world, roll: world.compact(),
-    lambda world, roll: world.crash() if roll % 2 else world.close(),
+    lambda world, roll: world.act("compactions", roll),
+    lambda world, roll: world.act("crashes" if roll % 2 else "closes"),
 )
 
 
@@ -219,7 +227,7 @@ def sessions(
         world.work(draw(work_rolls()))
         draw(st.sampled_from(_ACTS))(world, draw(_ROLL))
     world.settle()
-    world.close()
+    world.act("closes")
     world.settle()
     return world.simulator.records
 

@@ -83,6 +83,9 @@ class Watcher:
 class Invariant(Watcher):
     """A named check over one stream. Mark methods with `on`, and call `fail` from them."""
 
+    # These are the checker's, and so stand apart from what the invariant remembers.
+    __slots__ = ("report", "scene")
+
     name: str
     needs = Evidence.TURNS
     hosts: tuple[e.HostName, ...] = get_args(e.HostName)

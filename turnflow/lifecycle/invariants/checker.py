@@ -22,7 +22,7 @@ class Checker(Watcher):
 
     def __init__(self, invariants: Iterable[AnyInvariant], moments: Mapping[HookEvent, Moment]) -> None:
         self.scene = Scene(moments)
-        self._invariants = [self._set_up(invariant) for invariant in invariants]
+        self.invariants = [self._set_up(invariant) for invariant in invariants]
         self._watchers: dict[type[e.Event], tuple[_Method, ...]] = {}
         self._is_log = False
         self._found: list[tuple[Violation, Record]] = []
@@ -59,7 +59,7 @@ class Checker(Watcher):
 
     def _applicable(self) -> list[Invariant]:
         evidence, host = self.scene.evidence, self.scene.opening.host
-        return [each for each in self._invariants if each.needs <= evidence and host in each.hosts]
+        return [each for each in self.invariants if each.needs <= evidence and host in each.hosts]
 
     def _watchers_of(self, kind: type[e.Event]) -> tuple[_Method, ...]:
         if not issubclass(kind, e.Event):

@@ -1,5 +1,7 @@
 """Invariants of hook runs."""
 
+from typing import get_args
+
 from turnflow.hooks.moments import NOTIFICATIONS, Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
@@ -84,11 +86,16 @@ class UnawaitedResultChangesNothing(Invariant):
     def _arrive_late(self, event: e.ArrivedLate, record: Record) -> None:
         self._late = record
 
+    @on(*get_args(e.Input))
+    def _take_input(self, event: e.Event, record: Record) -> None:
+        self._late = None
+
     # Whatever an input can lead to begins with one of these.
     @on(e.HookDue, e.HookCompleted, e.HookCancelled, e.TurnStarted, e.TurnContinued, e.TurnEnded)
     @on(e.StopRequested, e.RequestCancelled, e.HistoryCompacted, e.ToolCalled, e.ToolStarted, e.ToolEnded)
     def _follow(self, event: e.Event, record: Record) -> None:
-        if (late := self._late) and record.seq == late.seq + 1 and self.scene.evidence is Evidence.INPUTS:
+        if (late := self._late) and self.scene.evidence is Evidence.INPUTS:
+            self._late = None
             self.fail(f"a late input led to {type(event).__name__}", record, late)
 
 

@@ -1,0 +1,81 @@
+"""The spaces that the core is explored in. Each narrows the whole repertoire down to one concern."""
+
+from turnflow.hooks.handler import Handler, Withheld, hook_id
+from turnflow.lifecycle import events as e
+from turnflow.lifecycle.values import Settings
+from turnflow.testing import answers as a
+from turnflow.testing.exploration.space import Space
+from turnflow.testing.repertoire import Repertoire
+
+SPECIAL = {"timeout": a.erring("timeout"), "leave": a.turning_async}
+
+
+def hook(event, answers="silent", **fields):
+    """`answers` are names from `OUTPUTS` or `SPECIAL`."""
+    return event, [SPECIAL.get(name) or a.printing(name) for name in answers.split()], fields
+
+
+def space(host, *hooks, script=(), subagent=(), steps=6, settings=(), answers=(), **bounds):
+    """A step of a script is a reply, a list of them, or kinds of call with `|` between alternatives."""
+    declared, outputs = [], {}
+    for order, (event, given, fields) in enumerate(hooks):
+        named = {"id": hook_id(event, order, "/hooks.json"), "event": event}
+        if "reason" in fields:
+            declared.append(Withheld(label=f"hook-{order}", **named, **fields))
+        else:
+            declared.append(Handler(**{"command": f"hook-{order}", **named, **fields}))
+        outputs[named["id"]] = given
+    opening = e.SessionOpened(
+        session_id="session",
+        cwd="/project",
+        model="model",
+        settings=Settings(**dict(settings)),
+        handlers=tuple(each for each in declared if isinstance(each, Handler)),
+        withheld=tuple(each for each in declared if isinstance(each, Withheld)),
+        transcript_folder="/transcripts",
+        spill_folder="/spills",
+        host=host,
+    )
+    repertoire = Repertoire(
+        hooks=lambda work: outputs[work.handler.id],
+        script=list(map(replies, script)),
+        subagent_script=list(map(replies, subagent)),
+        **dict(answers),
+    )
+    return Space(opening, repertoire, {"prompts": 1, **bounds}, steps)
+
+
+def replies(step):
+    if isinstance(step, str):
+        return [a.replying(*kinds.split()) for kinds in step.split("|")]
+    return step if isinstance(step, list) else [step]
+
+
+def rulings(names):
+    return [a.ruling(name) for name in names.split()]
+
+
+def approvals(names):
+    return [a.approving(name) for name in names.split()]
+
+
+COMPACTS = {"auto_compact_token_limit": a.FULL_HISTORY}
+
+
+def deep(host):
+    """Two guards on each of two parallel calls, a subagent, a compaction and an async hook, together."""
+    parallel, matcher = {"codex": ("shell", "Bash"), "claude": ("read", "Read")}[host]
+    return space(
+        host,
+        hook("PreToolUse", "silent deny_call", matcher=matcher),
+        hook("PreToolUse", "silent rewrite" if host == "codex" else "silent ask", matcher=matcher),
+        hook("PostToolUse", "context", matcher=matcher, is_async=True),
+        hook("PreCompact", "silent stop" if host == "codex" else "silent exit_2"),
+        hook("SubagentStop", "silent"),
+        hook("Stop", "silent block"),
+        script=["spawn", a.replying(parallel, parallel, fills_history=True)],
+        settings=COMPACTS | {"max_stop_continuations": 1},
+        steps=12,
+        steers=1,
+        interrupts=1,
+    )
