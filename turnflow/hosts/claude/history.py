@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from turnflow.hosts.claude.wording import summary_in
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ToolOutput, output_of
+from turnflow.lifecycle.history import History, HookPrompt, Item, Message, ProviderItem, ToolOutput, output_of
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Block, Call
 
@@ -53,7 +53,9 @@ class ClaudeHistory(History):
                 self._sent, self._unsent_failures = len(self.items), []
             case e.ModelResponded() | e.TurnFailed():
                 self._replies += 1
-                self._last_reply = self._attached = len(self.items)
+                self._last_reply = len(self.items)
+                self.items += map(ProviderItem, getattr(event, "provider_items", ()))
+                self._attached = len(self.items)
                 self._is_mid_turn, self._unanswered, self._has_result = True, [], False
                 self._calls = {call.id: call for call in getattr(event, "calls", ())}
             case e.TurnStarted():
@@ -78,7 +80,8 @@ class ClaudeHistory(History):
     def _close_open_end(self) -> None:
         """A resumed session answers the messages that the model left unanswered with a reply of its own."""
         self._attached = len(self.items)
-        latest = [item for item in self.items[self._last_reply :] if not isinstance(item, Call | ToolOutput)]
+        since = self.items[self._last_reply :]
+        latest = [item for item in since if not isinstance(item, Call | ToolOutput | ProviderItem)]
         if {getattr(item, "kind", None) for item in latest} - {"assistant", "context"} and not self._deferred:
             self._replies, self._last_reply = self._replies + 1, len(self.items)
 
