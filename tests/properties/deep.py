@@ -1,23 +1,62 @@
-"""The deep profile: `python -m tests.properties.deep [STEPS [FIRST_SEED]]`. It takes many minutes."""
+"""The deep profile: `python -m tests.properties.deep [HOST ...]`. It takes many minutes."""
 
+import gc
+import resource
 import sys
 import time
-from itertools import count
 
-from tests.properties.machine import Lifecycle, run_lifecycle
+from tests.properties.spaces import COMPACTS, approvals, hook, rulings, space
 from turnflow.hosts import HOSTS
+from turnflow.testing import answers as a
+from turnflow.testing.exploration.orders import bad_order
+from turnflow.testing.exploration.search import search
 
 
-def main(steps=1_000_000, first_seed=1000):
-    totals = Lifecycle.totals
-    for number in count(first_seed):
-        for host in HOSTS:
-            run_lifecycle(number, host, examples=100, steps=50)
-        done = ", ".join(f"{amount:,} {name}" for name, amount in totals.items())
-        print(f"seed {number}: {done}, {time.process_time():.0f} s of CPU", flush=True)
-        if totals["steps"] >= steps:
-            return
+def deep(host):
+    """Two guards on each of two parallel calls, a subagent, a compaction and an async hook, together."""
+    if host == "codex":
+        kind, tool, second_guard, objection = "shell", "Bash", "rewrite", "stop"
+        answers = {"rulings": rulings("allowed needs_approval"), "approvals": approvals("approve deny")}
+    else:
+        kind, tool, second_guard, objection, answers = "read", "Read", "ask", "exit_2", {}
+    return space(
+        host,
+        hook("PreToolUse", "silent deny_call", matcher=tool),
+        hook("PreToolUse", f"silent {second_guard}", matcher=tool),
+        hook("PostToolUse", "silent context", matcher=tool, is_async=True),
+        hook("PreCompact", f"silent {objection}"),
+        hook("SubagentStop", "silent block"),
+        hook("Stop", "silent block"),
+        script=["spawn", a.replying(kind, kind, fills_history=True)],
+        answers=answers,
+        settings=COMPACTS | {"max_stop_continuations": 1},
+        steps=14,
+        steers=1,
+        interrupts=1,
+        closes=1,
+        crashes=1,
+    )
+
+
+def main(*hosts):
+    gc.disable()  # The search makes no cycles, and each collection would walk its whole frontier.
+    for host in hosts or HOSTS:
+        began = time.process_time()
+
+        def tell(searched, host=host, began=began):
+            print(
+                f"{host}: depth {searched.depth}, {searched.states:,} states, "
+                f"{searched.transitions:,} transitions, {searched.cut_short:,} cut short, "
+                f"{time.process_time() - began:.0f} s of CPU, peak RSS {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:,}",
+                flush=True,
+            )
+
+        searched = search(explored := deep(host), progress=tell)
+        if searched.stop:
+            sys.exit(str(bad_order(explored, searched.stop, None)))
+        tell(searched)
+        print(f"{host}: every check holds in every state")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -58,12 +58,12 @@ class Lifecycle(RuleBasedStateMachine):
     @rule(work=work_rolls(), whom=rolls)
     def interrupt(self, work, whom):
         self.world.work(work)
-        self.world.interrupt(whom)
+        self.world.act("interrupts", whom)
 
     @rule(work=work_rolls(), whom=rolls)
     def steer_and_interrupt(self, work, whom):
         self.prompt_or_steer(work, whom)
-        self.world.interrupt(whom)
+        self.world.act("interrupts", whom)
 
     @rule(work=st.binary(min_size=40, max_size=40))
     def steer_during_a_stop_loop(self, work):
@@ -85,13 +85,13 @@ class Lifecycle(RuleBasedStateMachine):
     @rule(work=work_rolls())
     def compact(self, work):
         self.world.work(work)
-        self.world.compact()
+        self.world.act("compactions")
 
-    @rule(work=work_rolls(), endings=st.sampled_from([["close"], ["crash"], ["close", "crash"]]))
+    @rule(work=work_rolls(), endings=st.sampled_from([["closes"], ["crashes"], ["closes", "crashes"]]))
     def close_or_crash(self, work, endings):
         self.world.work(work)
         for ending in endings:
-            getattr(self.world, ending)()
+            self.world.act(ending)
 
     @invariant()
     def invariants_hold(self):
@@ -140,7 +140,7 @@ class Lifecycle(RuleBasedStateMachine):
         world, simulator = self.world, self.simulator
         world.settle()
         assert not simulator.state.busy
-        world.close()
+        world.act("closes")
         world.settle()
         assert simulator.state.phase is SessionPhase.CLOSED
         self.invariants_hold()

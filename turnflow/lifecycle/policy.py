@@ -1,13 +1,16 @@
 """What a host's own policy is asked about a call, and what it answers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from attrs import field, frozen
 
 from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle.events import HooksSay
 from turnflow.lifecycle.values import Call, Ruling, Settings
+
+if TYPE_CHECKING:
+    from turnflow.lifecycle.state import State
 
 
 @frozen
@@ -33,6 +36,20 @@ class PolicyQuestion:
     hooks_say: HooksSay | None = None
     grants: tuple[Grant, ...] = ()
     """What hooks have added to the session's permissions so far."""
+
+    @classmethod
+    def about(cls, call: Call, state: "State", mcp_tool: McpTool | None = None) -> "PolicyQuestion":
+        open_call = state.caller_of(call.id).turn.calls.get(call.id)
+        return cls(
+            call=call,
+            settings=state.opening.settings,
+            cwd=state.cwd,
+            project=state.opening.cwd,
+            mcp_tool=mcp_tool,
+            fed_command=open_call.fed_command if open_call else None,
+            hooks_say=open_call.hooks_say if open_call else None,
+            grants=state.grants,
+        )
 
 
 class Decision(NamedTuple):

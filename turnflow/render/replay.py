@@ -15,7 +15,17 @@ from turnflow.lifecycle.invariants import INVARIANTS, Violation
 from turnflow.lifecycle.invariants.checker import MAX_VIOLATIONS
 from turnflow.lifecycle.state import Agent
 from turnflow.lifecycle.step import RULES_VERSION
-from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, CheckCall, RunHook, RunTool, Wait, Work, pending
+from turnflow.lifecycle.work import (
+    AskApprover,
+    AskModel,
+    AskPolicy,
+    CheckCall,
+    RunHook,
+    RunTool,
+    Wait,
+    Work,
+    pending,
+)
 from turnflow.log.codec import to_fields
 from turnflow.log.replay import DivergenceError
 from turnflow.render.replay_turns import REASONS, counts_sentence, phrase, turn_lines
@@ -168,7 +178,9 @@ def _work_words(work: Work) -> str:
             return f"model request {work.request}"
         case Wait():
             return f"a wait of {work.seconds:g} s"
-    phase = {CheckCall: "checking", AskPolicy: "classifying", AskApprover: "asking", RunTool: "running"}[type(work)]
+    phase = {CheckCall: "checking", AskPolicy: "classifying", AskApprover: "asking", RunTool: "running"}[
+        type(work)
+    ]
     return f"call {work.call.id} to {work.call.name} ({phase})"
 
 

@@ -26,6 +26,10 @@ async def call_hook(function: HookFunction, stdin: Mapping[str, Any], timeout: f
         raise PartError(f"{error}{_place_of(error.__cause__)}") from error.__cause__
     if limit.expired():  # The function swallowed its cancellation.
         raise TimeoutError
+    return stdout_of(answer)
+
+
+def stdout_of(answer: object) -> str:
     if answer is None or isinstance(answer, str):
         return answer or ""
     if not isinstance(answer, dict):

@@ -88,19 +88,9 @@ class ScriptedTools:
         return Forbidden(reason or "") if ruling == "forbidden" else ruling
 
     async def _decision(self, call: Call) -> Decision:
-        state, servers, is_executed = self._state(), self._toolbox.servers, self._is_executed(call)
-        open_call = self._open_call(call)
-        question = PolicyQuestion(
-            call=self._in_workspace(call),
-            settings=state.opening.settings,
-            cwd=state.cwd,
-            project=state.opening.cwd,
-            mcp_tool=await servers.offered(call.name) if is_executed else servers.configured(call.name),
-            fed_command=open_call.fed_command,
-            hooks_say=open_call.hooks_say,
-            grants=state.grants,
-        )
-        return self._policy.decide(question)
+        servers, is_executed = self._toolbox.servers, self._is_executed(call)
+        mcp_tool = await servers.offered(call.name) if is_executed else servers.configured(call.name)
+        return self._policy.decide(PolicyQuestion.about(self._in_workspace(call), self._state(), mcp_tool))
 
     def _open_call(self, call: Call) -> OpenCall:
         return self._state().caller_of(call.id).turn.calls[call.id]

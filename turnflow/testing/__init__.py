@@ -9,7 +9,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnflow.analysis.invariants import check_invariants
     from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, on
-    from turnflow.testing.exploration import Exploration, Happening, explore, may
+    from turnflow.testing.answers import HookOutput
+    from turnflow.testing.exploration import BadOrderError, Exploration, Happening, Order, explore, may
     from turnflow.testing.harness import Harness, hook
     from turnflow.testing.replies import bash, call, edit, patch, read, say, together, write_stdin
     from turnflow.testing.result import HookRun, Result, ToolCall
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "on"),
     "analysis.invariants": ("check_invariants",),
-    "testing.exploration": ("Exploration", "Happening", "explore", "may"),
+    "testing.answers": ("HookOutput",),
+    "testing.exploration": ("BadOrderError", "Exploration", "Happening", "Order", "explore", "may"),
     "testing.harness": ("Harness", "hook"),
     "testing.replies": ("bash", "call", "edit", "patch", "read", "say", "together", "write_stdin"),
     "testing.result": ("HookRun", "Result", "ToolCall"),
@@ -25,11 +27,14 @@ _EXPORTS = {
 
 __all__ = [
     "INVARIANTS",
+    "BadOrderError",
     "Exploration",
     "Happening",
     "Harness",
+    "HookOutput",
     "HookRun",
     "Invariant",
+    "Order",
     "Result",
     "ToolCall",
     "Violation",

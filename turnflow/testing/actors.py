@@ -13,6 +13,7 @@ from turnflow.testing.repertoire import REPERTOIRES, pick
 from turnflow.testing.simulator import Simulator, mode_of
 
 _MAX_SETTLING_INPUTS = 10_000
+_Act = Callable[[State, str, str], Sequence[e.Input]]
 
 
 def _idle(state: State) -> list[str | None]:
@@ -24,16 +25,16 @@ def _busy(state: State) -> list[str | None]:
     return [agent for agent in state.agents if agent in state.busy]
 
 
-def _starting(kind: Any, **fields: Any) -> Callable[[State, str, str], list[e.Input]]:
+def _starting(kind: Any, **fields: Any) -> _Act:
     """An input that starts a turn of the main agent."""
     return lambda state, name, _: [kind(turn_id=f"turn-{name}", **fields)] if None in _idle(state) else []
 
 
-def _while(phases: Iterable[SessionPhase], *inputs: e.Input) -> Callable[[State, str, str], Sequence[e.Input]]:
+def _while(phases: Iterable[SessionPhase], *inputs: e.Input) -> _Act:
     return lambda state, name, words: inputs if state.phase in phases else ()
 
 
-ACTS: Mapping[str, Callable[[State, str, str], Sequence[e.Input]]] = {
+ACTS: Mapping[str, _Act] = {
     "prompts": lambda state, name, words: [
         e.PromptSubmitted(agent=agent, turn_id=f"turn-{name}", text=words) for agent in _idle(state)
     ],
@@ -103,7 +104,9 @@ class World:
 
     def type(self, roll: int) -> None:
         """A steer if the agent is in a turn, or else a prompt. A closed session is opened again."""
-        self._feed_one([*self._possible("steers"), *self._possible("prompts"), *self._possible("resumes")], roll)
+        self._feed_one(
+            [*self._possible("steers"), *self._possible("prompts"), *self._possible("resumes")], roll
+        )
 
     def answer_late(self, roll: int) -> None:
         """Answer work that was cancelled, or that has been answered already."""

@@ -13,9 +13,10 @@ from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import DEFAULT_TEXT_LIMIT
 from turnflow.hooks.verdict import RunErrorCode
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.policy import Decision, PolicyQuestion
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.values import Answer, Call, Ruling, Usage
-from turnflow.lifecycle.work import AskModel, RunHook
+from turnflow.lifecycle.work import AskModel, AskPolicy, CheckCall, RunHook
 
 Answering = Callable[[State, Any, str], e.Input]
 _Calls = Mapping[str, tuple[str, dict[str, Any]]]
@@ -213,6 +214,23 @@ def ruling(given: Ruling) -> Answering:
     return lambda state, work, words: e.PolicyAnswered(agent=work.agent, call=work.call.id, ruling=given)
 
 
+def checking_as_host(state: State, work: CheckCall, words: str) -> e.Input:
+    decision = _decision(state, work)
+    problem = decision.reason if decision.is_early else None
+    return e.CheckAnswered(agent=work.agent, call=work.call.id, problem=problem)
+
+
+def ruling_as_host(state: State, work: AskPolicy, words: str) -> e.Input:
+    decision = _decision(state, work)
+    reason = decision.reason if decision.ruling == "forbidden" else None
+    return e.PolicyAnswered(agent=work.agent, call=work.call.id, ruling=decision.ruling, reason=reason)
+
+
+def _decision(state: State, work: CheckCall | AskPolicy) -> Decision:
+    """That of an ordinary user's policy."""
+    return state.host.default_policy.decide(PolicyQuestion.about(work.call, state))
+
+
 @cache
 def approving(answer: Answer) -> Answering:
     return lambda state, work, words: e.ApprovalAnswered(
@@ -223,5 +241,10 @@ def approving(answer: Answer) -> Answering:
 @cache
 def returning(exit_code: int, *, is_error: bool = False) -> Answering:
     return lambda state, work, words: e.ToolReturned(
-        agent=work.agent, call=work.call.id, output=words, exit_code=exit_code, is_error=is_error, executed=False
+        agent=work.agent,
+        call=work.call.id,
+        output=words,
+        exit_code=exit_code,
+        is_error=is_error,
+        executed=False,
     )

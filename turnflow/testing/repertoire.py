@@ -75,7 +75,9 @@ def _whole(
 
     def hooks(work: RunHook) -> Answers:
         handler = work.handler
-        likely = ("exit_2",) if handler.wakes else telling.get(host.events[handler.event].moment, ("warning",))
+        likely = (
+            ("exit_2",) if handler.wakes else telling.get(host.events[handler.event].moment, ("warning",))
+        )
         can_leave = host.launch(handler, work.stdin, work.cwd).turns_async
         return [
             *[a.printing("silent")] * 80,
@@ -86,7 +88,11 @@ def _whole(
         ]
 
     passing = a.failing(retryable=True)
-    failures = [*[a.failing(overflow, status=400) if overflow else passing] * 8, *[passing] * 14, *[a.failing()] * 10]
+    failures = [
+        *[a.failing(overflow, status=400) if overflow else passing] * 8,
+        *[passing] * 14,
+        *[a.failing()] * 10,
+    ]
     rolls = range(256 - len(failures))
     return Repertoire(
         hooks=hooks,
@@ -115,7 +121,9 @@ _CLAUDES_STOP = (*_STOP, "context", "block_with_context")
 _CLAUDES_RESULT = ("context", "block", "stop", "long_context", "block_with_context", "new_output")
 
 REPERTOIRES: Mapping[HostName, Repertoire] = {
-    "codex": _whole(CODEX, telling={
+    "codex": _whole(
+        CODEX,
+        telling={
             Moment.SESSION_START: ("context", "text", "stop", "long_context"),
             Moment.SUBAGENT_START: ("context", "text", "stop", "crash"),
             Moment.PROMPT: ("context", "text", "block", "stop", "block_with_context"),
@@ -128,7 +136,8 @@ REPERTOIRES: Mapping[HostName, Repertoire] = {
             Moment.AFTER_COMPACTION: ("warning", "stop"),
             Moment.BEFORE_STOP: _STOP,
             Moment.BEFORE_SUBAGENT_STOP: _STOP,
-        }, replies=(
+        },
+        replies=(
             *[()] * 5,
             *[("shell",), ("shell",), ("shell", "shell"), ("shell", "patch", "shell"), ("mcp", "shell")],
             *[
@@ -138,8 +147,12 @@ REPERTOIRES: Mapping[HostName, Repertoire] = {
                 ("unknown", "shell"),
             ],
             *[("spawn",), ("spawn", "spawn", "shell"), ("wait",), ("close",), ("wait", "close")],
-        ), rulings=("allowed", "needs_approval")),
-    "claude": _whole(CLAUDE, telling={
+        ),
+        rulings=("allowed", "needs_approval"),
+    ),
+    "claude": _whole(
+        CLAUDE,
+        telling={
             Moment.SESSION_START: ("context", "text", "stop", "long_context", "first_prompt"),
             Moment.SUBAGENT_START: ("context", "text", "stop"),
             Moment.PROMPT: ("context", "text", "block", "context", "stop", "block_with_context", "warning"),
@@ -165,12 +178,14 @@ REPERTOIRES: Mapping[HostName, Repertoire] = {
             Moment.AFTER_COMPACTION: ("text", "stop"),
             Moment.BEFORE_STOP: _CLAUDES_STOP,
             Moment.BEFORE_SUBAGENT_STOP: _CLAUDES_STOP,
-        }, replies=(
+        },
+        replies=(
             *[()] * 6,
             *[("shell",), ("shell",), ("shell", "shell"), ("read", "read", "write"), ("write",)],
             *[("mcp", "read"), ("unknown", "malformed"), ("read", "unknown", "shell"), ("spawn",)],
             *[("delegate",), ("delegate", "read", "spawn")],
         ),
         rulings=("allowed", "needs_approval", "allowed", "needs_approval", "insists_on_approval"),
-        overflow="prompt is too long "),
+        overflow="prompt is too long ",
+    ),
 }

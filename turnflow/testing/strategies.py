@@ -45,8 +45,26 @@ _TOOL_MATCHERS = {
     "claude": ("*", "Bash", "Write, Task", "^mcp__", "bash"),
 }
 _STANDINGS = {
-    "codex": (*("trusted",) * 6, *("async",) * 3, "fails_closed", "modified_plugin", "untrusted", "modified", "disabled"),
-    "claude": (*("trusted",) * 8, "async", "async", "wakes", "fails_closed", "conditional", "twin", "untrusted", "disabled"),
+    "codex": (
+        *("trusted",) * 6,
+        *("async",) * 3,
+        "fails_closed",
+        "modified_plugin",
+        "untrusted",
+        "modified",
+        "disabled",
+    ),
+    "claude": (
+        *("trusted",) * 8,
+        "async",
+        "async",
+        "wakes",
+        "fails_closed",
+        "conditional",
+        "twin",
+        "untrusted",
+        "disabled",
+    ),
 }
 """How a hook can be declared and trusted."""
 _ONLY_IN_SUBAGENTS = (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)

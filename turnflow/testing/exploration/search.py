@@ -1,27 +1,26 @@
 """Visits every state of a space, the nearest first, and checks each."""
 
 import marshal
-import time
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from random import Random
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
-from turnflow.errors import InputError
 from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.invariants import INVARIANTS, Checker, Invariant
+from turnflow.lifecycle.invariants import INVARIANTS, Checker
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.state import State, TurnState
 from turnflow.lifecycle.step import Batch, step
 from turnflow.lifecycle.work import Work, pending
+from turnflow.testing.exploration.memory import Memory
 from turnflow.testing.exploration.seqs import CoarseKeyError, Kinds, Numbering
 from turnflow.testing.exploration.snapshots import Snapshot, Snapshots
-from turnflow.testing.exploration.space import LATE, Choice, Position, Space
+from turnflow.testing.exploration.space import LATE, NextInput, Position, Space
 from turnflow.testing.simulator import LOG_START, Simulator, records_of, why_stuck
 
 INPUTS_PAST_THE_BOUND = 2000
@@ -37,6 +36,8 @@ class Stop(NamedTuple):
     """The index of each choice."""
     check: str
     message: str
+    line: int | None = None
+    """Where an invariant has failed. Any other check fails at the order's end."""
 
 
 @define
@@ -47,7 +48,8 @@ class Searched:
     """How many inputs lead to the farthest state."""
     cut_short: int = 0
     """The states in which a model would reply, but for the bound on steps."""
-    limit: Literal["max_states", "max_seconds"] | None = None
+    is_unfinished: bool = False
+    """It has stopped at `max_states`."""
     stop: Stop | None = None
     hooks_run: set[str] = Factory(set)
 
@@ -58,7 +60,7 @@ class _Node(NamedTuple):
     snapshot: Snapshot
     seq: int
     kinds: Kinds
-    choices: list[Choice]
+    choices: list[NextInput]
     pending: Sequence[Work]
     """It is kept only while a late answer may come."""
     batches: tuple[Batch, ...]
@@ -74,7 +76,6 @@ def search(
     invariants: Iterable[AnyInvariant] = (),
     *,
     max_states: int | None = None,
-    max_seconds: float | None = None,
     merge: bool = True,
     audit: Audit | None = None,
     progress: Callable[[Searched], None] | None = None,
@@ -82,11 +83,10 @@ def search(
     """`audit` sees every transition in at least one order. Unlike an invariant it keeps no states apart."""
     numbering, invariants = Numbering(), (*INVARIANTS, *invariants)
     numbering.is_exact = not merge
-    deadline = None if max_seconds is None else time.monotonic() + max_seconds
     while True:
         attempt = _Search(space, Checker(invariants, MOMENT_OF), numbering, merge, audit)
         try:
-            attempt.run(max_states, deadline, progress)
+            attempt.run(max_states, progress)
         except CoarseKeyError:
             continue
         except _StopError as error:
@@ -94,22 +94,17 @@ def search(
         return attempt.searched
 
 
-def play(space: Space, path: Iterable[int]) -> tuple[Simulator, e.Input | None]:
-    """The session of one order, with plain seqs, and the last input if the core could not take it."""
+def play(space: Space, path: Iterable[int]) -> Simulator:
+    """The session of one order, with plain seqs."""
     simulator = Simulator()
     at = Position(simulator.state)
-    choice, indexes = Choice(space.opening), iter(path)
-    while True:
+    for index in (None, *path):
         before = simulator.pending
-        try:
-            batch = simulator.feed(choice.input)
-        except Exception:
-            return simulator, choice.input
+        choice = NextInput(space.opening) if index is None else space.choices(at, before)[index]
+        batch = simulator.feed(choice.input)
         space.count(at, choice, batch)
         space.remember(at, before, batch, simulator.pending)
-        if (index := next(indexes, None)) is None:
-            return simulator, None
-        choice = space.choices(at, simulator.pending)[index]
+    return simulator
 
 
 class _Search:
@@ -120,7 +115,7 @@ class _Search:
         self._space, self._checker, self._numbering = space, checker, numbering
         self._merge, self._audit = merge, audit
         self._snapshots = Snapshots(numbering.seq_type, [checker, checker.scene, *checker.invariants])
-        self._memory = _Memory(checker)
+        self._memory = Memory(checker)
         self._numbers: dict[bytes, int] = {}
         self._queue: deque[_Node] = deque()
         self._parents, self._indexes = array("l"), array("l")
@@ -128,17 +123,15 @@ class _Search:
         """For each state, whether work alone is known to end its oldest turn. Every turn gets to be that."""
         self._work_edges = array("l")
 
-    def run(self, max_states: int | None, deadline: float | None, progress: Callable[[Searched], None] | None) -> None:
+    def run(self, max_states: int | None, progress: Callable[[Searched], None] | None) -> None:
         self._open()
-        searched, queue = self.searched, self._queue
+        searched, queue, depth = self.searched, self._queue, 0
         while queue:
-            if max_states is not None and searched.states >= max_states:
-                searched.limit = "max_states"
-            elif deadline is not None and time.monotonic() >= deadline:
-                searched.limit = "max_seconds"
-            if searched.limit:
+            if max_states is not None and searched.states > max_states:
+                searched.is_unfinished = True
                 break
-            if progress and queue[0].depth == searched.depth:
+            if progress and queue[0].depth > depth:
+                depth = queue[0].depth
                 progress(searched)
             self._expand(queue.popleft())
         self._memory.check_classes()
@@ -155,7 +148,7 @@ class _Search:
         self._checker.take(records)
         batches = (batch,) if self._audit else ()
         start = _Node(-1, -1, Snapshot(b"", []), at.state.seq, {1: e.LogStarted}, [], (), batches)
-        self._follow(start, at, 0, Choice(self._space.opening))
+        self._follow(start, at, 0, NextInput(self._space.opening))
 
     def _expand(self, node: _Node) -> None:
         restore, can_end = self._snapshots.restorer(node.snapshot), self._can_end
@@ -170,13 +163,13 @@ class _Search:
                 else:
                     self._work_edges.extend((node.number, number))
 
-    def _follow(self, node: _Node, at: Position, index: int, choice: Choice) -> tuple[int, bool]:
+    def _follow(self, node: _Node, at: Position, index: int, choice: NextInput) -> tuple[int, bool]:
         """Makes one choice. Returns the number of the next state, and whether the oldest turn has ended."""
         state, searched, numbering = at.state, self.searched, self._numbering
 
-        def stop(check: str, message: str) -> _StopError:
+        def stop(check: str, message: str, line: int | None = None) -> _StopError:
             path = [*self._path_to(node.number), index] if node.number >= 0 else []
-            return _StopError(Stop(path, check, message))
+            return _StopError(Stop(path, check, message, line))
 
         searched.transitions += 1
         oldest = _oldest_turn(state)
@@ -184,11 +177,13 @@ class _Search:
         try:
             batch = step(state, choice.input)
         except Exception as error:
-            raise stop("core-takes-every-input", f"{type(error).__name__}: {error}") from None
+            problem = f"{choice.input!r:.300} comes next, and raises {type(error).__name__}: {error}"
+            raise _StopError(Stop(self._path_to(node.number), "core-takes-every-input", problem)) from None
+        numbering.is_printed = False
         records = records_of(batch, node.seq + 1)
         self._checker.take(records)
         for violation in self._checker.violations:
-            raise stop(violation.name, violation.message)
+            raise stop(violation.name, violation.message, int(violation.lines[-1]))
         if choice.bound == LATE and type(batch.events[0]) is not e.ArrivedLate:
             raise stop("late-answer-changes-nothing", "an answer was taken for work that had ended")
         numbering.learn(node.kinds)
@@ -202,7 +197,7 @@ class _Search:
         number = self._numbers.setdefault(key, searched.states) if self._merge else searched.states
         batches = (*node.batches, batch) if self._audit else ()
         works: Sequence[Work] = ()
-        choices: list[Choice] = []
+        choices: list[NextInput] = []
         if is_new := number == searched.states:
             searched.states, searched.depth = number + 1, node.depth + 1
             self._parents.append(node.number)
@@ -223,16 +218,20 @@ class _Search:
             searched.cut_short += 1
             if not self._ends_past_the_bound(at):
                 tried = f"nor did {INPUTS_PAST_THE_BOUND:,} more inputs in a random order"
-                raise stop("every-turn-can-end", f"this order did not end the turn within the bounds, {tried}")
+                raise stop(
+                    "every-turn-can-end", f"this order did not end the turn within the bounds, {tried}"
+                )
             self._can_end[number] = True
         return number, has_ended
 
     def _pack(self, at: Position, kinds: Kinds, records: list[e.Record]) -> tuple[Snapshot, bytes, Kinds]:
         state, is_exact = at.state, self._numbering.is_exact
         seq, state.seq = state.seq, 0
-        snapshot = self._snapshots.take([at, *self._memory.get()], derived=(state.hosts, state.handlers, state.declared))
+        snapshot = self._snapshots.take(
+            [at, *self._memory.get()], derived=(state.hosts, state.handlers, state.declared)
+        )
         state.seq, shape = seq, snapshot.shape
-        seqs: object = seq
+        seqs: Any = seq
         if not is_exact:
             seqs, kinds = self._numbering.renumbered(snapshot.seqs, kinds, records)
             for number, name in enumerate(_ids_from_seqs(state)):
@@ -279,47 +278,3 @@ def _ids_from_seqs(state: State) -> Iterator[str]:
         inner = (call.id for call in agent.turn.calls.values() if call.parent)
         is_derived = not agent.turn.id.startswith("turn-")
         yield from filter(None, (*inner, agent.id, is_derived and agent.turn.id))
-
-
-class _Memory:
-    """What the invariants remember. It is swapped in and out of one checker."""
-
-    def __init__(self, checker: Checker) -> None:
-        self._scene, self._all = checker.scene, checker.invariants
-        # Those of our own that start without state never get any.
-        self._keepers = [each for each in self._all if vars(each) or type(each) not in INVARIANTS]
-        self._slots = [
-            (each, name)
-            for each in self._all
-            for kind in type(each).__mro__
-            for name, member in vars(kind).items()
-            if kind is not Invariant and type(member) is type(Invariant.scene)
-        ]
-        self._in_classes = self._class_attributes()
-
-    def get(self) -> list[Any]:
-        scene = self._scene
-        slots = [getattr(each, name, None) for each, name in self._slots]
-        return [scene.opening, scene.turns, scene.runs, scene.let_go, *slots, *map(vars, self._keepers)]
-
-    def put(self, values: list[Any]) -> None:
-        scene = self._scene
-        scene.opening, scene.turns, scene.runs, scene.let_go, *rest = values
-        for (each, name), value in zip(self._slots, rest, strict=False):
-            setattr(each, name, value)
-        for each, fields in zip(self._keepers, rest[len(self._slots) :], strict=True):
-            each.__dict__ = fields
-
-    def check_classes(self) -> None:
-        for name, value in self._class_attributes().items():
-            if value != self._in_classes.get(name):
-                raise InputError(f"{name} has changed, and all orders share it. Set it in __init__, on self.")
-
-    def _class_attributes(self) -> dict[str, str]:
-        return {
-            f"{kind.__name__}.{name}": repr(value)
-            for each in self._all
-            for kind in type(each).__mro__
-            for name, value in vars(kind).items()
-            if isinstance(value, list | dict | set | deque | int) and not name.startswith("__")
-        }

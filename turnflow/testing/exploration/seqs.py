@@ -29,6 +29,8 @@ class Numbering:
         self._last = 0
         self._compared: list[tuple[int, int]] = []
         self._is_measured = False
+        self.is_printed = False
+        """Whether a seq has become text. The core only makes ids so, and its uses are taken back."""
         self.seq_type = self._new_type()
 
     def first(self) -> int:
@@ -41,18 +43,18 @@ class Numbering:
 
     def learn(self, kinds: Kinds) -> None:
         """Raises CoarseKeyError if the use of seqs since `watch_after` could tell equal states apart."""
-        if self._is_measured:
+        if self._is_measured or self.is_printed:
             self._become_exact()
         used = {kinds[seq] for pair in self._compared if max(pair) <= self._last for seq in pair}
         if not used <= self._ordered:
             self._ordered |= used
             raise CoarseKeyError
 
-    def renumbered(self, seqs: Sequence[int], kinds: Kinds, new: Iterable[e.Record]) -> tuple[object, Kinds]:
+    def renumbered(self, seqs: Sequence[int], kinds: Kinds, new: Iterable[e.Record]) -> tuple[Any, Kinds]:
         """Which of a state's seqs are equal and how those compare that matter, and the kinds of them all."""
         places: dict[int, int] = {}
         equal = [places.setdefault(seq, len(places)) for seq in seqs]
-        known = {**kinds, **{record.seq: type(record.event) for record in new}}
+        known = {**kinds, **{int.__index__(record.seq): type(record.event) for record in new}}
         try:
             kinds = {seq: known[seq] for seq in places}
         except KeyError:
@@ -64,13 +66,13 @@ class Numbering:
         raise CoarseKeyError
 
     def _new_type(self) -> type[int]:
-        plain = int.__index__
+        plain: Callable[[Any], int] = int.__index__
 
         def ordering(compare: Any) -> Callable[[int, Any], Any]:
             def method(seq: int, other: Any) -> Any:
                 if type(other) is not seq_type:
                     self._is_measured = True
-                elif seq != other:
+                elif plain(seq) != plain(other):
                     self._compared.append((plain(seq), plain(other)))
                 return compare(seq, other)
 
@@ -89,8 +91,26 @@ class Numbering:
             self._is_measured = True
             return plain(seq) + other
 
+        def printing(show: Any) -> Callable[..., Any]:
+            def method(seq: int, *spec: str) -> Any:
+                self.is_printed = True
+                return show(plain(seq), *spec)
+
+            return method
+
+        def equals(seq: int, other: Any) -> Any:
+            if type(other) is int and other > 0:
+                self._is_measured = True
+            return plain(seq) == (plain(other) if isinstance(other, int) else other)
+
         measures = (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), "radd", "neg", "int", "float")
-        methods = {f"__{name}__": ordering(getattr(int, f"__{name}__")) for name in _ORDERINGS}
+        methods: dict[str, Any] = {f"__{name}__": ordering(getattr(int, f"__{name}__")) for name in _ORDERINGS}
         methods |= {f"__{name}__": measuring(getattr(int, f"__{name}__")) for name in measures}
-        seq_type = type("Seq", (int,), {**methods, "__add__": add, "__slots__": ()})
+        methods |= {"__repr__": printing(repr), "__format__": printing(format), "__add__": add}
+        methods |= {
+            "__eq__": equals,
+            "__ne__": lambda seq, other: not equals(seq, other),
+            "__hash__": int.__hash__,
+        }
+        seq_type = type("Seq", (int,), {**methods, "__slots__": ()})
         return seq_type

@@ -5,6 +5,7 @@ event, is a leaf: it is pickled once, and all copies share it.
 """
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable
 from enum import Enum
 from io import BytesIO
@@ -55,7 +56,7 @@ class _Lazy(dict[Any, Any]):
 
 
 class Snapshots:
-    """Pickle asks it for a stand-in for each object: a leaf's index, a constant's negative number, or None."""
+    """It gives pickle each object's stand-in: a leaf's index, a constant's negative number, or None."""
 
     def __init__(self, seq_type: type[int], constants: Iterable[object]) -> None:
         """The `constants` are the same objects in every copy, as are classes and functions."""
@@ -65,14 +66,15 @@ class Snapshots:
         self._numbers: dict[int, int] = {}
         self._loaded = _Lazy(lambda text: text)
         self._openings: dict[bytes, bytes] = {}
-        self._reducers: dict[type, Any] = {}
+        # A deque's own way to be pickled is much slower.
+        self._reducers: dict[type, Any] = {deque: lambda items: (deque, (list(items), items.maxlen))}
         stand_ins = _Lazy(self._stand_in_for)
         # Pickle tells equal strings apart by their identity.
         stand_ins |= {str: intern, seq_type: self._seq, dict: self._derived}
         stand_ins |= {type(each): self._constant for each in constants}
         self._stand_in = lambda value: (find := stand_ins[type(value)]) and find(value)
 
-    def take(self, values: object, *, derived: Iterable[dict[Any, Any]] = ()) -> Snapshot:
+    def take(self, values: object, *, derived: Iterable[object] = ()) -> Snapshot:
         """The dicts in `derived` never change and follow from other values, so they are not looked into."""
         for value in derived:
             self._known[id(value)] = _Leaf(value, b"")
@@ -88,14 +90,14 @@ class Snapshots:
 
         def restore() -> Any:
             unpickler = _Unpickler(BytesIO(snapshot.skeleton))
-            unpickler.persistent_load = self._loaded.__getitem__
+            unpickler.persistent_load = self._loaded.__getitem__  # type: ignore[method-assign]
             return unpickler.load()
 
         return restore
 
     def _pickled(self, values: object) -> Snapshot:
-        outer, leaves = self._leaves, []
-        self._leaves = leaves
+        leaves: list[_Leaf] = []
+        outer, self._leaves = self._leaves, leaves
         _Pickler(file := BytesIO(), self._stand_in, self._reducers).dump(values)
         self._leaves = outer
         return Snapshot(file.getvalue(), leaves)

@@ -19,7 +19,7 @@ _RECENT_WORK = 2
 """A late answer is for one of the last pieces of work that have ended."""
 
 
-class Choice(NamedTuple):
+class NextInput(NamedTuple):
     input: e.Input
     bound: str | None = None
     """The one that it counts against."""
@@ -50,17 +50,19 @@ class Space:
     """How many replies the models give, in all agents together."""
     prompt: str | None = None
 
-    def choices(self, at: Position, pending: Sequence[Work]) -> list[Choice]:
+    def choices(self, at: Position, pending: Sequence[Work]) -> list[NextInput]:
         """Always in the same order, so that a path of indexes leads to the same state again."""
         held_back = self.held_back(at, pending)
         choices = [choice for work in pending if work not in held_back for choice in self.endings(at, work)]
         for bound in self.bounds:
             if bound in ACTS and self._has_left(at, bound):
                 name = f"{bound.removesuffix('s')}-{at.spent.get(bound, 0) + 1}"
-                words = self.prompt if self.prompt is not None and bound == "prompts" else name.replace("-", " ")
-                choices += [Choice(input, bound) for input in ACTS[bound](at.state, name, words)]
+                words = (
+                    self.prompt if self.prompt is not None and bound == "prompts" else name.replace("-", " ")
+                )
+                choices += [NextInput(input, bound) for input in ACTS[bound](at.state, name, words)]
         for work in answerable_late(at.past, pending) if at.past else ():
-            choices.append(Choice(next(self.endings(at, work)).input, LATE))
+            choices.append(NextInput(next(self.endings(at, work)).input, LATE))
         return choices
 
     def held_back(self, at: Position, pending: Sequence[Work]) -> list[Work]:
@@ -69,15 +71,16 @@ class Space:
             return []
         return [work for work in pending if isinstance(work, AskModel) and work.purpose == "turn"]
 
-    def endings(self, at: Position, work: Work) -> Iterator[Choice]:
+    def endings(self, at: Position, work: Work) -> Iterator[NextInput]:
         step = at.replies.get(work.agent, 0)
         plainest, *others = dict.fromkeys(self.repertoire.answers(work, step))
-        words = work.handler.label if isinstance(work, RunHook) else f"reply{step + 1}" if isinstance(work, AskModel) else "result"
-        yield Choice(plainest(at.state, work, words))
-        if (bound := SURPRISE if SURPRISE in self.bounds else None) is None or self._has_left(at, SURPRISE):
-            yield from (Choice(answer(at.state, work, words), bound) for answer in others)
+        words = _words_for(work, step)
+        yield NextInput(plainest(at.state, work, words))
+        bound = SURPRISE if SURPRISE in self.bounds else None
+        if bound is None or self._has_left(at, bound):
+            yield from (NextInput(answer(at.state, work, words), bound) for answer in others)
 
-    def count(self, at: Position, choice: Choice, batch: Batch) -> None:
+    def count(self, at: Position, choice: NextInput, batch: Batch) -> None:
         """`batch` has just followed from `choice`."""
         if choice.bound:
             at.spent = dict(sorted({**at.spent, choice.bound: at.spent.get(choice.bound, 0) + 1}.items()))
@@ -90,3 +93,10 @@ class Space:
 
     def _has_left(self, at: Position, bound: str) -> bool:
         return at.spent.get(bound, 0) < self.bounds.get(bound, 0)
+
+
+def _words_for(work: Work, step: int) -> str:
+    """They tell who speaks, and are the same in every order."""
+    if isinstance(work, RunHook):
+        return work.handler.label
+    return f"reply{step + 1}" if isinstance(work, AskModel) else "result"

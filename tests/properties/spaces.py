@@ -1,4 +1,4 @@
-"""The spaces that the core is explored in. Each narrows the whole repertoire down to one concern."""
+"""Builds a space for the search from a few words. Each narrows the whole repertoire down to one concern."""
 
 from turnflow.hooks.handler import Handler, Withheld, hook_id
 from turnflow.lifecycle import events as e
@@ -60,22 +60,3 @@ def approvals(names):
 
 
 COMPACTS = {"auto_compact_token_limit": a.FULL_HISTORY}
-
-
-def deep(host):
-    """Two guards on each of two parallel calls, a subagent, a compaction and an async hook, together."""
-    parallel, matcher = {"codex": ("shell", "Bash"), "claude": ("read", "Read")}[host]
-    return space(
-        host,
-        hook("PreToolUse", "silent deny_call", matcher=matcher),
-        hook("PreToolUse", "silent rewrite" if host == "codex" else "silent ask", matcher=matcher),
-        hook("PostToolUse", "context", matcher=matcher, is_async=True),
-        hook("PreCompact", "silent stop" if host == "codex" else "silent exit_2"),
-        hook("SubagentStop", "silent"),
-        hook("Stop", "silent block"),
-        script=["spawn", a.replying(parallel, parallel, fills_history=True)],
-        settings=COMPACTS | {"max_stop_continuations": 1},
-        steps=12,
-        steers=1,
-        interrupts=1,
-    )
