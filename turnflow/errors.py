@@ -1,5 +1,7 @@
 """Every error that turnflow raises on purpose. The class says which side went wrong."""
 
+import os
+
 from os import PathLike
 
 
@@ -30,3 +32,20 @@ class LogDamagedError(TurnflowError):
 
 class IllegalMoveError(TurnflowError):
     """An event came in a phase that has no move for it."""
+
+
+def described(error: BaseException) -> str:
+    """An exception from a user's code, in one phrase."""
+    return f"{type(error).__name__}{f': {error}' if str(error) else ''}{place_of(error)}"
+
+
+def place_of(error: BaseException | None) -> str:
+    """The last line of the user's own code that it came through, in brackets after a space."""
+    not_theirs = (*(os.path.dirname(file) + os.sep for file in (os.__file__, __file__)), "<frozen")
+    place, entry = "", error.__traceback__ if error else None
+    while entry:
+        file = entry.tb_frame.f_code.co_filename
+        if not (file.startswith(not_theirs) or "-packages" in file):
+            place = f" ({os.path.basename(file)}:{entry.tb_lineno})"
+        entry = entry.tb_next
+    return place

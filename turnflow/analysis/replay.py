@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from turnflow.analysis.invariants import OwnChecker
 from turnflow.analysis.model_view import ModelView
 from turnflow.analysis.verify import TurnVerdicts, TurnVerifier
 from turnflow.errors import IllegalMoveError, InputError, LogDamagedError
@@ -15,6 +16,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.history import Histories
 from turnflow.lifecycle.invariants import INVARIANTS, Checker, Violation
+from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.machines import SessionPhase
 from turnflow.log.replay import DivergenceError, decide_again
 from turnflow.sources import SessionFile, open_session
@@ -32,6 +34,7 @@ class Replay:
         until: int | None = None,
         detail: bool = True,
         history: bool = True,
+        invariants: Sequence[AnyInvariant] = (),
     ) -> None:
         """A verdict alone needs no `detail`. Without `history`, memory does not grow with the file."""
         self.path = Path(path)
@@ -59,9 +62,11 @@ class Replay:
         """Lines and what is odd about them, where that leaves the rest readable."""
         self.problem_count = 0
         self.unknown_types: Counter[str] = Counter()
-        self._detail, self._keeps_history = detail, detail and history
+        self._detail, self._keeps_history = detail or bool(invariants), detail and history
         self._read_whole = False
         self._checker = Checker(INVARIANTS, MOMENT_OF)
+        self.own = OwnChecker(invariants)
+        """The user's invariants, which must see every record."""
 
     @property
     def ok(self) -> bool:
@@ -74,12 +79,12 @@ class Replay:
     @property
     def invariants(self) -> list[str]:
         """The names of those for which the file holds evidence."""
-        return self._checker.applied
+        return [*self._checker.applied, *self.own.applied]
 
     @property
     def violations(self) -> list[Violation]:
-        """The invariants that one of our logs breaks."""
-        return self._checker.violations if self.kind.is_log else []
+        """The invariants that one of our logs breaks, and those of the user's that any file does."""
+        return [*(self._checker.violations if self.kind.is_log else []), *self.own.violations]
 
     @property
     def notes(self) -> list[Violation]:
@@ -99,7 +104,7 @@ class Replay:
             with open_session(self._name, detail=self._detail) as session:
                 self.path, self.program, self.kind = session.path, session.program, session.kind
                 try:
-                    yield from self._follow(session)
+                    yield from self.own.watching(self._follow(session))
                 finally:
                     self.problems = list(session.problems)
                     self.problem_count = session.problem_count
@@ -193,9 +198,9 @@ class Replay:
             yield record
 
 
-def replay(path: str | os.PathLike[str], *, until: int | None = None) -> Replay:
+def replay(path: str | os.PathLike[str], *, until: int | None = None, invariants: Sequence[AnyInvariant] = ()) -> Replay:
     """Go through the whole file, or up to the event `until`. The verdict is in `ok`."""
-    result = Replay(path, until=until, detail=until is not None)
+    result = Replay(path, until=until, detail=until is not None, invariants=invariants)
     for _ in result:
         pass
     return result

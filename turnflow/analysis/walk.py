@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from turnflow.analysis.contents import contents_of
 from turnflow.analysis.replay import Replay
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.sources.assembler import Trace
 from turnflow.sources.traces import Turn
 
@@ -53,6 +54,7 @@ class Walk:
         path: str | os.PathLike[str],
         *,
         until: int | None = None,
+        invariants: Sequence[AnyInvariant] = (),
         turn: int | None = None,
         show: int | None = None,
         grep: str | re.Pattern[str] | None = None,
@@ -63,7 +65,7 @@ class Walk:
             self.pattern = re.compile(grep, re.MULTILINE) if isinstance(grep, str) else grep
         except (re.error, OverflowError, RecursionError) as error:
             raise InputError(f"{grep!r} is no regular expression: {error}") from None
-        self._name = path
+        self._name, self._invariants = path, invariants
         self.replay = self._new_replay()
         """That of the session's own file. It has the state and the verdict."""
         self.unread: list[str] = []
@@ -94,7 +96,7 @@ class Walk:
             self._check_choice(turns.last, has_shown=has_shown)
 
     def _new_replay(self) -> Replay:
-        return Replay(self._name, until=self.until, history=self.until is not None)
+        return Replay(self._name, until=self.until, history=self.until is not None, invariants=self._invariants)
 
     def _searched(self, entry: Entry) -> Entry:
         if self.pattern and entry.is_chosen:

@@ -43,14 +43,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--grep", metavar="PATTERN", help="list the lines of any text that this regular expression finds"
     )
     parser.add_argument("--subagents", action="store_true", help="follow subagents into their own files")
+    parser.add_argument(
+        "--invariants",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="also apply the invariants in this Python file or module, which is run; any file that breaks one "
+        "exits 1",
+    )
     parser.add_argument("--quiet", action="store_true", help="print only the verdict")
     add_json_option(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    from turnflow.analysis.invariants import load_invariants
     from turnflow.places import path_text
 
     _refuse_conflicts(args)
+    args.own = [invariant for module in args.invariants for invariant in load_invariants(module)]
     status, reports = 0, []
     for index, path in enumerate(args.files):
         if index and not (args.quiet or args.json):
@@ -91,7 +101,7 @@ def _replay(path: str, args: argparse.Namespace) -> dict[str, Any]:
 def _check(path: str, args: argparse.Namespace) -> "tuple[Replay, dict[str, Any]]":
     from turnflow.analysis.replay import replay
 
-    return replay(path, until=args.until), {}
+    return replay(path, until=args.until, invariants=args.own), {}
 
 
 def _walk(path: str, args: argparse.Namespace) -> "tuple[Replay, dict[str, Any]]":
@@ -99,7 +109,7 @@ def _walk(path: str, args: argparse.Namespace) -> "tuple[Replay, dict[str, Any]]
     from turnflow.render.walk import entry_json, walk_lines
 
     walk = Walk(
-        path, until=args.until, turn=args.turn, show=args.show, grep=args.grep, subagents=args.subagents
+        path, until=args.until, invariants=args.own, turn=args.turn, show=args.show, grep=args.grep, subagents=args.subagents
     )
     extra: dict[str, Any] = {}
     if args.json:
@@ -121,6 +131,8 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
     chosen += ["--subagents"] * args.subagents
     if args.quiet and chosen:
         raise InputError(f"--quiet prints only the verdict, so {chosen[0]} would do nothing")
+    if args.invariants and args.subagents:
+        raise InputError("--invariants judges only the files that are named. Name the subagents' files too.")
     if args.show is not None and (args.subagents or args.grep is not None):
         raise InputError(
             "--show prints one event of the file that is named. Leave out --grep and --subagents."

@@ -63,7 +63,9 @@ def _invariants(replay: Replay) -> Iterator[str]:
         yield paint(_cited(replay, violation, "invariant broken"), "bad")
     for note in replay.notes:
         yield paint(_cited(replay, note, "note"), "warn")
-    if len(replay.violations or replay.notes) == MAX_VIOLATIONS:
+    if names := replay.own.not_applied:
+        yield paint(f"Not applied, for this file's host or lack of evidence: {safe(', '.join(names))}.", "warn")
+    if max(len(replay.violations), len(replay.notes)) >= MAX_VIOLATIONS:
         yield f"Only the first {MAX_VIOLATIONS} are shown."
 
 
@@ -71,7 +73,8 @@ def _held(replay: Replay) -> str:
     if replay.violations or replay.notes:
         return ""
     count = len(replay.invariants)
-    return f" All {count} invariants{'' if count == len(INVARIANTS) else ' that apply'} hold."
+    is_all = count - len(replay.own.applied) == len(INVARIANTS) and not replay.own.not_applied
+    return f" All {count} invariants{'' if is_all else ' that apply'} hold."
 
 
 def _cited(replay: Replay, violation: Violation, label: str) -> str:
@@ -236,6 +239,7 @@ def verdict_json(replay: Replay) -> Json:
         "unverified_turns": [_turn_json(verdict) for verdict in replay.verdicts.listed],
         "failure": found,
         "invariants": replay.invariants,
+        "invariants_not_applied": replay.own.not_applied,
         "violations": [asdict(violation) for violation in replay.violations],
         "notes": [asdict(note) for note in replay.notes],
         "problems": [{"line": line, "message": message} for line, message in replay.problems],

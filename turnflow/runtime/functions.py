@@ -3,9 +3,7 @@
 import asyncio
 import contextvars
 import inspect
-import os
 import threading
-import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from typing import Any
@@ -13,6 +11,7 @@ from typing import Any
 import orjson
 
 from turnflow.config.hookset import HookFunction
+from turnflow.errors import place_of
 from turnflow.runtime.parts import PartError, call_part, check_json
 
 
@@ -74,8 +73,3 @@ class DaemonThreads(Executor):
 
         threading.Thread(target=run, name="turnflow-hook", daemon=True).start()
         return future
-
-
-def place_of(error: BaseException | None) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1] if error else None
-    return f" ({os.path.basename(frame.filename)}:{frame.lineno})" if frame else ""

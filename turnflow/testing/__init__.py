@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from turnflow.analysis.invariants import check_invariants
     from turnflow.config.inline import hook
     from turnflow.lifecycle.invariants import INVARIANTS, Invariant, Violation, on
+    from turnflow.testing.agents import AgentCheck, check_agent
     from turnflow.testing.answers import HookOutput
     from turnflow.testing.exploration import BadOrderError, Exploration, Happening, Order, explore, may
     from turnflow.testing.harness import Harness
@@ -20,6 +21,7 @@ _EXPORTS = {
     "lifecycle.invariants": ("INVARIANTS", "Invariant", "Violation", "on"),
     "config.inline": ("hook",),
     "analysis.invariants": ("check_invariants",),
+    "testing.agents": ("AgentCheck", "check_agent"),
     "testing.answers": ("HookOutput",),
     "testing.exploration": ("BadOrderError", "Exploration", "Happening", "Order", "explore", "may"),
     "testing.harness": ("Harness",),
@@ -29,6 +31,7 @@ _EXPORTS = {
 
 __all__ = [
     "INVARIANTS",
+    "AgentCheck",
     "BadOrderError",
     "Exploration",
     "Happening",
@@ -42,6 +45,7 @@ __all__ = [
     "Violation",
     "bash",
     "call",
+    "check_agent",
     "check_invariants",
     "edit",
     "explore",

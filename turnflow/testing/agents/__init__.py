@@ -27,7 +27,7 @@ from turnflow.render.venue import missing_lines
 from turnflow.runtime import session as sessions
 from turnflow.runtime.player import PathLike
 from turnflow.testing.agents import play
-from turnflow.testing.agents.plans import PlannedTurn, plans
+from turnflow.testing.agents.plans import Plan, plans
 from turnflow.testing.agents.trials import AgentTrial, AgentTrials, Criteria
 from turnflow.testing.breakage import Allowed, allowed_kinds
 from turnflow.testing.exploration.orders import BadOrderError, Order, new_log
@@ -66,13 +66,13 @@ def check_agent(
     texts: st.SearchStrategy[str] | None = None,
     max_examples: int = 200,
     seed: int = 0,
-    prompts: int = 3,
-    steers: int = 2,
-    interrupts: int = 2,
-    closes: int = 1,
-    crashes: int = 2,
-    compactions: int = 1,
-    model_errors: int = 2,
+    prompts: int = 8,
+    steers: int = 4,
+    interrupts: int = 4,
+    closes: int = 2,
+    crashes: int = 4,
+    compactions: int = 2,
+    model_errors: int = 4,
     allow_errors: type[BaseException] | tuple[type[BaseException], ...] = (),
     allow_broken: Allowed = False,
     execute_tools: bool = False,
@@ -90,10 +90,15 @@ def check_agent(
     bounds = {"prompts": prompts, "steers": steers, "interrupts": interrupts, "closes": closes}
     bounds |= {"crashes": crashes, "compactions": compactions, "model_errors": model_errors}
     _check_arguments(factory, Path(cwd), {**bounds, "max_examples": max_examples})
+    allowed = allow_errors if isinstance(allow_errors, tuple) else (allow_errors,)
+    if not all(isinstance(each, type) and issubclass(each, BaseException) for each in allowed):
+        raise InputError(f"allow_errors takes a class of exceptions or a tuple of them, not {allow_errors!r:.80}")
+    if not (check is None or callable(check)):
+        raise InputError(f"check must be a function of a Session, not {check!r:.80}")
     criteria = Criteria(
         invariants=list(invariants),
         check=check,
-        allowed_errors=allow_errors if isinstance(allow_errors, tuple) else (allow_errors,),
+        allowed_errors=allowed,
         allowed_breakage=allowed_kinds(allow_broken),
     )
     trials = AgentTrials(
@@ -143,7 +148,7 @@ class _Search:
         self._trials = trials
         self._hooks_run: set[str] = set()
 
-    def run(self, drawn: st.SearchStrategy[list[PlannedTurn]], max_examples: int, seed: int) -> None:
+    def run(self, drawn: st.SearchStrategy[Plan], max_examples: int, seed: int) -> None:
         settings = hypothesis.settings(
             max_examples=max_examples,
             database=None,
@@ -176,7 +181,7 @@ class _Search:
         yield from map(describe_untested, unmodelled(hooks))
         yield from missing_lines(self._trials.venue.layout)
 
-    def _fails(self, plan: list[PlannedTurn]) -> bool:
+    def _fails(self, plan: Plan) -> bool:
         if not self.stopped_by:
             try:
                 return self._note(self._trials.run(plan))

@@ -98,7 +98,11 @@ class SteppedLoop(asyncio.SelectorEventLoop):
 
         def on_end(_: object) -> None:
             self._thread_results.discard(running)
-            self.after_thread(resume)
+            # A sync hook has its own executor, and no code of the user's follows its thread.
+            if isinstance(executor, DaemonThreads):
+                resume()
+            else:
+                self.after_thread(resume)
 
         self._thread_results.add(running)
         running.add_done_callback(on_end)

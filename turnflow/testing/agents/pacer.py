@@ -10,6 +10,7 @@ from attrs import define, frozen
 
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.work import AskModel, Wait, Work
+from turnflow.runtime.driver import Driver
 from turnflow.testing.agents.loop import SteppedLoop
 
 _T = TypeVar("_T")
@@ -30,11 +31,18 @@ class Job:
     coroutine: Any = None
 
     @property
-    def waits_for_a_lock(self) -> bool:
+    def is_mid_way(self) -> bool:
+        return isinstance(self.work, AskModel) or bool(self.coroutine and self.coroutine.cr_frame)
+
+    @property
+    def waits_for_other_work(self) -> bool:
+        """It stands at a lock, or at `Session.until`."""
         inner = self.coroutine
-        while hasattr(getattr(inner, "cr_await", None), "cr_code"):
+        while code := getattr(inner, "cr_code", None):
+            if code.co_name == "acquire" or code is Driver.until.__code__:
+                return True
             inner = inner.cr_await
-        return getattr(inner, "__name__", None) == "acquire"
+        return False
 
 
 @frozen(eq=False)
@@ -110,7 +118,7 @@ class Pacer:
         """Whether work that has just moved has stopped at something that is none of ours."""
         held = {hold.job for hold in self.holds if not hold.is_void()}
         moved = (job for job in self.jobs if job in self._moved and job not in held)
-        return any(not (job.is_over() or job.waits_for_a_lock) for job in moved)
+        return any(not (job.is_over() or job.waits_for_other_work) for job in moved)
 
     async def _held(self, job: Job, begin: Callable[[], Awaitable[e.Input]]) -> e.Input:
         await self.hold("begins")

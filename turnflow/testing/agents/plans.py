@@ -6,7 +6,7 @@ Each choice hangs on a reply and not on a position in the session, so removing a
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import evolve, frozen
+from attrs import frozen
 from hypothesis import strategies as st
 
 from turnflow.errors import InputError
@@ -18,11 +18,11 @@ from turnflow.testing.portable import own_uses
 
 Failure = Literal["passing", "lasting", "overflow"]
 
-_MOST_STEPS = 4
+_MOST_STEPS = 12
 _MOST_CALLS = 3
-_LATEST_MOVE = 4
+_MOVES = (0, 0, 0, 1, 1, 2, 2, 3, 4, 5, 7)
 _MOST_ROLLS = 16
-_WORK_OF_TOOLS_AND_MODEL = ((RunTool,), (AskModel,), (RunTool,), (AskPolicy, AskApprover, CheckCall), ())
+_KINDS_OF_WORK = (*[(RunTool,)] * 4, (AskModel,), (AskPolicy, AskApprover, CheckCall), ())
 
 
 @frozen
@@ -32,6 +32,8 @@ class Intrusion:
     act: str
     during: tuple[type, ...]
     moves: int
+    mid_way: bool
+    """Only moves count at which such work has begun and not ended. Most ordering bugs lie there."""
 
 
 @frozen
@@ -44,16 +46,19 @@ class Timing:
 @frozen
 class PlannedStep:
     answer: Reply | Failure
-    timing: Timing
+    timing: Timing = Timing()
     """From this answer on."""
+    prompt: str = "Go on."
+    """If no turn runs when this step is due, the user types it."""
+    compacts: bool = False
+    """The user first asks for a compaction."""
 
 
 @frozen
-class PlannedTurn:
-    prompt: str | None
-    """None asks for a compaction."""
+class Plan:
     timing: Timing
-    steps: tuple[PlannedStep, ...]
+    """Until the first answer."""
+    steps: list[PlannedStep]
     """After these the model is done."""
 
 
@@ -65,19 +70,19 @@ def plans(
     *,
     has_hooks: bool,
     token_limit: int | None,
-) -> st.SearchStrategy[list[PlannedTurn]]:
+) -> st.SearchStrategy[Plan]:
     def words(plain: str) -> st.SearchStrategy[str]:
         return st.just(plain) if texts is None else texts
 
-    acts = [act for act in ("interrupts", "steers", "crashes", "closes") if bounds[act]]
-    kinds = [*_WORK_OF_TOOLS_AND_MODEL, *[(RunHook,)] * (2 if has_hooks else 0)]
+    acts = [act for act in ("interrupts", "crashes") * 2 + ("steers", "closes") if bounds[act]]
+    kinds = [*_KINDS_OF_WORK, *[(RunHook,)] * (2 if has_hooks else 0)]
     intrusions = st.builds(
-        Intrusion, st.sampled_from(acts or [""]), st.sampled_from(kinds), st.integers(0, _LATEST_MOVE)
+        Intrusion, st.sampled_from(acts or [""]), st.sampled_from(kinds), st.sampled_from(_MOVES), st.sampled_from((True, True, False))
     )
     timings = st.builds(
         Timing,
         st.binary(max_size=_MOST_ROLLS).map(tuple),
-        st.lists(intrusions, max_size=1 if acts else 0).map(tuple),
+        st.lists(intrusions, max_size=2 if acts else 0).map(tuple),
     )
     usages = st.sampled_from([None] if token_limit is None else [None, None, Usage(token_limit + 1)])
     uses = st.lists(calls.map(lambda drawn: _calls_of(drawn, host)), min_size=1, max_size=_MOST_CALLS)
@@ -85,14 +90,9 @@ def plans(
     saying = st.builds(Reply, text=words("Done."), done=st.sampled_from((True, False)), usage=usages)
     failing = st.sampled_from(("passing", "lasting", "overflow")) if bounds["model_errors"] else saying
     answers: Any = st.sampled_from((*[calling] * 4, saying, failing)).flatmap(lambda kind: kind)
-    steps = st.lists(st.builds(PlannedStep, answers, timings), max_size=_MOST_STEPS).map(tuple)
-    turns = st.builds(PlannedTurn, words("Go on."), timings, steps)
-
-    def or_compaction(turn: PlannedTurn, roll: int) -> PlannedTurn:
-        return evolve(turn, prompt=None) if bounds["compactions"] and roll == 5 else turn
-
-    most = bounds["prompts"] + bounds["compactions"]
-    return st.lists(st.builds(or_compaction, turns, st.integers(0, 5)), min_size=1, max_size=most)
+    compacts = st.sampled_from((False, False, bounds["compactions"] > 0))
+    steps = st.builds(PlannedStep, answers, timings, words("Go on."), compacts)
+    return st.builds(Plan, timings, st.lists(steps, max_size=_MOST_STEPS))
 
 
 def _calls_of(drawn: Any, host: Host) -> tuple[Call, ...]:

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import partial
@@ -20,7 +20,7 @@ from turnflow.runtime.session import Session
 from turnflow.runtime.stage import STAGE
 from turnflow.testing.actors import ACTS
 from turnflow.testing.agents.pacer import Hold, Job, Pacer
-from turnflow.testing.agents.plans import Intrusion, PlannedStep, PlannedTurn, Timing
+from turnflow.testing.agents.plans import Intrusion, Plan, PlannedStep, Timing
 from turnflow.testing.agents.stage import AgentStage
 from turnflow.testing.repertoire import pick
 
@@ -28,6 +28,7 @@ Factory = Callable[[Model], Session | Awaitable[Session]]
 Move = Callable[[], object]
 
 MAX_MOVES = 10_000
+_LAST_STEP = PlannedStep(Reply(text="Done."))
 _MODEL_ERRORS: Mapping[str, Callable[[], ModelError]] = {
     "passing": lambda: ModelError("the model is overloaded", retryable=True, status=503),
     "lasting": lambda: ModelError("the request is invalid", status=400),
@@ -62,7 +63,6 @@ class Play:
         self.was_asked = False
         self._factory, self._stage, self._pacer, self._bounds = factory, stage, pacer, bounds
         self._as_after_a_crash = as_after_a_crash
-        self._turns: deque[PlannedTurn] = deque()
         self._steps: deque[PlannedStep] = deque()
         self._rolls: deque[int] = deque()
         self._intrusions: list[Intrusion] = []
@@ -81,18 +81,15 @@ class Play:
         session = self.run(make)
         if not isinstance(session, Session):
             raise InputError(f"the factory must return a Session, and it returned {session!r:.80}")
-        self.session = session
         if session.log != self._stage.log or session.state.seq:
             raise InputError("the factory must make a new Session each time, and must not open it")
+        self.session = session
         return session
 
-    def play(self, plan: Sequence[PlannedTurn]) -> None:
+    def play(self, plan: Plan) -> None:
         """Returns once the last session has closed."""
-        self._turns += plan
-        if plan:
-            # The first turn's timing covers the opening too.
-            self._follow(plan[0].timing)
-            self._turns[0] = evolve(plan[0], timing=Timing())
+        self._steps += plan.steps
+        self._follow(plan.timing)
         session = self._open()
         for _ in range(MAX_MOVES):
             self._pacer.step()
@@ -103,7 +100,7 @@ class Play:
                 raise self._stage.refusal
             if not self._awaited and session.state.phase is SessionPhase.CLOSED:
                 self.end()
-                if not self._turns:
+                if not self._has_more_to_do:
                     return
                 session = self._open()
             elif (act := self._due_act(session)) == "crashes":
@@ -136,7 +133,7 @@ class Play:
     async def respond(self, request: ModelRequest) -> Reply:
         self.was_asked = True
         await self._pacer.hold("counts")
-        step = self._steps[0] if self._steps else PlannedStep(Reply(text="Done."), Timing())
+        step = self._steps[0] if self._steps else _LAST_STEP
         fails = isinstance(step.answer, str) and self._spend("model_errors")
         if request.purpose == "compact" and not fails:
             return Reply(text="<summary>The work so far.</summary>")
@@ -173,9 +170,9 @@ class Play:
             self.end()
 
     def _due_act(self, session: Session) -> str | None:
-        works = [job.work for job in self._pacer.jobs if job.work]
         for index, each in enumerate(self._intrusions):
-            if each.during and not any(isinstance(work, each.during) for work in works):
+            jobs = (job for job in self._pacer.jobs if job.is_mid_way or not each.mid_way)
+            if each.during and not any(isinstance(job.work, each.during) for job in jobs):
                 continue
             if each.moves:
                 self._intrusions[index] = evolve(each, moves=each.moves - 1)
@@ -224,19 +221,22 @@ class Play:
 
     def _go_on(self, session: Session) -> None:
         """The user's next move, when no turn runs."""
-        if not self._turns:
+        step = self._steps[0] if self._steps else _LAST_STEP
+        if not self._has_more_to_do:
             self._close(session)
-            return
-        turn = self._turns.popleft()
-        self._steps = deque(turn.steps)
-        self._follow(turn.timing)
-        if turn.prompt is None and self._spend("compactions"):
+        elif step.compacts and self._spend("compactions"):
+            self._steps[0] = evolve(step, compacts=False)
             self._call(session.compact)
-        elif self._spend("prompts"):
-            self._call(partial(session.submit, "Go on." if turn.prompt is None else turn.prompt))
+        else:
+            self._spend("prompts")
+            self._call(partial(session.submit, step.prompt))
+
+    @property
+    def _has_more_to_do(self) -> bool:
+        return not self.spent["prompts"] or (bool(self._steps) and self.spent["prompts"] < self._bounds["prompts"])
 
     def _follow(self, timing: Timing) -> None:
-        self._rolls = deque(timing.rolls) or self._rolls
+        self._rolls = deque(timing.rolls)
         self._intrusions += timing.intrusions
 
     def _call(self, method: Callable[[], object]) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -14,11 +13,10 @@ from attrs import evolve, field, frozen
 
 from turnflow.analysis.replay import Replay
 from turnflow.config.hookset import HookSet
-from turnflow.errors import InputError
+from turnflow.errors import InputError, described
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.render.replay import verdict_lines
-from turnflow.runtime.functions import place_of
 from turnflow.runtime.parts import PartError
 from turnflow.runtime.scratch import Venue
 from turnflow.runtime.session import Session
@@ -26,7 +24,7 @@ from turnflow.runtime.toolbox import Toolbox
 from turnflow.testing.agents.crashes import changes_undone
 from turnflow.testing.agents.loop import SteppedLoop
 from turnflow.testing.agents.pacer import Pacer
-from turnflow.testing.agents.plans import PlannedTurn
+from turnflow.testing.agents.plans import Plan
 from turnflow.testing.agents.play import Factory, Play, FailedCheckError
 from turnflow.testing.agents.stage import AgentStage, refusal_of
 from turnflow.testing.breakage import broken_run, complaint
@@ -95,7 +93,7 @@ class AgentTrials:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def run(self, plan: Sequence[PlannedTurn]) -> AgentTrial:
+    def run(self, plan: Plan) -> AgentTrial:
         with self._new_play() as (play, stage):
             stopped = _flaw_in(partial(play.play, plan), "agent-raises-nothing")
             play.end()
@@ -170,13 +168,12 @@ def _flaw_in(action: Callable[[], object], check: str) -> Flaw | None:
         action()
     except FailedCheckError as error:
         return Flaw(*error.args)
-    except InputError:
+    except (InputError, KeyboardInterrupt):
         raise
-    except Exception as error:
+    except BaseException as error:  # What `pytest.fail` raises is no Exception.
         return _raised(check, error)
     return None
 
 
 def _raised(check: str, error: BaseException, line: int | None = None) -> Flaw:
-    said = traceback.format_exception_only(error)[0].strip()
-    return Flaw(check, said + place_of(error), line, error)
+    return Flaw(check, described(error), line, error)

@@ -39,11 +39,14 @@ class BadOrderError(AssertionError):
         return f"{self.check} (line {self.order.line}): {self.message}\n{self.order}"
 
 
-def order_of(space: Space, stop: Stop, log_folder: PathLike | None) -> Order:
-    session = play(space, stop.path)
+def new_log(log_folder: PathLike | None) -> Path:
     if log_folder is not None:
         Path(log_folder).mkdir(parents=True, exist_ok=True)
-    log = Path(tempfile.mkdtemp(prefix="turnflow-order-", dir=log_folder), "log.jsonl")
+    return Path(tempfile.mkdtemp(prefix="turnflow-order-", dir=log_folder), "log.jsonl")
+
+
+def order_of(space: Space, stop: Stop, log_folder: PathLike | None) -> Order:
+    session, log = play(space, stop.path), new_log(log_folder)
     writer = LogWriter.create(log, durable=False)
     try:
         records = [record for batch in session.batches for record in writer.append(batch.events)]
