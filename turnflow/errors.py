@@ -1,7 +1,6 @@
 """Every error that turnflow raises on purpose. The class says which side went wrong."""
 
 import os
-
 from os import PathLike
 
 

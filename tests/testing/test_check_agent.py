@@ -53,7 +53,9 @@ def agent(body=nothing, **options):
 
 
 @pytest.fixture
-def failure(tmp_path):
+def failure(tmp_path, monkeypatch):
+    monkeypatch.setattr("turnflow.testing.agents.plans._MOST_STEPS", 2)  # Less to shrink.
+
     def failure(factory, calls=WORK, **options):
         with pytest.raises(BadOrderError) as caught:
             check_agent(factory, calls, log_folder=tmp_path / "logs", **options)
@@ -80,7 +82,9 @@ def nothing_is_lost(session):
 
 
 def test_a_lost_update_shrinks_to_two_calls_in_one_reply(failure):
-    calls = st.builds(Call, id=st.just("same"), name=st.just("work"), args=st.fixed_dictionaries({"n": st.integers()}))
+    calls = st.builds(
+        Call, id=st.just("same"), name=st.just("work"), args=st.fixed_dictionaries({"n": st.integers()})
+    )
     error = failure(agent(add_one), calls, check=nothing_is_lost, **CALM)
     [reply, _] = of_type(error.order.records, events.ModelResponded)
     assert [each.args for each in reply.calls] == [{"n": 0}, {"n": 0}]
@@ -104,7 +108,12 @@ def test_the_repaired_agent_passes_all_that_is_drawn_without_sleeping(host, proj
 
     def factory(model):
         hooks = {"PreToolUse": lambda stdin: None, "Stop": hook(lambda stdin: None, async_=True)}
-        options = {"hooks": hooks, "user": user, "auto_compact_token_limit": 1000, "log": project / "own.jsonl"}
+        options = {
+            "hooks": hooks,
+            "user": user,
+            "auto_compact_token_limit": 1000,
+            "log": project / "own.jsonl",
+        }
         return Session(model, tools=Tools(locked), host=host, cwd=project, **options)
 
     before = dict(os.environ)
@@ -115,7 +124,9 @@ def test_the_repaired_agent_passes_all_that_is_drawn_without_sleeping(host, proj
     assert (Path.cwd(), os.environ) == (project, before) and not Path("~/made").expanduser().exists()
 
 
-@pytest.mark.parametrize("pause", [lambda: asyncio.sleep(0), lambda: asyncio.sleep(60), lambda: asyncio.to_thread(int)])
+@pytest.mark.parametrize(
+    "pause", [lambda: asyncio.sleep(0), lambda: asyncio.sleep(60), lambda: asyncio.to_thread(int)]
+)
 def test_an_interrupt_comes_at_any_kind_of_await(failure, pause):
     async def in_two_parts(tools):
         tools.begun += 1
@@ -145,9 +156,14 @@ def test_a_crash_leaves_the_files_as_they_were_though_the_tool_tidies_up(failure
             found.append({str(path): path.read_text() for path in Path().rglob("*") if path.is_file()})
         return not Path("lock").exists()
 
-    error = failure(agent(tidy, host="claude"), check=is_unlocked, allow_errors=OSError, **CALM | {"crashes": 1})
+    error = failure(
+        agent(tidy, host="claude"), check=is_unlocked, allow_errors=OSError, **CALM | {"crashes": 1}
+    )
     assert found[-1] == {"kept.txt": "original", "lock/pid": "1"}
-    assert [each.source for each in of_type(error.order.records, events.SessionOpened)] == ["startup", "resume"]
+    assert [each.source for each in of_type(error.order.records, events.SessionOpened)] == [
+        "startup",
+        "resume",
+    ]
 
 
 def test_either_of_two_hooks_may_act_first(failure):
@@ -188,7 +204,10 @@ def test_your_invariants_apply_and_a_steer_can_break_one(failure):
             self.fail("it was steered", record)
 
     error = failure(agent(), invariants=[NoSteer], **CALM | {"steers": 1})
-    assert error.check == "NoSteer" and type(error.order.records[error.order.line - 1].event) is events.InputSteered
+    assert (
+        error.check == "NoSteer"
+        and type(error.order.records[error.order.line - 1].event) is events.InputSteered
+    )
 
 
 def test_a_log_that_does_not_replay_fails(failure):
@@ -250,7 +269,9 @@ def test_a_seed_repeats_with_commands_threads_and_subagents():
 
         def note(session):
             lines = map(json.loads, session.log.read_text().splitlines())
-            seen.append([(line["type"], line.get("call"), line.get("run"), line.get("turn_id")) for line in lines])
+            seen.append(
+                [(line["type"], line.get("call"), line.get("run"), line.get("turn_id")) for line in lines]
+            )
 
         calls = [*WORK, call("spawn_agent", {"message": "help"})]
         check_agent(agent(body, hooks=hooks), calls, check=note, seed=seed, max_examples=6)
@@ -284,7 +305,7 @@ def test_it_waits_for_a_socket_and_is_not_held_up_by_an_idle_one():
 
 def test_code_that_waits_too_long_for_the_outside_stops_the_check():
     release = threading.Event()
-    with pytest.raises(InputError, match="max_wait=0.5"):
+    with pytest.raises(InputError, match="within max_wait"):
         check_agent(agent(lambda tools: asyncio.to_thread(release.wait)), WORK, max_wait=0.5, **CALM)
     release.set()
 
@@ -310,7 +331,9 @@ def test_discovered_hooks_keep_their_trust_and_run_in_the_copy(project, tmp_path
     factory = agent(hooks=None, cwd=project)
     assert "untrusted" in str(check_agent(factory, WORK, max_examples=3, **CALM))
     assert main(["hooks", "trust", "--all", "--yes"]) == 0
-    check_agent(factory, WORK, check=lambda session: (session.cwd / "marked").exists(), max_examples=3, **CALM)
+    check_agent(
+        factory, WORK, check=lambda session: (session.cwd / "marked").exists(), max_examples=3, **CALM
+    )
     assert not (project / "marked").exists()
 
 

@@ -58,7 +58,7 @@ class OwnChecker(Checker):
 
 
 def load_invariants(module: str) -> list[AnyInvariant]:
-    """Runs a Python file or imports a module. Gives its `INVARIANTS`, or else each invariant that it holds."""
+    """Runs a Python file or imports a module. Gives its `INVARIANTS`, or else each invariant in it."""
     try:
         # What it prints must not end up in the JSON.
         with redirect_stdout(sys.stderr):
@@ -75,7 +75,12 @@ def load_invariants(module: str) -> list[AnyInvariant]:
         instances = [each for each in public if isinstance(each, Invariant)]
         classes = [each for each in public if isinstance(each, type) and issubclass(each, Invariant)]
         # A class that another builds on, or of which there is an instance, is not meant to stand alone.
-        used = {Invariant, *INVARIANTS, *map(type, instances), *(b for each in classes for b in each.__bases__)}
+        used = {
+            Invariant,
+            *INVARIANTS,
+            *map(type, instances),
+            *(b for each in classes for b in each.__bases__),
+        }
         found = [*(each for each in dict.fromkeys(classes) if each not in used), *instances]
     if not found:
         raise InputError(f"{module} holds no subclass of turnflow.testing.Invariant, so it checks nothing")

@@ -198,7 +198,9 @@ class Replay:
             yield record
 
 
-def replay(path: str | os.PathLike[str], *, until: int | None = None, invariants: Sequence[AnyInvariant] = ()) -> Replay:
+def replay(
+    path: str | os.PathLike[str], *, until: int | None = None, invariants: Sequence[AnyInvariant] = ()
+) -> Replay:
     """Go through the whole file, or up to the event `until`. The verdict is in `ok`."""
     result = Replay(path, until=until, detail=until is not None, invariants=invariants)
     for _ in result:

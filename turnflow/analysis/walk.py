@@ -96,7 +96,9 @@ class Walk:
             self._check_choice(turns.last, has_shown=has_shown)
 
     def _new_replay(self) -> Replay:
-        return Replay(self._name, until=self.until, history=self.until is not None, invariants=self._invariants)
+        return Replay(
+            self._name, until=self.until, history=self.until is not None, invariants=self._invariants
+        )
 
     def _searched(self, entry: Entry) -> Entry:
         if self.pattern and entry.is_chosen:

@@ -48,8 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="MODULE",
-        help="also apply the invariants in this Python file or module, which is run; any file that breaks one "
-        "exits 1",
+        help="also apply the invariants in this Python file or module, which is run; "
+        "a file that breaks one exits 1",
     )
     parser.add_argument("--quiet", action="store_true", help="print only the verdict")
     add_json_option(parser)
@@ -109,7 +109,13 @@ def _walk(path: str, args: argparse.Namespace) -> "tuple[Replay, dict[str, Any]]
     from turnflow.render.walk import entry_json, walk_lines
 
     walk = Walk(
-        path, until=args.until, invariants=args.own, turn=args.turn, show=args.show, grep=args.grep, subagents=args.subagents
+        path,
+        until=args.until,
+        invariants=args.own,
+        turn=args.turn,
+        show=args.show,
+        grep=args.grep,
+        subagents=args.subagents,
     )
     extra: dict[str, Any] = {}
     if args.json:

@@ -64,7 +64,9 @@ def _invariants(replay: Replay) -> Iterator[str]:
     for note in replay.notes:
         yield paint(_cited(replay, note, "note"), "warn")
     if names := replay.own.not_applied:
-        yield paint(f"Not applied, for this file's host or lack of evidence: {safe(', '.join(names))}.", "warn")
+        yield paint(
+            f"Not applied, for this file's host or lack of evidence: {safe(', '.join(names))}.", "warn"
+        )
     if max(len(replay.violations), len(replay.notes)) >= MAX_VIOLATIONS:
         yield f"Only the first {MAX_VIOLATIONS} are shown."
 

@@ -124,9 +124,7 @@ class Driver:
         awaited = self._awaited.pop(cause, None)
         if work.cancelled():
             if awaited:
-                self.stop(
-                    TurnflowError(f"the work for event {cause} was cancelled from outside the session")
-                )
+                self.stop(TurnflowError(f"the work for event {cause} was cancelled from outside the session"))
         elif error := work.exception():
             self.stop(error)
         elif isinstance(result := work.result(), e.HookExited | e.HookErrored) and self._is_held(result.run):

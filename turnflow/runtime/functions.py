@@ -45,9 +45,7 @@ async def _answer_of(function: HookFunction, stdin: dict[str, Any]) -> object:
     if inspect.iscoroutinefunction(function):
         return await function(stdin)
     run = contextvars.copy_context().run
-    answer = await asyncio.get_running_loop().run_in_executor(
-        DaemonThreads(), run, _guarded, function, stdin
-    )
+    answer = await asyncio.get_running_loop().run_in_executor(DaemonThreads(), run, _guarded, function, stdin)
     return await answer if inspect.isawaitable(answer) else answer
 
 

@@ -197,9 +197,7 @@ class Session:
 
     async def compact(self, instructions: str | None = None) -> e.TurnEnded:
         """Replace the history with a summary, in a turn of its own."""
-        return await self._run_turn(
-            e.CompactionRequested(turn_id=self._new_id(), instructions=instructions)
-        )
+        return await self._run_turn(e.CompactionRequested(turn_id=self._new_id(), instructions=instructions))
 
     async def clear(self) -> None:
         """End this session and begin one with an empty history and a new id, in the same log."""

@@ -12,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 import hypothesis
-from attrs import Factory, define
+from attrs import define, field
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky, NoSuchExample
 from hypothesis.internal.conjecture import providers
@@ -24,10 +24,10 @@ from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.render.hooks import describe_untested
 from turnflow.render.text import plural, safe
 from turnflow.render.venue import missing_lines
-from turnflow.runtime import session as sessions
 from turnflow.runtime.player import PathLike
-from turnflow.testing.agents import play
-from turnflow.testing.agents.plans import Plan, plans
+from turnflow.runtime.session import Session
+from turnflow.testing.agents.plans import Plan, drawn_plans
+from turnflow.testing.agents.play import Factory
 from turnflow.testing.agents.trials import AgentTrial, AgentTrials, Criteria
 from turnflow.testing.breakage import Allowed, allowed_kinds
 from turnflow.testing.exploration.orders import BadOrderError, Order, new_log
@@ -42,26 +42,29 @@ class AgentCheck:
     """What the examples held, all of which have passed."""
 
     examples: int = 0
-    drawn: Counter[str] = Factory(Counter)
+    drawn: Counter[str] = field(factory=Counter)
     """How often each thing with a bound came, such as `interrupts`."""
-    ran: Counter[str] = Factory(Counter)
+    ran: Counter[str] = field(factory=Counter)
     """How often each tool began to run."""
-    caveats: list[str] = Factory(list)
+    caveats: list[str] = field(factory=list)
     """Sentences on what was not tested."""
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}={count:,}" for name, count in sorted(self.drawn.items()) if count)
         calls = plural(self.ran.total(), "call")
         return "\n".join(
-            (f"Every check holds in {plural(self.examples, 'example')}, with {counts}. {calls} ran.", *self.caveats)
+            (
+                f"Every check holds in {plural(self.examples, 'example')}, with {counts}. {calls} ran.",
+                *self.caveats,
+            )
         )
 
 
 def check_agent(
-    factory: play.Factory,
+    factory: Factory,
     calls: st.SearchStrategy[Any] | Sequence[Any],
     *,
-    check: Callable[[sessions.Session], object] | None = None,
+    check: Callable[[Session], object] | None = None,
     invariants: Iterable[AnyInvariant] = (),
     texts: st.SearchStrategy[str] | None = None,
     max_examples: int = 200,
@@ -92,7 +95,9 @@ def check_agent(
     _check_arguments(factory, Path(cwd), {**bounds, "max_examples": max_examples})
     allowed = allow_errors if isinstance(allow_errors, tuple) else (allow_errors,)
     if not all(isinstance(each, type) and issubclass(each, BaseException) for each in allowed):
-        raise InputError(f"allow_errors takes a class of exceptions or a tuple of them, not {allow_errors!r:.80}")
+        raise InputError(
+            f"allow_errors takes a class of exceptions or a tuple of them, not {allow_errors!r:.80}"
+        )
     if not (check is None or callable(check)):
         raise InputError(f"check must be a function of a Session, not {check!r:.80}")
     criteria = Criteria(
@@ -117,7 +122,9 @@ def check_agent(
             sample = trials.sample
             limit = sample.settings.auto_compact_token_limit
             has_hooks = bool(sample.hooks.handlers)
-            drawn = plans(_strategy(calls), texts, bounds, sample.host, has_hooks=has_hooks, token_limit=limit)
+            drawn = drawn_plans(
+                _strategy(calls), texts, bounds, sample.host, has_hooks=has_hooks, token_limit=limit
+            )
             search.run(drawn, max_examples, seed)
 
     if asyncio._get_running_loop() is None:
@@ -159,7 +166,7 @@ class _Search:
             verbosity=hypothesis.Verbosity.quiet,
         )
         # Hypothesis mixes in constants from whichever modules are loaded, and a seed would then not repeat.
-        no_constants = {"_get_local_constants": lambda: providers.GLOBAL_CONSTANTS, "CONSTANTS_CACHE": {}}
+        no_constants: dict[str, Any] = {"_get_local_constants": lambda: providers.GLOBAL_CONSTANTS, "CONSTANTS_CACHE": {}}
         try:
             with patch.multiple(providers, create=True, **no_constants), suppress(NoSuchExample, _StopError):
                 hypothesis.find(drawn, self._fails, settings=settings, random=Random(seed))

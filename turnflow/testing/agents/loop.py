@@ -70,11 +70,15 @@ class SteppedLoop(asyncio.SelectorEventLoop):
     def time(self) -> float:
         return self._now
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
+    def call_soon(  # type: ignore[override]
+        self, callback: Any, *args: Any, context: Any = None
+    ) -> asyncio.Handle:
         self.on_callback(context)
         return super().call_soon(callback, *args, context=context)
 
-    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> asyncio.TimerHandle:
+    def call_at(  # type: ignore[override]
+        self, when: float, callback: Any, *args: Any, context: Any = None
+    ) -> asyncio.TimerHandle:
         context = context or contextvars.copy_context()
         handle = asyncio.TimerHandle(when, callback, args, self, context)
 
@@ -84,7 +88,9 @@ class SteppedLoop(asyncio.SelectorEventLoop):
         self._new_timers.append(_Timer(handle, fire, context, time.monotonic() + when - self._now))
         return handle
 
-    def run_in_executor(self, executor: Executor | None, func: Any, *args: Any) -> "asyncio.Future[Any]":
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Executor | None, func: Any, *args: Any
+    ) -> "asyncio.Future[Any]":
         running: asyncio.Future[Any] = super().run_in_executor(executor or DaemonThreads(), func, *args)
         result = self.create_future()
 
@@ -121,7 +127,7 @@ class SteppedLoop(asyncio.SelectorEventLoop):
             if time.monotonic() > self._deadline:
                 raise InputError(
                     f"one step of the agent's code did not end within max_wait={self._max_wait:g} s. "
-                    "It spins, or waits for a process, a socket or a thread. Raise max_wait if it is only slow."
+                    "It spins, or waits for a process, a socket or a thread. If it is only slow, raise that."
                 )
             # A thread hands its result over before it ends, so this question must come before the poll.
             must_wait = not is_busy and self._waits_for_the_outside(selector)

@@ -62,7 +62,7 @@ class Plan:
     """After these the model is done."""
 
 
-def plans(
+def drawn_plans(
     calls: st.SearchStrategy[Any],
     texts: st.SearchStrategy[str] | None,
     bounds: Mapping[str, int],
@@ -77,7 +77,11 @@ def plans(
     acts = [act for act in ("interrupts", "crashes") * 2 + ("steers", "closes") if bounds[act]]
     kinds = [*_KINDS_OF_WORK, *[(RunHook,)] * (2 if has_hooks else 0)]
     intrusions = st.builds(
-        Intrusion, st.sampled_from(acts or [""]), st.sampled_from(kinds), st.sampled_from(_MOVES), st.sampled_from((True, True, False))
+        Intrusion,
+        st.sampled_from(acts or [""]),
+        st.sampled_from(kinds),
+        st.sampled_from(_MOVES),
+        st.sampled_from((True, True, False)),
     )
     timings = st.builds(
         Timing,

@@ -233,7 +233,9 @@ class Play:
 
     @property
     def _has_more_to_do(self) -> bool:
-        return not self.spent["prompts"] or (bool(self._steps) and self.spent["prompts"] < self._bounds["prompts"])
+        return not self.spent["prompts"] or (
+            bool(self._steps) and self.spent["prompts"] < self._bounds["prompts"]
+        )
 
     def _follow(self, timing: Timing) -> None:
         self._rolls = deque(timing.rolls)

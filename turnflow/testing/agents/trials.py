@@ -25,7 +25,7 @@ from turnflow.testing.agents.crashes import changes_undone
 from turnflow.testing.agents.loop import SteppedLoop
 from turnflow.testing.agents.pacer import Pacer
 from turnflow.testing.agents.plans import Plan
-from turnflow.testing.agents.play import Factory, Play, FailedCheckError
+from turnflow.testing.agents.play import Factory, FailedCheckError, Play
 from turnflow.testing.agents.stage import AgentStage, refusal_of
 from turnflow.testing.breakage import broken_run, complaint
 from turnflow.testing.result import Result
@@ -79,7 +79,9 @@ class AgentTrials:
     def __enter__(self) -> Self:
         with ExitStack() as resources:
             self._loop = resources.enter_context(closing(SteppedLoop(self._max_wait)))
-            self.venue = resources.enter_context(closing(Venue(self._cwd, HookSet(), in_place=self._in_place)))
+            self.venue = resources.enter_context(
+                closing(Venue(self._cwd, HookSet(), in_place=self._in_place))
+            )
             with self._new_play() as (play, stage):
                 self.sample = play.make_session()
                 """A session of the agent's that is never opened."""
@@ -99,8 +101,12 @@ class AgentTrials:
             play.end()
             replay = Replay(stage.log, detail=False, invariants=self._criteria.invariants)
             records = list(replay) if stage.log.exists() else []
-            if not play.was_asked and any(isinstance(r.event, e.ModelResponded | e.ModelFailed) for r in records):
-                raise InputError("the session must ask the model that the factory is given, and it asked another")
+            if not play.was_asked and any(
+                isinstance(r.event, e.ModelResponded | e.ModelFailed) for r in records
+            ):
+                raise InputError(
+                    "the session must ask the model that the factory is given, and it asked another"
+                )
             flaw = next(self._flaws(play, replay, records, stopped), None)
             return AgentTrial(
                 records=records,
@@ -122,7 +128,9 @@ class AgentTrials:
             undo = partial(changes_undone, workspace.root, began_ns) if workspace.root else nullcontext
             self._loop.reset_clock()
             pacer = Pacer(self._loop)
-            stage = AgentStage(workspace, self._real_env, Path(folder, "log.jsonl"), pacer, self._execute_tools)
+            stage = AgentStage(
+                workspace, self._real_env, Path(folder, "log.jsonl"), pacer, self._execute_tools
+            )
             play = Play(self._factory, stage, pacer, self._bounds, undo)
             try:
                 yield play, stage
@@ -147,7 +155,9 @@ class AgentTrials:
         if stopped:
             yield stopped
         runs = (run for run in Result(records).hook_runs if not _has_raised(run.verdict))
-        broken = [each for run in runs for each in broken_run(run) if each[0] not in criteria.allowed_breakage]
+        broken = [
+            each for run in runs for each in broken_run(run) if each[0] not in criteria.allowed_breakage
+        ]
         if broken:
             yield Flaw("no-hook-is-broken", complaint(broken, str))
         if (check := criteria.check) and (session := play.session):
