@@ -28,7 +28,7 @@ from turnflow.testing.agents.plans import Plan
 from turnflow.testing.agents.play import Factory, FailedCheckError, Play
 from turnflow.testing.agents.stage import AgentStage, refusal_of
 from turnflow.testing.breakage import broken_run, complaint
-from turnflow.testing.result import Result
+from turnflow.testing.result import HookRun, Result
 
 
 @frozen
@@ -154,12 +154,10 @@ class AgentTrials:
             yield Flaw("log-replays", "\n".join(verdict_lines(replay)))
         if stopped:
             yield stopped
-        runs = (run for run in Result(records).hook_runs if not _has_raised(run.verdict))
-        broken = [
-            each for run in runs for each in broken_run(run) if each[0] not in criteria.allowed_breakage
-        ]
-        if broken:
-            yield Flaw("no-hook-is-broken", complaint(broken, str))
+        for run in (run for run in Result(records).hook_runs if not _has_raised(run)):
+            if broken := [each for each in broken_run(run) if each[0] not in criteria.allowed_breakage]:
+                lines = (record.line for record in records if getattr(record.event, "run", None) == run.id)
+                yield Flaw("no-hook-is-broken", complaint(broken, str), max(lines))
         if (check := criteria.check) and (session := play.session):
             yield from filter(None, [_flaw_in(partial(_apply, check, session, play), "check")])
 
@@ -169,8 +167,8 @@ def _apply(check: Callable[[Session], object], session: Session, play: Play) -> 
         raise FailedCheckError("check", "it returned False")
 
 
-def _has_raised(verdict: object) -> bool:
-    return getattr(getattr(verdict, "fault", None), "code", None) == "function_error"
+def _has_raised(run: HookRun) -> bool:
+    return bool(run.verdict and run.verdict.fault and run.verdict.fault.code == "function_error")
 
 
 def _flaw_in(action: Callable[[], object], check: str) -> Flaw | None:
