@@ -8,11 +8,15 @@ import threading
 from functools import partial
 
 import pytest
+from attrs import evolve
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support import ListModel, NotingTools, calls, of_type
 from turnflow import InputError, LogWriteError, Reply, Session, events, hook, redact, replay, run
 from turnflow.cli import main
 from turnflow.lifecycle.history import Message, ProviderItem
+from turnflow.testing import check_invariants, strategies
 
 BLOCK = {"decision": "block", "reason": "Run the tests."}
 
@@ -173,6 +177,20 @@ def test_the_limit_ends_a_loop_of_any_kind_in_each_turn(play, capsys, reply, hoo
     for command in ("replay", "why"):
         main([command, str(session.log)])
         assert "the limit of 3 model steps (max_steps)" in " ".join(capsys.readouterr().out.split())
+
+
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(st.data(), st.sampled_from(["codex", "claude"]))
+def test_no_drawn_turn_passes_the_limit(data, host):
+    openings = strategies.session_openings(host=host).map(
+        lambda opening: evolve(opening, settings=evolve(opening.settings, max_steps=2))
+    )
+    records, steps = data.draw(strategies.sessions(openings)), {}
+    for event in (record.event for record in records):
+        if isinstance(event, events.TurnStarted | events.ModelResponded):
+            steps[event.agent] = 0 if isinstance(event, events.TurnStarted) else steps[event.agent] + 1
+            assert steps[event.agent] <= 2
+    assert check_invariants(records) == []
 
 
 def test_an_answer_on_the_last_step_is_an_answer(play):

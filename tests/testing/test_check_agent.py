@@ -289,7 +289,7 @@ def test_it_waits_for_a_socket_and_is_not_held_up_by_an_idle_one():
             async with tools.lock:
                 threading.Timer(0.002, theirs.send, [b"x"]).start()
                 assert await asyncio.wait_for(reader.read(1), 20) == b"x"
-                await asyncio.sleep(0)
+                await asyncio.sleep(3600)
 
         opened.append((writer, theirs))
         return agent(ask)(model)
@@ -301,6 +301,12 @@ def test_it_waits_for_a_socket_and_is_not_held_up_by_an_idle_one():
 
     opened = []
     assert check_agent(factory, WORK, check=hang_up, max_examples=6, **CALM).ran["work"] > 1
+
+
+def test_a_command_that_times_out_is_killed_and_the_session_goes_on():
+    guard = {"type": "command", "command": "exec sleep 60", "timeout": 0.05}
+    factory = agent(hooks={"Stop": {"hooks": [guard]}}, host="claude")
+    assert check_agent(factory, WORK, allow_broken="crash", max_examples=3, **CALM).examples == 3
 
 
 def test_code_that_waits_too_long_for_the_outside_stops_the_check():

@@ -26,7 +26,7 @@ from turnflow.render.text import plural, safe
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.player import PathLike
 from turnflow.runtime.session import Session
-from turnflow.testing.agents.plans import Plan, drawn_plans
+from turnflow.testing.agents.plans import SessionPlan, drawn_plans
 from turnflow.testing.agents.play import Factory
 from turnflow.testing.agents.trials import AgentTrial, AgentTrials, Criteria
 from turnflow.testing.breakage import Allowed, allowed_kinds
@@ -155,7 +155,7 @@ class _Search:
         self._trials = trials
         self._hooks_run: set[str] = set()
 
-    def run(self, drawn: st.SearchStrategy[Plan], max_examples: int, seed: int) -> None:
+    def run(self, drawn: st.SearchStrategy[SessionPlan], max_examples: int, seed: int) -> None:
         settings = hypothesis.settings(
             max_examples=max_examples,
             database=None,
@@ -188,7 +188,7 @@ class _Search:
         yield from map(describe_untested, unmodelled(hooks))
         yield from missing_lines(self._trials.venue.layout)
 
-    def _fails(self, plan: Plan) -> bool:
+    def _fails(self, plan: SessionPlan) -> bool:
         if not self.stopped_by:
             try:
                 return self._note(self._trials.run(plan))

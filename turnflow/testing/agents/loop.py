@@ -91,7 +91,10 @@ class SteppedLoop(asyncio.SelectorEventLoop):
     def run_in_executor(  # type: ignore[override]
         self, executor: Executor | None, func: Any, *args: Any
     ) -> "asyncio.Future[Any]":
+        earlier = set(threading.enumerate())
         running: asyncio.Future[Any] = super().run_in_executor(executor or DaemonThreads(), func, *args)
+        # Its future tells whether it matters. The thread may outlive that, in a pool or past a timeout.
+        self._known_threads |= set(threading.enumerate()) - earlier
         result = self.create_future()
 
         def resume() -> None:
@@ -138,8 +141,6 @@ class SteppedLoop(asyncio.SelectorEventLoop):
                 return events
             for timer in filter(_is_set, self._new_timers):
                 if timer.real_due <= time.monotonic():
-                    # A thread that outlasts its timeout cannot be killed, and nothing waits for it any more.
-                    self._known_threads.update(threading.enumerate())
                     self._fire(timer)
                     return events
 

@@ -24,10 +24,11 @@ _POLLING_SECONDS = 0.01
 
 
 @define(eq=False)
-class Job:
+class PacedJob:
     work: Work | None
     """None for the opening or the closing of a session."""
-    is_over: Callable[[], bool] = lambda: False
+    is_idle: Callable[[], bool] = lambda: False
+    """Whether it is known to wait for nothing outside."""
     coroutine: Any = None
 
     @property
@@ -35,11 +36,11 @@ class Job:
         return isinstance(self.work, AskModel) or bool(self.coroutine and self.coroutine.cr_frame)
 
     @property
-    def waits_for_other_work(self) -> bool:
-        """It stands at a lock, or at `Session.until`."""
+    def waits_inside(self) -> bool:
+        """It stands at a lock, a sleep or `Session.until`, so an open socket has nothing to do with it."""
         inner = self.coroutine
         while code := getattr(inner, "cr_code", None):
-            if code.co_name == "acquire" or code is Driver.until.__code__:
+            if code.co_name == "acquire" or code in (asyncio.sleep.__code__, Driver.until.__code__):
                 return True
             inner = inner.cr_await
         return False
@@ -47,13 +48,13 @@ class Job:
 
 @frozen(eq=False)
 class Hold:
-    job: Job | None
+    job: PacedJob | None
     point: Point
     release: Callable[[], object]
     is_void: Callable[[], bool] = lambda: False
 
 
-_JOB: ContextVar[Job | None] = ContextVar("job", default=None)
+_JOB: ContextVar[PacedJob | None] = ContextVar("job", default=None)
 
 
 class Pacer:
@@ -61,22 +62,24 @@ class Pacer:
 
     def __init__(self, loop: SteppedLoop) -> None:
         self.loop = loop
-        self.jobs: list[Job] = []
+        self.jobs: list[PacedJob] = []
         """Those that are under way."""
         self.holds: list[Hold] = []
         """The oldest first. Releasing them in this order is what a plain event loop would do."""
-        self._moved: set[Job | None] = set()
+        self._moved: set[PacedJob | None] = set()
         loop.on_callback = self._note_callback
         loop.after_thread = lambda resume: self.holds.append(Hold(_JOB.get(), "goes on", resume))
 
     def pace(self, work: Work, begin: Callable[[], Awaitable[e.Input]]) -> Awaitable[e.Input]:
         if isinstance(work, Wait):
             return begin()
-        # The supplied model holds its own answers, and must be called at once.
-        job = Job(work)
-        return self.start(job, begin if isinstance(work, AskModel) else lambda: self._held(job, begin))
+        if isinstance(work, AskModel):
+            # The supplied model holds its own answers, and must be called at once.
+            due = self.loop.time() + work.delay_seconds
+            return self.start(PacedJob(work, lambda: self.loop.time() < due), begin)
+        return self.start(job := PacedJob(work), lambda: self._held(job, begin))
 
-    def start(self, job: Job, begin: Callable[[], Awaitable[_T]]) -> "asyncio.Future[_T]":
+    def start(self, job: PacedJob, begin: Callable[[], Awaitable[_T]]) -> "asyncio.Future[_T]":
         context = copy_context()
         context.run(_JOB.set, job)
         future = context.run(lambda: asyncio.ensure_future(begin(), loop=self.loop))
@@ -97,7 +100,7 @@ class Pacer:
             return False
         return seconds <= _LONGEST_DELAY or not self.holds
 
-    def pass_time(self) -> Job | None:
+    def pass_time(self) -> PacedJob | None:
         """Returns the job whose timer has fired."""
         return self.loop.pass_time().get(_JOB)
 
@@ -118,9 +121,9 @@ class Pacer:
         """Whether work that has just moved has stopped at something that is none of ours."""
         held = {hold.job for hold in self.holds if not hold.is_void()}
         moved = (job for job in self.jobs if job in self._moved and job not in held)
-        return any(not (job.is_over() or job.waits_for_other_work) for job in moved)
+        return any(not (job.is_idle() or job.waits_inside) for job in moved)
 
-    async def _held(self, job: Job, begin: Callable[[], Awaitable[e.Input]]) -> e.Input:
+    async def _held(self, job: PacedJob, begin: Callable[[], Awaitable[e.Input]]) -> e.Input:
         await self.hold("begins")
         job.coroutine = begin()
         result: e.Input = await self._held_at_yields(job.coroutine)

@@ -55,7 +55,7 @@ class PlannedStep:
 
 
 @frozen
-class Plan:
+class SessionPlan:
     timing: Timing
     """Until the first answer."""
     steps: list[PlannedStep]
@@ -70,7 +70,7 @@ def drawn_plans(
     *,
     has_hooks: bool,
     token_limit: int | None,
-) -> st.SearchStrategy[Plan]:
+) -> st.SearchStrategy[SessionPlan]:
     def words(plain: str) -> st.SearchStrategy[str]:
         return st.just(plain) if texts is None else texts
 
@@ -96,7 +96,7 @@ def drawn_plans(
     answers: Any = st.sampled_from((*[calling] * 4, saying, failing)).flatmap(lambda kind: kind)
     compacts = st.sampled_from((False, False, bounds["compactions"] > 0))
     steps = st.builds(PlannedStep, answers, timings, words("Go on."), compacts)
-    return st.builds(Plan, timings, st.lists(steps, max_size=_MOST_STEPS))
+    return st.builds(SessionPlan, timings, st.lists(steps, max_size=_MOST_STEPS))
 
 
 def _calls_of(drawn: Any, host: Host) -> tuple[Call, ...]:

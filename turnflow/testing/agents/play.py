@@ -19,8 +19,8 @@ from turnflow.runtime.protocols import Model, ModelError, ModelRequest, Reply
 from turnflow.runtime.session import Session
 from turnflow.runtime.stage import STAGE
 from turnflow.testing.actors import ACTS
-from turnflow.testing.agents.pacer import Hold, Job, Pacer
-from turnflow.testing.agents.plans import Intrusion, Plan, PlannedStep, Timing
+from turnflow.testing.agents.pacer import Hold, PacedJob, Pacer
+from turnflow.testing.agents.plans import Intrusion, SessionPlan, PlannedStep, Timing
 from turnflow.testing.agents.stage import AgentStage
 from turnflow.testing.repertoire import pick
 
@@ -86,7 +86,7 @@ class Play:
         self.session = session
         return session
 
-    def play(self, plan: Plan) -> None:
+    def play(self, plan: SessionPlan) -> None:
         """Returns once the last session has closed."""
         self._steps += plan.steps
         self._follow(plan.timing)
@@ -155,12 +155,12 @@ class Play:
 
         self._is_open = False
         # Once its servers have started and its log has begun, it waits only for hooks.
-        self._awaited.append(self._pacer.start(Job(None, lambda: session.state.seq > 0), open_it))
+        self._awaited.append(self._pacer.start(PacedJob(None, lambda: session.state.seq > 0), open_it))
         return session
 
     def _close(self, session: Session) -> None:
         self._is_open = False
-        job = Job(None, lambda: session.state.phase is not SessionPhase.CLOSED)
+        job = PacedJob(None, lambda: session.state.phase is not SessionPhase.CLOSED)
         self._awaited.append(self._pacer.start(job, session.close))
 
     def _crash(self) -> None:
@@ -215,7 +215,7 @@ class Play:
     def _pass_time(self) -> None:
         self._note_move(self._pacer.pass_time(), "wakes")
 
-    def _note_move(self, job: Job | None, verb: str) -> None:
+    def _note_move(self, job: PacedJob | None, verb: str) -> None:
         if job and isinstance(job.work, RunHook | RunTool):
             self._note(f"{_name_of(job.work)} {verb}")
 
@@ -247,7 +247,7 @@ class Play:
     def run(self, function: Callable[[], object]) -> object:
         """Call a sync or async function in the loop, and make the plainest moves until it returns."""
         pacer = self._pacer
-        future = pacer.start(Job(None), partial(_result_of, function))
+        future = pacer.start(PacedJob(None), partial(_result_of, function))
         for _ in range(MAX_MOVES):
             pacer.step()
             if future.done():

@@ -24,7 +24,7 @@ from turnflow.runtime.toolbox import Toolbox
 from turnflow.testing.agents.crashes import changes_undone
 from turnflow.testing.agents.loop import SteppedLoop
 from turnflow.testing.agents.pacer import Pacer
-from turnflow.testing.agents.plans import Plan
+from turnflow.testing.agents.plans import SessionPlan
 from turnflow.testing.agents.play import Factory, FailedCheckError, Play
 from turnflow.testing.agents.stage import AgentStage, refusal_of
 from turnflow.testing.breakage import broken_run, complaint
@@ -95,7 +95,7 @@ class AgentTrials:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def run(self, plan: Plan) -> AgentTrial:
+    def run(self, plan: SessionPlan) -> AgentTrial:
         with self._new_play() as (play, stage):
             stopped = _flaw_in(partial(play.play, plan), "agent-raises-nothing")
             play.end()
