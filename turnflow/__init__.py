@@ -17,10 +17,13 @@ if TYPE_CHECKING:
     from turnflow.analysis.rerun import extract
     from turnflow.analysis.scan import scan
     from turnflow.analysis.walk import Walk
+    from turnflow.analysis.watch import watch
     from turnflow.analysis.why import why
+    from turnflow.config.breaker import install_breaker, remove_breaker
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
     from turnflow.config.inline import hook
+    from turnflow.config.wrapping import unwrap_hooks, wrap_hooks
     from turnflow.errors import InputError, LogDamagedError, LogWriteError, TurnflowError
     from turnflow.lifecycle import events
     from turnflow.lifecycle.events import Record
@@ -43,10 +46,13 @@ _EXPORTS = {
     "analysis.playing": ("run",),
     "analysis.scan": ("scan",),
     "analysis.walk": ("Walk",),
+    "analysis.watch": ("watch",),
     "analysis.why": ("why",),
+    "config.breaker": ("install_breaker", "remove_breaker"),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
     "config.inline": ("hook",),
+    "config.wrapping": ("unwrap_hooks", "wrap_hooks"),
     "errors": ("InputError", "LogDamagedError", "LogWriteError", "TurnflowError"),
     "lifecycle.events": ("Record",),
     "lifecycle.values": ("Answer", "Call", "Usage"),
@@ -85,17 +91,22 @@ __all__ = [
     "events",
     "extract",
     "hook",
+    "install_breaker",
     "load_hooks",
     "probe",
     "record",
     "redact",
+    "remove_breaker",
     "replay",
     "report",
     "rows",
     "run",
     "scan",
     "try_hooks",
+    "unwrap_hooks",
+    "watch",
     "why",
+    "wrap_hooks",
 ]
 
 

@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def codex_home() -> Path:
     return _folder("CODEX_HOME", ".codex")
@@ -15,15 +13,27 @@ def claude_home() -> Path:
 
 
 def state_folder() -> Path:
-    return platformdirs.user_state_path("turnflow", appauthor=False)
+    from platformdirs import user_state_path
+
+    return user_state_path("turnflow", appauthor=False)
 
 
 def log_folder() -> Path:
     return state_folder() / "logs"
 
 
+def recorder_folder() -> Path:
+    return state_folder() / "recorder"
+
+
+def hook_run_folder() -> Path:
+    return state_folder() / "hook-runs"
+
+
 def cache_folder() -> Path:
-    return platformdirs.user_cache_path("turnflow", appauthor=False)
+    from platformdirs import user_cache_path
+
+    return user_cache_path("turnflow", appauthor=False)
 
 
 def open_private(path: str, flags: int) -> int:

@@ -38,10 +38,17 @@ def replay(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("file", [LOG, ROLLOUT])
 @pytest.mark.parametrize("options", [["--quiet"], [], ["--show", "2"]])
 def test_a_violation_exits_1_whichever_program_wrote_the_file(replay, file, options):
-    # The first run fills any cache, which must not let the second pass over a record.
     assert replay(NEVER_FAILS, file, *options)[0] == 0
     status, out, _ = replay(RULES, file, *options)
     assert status == 1 and "invariant broken: NoCalls" in out and "'cmd'" in out
+
+
+def test_the_cache_spares_them_no_record(replay):
+    runaway = str(next((ROOT / "rollouts/recorded/codex-0.177.4/runaway-stop-500").glob("rollout-*")))
+    assert main(["replay", runaway, "--show", "2"]) == 0
+    early = RULES.replace("ToolCalled", "TurnContinued").replace("event.args", "record.line")
+    assert "Only the first 100" in (out := replay(early, runaway, "--show", "2")[1])
+    assert out.endswith(replay(early, runaway, "--show", "2", "--no-cache")[1][-2000:])
 
 
 def test_each_file_gets_invariants_of_its_own_and_the_json_stays_clean(replay, tmp_path):

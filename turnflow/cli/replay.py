@@ -7,6 +7,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from turnflow.cli.common import (
+    add_cache_option,
     add_json_option,
     positive,
     print_json,
@@ -52,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "a file that breaks one exits 1",
     )
     parser.add_argument("--quiet", action="store_true", help="print only the verdict")
+    add_cache_option(parser)
     add_json_option(parser)
 
 
@@ -111,11 +113,12 @@ def _walk(path: str, args: argparse.Namespace) -> "tuple[Replay, dict[str, Any]]
     walk = Walk(
         path,
         until=args.until,
-        invariants=args.own,
         turn=args.turn,
         show=args.show,
         grep=args.grep,
         subagents=args.subagents,
+        invariants=args.own,
+        cache=args.cache,
     )
     extra: dict[str, Any] = {}
     if args.json:

@@ -1,14 +1,14 @@
 """Explain why a turn continued, what that cost, and why it ended. Reads turnflow's logs, Codex's rollouts
-and Claude Code's transcripts. It runs nothing and changes nothing."""
+and Claude Code's transcripts. It runs nothing, and changes none of your files."""
 
 import argparse
 import os
 import sys
-from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
 from turnflow.cli.common import (
+    add_cache_option,
     add_json_option,
     positive,
     print_json,
@@ -45,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which.add_argument(
         "--follow", action="store_true", help="watch the session grow, and warn of a runaway; Ctrl-C ends it"
     )
+    add_cache_option(parser)
     add_json_option(parser)
 
 
@@ -77,7 +78,7 @@ def _read(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     if args.follow:
         explanation = _follow(args, choice)
     else:
-        explanation = why(args.file, listener=choice, subagents=args.session)
+        explanation = why(args.file, listener=choice, subagents=args.session, cache=args.cache)
     for file, reason in explanation.session.unread:
         warn(f"{file}: {reason}")
     warn_of_damage(explanation.path, explanation.problems, explanation.problem_count)
@@ -88,24 +89,24 @@ def _follow(args: argparse.Namespace, choice: "Choice") -> "Explanation":
     import time
 
     from turnflow.analysis.why.explanation import newest, why
+    from turnflow.render.footer import Footer
     from turnflow.render.why.live import Commentary
-
-    def say(lines: Iterable[str]) -> None:
-        # Under --json, stdout is kept for the one value at the end.
-        for line in lines:
-            print(line, file=sys.stderr if args.json else sys.stdout, flush=True)
 
     def wait() -> bool:
         try:
             commentary.catch_up()
+            footer.pin(commentary.pinned)
             time.sleep(_POLL_SECONDS)
         except KeyboardInterrupt:
             return False
         return True
 
-    path, commentary = args.file or newest(), Commentary(say, choice)
+    # Under --json, stdout is kept for the one value at the end.
+    footer = Footer(sys.stderr if args.json else sys.stdout)
+    path, commentary = args.file or newest(), Commentary(footer.say, choice)
     if os.path.exists(path):
         warn(f"following {path}; Ctrl-C ends it")
-    explanation = why(path, listener=commentary, follow=wait)
-    commentary.catch_up()
+    with footer:
+        explanation = why(path, listener=commentary, follow=wait, cache=args.cache)
+        commentary.catch_up()
     return explanation

@@ -14,6 +14,7 @@ from turnflow.lifecycle.values import Cause, Usage
 from turnflow.render.hooks import after_failure, describe_fault, hook_name, valid_form
 from turnflow.render.text import Tone, clip, fit, paint, plural, safe
 from turnflow.sources.kinds import KINDS
+from turnflow.sources.traces import Turn
 
 _CAUSES = {
     "tool_result": "a tool result",
@@ -49,6 +50,7 @@ _INTERRUPTERS = {
     "parent": "its parent",
     "close": "the closing session",
     "new_task": "a new task",
+    "cap": "the cap on Stop continuations",
     "unknown": "a hook or the host: the marks of a user's interrupt are missing",
 }
 _REFUSALS = {
@@ -109,8 +111,10 @@ class Timeline:
             if (line := self.line(record)) is not None:
                 yield line
 
-    def pass_over(self, event: e.Event) -> None:
-        """Takes note of an event that is not to be shown."""
+    def pass_over(self, event: e.Event, trace: object) -> None:
+        """Takes note of an event that is not to be shown. The turns before it may have been left out."""
+        if isinstance(event, e.TurnStarted) and isinstance(trace, Turn):
+            self._turns[event.agent] = trace.number - (not event.inherited)
         if isinstance(event, e.SessionOpened | e.TurnStarted | e.SubagentSpawned):
             self.row(event)
 
@@ -152,6 +156,8 @@ class Timeline:
                 return Row(
                     "session", f"{_OPENINGS[event.source]} with {hooks}, by {self._host.title}'s rules"
                 )
+            case e.HooksListed():
+                self._labels = {hook.id: hook.label for hook in event.handlers}
             case e.PermissionsGranted():
                 grants = (grant.mode or f"{grant.behavior} {grant.rule}" for grant in event.grants)
                 return Row("permissions", f"from now on: {self._cut(', '.join(grants))}", "warn")
@@ -302,9 +308,11 @@ class Timeline:
                     return Row(event.event, f"{self._label(event.hook)} runs: {self._cut(status)}", "faint")
             case e.HookBackgrounded() | e.HookReleased():
                 self._let_go[event.run] = "released" if isinstance(event, e.HookReleased) else "async"
+            case e.HookErrored(code="killed"):
+                self._let_go[event.run] = "killed"
             case e.HookCancelled():
-                self._let_go.pop(event.run, None)
-                return Row(event.event, f"{self._label(event.hook)} is cancelled", "warn")
+                fate = "is killed" if self._let_go.pop(event.run, None) == "killed" else "is cancelled"
+                return Row(event.event, f"{self._label(event.hook)} {fate}", "warn")
             case e.HookCompleted():
                 mode = self._let_go.pop(event.run, None)
                 text, tone = describe_run(event, host=self._host, is_async=mode is not None, cut=self._cut)
@@ -336,6 +344,8 @@ def describe_run(
         parts[-1] += f", so {consequence}" if consequence else ""
         if form := valid_form(run.event, verdict.fault, host.name):
             parts.append(f"a valid output is {form}")
+    elif verdict.status == "unknown":
+        parts.append("gave an answer that was too long to keep")
     elif verdict.status != "completed":
         tone = "warn"
         words = verdict.reason if verdict.status == "blocked" else verdict.stop_reason
