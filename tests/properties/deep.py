@@ -5,7 +5,7 @@ import resource
 import sys
 import time
 
-from tests.properties.spaces import COMPACTS, approvals, hook, rulings, space
+from tests.properties.spaces import COMPACTS, ENDINGS, hook, space
 from turnflow.hosts import HOSTS
 from turnflow.testing import answers as a
 from turnflow.testing.exploration.orders import bad_order
@@ -14,27 +14,25 @@ from turnflow.testing.exploration.search import search
 
 def deep(host):
     """Two guards on each of two parallel calls, a subagent, a compaction and an async hook, together."""
-    if host == "codex":
-        kind, tool, second_guard, objection = "shell", "Bash", "rewrite", "stop"
-        answers = {"rulings": rulings("allowed needs_approval"), "approvals": approvals("approve deny")}
-    else:
-        kind, tool, second_guard, objection, answers = "read", "Read", "ask", "exit_2", {}
+    # Claude Code runs only reads side by side. Its calls have more phases, so one steer gives states enough.
+    kind, tool, second_guard, objection, steers = {
+        "codex": ("shell", "Bash", "rewrite", "stop", 2),
+        "claude": ("read", "Read", "ask", "exit_2", 1),
+    }[host]
     return space(
         host,
         hook("PreToolUse", "silent deny_call", matcher=tool),
         hook("PreToolUse", f"silent {second_guard}", matcher=tool),
-        hook("PostToolUse", "silent context", matcher=tool, is_async=True),
+        hook("PostToolUse", "context", matcher=tool, is_async=True),
         hook("PreCompact", f"silent {objection}"),
-        hook("SubagentStop", "silent block"),
+        hook("SubagentStop", "silent stop"),
         hook("Stop", "silent block"),
+        hook("SessionEnd"),
         script=["spawn", a.replying(kind, kind, fills_history=True)],
-        answers=answers,
         settings=COMPACTS | {"max_stop_continuations": 1},
         steps=14,
-        steers=1,
-        interrupts=1,
-        closes=1,
-        crashes=1,
+        steers=steers,
+        **ENDINGS,
     )
 
 

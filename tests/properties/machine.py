@@ -3,26 +3,23 @@
 from collections import Counter
 from typing import ClassVar
 
-import attrs
 from hypothesis import note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tests.properties.oracles import claude, codex
+from tests.properties.audit import audit
 from tests.properties.seeded import SEEDED
 from turnflow.errors import IllegalMoveError
 from turnflow.hosts import MOMENT_OF, new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
 from turnflow.lifecycle.invariants import INVARIANTS, Checker
-from turnflow.lifecycle.machines import SessionPhase, TurnPhase
-from turnflow.lifecycle.work import AskModel, RunHook, RunTool, Wait
+from turnflow.lifecycle.machines import SessionPhase
 from turnflow.log.codec import as_logged
 from turnflow.log.replay import decide_again
 from turnflow.testing.actors import World
+from turnflow.testing.simulator import why_stuck
 from turnflow.testing.strategies import session_openings, texts, work_rolls
-
-ORACLES_OF = {"codex": codex, "claude": claude}
 
 rolls = st.integers(0, 255)
 
@@ -32,19 +29,16 @@ class Lifecycle(RuleBasedStateMachine):
 
     totals: ClassVar = Counter()
 
-    def __init__(self, host, hooked):
+    def __init__(self, host):
         super().__init__()
-        self.host, self.hooked = host, hooked
+        self.host = host
 
     @initialize(data=st.data(), text=texts())
     def open(self, data, text):
-        opening = data.draw(session_openings(host=self.host))
-        handlers = tuple(handler for handler in opening.handlers if handler.event in self.hooked)
-        self.world = World(attrs.evolve(opening, handlers=handlers), text)
+        self.world = World(data.draw(session_openings(host=self.host)), text)
         self.simulator = self.world.simulator
         self.checker = Checker(INVARIANTS, MOMENT_OF)
-        self.checked = self.followed = 0
-        self.under_way = {}
+        self.checked = 0
 
     @rule(work=work_rolls())
     def wait(self, work):
@@ -64,16 +58,6 @@ class Lifecycle(RuleBasedStateMachine):
     def steer_and_interrupt(self, work, whom):
         self.prompt_or_steer(work, whom)
         self.world.act("interrupts", whom)
-
-    @rule(work=st.binary(min_size=40, max_size=40))
-    def steer_during_a_stop_loop(self, work):
-        """Chance alone seldom hits this moment."""
-        for at in range(0, len(work), 2):
-            self.world.work(work[at : at + 2])
-            turn = self.simulator.state.main.turn
-            if turn.phase is TurnPhase.STOP_HOOKS and turn.stop_continuations:
-                self.world.type(0)
-                return
 
     @rule(work=work_rolls(), how=rolls)
     def answer_late(self, work, how):
@@ -102,30 +86,7 @@ class Lifecycle(RuleBasedStateMachine):
     @invariant()
     def no_turn_is_stuck(self):
         self.totals["steps"] += 1
-        state = self.simulator.state
-        working = {work.agent for work in self.simulator.pending if self.simulator.mode_of(work) == "sync"}
-        # A subagent began after the agent that waits for it.
-        for agent in reversed(state.busy.values()):
-            if any(call.child in working - {None} for call in agent.turn.calls.values()):
-                working.add(agent.id)
-        # A host may run the hooks of a session's start before any turn.
-        assert state.busy.keys() <= working <= {*state.busy, *[None] * bool(state.main.start_sources)}
-        if self.host == "claude" and state.phase is SessionPhase.OPEN and None not in working:
-            assert all(item.can_wait for item in state.main.inbox), "input waits, and no turn comes for it"
-
-    @invariant()
-    def batches_add_up_to_what_is_pending(self):
-        """A runtime that follows the batches has just the work under way that the state waits for."""
-        for batch in self.simulator.batches[self.followed :]:
-            answered = [work.id for work in self.under_way.values() if ends(batch.events[0], work)]
-            assert len(answered) <= 1
-            self.under_way |= {work.id: work for work in batch.start}
-            for work_id in {*answered, *batch.cancel}:
-                del self.under_way[work_id]
-            acts = any(isinstance(work, RunTool) for work in batch.start)
-            assert batch.must_sync or not (acts or isinstance(batch.events[-1], e.TurnEnded))
-        self.followed = len(self.simulator.batches)
-        assert tuple(self.under_way.values()) == self.simulator.pending
+        assert why_stuck(self.simulator.state, self.simulator.pending) is None
 
     def teardown(self):
         if not hasattr(self, "world"):
@@ -144,27 +105,21 @@ class Lifecycle(RuleBasedStateMachine):
         world.settle()
         assert simulator.state.phase is SessionPhase.CLOSED
         self.invariants_hold()
-        events = [record.event for record in simulator.records]
-        self.ask_oracles(events)
+        audit(simulator.batches, simulator.state)
         assert_replays(simulator)
         inputs = sum(record.cause is None for record in simulator.records)
-        self.totals.update(sessions=1, inputs=inputs, events=len(events))
-
-    def ask_oracles(self, events):
-        oracles = ORACLES_OF[self.host]
-        for oracle in oracles.ORACLES:
-            oracle(events)
-        started = [work for batch in self.simulator.batches for work in batch.start]
-        oracles.hooks_read_the_facts(events, {w.run: w.stdin for w in started if isinstance(w, RunHook)})
+        self.totals.update(sessions=1, inputs=inputs, events=len(simulator.records))
 
 
-def ends(input, work):
-    if isinstance(work, RunHook):
-        return getattr(input, "run", None) == work.run and type(input) is not e.HookBackgrounded
-    if isinstance(work, AskModel):
-        return (input.agent, getattr(input, "request", None)) == (work.agent, work.request)
-    call = getattr(work.then, "call", None) if isinstance(work, Wait) else work.call.id
-    return call is not None and (input.agent, getattr(input, "call", None)) == (work.agent, call)
+class OutsideInputs(Lifecycle):
+    @rule(
+        work=work_rolls(),
+        kind=st.sampled_from(("triggers", "commands", "messages", "full_histories")),
+        how=rolls,
+    )
+    def act_as_only_recorded_sessions_do(self, work, kind, how):
+        self.world.work(work)
+        self.world.act(kind, how)
 
 
 def assert_replays(simulator):
@@ -179,7 +134,7 @@ def assert_replays(simulator):
     assert decided == evolved == simulator.state
 
 
-def run_lifecycle(number, host, *, examples, steps=30, hooked=MOMENT_OF, machine=Lifecycle):
-    """`number` seeds the run. With few events `hooked`, each of them comes round more often."""
+def run_lifecycle(number, host, *, examples, steps=30, machine=Lifecycle):
+    """`number` seeds the run."""
     chosen = settings(SEEDED, max_examples=examples, stateful_step_count=steps)
-    run_state_machine_as_test(seed(number)(lambda: machine(host, hooked)), settings=chosen)
+    run_state_machine_as_test(seed(number)(lambda: machine(host)), settings=chosen)

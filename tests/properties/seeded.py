@@ -1,7 +1,5 @@
 """Settings under which a property draws the same examples in every run."""
 
-import os
-
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 SEEDED = settings(
@@ -10,8 +8,7 @@ SEEDED = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
     report_multiple_bugs=False,
-    # Shrinking a session takes minutes, and a planted bug only has to be found.
-    phases=[Phase.generate] if os.environ.get("TURNFLOW_NO_SHRINKING") else [Phase.generate, Phase.shrink],
+    phases=[Phase.generate, Phase.shrink],
 )
 
 

@@ -5,14 +5,15 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Settings
 from turnflow.testing import answers as a
 from turnflow.testing.exploration.space import Space
-from turnflow.testing.repertoire import Repertoire
+from turnflow.testing.repertoire import REPERTOIRES, Repertoire
 
 SPECIAL = {"timeout": a.erring("timeout"), "leave": a.turning_async}
 
 
 def hook(event, answers="silent", **fields):
-    """`answers` are names from `OUTPUTS` or `SPECIAL`."""
-    return event, [SPECIAL.get(name) or a.printing(name) for name in answers.split()], fields
+    """`answers` are names from `OUTPUTS` or `SPECIAL`. With none it hangs, and with None it may give any."""
+    given = None if answers is None else [SPECIAL.get(name) or a.printing(name) for name in answers.split()]
+    return event, given, fields
 
 
 def space(host, *hooks, script=(), subagent=(), steps=6, settings=(), answers=(), **bounds):
@@ -37,7 +38,9 @@ def space(host, *hooks, script=(), subagent=(), steps=6, settings=(), answers=()
         host=host,
     )
     repertoire = Repertoire(
-        hooks=lambda work: outputs[work.handler.id],
+        hooks=lambda work: (
+            REPERTOIRES[host].hooks(work) if outputs[work.handler.id] is None else outputs[work.handler.id]
+        ),
         script=list(map(replies, script)),
         subagent_script=list(map(replies, subagent)),
         **dict(answers),
@@ -60,3 +63,5 @@ def approvals(names):
 
 
 COMPACTS = {"auto_compact_token_limit": a.FULL_HISTORY}
+ENDINGS = {"interrupts": 1, "closes": 1, "crashes": 1}
+FAILS, RETRIES = a.failing(), a.failing(retryable=True)

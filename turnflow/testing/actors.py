@@ -6,9 +6,10 @@ from typing import Any
 from attrs import evolve
 
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.machines import SessionPhase
+from turnflow.lifecycle.machines import CallPhase, SessionPhase
 from turnflow.lifecycle.state import State
 from turnflow.lifecycle.work import Work
+from turnflow.testing.answers import CALL_KINDS
 from turnflow.testing.repertoire import REPERTOIRES, pick
 from turnflow.testing.simulator import Simulator, mode_of
 
@@ -34,6 +35,17 @@ def _while(phases: Iterable[SessionPhase], *inputs: e.Input) -> _Act:
     return lambda state, name, words: inputs if state.phase in phases else ()
 
 
+def _inner_calls(state: State, name: str, words: str) -> list[e.Input]:
+    uses = CALL_KINDS["codex"](words, "", "")
+    return [
+        e.ToolCalled(agent=agent.id, parent=call.id, call=f"inner-{name}", name=tool, args=args)
+        for agent in state.busy.values()
+        for call in agent.turn.calls.values()
+        if call.route == "script" and call.phase is CallPhase.RUNNING
+        for tool, args in (uses[kind] for kind in ("shell", "patch", "patch_in_shell", "mcp", "malformed"))
+    ]
+
+
 ACTS: Mapping[str, _Act] = {
     "prompts": lambda state, name, words: [
         e.PromptSubmitted(agent=agent, turn_id=f"turn-{name}", text=words) for agent in _idle(state)
@@ -51,6 +63,7 @@ ACTS: Mapping[str, _Act] = {
     # Only recorded sessions give the core these.
     "triggers": _starting(e.TurnTriggered, started_by="goal"),
     "commands": _starting(e.CommandGiven),
+    "inner_calls": _inner_calls,
     "full_histories": _while([SessionPhase.OPEN], e.HistoryFilled()),
     "messages": _while(
         [SessionPhase.OPEN],

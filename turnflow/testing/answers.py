@@ -128,6 +128,7 @@ def _codex_calls(words: str, child: str, agent_type: str) -> _Calls:
         "spawn": ("spawn_agent", {"message": words, "agent_type": agent_type}),
         "wait": ("wait_agent", {"targets": [child]}),
         "close": ("close_agent", {"target": child}),
+        "script": ("exec", {"input": words}),
     }
 
 
@@ -176,6 +177,7 @@ def replying(
             name, args = uses[kind]
             is_unknown = kind == "unknown" or name in state.host.loop.own_tools(state.main)
             route: Any = "subagents" if name in work.own_tools else "unknown" if is_unknown else "tool"
+            route = "script" if kind == "script" else route
             calls.append(Call(id=call_id(kind, work, index), name=name, args=args, route=route))
         text, about = words if has_text else None, _about_request(work, fills_history)
         return e.ModelResponded(text=text, calls=tuple(calls), done=done, **about)
@@ -196,9 +198,10 @@ def _about_request(work: AskModel, fills_history: bool = False) -> dict[str, Any
 
 
 @cache
-def failing(error: str = "", *, retryable: bool = False, status: int | None = None) -> Answering:
+def failing(error: str = "", **fields: Any) -> Answering:
+    """`fields` are those of `ModelFailed`."""
     return lambda state, work, words: e.ModelFailed(
-        agent=work.agent, request=work.request, error=error + words, retryable=retryable, status=status
+        agent=work.agent, request=work.request, error=error + words, **fields
     )
 
 

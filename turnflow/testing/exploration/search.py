@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from random import Random
+from traceback import format_exception
 from typing import Any, NamedTuple
 
 from attrs import Factory, define
@@ -25,8 +26,8 @@ from turnflow.testing.simulator import LOG_START, Simulator, records_of, why_stu
 
 INPUTS_PAST_THE_BOUND = 2000
 
-Audit = Callable[[Sequence[Batch], State], None]
-"""It asserts something of a whole order, given its batches and the state that they lead to."""
+Audit = Callable[[Sequence[Batch], State, bool], None]
+"""It asserts something of an order, given its batches, their state, and whether no longer order follows."""
 
 
 class Stop(NamedTuple):
@@ -206,11 +207,11 @@ class _Search:
             if reason := why_stuck(state, works := pending(state)):
                 raise stop("no-state-is-stuck", reason)
             choices = self._space.choices(at, works)
-        if self._audit and not choices:
+        if self._audit:
             try:
-                self._audit(batches, state)
+                self._audit(batches, state, not choices)
             except Exception as error:
-                raise stop("audit", f"{type(error).__name__}: {error}") from None
+                raise stop("audit", "".join(format_exception(error, limit=-2))) from None
         if choices:
             kept = works if LATE in self._space.bounds else ()
             self._queue.append(_Node(number, node.depth + 1, snapshot, seq, kinds, choices, kept, batches))

@@ -104,7 +104,9 @@ class Numbering:
             return plain(seq) == (plain(other) if isinstance(other, int) else other)
 
         measures = (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), "radd", "neg", "int", "float")
-        methods: dict[str, Any] = {f"__{name}__": ordering(getattr(int, f"__{name}__")) for name in _ORDERINGS}
+        methods: dict[str, Any] = {
+            f"__{name}__": ordering(getattr(int, f"__{name}__")) for name in _ORDERINGS
+        }
         methods |= {f"__{name}__": measuring(getattr(int, f"__{name}__")) for name in measures}
         methods |= {"__repr__": printing(repr), "__format__": printing(format), "__add__": add}
         methods |= {

@@ -66,8 +66,7 @@ class Snapshots:
         self._numbers: dict[int, int] = {}
         self._loaded = _Lazy(lambda text: text)
         self._openings: dict[bytes, bytes] = {}
-        # A deque's own way to be pickled is much slower.
-        self._reducers: dict[type, Any] = {deque: lambda items: (deque, (list(items), items.maxlen))}
+        self._reducers: dict[type, Any] = {deque: _reduce_deque}
         stand_ins = _Lazy(self._stand_in_for)
         # Pickle tells equal strings apart by their identity.
         stand_ins |= {str: intern, seq_type: self._seq, dict: self._derived}
@@ -136,6 +135,11 @@ class Snapshots:
             number = self._numbers[id(value)] = ~len(self._numbers)
             self._loaded[number] = value
         return number
+
+
+def _reduce_deque(items: deque[Any]) -> tuple[type, tuple[Any, ...]]:
+    """A deque's own way is much slower, and a state holds many that are empty."""
+    return deque, (list(items), items.maxlen) if items or items.maxlen is not None else ()
 
 
 class _Pickler(Pickler):

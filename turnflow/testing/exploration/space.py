@@ -73,12 +73,12 @@ class Space:
 
     def endings(self, at: Position, work: Work) -> Iterator[NextInput]:
         step = at.replies.get(work.agent, 0)
-        plainest, *others = dict.fromkeys(self.repertoire.answers(work, step))
         words = _words_for(work, step)
-        yield NextInput(plainest(at.state, work, words))
-        bound = SURPRISE if SURPRISE in self.bounds else None
-        if bound is None or self._has_left(at, bound):
-            yield from (NextInput(answer(at.state, work, words), bound) for answer in others)
+        for index, answer in enumerate(dict.fromkeys(self.repertoire.answers(work, step))):
+            bound = SURPRISE if index and SURPRISE in self.bounds else None
+            if bound and not self._has_left(at, bound):
+                return
+            yield NextInput(answer(at.state, work, words), bound)
 
     def count(self, at: Position, choice: NextInput, batch: Batch) -> None:
         """`batch` has just followed from `choice`."""

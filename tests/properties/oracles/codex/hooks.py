@@ -143,7 +143,8 @@ def _check_pre_tool_use(done, blocked, exits, effect):
         assert (type(effect), effect.hook) == (e.ToolBlocked, blocked[0].hook)
         assert effect.reason == blocked[0].verdict.reason
     elif not rewriters:
-        assert type(effect) in (e.PolicyAsked, e.ToolDelegated)
+        is_bad = effect.call.startswith("bad_patch")
+        assert type(effect) in ((e.ToolRefused,) if is_bad else (e.PolicyAsked, e.ToolDelegated))
     elif type(effect) is e.ToolRefused:
         assert "command" not in rewriters[-1].verdict.rewrite
     else:
