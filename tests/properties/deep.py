@@ -1,9 +1,9 @@
 """The deep profile: `python -m tests.properties.deep [HOST ...]`. It takes many minutes."""
 
 import gc
-import resource
 import sys
 import time
+from functools import partial
 
 from tests.properties.spaces import COMPACTS, ENDINGS, hook, space
 from turnflow.hosts import HOSTS
@@ -36,23 +36,21 @@ def deep(host):
     )
 
 
+def tell(host, began, searched):
+    counts = (
+        f"{searched.states:,} states, {searched.transitions:,} transitions, {searched.cut_short:,} cut short"
+    )
+    print(f"{host}: depth {searched.depth}, {counts}, {time.process_time() - began:.0f} s of CPU", flush=True)
+
+
 def main(*hosts):
-    gc.disable()  # The search makes no cycles, and each collection would walk its whole frontier.
+    gc.disable()  # Each collection would walk the whole frontier of the search, and free nothing.
     for host in hosts or HOSTS:
-        began = time.process_time()
-
-        def tell(searched, host=host, began=began):
-            print(
-                f"{host}: depth {searched.depth}, {searched.states:,} states, "
-                f"{searched.transitions:,} transitions, {searched.cut_short:,} cut short, "
-                f"{time.process_time() - began:.0f} s of CPU, peak RSS {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:,}",
-                flush=True,
-            )
-
-        searched = search(explored := deep(host), progress=tell)
+        explored, progress = deep(host), partial(tell, host, time.process_time())
+        searched = search(explored, progress=progress)
         if searched.stop:
             sys.exit(str(bad_order(explored, searched.stop, None)))
-        tell(searched)
+        progress(searched)
         print(f"{host}: every check holds in every state")
 
 

@@ -18,7 +18,7 @@ from turnflow.testing.exploration.search import search
 
 @cache
 def reached():
-    """The moves that no profile makes, and for each host and situation an agent and the inputs that lead there."""
+    """The moves that no profile makes, and by host and situation an agent and the inputs that lead there."""
     ways = {host: {("session", SessionPhase.NEW): (None, [])} for host in HOSTS}
 
     def note(batches, state, is_last):

@@ -6,11 +6,12 @@ import pytest
 
 from tests.properties.profiles import PROFILES, search_with_oracles
 from tests.properties.spaces import hook, space
-from turnflow.hosts import HOSTS
+from turnflow.hosts import HOSTS, new_state
 from turnflow.hosts.codex import tools
 from turnflow.hosts.codex.rules import calls
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.invariants import Invariant, on
+from turnflow.lifecycle.step import step
 from turnflow.testing import BadOrderError, bash, explore
 from turnflow.testing.exploration.orders import bad_order
 from turnflow.testing.exploration.search import search
@@ -79,13 +80,22 @@ def test_merging_loses_nothing_that_the_whole_tree_has(host):
         assert merged == whole and few < many
 
 
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("name", ["a subagent", "async hooks", "compaction within a turn"])
+def test_a_state_that_was_copied_goes_on_as_the_original_would(host, name):
+    def play_again(batches, state, is_last):
+        plain = new_state()
+        assert [step(plain, batch.events[0]) for batch in batches] == list(batches)
+        assert plain == state
+
+    assert search(PROFILES[f"{host}: {name}"], audit=play_again).stop is None
+
+
 # Two silent hooks lead to the same state of the core in either order. Each invariant below tells those
 # orders apart in a way of its own, and fails only later.
 
 
 class RemembersTheLast(Invariant):
-    wanted: int
-
     def __init__(self, wanted):
         self.wanted, self.kept = wanted, {}
 

@@ -65,6 +65,7 @@ PROFILES = {
         script=["shell"],
         closes=1,
     ),
+    "mail comes before a request": space(hook("PreModelRequest"), script=["spawn"]),
     "waiting and closing": space(script=["spawn", "wait | close"], subagent=[[a.replying(), FAILS]], steps=8),
     "scripts": space(hook("PreToolUse"), script=["script"], inner_calls=1, interrupts=1),
 }

@@ -50,6 +50,7 @@ def profiles(host):
             answers={"rulings": rulings("needs_approval")},
             **ENDINGS,
         ),
+        "a turn after an interrupted one": space(script=["mcp shell"], prompts=2, interrupts=1),
         "failures": space(
             hook("Stop"),
             script=[[a.replying("shell"), RETRIES, FAILS]],

@@ -218,10 +218,8 @@ class _Search:
         if is_new and self._space.held_back(at, works):
             searched.cut_short += 1
             if not self._ends_past_the_bound(at):
-                tried = f"nor did {INPUTS_PAST_THE_BOUND:,} more inputs in a random order"
-                raise stop(
-                    "every-turn-can-end", f"this order did not end the turn within the bounds, {tried}"
-                )
+                tried = f"{INPUTS_PAST_THE_BOUND:,} more inputs in a random order did not end it"
+                raise stop("every-turn-can-end", f"the turn has reached the bound on steps, and {tried}")
             self._can_end[number] = True
         return number, has_ended
 

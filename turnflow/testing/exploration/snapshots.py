@@ -71,7 +71,11 @@ class Snapshots:
         # Pickle tells equal strings apart by their identity.
         stand_ins |= {str: intern, seq_type: self._seq, dict: self._derived}
         stand_ins |= {type(each): self._constant for each in constants}
-        self._stand_in = lambda value: (find := stand_ins[type(value)]) and find(value)
+        stand_in = staticmethod(lambda value: (find := stand_ins[type(value)]) and find(value))
+        self._pickler = type(
+            "Taker", (Pickler,), {"persistent_id": stand_in, "dispatch_table": self._reducers}
+        )
+        self._unpickler = type("Restorer", (Unpickler,), {"persistent_load": self._loaded.__getitem__})
 
     def take(self, values: object, *, derived: Iterable[object] = ()) -> Snapshot:
         """The dicts in `derived` never change and follow from other values, so they are not looked into."""
@@ -86,18 +90,12 @@ class Snapshots:
         """Each call of the result gives a new copy of the values, until the next restorer is made."""
         self._known = {id(leaf.value): leaf for leaf in snapshot.leaves}
         self._loaded.update(enumerate([leaf.value for leaf in snapshot.leaves]))
-
-        def restore() -> Any:
-            unpickler = _Unpickler(BytesIO(snapshot.skeleton))
-            unpickler.persistent_load = self._loaded.__getitem__  # type: ignore[method-assign]
-            return unpickler.load()
-
-        return restore
+        return lambda: self._unpickler(BytesIO(snapshot.skeleton)).load()
 
     def _pickled(self, values: object) -> Snapshot:
         leaves: list[_Leaf] = []
         outer, self._leaves = self._leaves, leaves
-        _Pickler(file := BytesIO(), self._stand_in, self._reducers).dump(values)
+        self._pickler(file := BytesIO(), protocol=4).dump(values)
         self._leaves = outer
         return Snapshot(file.getvalue(), leaves)
 
@@ -140,13 +138,3 @@ class Snapshots:
 def _reduce_deque(items: deque[Any]) -> tuple[type, tuple[Any, ...]]:
     """A deque's own way is much slower, and a state holds many that are empty."""
     return deque, (list(items), items.maxlen) if items or items.maxlen is not None else ()
-
-
-class _Pickler(Pickler):
-    def __init__(self, file: BytesIO, stand_in: Callable[[Any], Any], reducers: dict[type, Any]) -> None:
-        self.persistent_id, self.dispatch_table = stand_in, reducers  # type: ignore[method-assign]
-        super().__init__(file, protocol=4)
-
-
-class _Unpickler(Unpickler):
-    """Unlike its base, it lets `persistent_load` be set in every version of Python."""
