@@ -91,13 +91,13 @@ def test_a_state_that_was_copied_goes_on_as_the_original_would(host, name):
     assert search(PROFILES[f"{host}: {name}"], audit=play_again).stop is None
 
 
-# Two silent hooks lead to the same state of the core in either order. Each invariant below tells those
+# Two silent async hooks lead to the same state of the core in either order. Each invariant below tells those
 # orders apart in a way of its own, and fails only later.
 
 
 class RemembersTheLast(Invariant):
     def __init__(self, wanted):
-        self.wanted, self.kept = wanted, {}
+        self.wanted, self.kept, self.exits = wanted, {}, 0
 
     def keep(self, event, record):
         return {"last": self.scene.due(event.run).hook}
@@ -107,11 +107,12 @@ class RemembersTheLast(Invariant):
 
     @on(e.HookExited)
     def exit(self, event, record):
+        self.exits += 1
         self.kept = dict(sorted((self.kept | self.keep(event, record)).items()))
 
     @on(e.TurnCompleted)
     def end(self, event, record):
-        if self.last() == self.wanted:
+        if self.exits == 2 and self.last() == self.wanted:
             self.fail("that hook was the last", record)
 
 
@@ -138,12 +139,12 @@ class PrintsSeqs(ComparesSeqs):
 
 class KnowsALine(ComparesSeqs):
     def last(self):
-        first_exit = 8
+        first_exit = 10
         return int(next(iter(self.kept.values())) == first_exit)
 
 
 @pytest.mark.parametrize("kind", [RemembersTheLast, ComparesSeqs, SubtractsSeqs, PrintsSeqs, KnowsALine])
 @pytest.mark.parametrize("wanted", [0, 1])
 def test_states_that_an_invariant_can_tell_apart_stay_apart(kind, wanted):
-    both = space("codex", *[hook("UserPromptSubmit")] * 2)
+    both = space("codex", *[hook("UserPromptSubmit", is_async=True)] * 2)
     assert search(both, [kind(wanted)]).stop.message == "that hook was the last"

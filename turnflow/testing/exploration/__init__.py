@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from turnflow.config.inline import InlineHooks, inline_hooks
 from turnflow.errors import InputError
+from turnflow.hooks.values import inexact_part
 from turnflow.hooks.verdict import PermissionMode
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
@@ -119,6 +120,12 @@ def explore(
     for name, bound in {**bounds, "steps": steps, "max_states": max_states}.items():
         if type(bound) is not int or bound < 0:
             raise InputError(f"{name} must be a whole number of 0 or more, not {bound!r:.80}")
+    lists = {"subagent": subagent, "invariants": invariants, "rulings": rulings, "approvals": approvals}
+    for name, items in lists.items():
+        if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
+            raise InputError(f"{name} must be a list, not {items!r:.80}")
+    if not isinstance(prompt, str) or inexact_part(prompt):
+        raise InputError(f"prompt must be a text that a log can hold, not {prompt!r:.80}")
     if not approvals:
         raise InputError("approvals is empty, so the user could never answer")
     chosen = {"approval_policy": approval_policy, "sandbox": sandbox, "permission_mode": permission_mode}

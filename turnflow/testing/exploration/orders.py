@@ -4,6 +4,7 @@ import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from secrets import token_hex
 
 from turnflow.lifecycle import events as e
 from turnflow.log.writer import LogWriter
@@ -41,9 +42,7 @@ class BadOrderError(AssertionError):
 
 def order_of(space: Space, stop: Stop, log_folder: PathLike | None) -> Order:
     session = play(space, stop.path)
-    if log_folder is not None:
-        Path(log_folder).mkdir(parents=True, exist_ok=True)
-    log = Path(tempfile.mkdtemp(prefix="turnflow-order-", dir=log_folder), "log.jsonl")
+    log = Path(log_folder or tempfile.gettempdir(), f"turnflow-order-{token_hex(4)}.jsonl")
     writer = LogWriter.create(log, durable=False)
     try:
         records = [record for batch in session.batches for record in writer.append(batch.events)]

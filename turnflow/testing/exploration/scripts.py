@@ -10,7 +10,7 @@ from attrs import evolve
 from turnflow.config.hookset import HookFunction, HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.values import map_texts
+from turnflow.hooks.values import inexact_part, map_texts
 from turnflow.hosts.codex.tools import is_mcp
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.host import Host
@@ -121,6 +121,8 @@ class ModelScript:
         return evolve(returned, agent=work.agent, executed=False)
 
     def _read(self, given: Any) -> ScriptedReply:
+        if inexact := inexact_part(given):
+            raise InputError(f"a reply: JSON cannot hold {inexact}")
         reply = structured("a reply", say(given) if isinstance(given, str) else given, ScriptedReply)
         scenario = own_scenario(self._host, Scenario(steps=(ScenarioStep(prompt="", model=(reply,)),)))
         for _, reason in unplayable_steps(scenario, self._host):
