@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -14,11 +13,10 @@ from attrs import evolve, field, frozen
 
 from turnflow.analysis.replay import Replay
 from turnflow.config.hookset import HookSet
-from turnflow.errors import InputError
+from turnflow.errors import InputError, described
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.render.replay import verdict_lines
-from turnflow.runtime.functions import place_of
 from turnflow.runtime.parts import PartError
 from turnflow.runtime.scratch import Venue
 from turnflow.runtime.session import Session
@@ -26,11 +24,11 @@ from turnflow.runtime.toolbox import Toolbox
 from turnflow.testing.agents.crashes import changes_undone
 from turnflow.testing.agents.loop import SteppedLoop
 from turnflow.testing.agents.pacer import Pacer
-from turnflow.testing.agents.plans import PlannedTurn
-from turnflow.testing.agents.play import Factory, Play, FailedCheckError
+from turnflow.testing.agents.plans import Plan
+from turnflow.testing.agents.play import Factory, FailedCheckError, Play
 from turnflow.testing.agents.stage import AgentStage, refusal_of
 from turnflow.testing.breakage import broken_run, complaint
-from turnflow.testing.result import Result
+from turnflow.testing.result import HookRun, Result
 
 
 @frozen
@@ -81,7 +79,9 @@ class AgentTrials:
     def __enter__(self) -> Self:
         with ExitStack() as resources:
             self._loop = resources.enter_context(closing(SteppedLoop(self._max_wait)))
-            self.venue = resources.enter_context(closing(Venue(self._cwd, HookSet(), in_place=self._in_place)))
+            self.venue = resources.enter_context(
+                closing(Venue(self._cwd, HookSet(), in_place=self._in_place))
+            )
             with self._new_play() as (play, stage):
                 self.sample = play.make_session()
                 """A session of the agent's that is never opened."""
@@ -95,14 +95,18 @@ class AgentTrials:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def run(self, plan: Sequence[PlannedTurn]) -> AgentTrial:
+    def run(self, plan: Plan) -> AgentTrial:
         with self._new_play() as (play, stage):
             stopped = _flaw_in(partial(play.play, plan), "agent-raises-nothing")
             play.end()
             replay = Replay(stage.log, detail=False, invariants=self._criteria.invariants)
             records = list(replay) if stage.log.exists() else []
-            if not play.was_asked and any(isinstance(r.event, e.ModelResponded | e.ModelFailed) for r in records):
-                raise InputError("the session must ask the model that the factory is given, and it asked another")
+            if not play.was_asked and any(
+                isinstance(r.event, e.ModelResponded | e.ModelFailed) for r in records
+            ):
+                raise InputError(
+                    "the session must ask the model that the factory is given, and it asked another"
+                )
             flaw = next(self._flaws(play, replay, records, stopped), None)
             return AgentTrial(
                 records=records,
@@ -124,7 +128,9 @@ class AgentTrials:
             undo = partial(changes_undone, workspace.root, began_ns) if workspace.root else nullcontext
             self._loop.reset_clock()
             pacer = Pacer(self._loop)
-            stage = AgentStage(workspace, self._real_env, Path(folder, "log.jsonl"), pacer, self._execute_tools)
+            stage = AgentStage(
+                workspace, self._real_env, Path(folder, "log.jsonl"), pacer, self._execute_tools
+            )
             play = Play(self._factory, stage, pacer, self._bounds, undo)
             try:
                 yield play, stage
@@ -148,10 +154,10 @@ class AgentTrials:
             yield Flaw("log-replays", "\n".join(verdict_lines(replay)))
         if stopped:
             yield stopped
-        runs = (run for run in Result(records).hook_runs if not _has_raised(run.verdict))
-        broken = [each for run in runs for each in broken_run(run) if each[0] not in criteria.allowed_breakage]
-        if broken:
-            yield Flaw("no-hook-is-broken", complaint(broken, str))
+        for run in (run for run in Result(records).hook_runs if not _has_raised(run)):
+            if broken := [each for each in broken_run(run) if each[0] not in criteria.allowed_breakage]:
+                lines = (record.line for record in records if getattr(record.event, "run", None) == run.id)
+                yield Flaw("no-hook-is-broken", complaint(broken, str), max(lines))
         if (check := criteria.check) and (session := play.session):
             yield from filter(None, [_flaw_in(partial(_apply, check, session, play), "check")])
 
@@ -161,8 +167,8 @@ def _apply(check: Callable[[Session], object], session: Session, play: Play) -> 
         raise FailedCheckError("check", "it returned False")
 
 
-def _has_raised(verdict: object) -> bool:
-    return getattr(getattr(verdict, "fault", None), "code", None) == "function_error"
+def _has_raised(run: HookRun) -> bool:
+    return bool(run.verdict and run.verdict.fault and run.verdict.fault.code == "function_error")
 
 
 def _flaw_in(action: Callable[[], object], check: str) -> Flaw | None:
@@ -170,13 +176,12 @@ def _flaw_in(action: Callable[[], object], check: str) -> Flaw | None:
         action()
     except FailedCheckError as error:
         return Flaw(*error.args)
-    except InputError:
+    except (InputError, KeyboardInterrupt):
         raise
-    except Exception as error:
+    except BaseException as error:  # What `pytest.fail` raises is no Exception.
         return _raised(check, error)
     return None
 
 
 def _raised(check: str, error: BaseException, line: int | None = None) -> Flaw:
-    said = traceback.format_exception_only(error)[0].strip()
-    return Flaw(check, said + place_of(error), line, error)
+    return Flaw(check, described(error), line, error)

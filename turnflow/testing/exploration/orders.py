@@ -40,9 +40,12 @@ class BadOrderError(AssertionError):
         return f"{self.check} (line {self.order.line}): {self.message}\n{self.order}"
 
 
+def new_log(log_folder: PathLike | None) -> Path:
+    return Path(log_folder or tempfile.gettempdir(), f"turnflow-order-{token_hex(4)}.jsonl")
+
+
 def order_of(space: Space, stop: Stop, log_folder: PathLike | None) -> Order:
-    session = play(space, stop.path)
-    log = Path(log_folder or tempfile.gettempdir(), f"turnflow-order-{token_hex(4)}.jsonl")
+    session, log = play(space, stop.path), new_log(log_folder)
     writer = LogWriter.create(log, durable=False)
     try:
         records = [record for batch in session.batches for record in writer.append(batch.events)]
