@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from secrets import token_hex
 
+from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.log.writer import LogWriter
 from turnflow.runtime.player import PathLike
@@ -41,7 +42,12 @@ class BadOrderError(AssertionError):
 
 
 def new_log(log_folder: PathLike | None) -> Path:
-    return Path(log_folder or tempfile.gettempdir(), f"turnflow-order-{token_hex(4)}.jsonl")
+    folder = Path(log_folder or tempfile.gettempdir())
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot put the log there: {error.strerror}") from None
+    return folder / f"turnflow-order-{token_hex(4)}.jsonl"
 
 
 def order_of(space: Space, stop: Stop, log_folder: PathLike | None) -> Order:
