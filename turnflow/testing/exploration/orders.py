@@ -4,7 +4,9 @@ import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from secrets import token_hex
 
+from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.log.writer import LogWriter
 from turnflow.runtime.player import PathLike
@@ -40,9 +42,12 @@ class BadOrderError(AssertionError):
 
 
 def new_log(log_folder: PathLike | None) -> Path:
-    if log_folder is not None:
-        Path(log_folder).mkdir(parents=True, exist_ok=True)
-    return Path(tempfile.mkdtemp(prefix="turnflow-order-", dir=log_folder), "log.jsonl")
+    folder = Path(log_folder or tempfile.gettempdir())
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot put the log there: {error.strerror}") from None
+    return folder / f"turnflow-order-{token_hex(4)}.jsonl"
 
 
 def order_of(space: Space, stop: Stop, log_folder: PathLike | None) -> Order:
