@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from turnflow.config.breaker import install_breaker, remove_breaker
     from turnflow.config.discovery import discover, load_hooks
     from turnflow.config.hookset import HookSet
+    from turnflow.config.inline import hook
     from turnflow.config.wrapping import unwrap_hooks, wrap_hooks
     from turnflow.errors import InputError, LogDamagedError, LogWriteError, TurnflowError
     from turnflow.lifecycle import events
@@ -50,6 +51,7 @@ _EXPORTS = {
     "config.breaker": ("install_breaker", "remove_breaker"),
     "config.discovery": ("discover", "load_hooks"),
     "config.hookset": ("HookSet",),
+    "config.inline": ("hook",),
     "config.wrapping": ("unwrap_hooks", "wrap_hooks"),
     "errors": ("InputError", "LogDamagedError", "LogWriteError", "TurnflowError"),
     "lifecycle.events": ("Record",),
@@ -88,6 +90,7 @@ __all__ = [
     "discover",
     "events",
     "extract",
+    "hook",
     "install_breaker",
     "load_hooks",
     "probe",
