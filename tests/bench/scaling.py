@@ -178,7 +178,7 @@ explore(*[bash("ls")] * {steps}, hooks=hooks, steers=0, closes=0, crashes=0)
 """
 
 
-@scaled("`explore`, two hooks on each call and an interrupt", 3, "calls")
+@scaled("`explore`, two hooks on each call and an interrupt", 10, "calls")
 def explore(folder, size):
     return None, library(_EXPLORE.format(steps=size), "from turnflow.testing import explore", cwd=folder)
 
