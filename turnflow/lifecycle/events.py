@@ -41,11 +41,11 @@ class Event:
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        values = _values_of(type(self))
+        values = _values_of(type(self))  # type: ignore[arg-type]
         return values(self) == values(other)
 
     def __hash__(self) -> int:
-        return hash(_values_of(type(self))(self))
+        return hash(_values_of(type(self))(self))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(type(self)))
