@@ -60,7 +60,12 @@ def main():
         if args.write:
             page = tables.PAGE.read_text(encoding="utf-8")
             tables.PAGE.write_text(tables.with_rows(page, table, rows, keeps_others=not is_whole), "utf-8")
-    print(f"\nThat took {(time.monotonic() - began) / 60:.1f} minutes.", file=sys.stderr)
+    minutes, load = (time.monotonic() - began) / 60, os.getloadavg()[1]
+    took = f"took {minutes:.1f} minutes, and ended at a load average of {load:.1f}."
+    print(f"\nThat {took}", file=sys.stderr)
+    if args.write and not args.names:
+        page = tables.PAGE.read_text(encoding="utf-8")
+        tables.PAGE.write_text(tables.with_lines(page, "run", [f"The run on this page {took}"]), "utf-8")
     return f"These failed: {', '.join(failed)}" if failed else 0
 
 

@@ -62,10 +62,18 @@ def heading(table):
 
 def with_rows(page, table, rows, *, keeps_others):
     """The page with these rows in the table. Each replaces the row of the same work and reference."""
-    found = re.search(rf"<!-- measured: {table} -->\n(.*?)<!-- end -->", page, re.DOTALL)
-    old = found[1].splitlines()[2:] if keeps_others else []
+    old = _section(page, table)[1].splitlines()[2:] if keeps_others else []
     lines = {_name_of(line, table): line for line in (*old, *map(line_of, rows))}
-    return page[: found.start(1)] + "\n".join((*heading(table), *lines.values(), "")) + page[found.end(1) :]
+    return with_lines(page, table, [*heading(table), *lines.values()])
+
+
+def with_lines(page, name, lines):
+    found = _section(page, name)
+    return page[: found.start(1)] + "\n".join((*lines, "")) + page[found.end(1) :]
+
+
+def _section(page, name):
+    return re.search(rf"<!-- measured: {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
 
 
 def _name_of(line, table):
