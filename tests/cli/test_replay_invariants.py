@@ -46,9 +46,9 @@ def test_a_violation_exits_1_whichever_program_wrote_the_file(replay, file, opti
 def test_the_cache_spares_them_no_record(replay):
     runaway = str(next((ROOT / "rollouts/recorded/codex-0.177.4/runaway-stop-500").glob("rollout-*")))
     assert main(["replay", runaway, "--show", "2"]) == 0
-    early = RULES.replace("ToolCalled", "TurnContinued").replace("event.args", "record.line")
-    assert "Only the first 100" in (out := replay(early, runaway, "--show", "2")[1])
-    assert out.endswith(replay(early, runaway, "--show", "2", "--no-cache")[1][-2000:])
+    midway = RULES.replace("ToolCalled", "Event").replace("self.f", "record.line // 10 == 150 and self.f")
+    status, out, _ = replay(midway.replace("event.args", "record.line"), runaway, "--show", "2")
+    assert status == 1 and "it sent 150" in out
 
 
 def test_each_file_gets_invariants_of_its_own_and_the_json_stays_clean(replay, tmp_path):

@@ -108,7 +108,13 @@ class Walk:
             self._check_choice(seeker.memory.turns.last, has_shown=has_shown)
 
     def _new_replay(self, seeker: Seeker | None) -> Replay:
-        return Replay(self._name, until=self.until, history=self.until is not None, invariants=self._invariants, seeker=seeker)
+        return Replay(
+            self._name,
+            until=self.until,
+            history=self.until is not None,
+            invariants=self._invariants,
+            seeker=seeker,
+        )
 
     def _searched(self, entry: Entry) -> Entry:
         if self.pattern and entry.is_chosen:

@@ -166,7 +166,10 @@ class _Search:
             verbosity=hypothesis.Verbosity.quiet,
         )
         # Hypothesis mixes in constants from whichever modules are loaded, and a seed would then not repeat.
-        no_constants: dict[str, Any] = {"_get_local_constants": lambda: providers.GLOBAL_CONSTANTS, "CONSTANTS_CACHE": {}}
+        no_constants: dict[str, Any] = {
+            "_get_local_constants": lambda: providers.GLOBAL_CONSTANTS,
+            "CONSTANTS_CACHE": {},
+        }
         try:
             with patch.multiple(providers, create=True, **no_constants), suppress(NoSuchExample, _StopError):
                 hypothesis.find(drawn, self._fails, settings=settings, random=Random(seed))

@@ -20,7 +20,7 @@ from turnflow.runtime.session import Session
 from turnflow.runtime.stage import STAGE
 from turnflow.testing.actors import ACTS
 from turnflow.testing.agents.pacer import Hold, PacedJob, Pacer
-from turnflow.testing.agents.plans import Intrusion, SessionPlan, PlannedStep, Timing
+from turnflow.testing.agents.plans import Intrusion, PlannedStep, SessionPlan, Timing
 from turnflow.testing.agents.stage import AgentStage
 from turnflow.testing.repertoire import pick
 
