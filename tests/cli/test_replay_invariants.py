@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.index.asking import mark_densely
 from tests.support import ROOT
 from turnflow.cli import main
 
@@ -43,7 +44,8 @@ def test_a_violation_exits_1_whichever_program_wrote_the_file(replay, file, opti
     assert status == 1 and "invariant broken: NoCalls" in out and "'cmd'" in out
 
 
-def test_the_cache_spares_them_no_record(replay):
+def test_the_cache_spares_them_no_record(replay, monkeypatch):
+    mark_densely(monkeypatch, 100_000)
     runaway = str(next((ROOT / "rollouts/recorded/codex-0.177.4/runaway-stop-500").glob("rollout-*")))
     assert main(["replay", runaway, "--show", "2"]) == 0
     midway = RULES.replace("ToolCalled", "Event").replace("self.f", "record.line // 10 == 150 and self.f")
