@@ -15,11 +15,12 @@ import raw
 from compare import ANY, differences
 from results import comparable
 
-from turnflow.analysis.replay import replay
+from turnflow.analysis.replay import Replay
 from turnflow.config.roster import save_roster
 from turnflow.config.wrapper import unwrap_command
 from turnflow.config.wrapping import wrap_hooks
 from turnflow.errors import InputError
+from turnflow.lifecycle.events import HookStarted
 from turnflow.places import hook_run_folder
 
 HERE = Path(__file__).resolve().parent
@@ -55,12 +56,19 @@ def check_one(path, codex, through_exec, keep):
 
 
 def unverified(rollouts):
+    joined = 0
     for rollout in rollouts:
-        replayed = replay(rollout)
+        replayed = Replay(rollout, history=False)
+        joined += sum(isinstance(record.event, HookStarted) for record in replayed)
         verdicts = replayed.verdicts
-        yield from (f"replay: {problem}" for problem in (*replayed.problems, *verdicts.listed))
-        if verdicts.from_runs < verdicts.verified:
-            yield f"replay: {verdicts.from_runs} of {verdicts.verified} turns were decided from the runs"
+        # A rollout does not say which command it was that an interrupt cut short.
+        listed = [verdict for verdict in verdicts.listed if verdict.reason != "command"]
+        yield from (f"replay: {problem}" for problem in (*replayed.problems, *replayed.notes, *listed))
+        if verdicts.partly_from_runs:
+            yield f"replay: {verdicts.partly_from_runs} turns lack the raw answer of some hook"
+    kept = sum(len(file.read_bytes().split(b"\n")) // 2 for file in hook_run_folder().glob("*.jsonl"))
+    if joined != kept:
+        yield f"replay: {joined} of {kept} runs were joined"
 
 
 def save(root, destination):

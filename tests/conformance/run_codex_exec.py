@@ -28,7 +28,9 @@ def main():
         catalog.write_text(json.dumps(CATALOG))
         flags += overrides(scenario.get("settings", {}), model.url, catalog)
         flags += ["--json", "--skip-git-repo-check", "--sandbox", "danger-full-access"]
-        done = subprocess.run([args.codex, "exec", *flags, step["prompt"]], stdout=subprocess.PIPE, check=True)
+        done = subprocess.run(
+            [args.codex, "exec", *flags, step["prompt"]], stdout=subprocess.PIPE, check=True
+        )
     kinds = [json.loads(line)["type"] for line in done.stdout.splitlines()]
     turns = [{"step": 1, "agent": "main", "status": STATUSES[kind]} for kind in kinds if kind in STATUSES]
     print(json.dumps({"requests": summarize([], model.requests, None)["requests"], "turns": turns}))

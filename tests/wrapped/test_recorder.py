@@ -43,7 +43,11 @@ def run(command, shell=SHELLS[0], stdin=STDIN, **options):
 
 
 def records(thread="thread-1"):
-    return [orjson.loads(line) for line in (hook_run_folder() / f"{thread}.jsonl").read_bytes().split(b"\n") if line]
+    return [
+        orjson.loads(line)
+        for line in (hook_run_folder() / f"{thread}.jsonl").read_bytes().split(b"\n")
+        if line
+    ]
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -59,13 +63,13 @@ def records(thread="thread-1"):
         "if then",
         "env | sort",
         "/usr/bin/env",
-        'echo "$0" "$#" "$-" "$?" \'it'"'\"'\"'"'s\' $(umask) "$PWD" # a comment',
+        'echo "$0" "$#" "$-" "$?" \'it\'"\'"\'s\' $(umask) "$PWD" # a comment',
         "echo one\necho $LINENO \\",
         "yes | head -n 1",
         "(sleep 0.05; echo late) & exit 3",
         "exec <&- >&-; echo closed >&2",
         "grep '^Sig[BI]' /proc/self/status; ls /proc/self/fd",
-        'read -r pid _ _ _ group session _ </proc/$$/stat; echo $((pid == group)) $((pid == session))',
+        "read -r pid _ _ _ group session _ </proc/$$/stat; echo $((pid == group)) $((pid == session))",
     ],
 )
 def test_the_hook_cannot_tell(shell, command):
@@ -112,7 +116,9 @@ def test_a_kill_reaches_the_hook_and_its_children_and_is_recorded():
 
 
 def test_a_signal_that_can_be_caught_is_handed_on():
-    with start(wrap_command("trap 'echo caught; exit 7' TERM; echo ready; while :; do sleep 0.01; done")) as process:
+    with start(
+        wrap_command("trap 'echo caught; exit 7' TERM; echo ready; while :; do sleep 0.01; done")
+    ) as process:
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGTERM)
         assert (process.communicate(STDIN)[0], process.returncode) == (b"caught\n", 7)

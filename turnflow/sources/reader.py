@@ -32,6 +32,8 @@ class Reader(ABC):
         """A line has been lost."""
         self.is_following = False
         """Someone waits for each record, so none should be held back longer than it must."""
+        self.has_hook_runs = False
+        """The runs that the recorder kept will be joined to its records."""
         self._unknown_types = unknown_types
 
     @abstractmethod

@@ -92,8 +92,9 @@ class SessionFile:
                 self._problems, self.unknown_types, keeps_whole_texts=detail
             )
             self._reader.is_following = follow is not None
-        if hook_runs and self.program == "codex":
-            self._open_runs(string(mapping(head.row.get("payload")).get("id")))
+            if hook_runs and self.program == "codex":
+                self._open_runs(string(mapping(head.row.get("payload")).get("id")))
+                self._reader.has_hook_runs = self._joiner is not None
         self._parts = self._log_parts() if self.log else self._foreign_parts()
         self._records = chain.from_iterable(self._parts)
 

@@ -129,7 +129,11 @@ def _blocks_in_a_row(turn: RecordedTurn) -> int:
 
 
 def _sentences(
-    lacks: Mapping[str, list[tuple[int, int]]], kind: SourceKind, turn: int | None, problems: int, has_kept_runs: bool
+    lacks: Mapping[str, list[tuple[int, int]]],
+    kind: SourceKind,
+    turn: int | None,
+    problems: int,
+    has_kept_runs: bool,
 ) -> Iterator[str]:
     if not kind.is_log:
         which = "are not wrapped and left no trace" if has_kept_runs else "left no trace"

@@ -18,7 +18,9 @@ class StandIns:
         self._host = host
         self.handlers: dict[_Key, Handler] = {}
         self._ids: set[str] = set()
-        for answers in (answers for turn in turns for each in turn.stretches for answers in answer_lists(each)):
+        for answers in (
+            answers for turn in turns for each in turn.stretches for answers in answer_lists(each)
+        ):
             for key, answer in self._keyed(answers):
                 if key not in self.handlers and (answer.is_goal or not only_goals):
                     self._declare(key, answer)

@@ -86,9 +86,7 @@ def _key(kind: str, cause: Cause | StepCause) -> tuple[str, str | None]:
 
 def _must_be_heard(answer: RecordedAnswer) -> bool:
     """A hook that only added context can have run at a moment of which the file says nothing."""
-    verdict = answer.verdict
-    decides = verdict.status in ("blocked", "stopped") or verdict.rewrite is not None
-    return decides or answer.moment is Moment.BEFORE_STOP
+    return answer.decides or answer.moment is Moment.BEFORE_STOP
 
 
 def _outcome(stretch: Stretch, ruled: Ruled) -> e.Event:

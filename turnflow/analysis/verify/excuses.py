@@ -19,7 +19,9 @@ def obstacle_in(turn: RecordedTurn, stretch: Stretch) -> Unchecked | None:
             return "copied" if _is_partial_copy(turn) and lack == "start" else _FATAL_LACKS[lack]
     if len({call.call.id for call in stretch.calls}) < len(stretch.calls):
         return "lost_lines"
-    if turn.start.started_by == "command" and not (isinstance(turn.ending, e.TurnCompleted) or raw_answers_in(stretch)):
+    if turn.start.started_by == "command" and not (
+        isinstance(turn.ending, e.TurnCompleted) or raw_answers_in(stretch)
+    ):
         return "command"
     return None
 

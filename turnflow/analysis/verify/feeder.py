@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import Factory, define, evolve
 
-from turnflow.analysis.verify.raw_answers import answers_at
+from turnflow.analysis.verify.raw_answers import answers_at, drops_the_prompt, steers_that_cancel
 from turnflow.analysis.verify.stand_ins import for_recordings, stand_in_hooks
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS
@@ -58,6 +58,10 @@ class TurnFeeder:
         self._results: list[tuple[str, e.HookExited | e.HookErrored]] = []
         """The raw answers that are yet to be fed, with their times."""
         self._is_subagent = False
+        self._steers: list[Arrival] = []
+        """Each is fed once the model has been asked."""
+        self._returned = ""
+        """The call that returned last. It may have seen the exit of an earlier call's command."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A snapshot only names the host."""
@@ -73,12 +77,16 @@ class TurnFeeder:
         has_restarted = any(answer.moment is Moment.SESSION_START for answer in stretch.answers)
         if has_restarted or self.state.phase is not SessionPhase.OPEN:
             self._reopen(turn)
-        start, arrivals = turn.start, stretch.arrivals
+        start, arrivals = turn.start, self._arrivals()
         if start.started_by == "command" and not self._tries_to_compact():
             self._feed(e.CommandGiven(turn_id=start.turn_id))
         elif start.started_by == "command":
             self.ruled.has_too_little_history = not self.state.main.replies
             self._feed(e.CompactionRequested(turn_id=start.turn_id))
+        elif drops_the_prompt(stretch):
+            self._note_full_history()
+            self._feed(e.TurnTriggered(turn_id=start.turn_id, started_by="user"))
+            self._queue(arrivals)
         elif start.started_by != "deferred_call":
             is_prompted = start.started_by == "user" and arrivals and arrivals[-1].kind == "user_input"
             self._queue(arrivals[:-1] if is_prompted else arrivals, awaits_turn=True)
@@ -102,10 +110,10 @@ class TurnFeeder:
         # The file shows when input was taken in, not when it came. That was while the turn last waited.
         waits_after_reply = stretch.calls or any(a.moment is Moment.BEFORE_STOP for a in stretch.answers)
         if not waits_after_reply:
-            self._queue(stretch.arrivals)
+            self._queue(self._arrivals())
         self._feed(evolve(stretch.reply, request=request.request))
         if waits_after_reply and self.ruled.ending is None:
-            self._queue(stretch.arrivals)
+            self._queue(self._arrivals())
         self._answer_work()
 
     def end(self, ending: e.TurnEnded) -> None:
@@ -135,6 +143,11 @@ class TurnFeeder:
         self._calls = {call.call.id: call for call in stretch.calls}
         self._work.clear()
         self._due.clear()
+        self._steers = steers_that_cancel(stretch)
+
+    def _arrivals(self) -> list[Arrival]:
+        later = set(map(id, self._steers))
+        return [arrival for arrival in self._stretch.arrivals if id(arrival) not in later]
 
     def _reopen(self, turn: RecordedTurn) -> None:
         self.abandon()
@@ -162,6 +175,8 @@ class TurnFeeder:
         return has_runs or self.ruled.compactions < len(stretch.compactions)
 
     def _feed(self, input: e.Input) -> None:
+        if type(input) is e.ToolReturned:
+            self._returned = input.call
         batch, ruled = self._step(input), self.ruled
         if batch.cancel:
             self._work = deque(work for work in self._work if work.id not in batch.cancel)
@@ -195,7 +210,7 @@ class TurnFeeder:
 
     def _hear_answers(self, point: HookPoint) -> list[RecordedAnswer]:
         if point.call:
-            call = self._calls.get(point.call.id)
+            call = self._calls.get(self._returned if point.result and point.fed_command else point.call.id)
             answers = call.answers if call else ()
         elif point.moment is Moment.PROMPT:
             arrival = self._queued.get(self.state.main.turn.intake[0].seq)
@@ -219,7 +234,9 @@ class TurnFeeder:
         if answer.raw is None:
             return e.HookExited(run=work.run, exit_code=0, stdout=stdout_for(answer, self._host))
         # Of several rewrites the last to end counts, so the results go in as they came.
-        self._results += [(answer.raw.ended, evolve(answer.raw.result, run=work.run))] if answer.raw.result else []
+        self._results += (
+            [(answer.raw.ended, evolve(answer.raw.result, run=work.run))] if answer.raw.result else []
+        )
         return None
 
     # Work
@@ -240,6 +257,9 @@ class TurnFeeder:
             return self._ruling_on(work.call.id)
         if isinstance(work, RunTool):
             return self._result_of(work.call.id)
+        if isinstance(work, AskModel) and work.purpose == "turn" and self._steers:
+            steer = self._queued[self.state.seq + 1] = self._steers.pop(0)
+            return e.InputSteered(text=steer.text)
         if isinstance(work, AskModel):
             return self._summary_for(work)
         if isinstance(work, CheckCall):

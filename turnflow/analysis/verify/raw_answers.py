@@ -1,13 +1,18 @@
 """Chooses the answers for a hook point, in a session whose runs the recorder kept."""
 
+from itertools import dropwhile
+
 from turnflow.hooks.moments import REQUESTS, Moment
 from turnflow.hosts import CODEX
 from turnflow.lifecycle.events import HooksListed
 from turnflow.lifecycle.points import HookPoint
-from turnflow.sources.recorded import RecordedAnswer
+from turnflow.sources.recorded import Arrival, RecordedAnswer, Stretch
 
 _PATCH = "apply_patch"
-_IN_A_SUBAGENT = {Moment.SESSION_START: Moment.SUBAGENT_START, Moment.BEFORE_STOP: Moment.BEFORE_SUBAGENT_STOP}
+_IN_A_SUBAGENT = {
+    Moment.SESSION_START: Moment.SUBAGENT_START,
+    Moment.BEFORE_STOP: Moment.BEFORE_SUBAGENT_STOP,
+}
 
 
 def answers_at(
@@ -28,9 +33,31 @@ def answers_at(
     ran = {raw.handler.id for _, raw in firing if raw.is_listed}
     is_whole = roster.is_whole and len(ran) == len(firing) and ran >= _expected(point, roster, is_subagent)
     stays_inferred = not (is_whole and firing) and len(firing) == sum(bool(each.raw) for each in unheard)
-    inferred = [answer for answer in unheard if answer.raw is None and (stays_inferred or not answer.is_placed)]
+    inferred = [
+        answer for answer in unheard if answer.raw is None and (stays_inferred or not answer.is_placed)
+    ]
     is_whole &= not any(answer.is_placed for answer in inferred)
     return [*(answer for answer, _ in firing), *inferred], is_whole
+
+
+def steers_that_cancel(stretch: Stretch) -> list[Arrival]:
+    """The user's input that can only have come during a request, of which the rollout has no trace."""
+    prompts = [each for each in stretch.arrivals if each.kind == "user_input"] if stretch.roster else []
+    if stretch.reply is None:
+        taken = list(dropwhile(_is_rejected, prompts))
+        return taken[1:] if all(map(_is_rejected, taken[1:])) else []
+    # Codex does not compact between a Stop hook's block and the request that follows.
+    is_blocked = any(each.decides and each.moment is Moment.BEFORE_STOP for each in stretch.answers)
+    return prompts if is_blocked and stretch.compactions else []
+
+
+def drops_the_prompt(stretch: Stretch) -> bool:
+    """Whether a hook stopped the turn at its start, so that any input in it came while that hook ran."""
+    return any(each.raw and each.decides and each.moment is Moment.SESSION_START for each in stretch.answers)
+
+
+def _is_rejected(prompt: Arrival) -> bool:
+    return any(answer.decides for answer in prompt.answers)
 
 
 def _expected(point: HookPoint, roster: HooksListed, is_subagent: bool) -> set[str]:

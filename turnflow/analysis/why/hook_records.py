@@ -85,7 +85,9 @@ class HookRecord(NamesHook):
     def to_json(self) -> dict[str, Any]:
         names = ("event", "hook", "command", "line", "timed_runs", "milliseconds", "output", "blocks")
         return {
-            **{name: getattr(self, name) for name in (*names, "blocked_turns", "reason", "failures", "kills")},
+            **{
+                name: getattr(self, name) for name in (*names, "blocked_turns", "reason", "failures", "kills")
+            },
             "broken": self.is_broken,
         }
 

@@ -59,7 +59,8 @@ class RolloutCalls:
         name, args = modernise(name, args)
         self._emitter.open_call(turn, call, name, args)
 
-    def answer(self, call: SeenCall, content: Any) -> None:
+    def answer(self, call: SeenCall, content: Any, *, notes_processes: bool) -> None:
+        """Only the runs of hooks make it matter whether a command outlasted its call."""
         if type(content) is dict:
             content = content.get("content")
         output = content if type(content) is str else "".join(texts(content))
@@ -73,6 +74,8 @@ class RolloutCalls:
         if call.name == "spawn_agent":
             self.spawn(outputs.json_object(output).get("agent_id"), call.args, call.id)
         result, feedback = self._outcome(call.id, output, run)
+        if notes_processes and result.exit_code is None:
+            result = evolve(result, process=outputs.running_process(output))
         if media := media_in(content):
             result = evolve(result, media=media)
         self._finish(call.id, call.name, call.args, result, feedback)

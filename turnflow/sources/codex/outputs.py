@@ -29,6 +29,7 @@ HEADER_LINE = (
 )
 HEADER_END = r"Output:\n?"
 _HEADER = re.compile(f"(?:{HEADER_COMMAND})??{HEADER_LINE}{{1,8}}{HEADER_END}", re.DOTALL)
+_STILL_RUNNING = re.compile(r"^Process running with session ID (\d{1,9})$", re.MULTILINE)
 _HEADER_LENGTH = 20_000
 SCRIPT_COMPLETED = "Script completed"
 SCRIPT_FAILED = "Script failed"
@@ -89,6 +90,13 @@ def unwrapped(call: str, output: str) -> e.ToolReturned | None:
     if re.match(f"{NOT_STARTED}|{MISFIT_PATCH}", output):
         return e.ToolReturned(call=call, output=output, is_error=True)
     return None
+
+
+def running_process(output: str) -> int | None:
+    """The id of a command that has outlasted its call."""
+    header = _HEADER.match(output, 0, _HEADER_LENGTH)
+    running = header and _STILL_RUNNING.search(header[0])
+    return int(running[1]) if running else None
 
 
 def json_object(text: str) -> dict[str, Any]:

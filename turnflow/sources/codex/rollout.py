@@ -273,7 +273,7 @@ class RolloutReader(Reader):
         steps = self._turns.steps
         if call := self.emitter.answer_call(string(item.get("call_id"))):
             steps.sealed = not steps.usage_came_first
-            self._calls.answer(call, item.get("output"))
+            self._calls.answer(call, item.get("output"), notes_processes=self.has_hook_runs)
         elif item.get("name") == "goal_objective":
             self._turns.objective = text_of(item.get("output"))
         elif self.damaged and "call_id" in item and self.emitter.turn:

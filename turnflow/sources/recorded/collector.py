@@ -155,7 +155,9 @@ class StretchCollector:
             stretch.reply = evolve(stretch.reply, calls=tuple(call.call for call in stretch.calls))
         if stretch.reply is None and not stretch.arrivals and turn.start.started_by in ("user", "parent"):
             # A hook's run shows that the turn had begun when it was cut short.
-            is_lost = self._kind.holds_prompts and (following or not any(each.raw for each in stretch.answers))
+            is_lost = self._kind.holds_prompts and (
+                following or not any(each.raw for each in stretch.answers)
+            )
             self._note("start" if is_lost else "prompt", stretch.line)
         self._stretch, self._size, self._of_earlier_scripts, self._contexts = following, 0, [], []
         return stretch
@@ -265,7 +267,8 @@ class StretchCollector:
             if answer.moment is Moment.SESSION_START:
                 self._early_answers.append(answer)
         elif answer.raw and answer.moment in CALLS:
-            self._note("run", record.line)
+            if answer.decides:
+                self._note("run", record.line)
         elif answer.moment is Moment.PROMPT and stretch.arrivals and not (self._kind.is_log or answer.raw):
             stretch.arrivals[-1].answers.append(answer)
         else:

@@ -39,9 +39,12 @@ def drop_told_twice(stretch: Stretch) -> None:
     lists = list(answer_lists(stretch))
     hooks = {answer.raw.handler.id for answers in lists for answer in answers if answer.raw}
     for answers in lists if hooks else ():
-        said = {(each.moment, gist(each.verdict.reason)) for each in answers if each.raw and each.verdict.reason}
+        said = {
+            (each.moment, gist(each.verdict.reason)) for each in answers if each.raw and each.verdict.reason
+        }
         answers[:] = [
             each
             for each in answers
-            if each.raw or not (str(each.hook) in hooks or (each.moment, gist(each.verdict.reason or "")) in said)
+            if each.raw
+            or not (str(each.hook) in hooks or (each.moment, gist(each.verdict.reason or "")) in said)
         ]

@@ -41,6 +41,7 @@ class RawAnswer:
     firing: int
     """It is the same for the runs of one hook point."""
     ended: str
+    """The time of that."""
     about: str
     """The tool's name or the prompt."""
 
@@ -59,6 +60,10 @@ class RecordedAnswer:
     is_goal: bool = False
     """The host's own check of a goal, which sends the model back as a Stop hook does."""
     raw: RawAnswer | None = None
+
+    @property
+    def decides(self) -> bool:
+        return self.verdict.status in ("blocked", "stopped") or self.verdict.rewrite is not None
 
 
 @define(kw_only=True)

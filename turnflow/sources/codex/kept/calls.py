@@ -11,8 +11,8 @@ from turnflow.hosts.codex import tools
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.calls import INNER_CALL
-from turnflow.sources.codex.kept.wording import is_quoted
 from turnflow.sources.codex.kept.firings import Firing, JudgedRun
+from turnflow.sources.codex.kept.wording import is_quoted
 from turnflow.sources.rows import mapping, string
 
 _PATCH = "apply_patch"
@@ -36,7 +36,9 @@ class _OpenCall:
 
 
 class CallFirings:
-    def __init__(self) -> None:
+    def __init__(self, commands: dict[int, str]) -> None:
+        self._commands = commands
+        """The key of each command that still runs, which may be from an earlier turn."""
         self._by_key: dict[str, list[Firing]] = {}
         self._approvals: deque[Firing] = deque()
         """Their stdin has no id."""
@@ -76,8 +78,7 @@ class CallFirings:
             call.was_asked_about = True
             yield from (self._noted(call, firing) for firing in self._approvals_of(call, is_past))
         if isinstance(event, e.ToolEnded):
-            # A command that outlasts its call has its hooks when a later call sees it exit.
-            yield from (self._noted(call, each) for each in self._own(call, Moment.AFTER_TOOL) if is_past(each))
+            yield from (self._noted(call, each) for each in self._after(call, is_past))
 
     def credited(self, record: Record, event: e.CallEvent) -> e.CallEvent | None:
         """The event with the hook behind it. None for a result that is that of a call that never ran."""
@@ -97,7 +98,19 @@ class CallFirings:
         return event
 
     def _own(self, call: _OpenCall, moment: Moment) -> list[Firing]:
-        return [each for each in self._by_key.get(call.key, ()) if each.moment is moment and not each.is_placed]
+        return [
+            each for each in self._by_key.get(call.key, ()) if each.moment is moment and not each.is_placed
+        ]
+
+    def _after(self, call: _OpenCall, is_past: Callable[[Firing], bool]) -> list[Firing]:
+        """A command that outlasts its call has these hooks when a later call sees it exit."""
+        result = call.result
+        if result and result.process is not None:
+            self._commands.setdefault(result.process, call.key)
+            return []
+        if result and (process := tools.fed_process(call.made.name, call.made.args)) is not None:
+            call.key = self._commands.pop(process, call.key)
+        return [each for each in self._own(call, Moment.AFTER_TOOL) if is_past(each)]
 
     def _approvals_of(self, call: _OpenCall, is_past: Callable[[Firing], bool]) -> list[Firing]:
         found = self._own(call, Moment.APPROVAL)
@@ -143,7 +156,10 @@ def _denial(call: _OpenCall, text: str | None) -> e.ToolDenied | None:
 
 def _bad_rewrite(call: _OpenCall) -> e.ToolRefused | None:
     for run in call.deciders.get((Moment.BEFORE_TOOL, "rewrite"), ()):
-        if run.verdict and tools.rewritten(call.made.name, mapping(call.made.args), run.verdict.rewrite) is None:
+        if (
+            run.verdict
+            and tools.rewritten(call.made.name, mapping(call.made.args), run.verdict.rewrite) is None
+        ):
             return e.ToolRefused(call=call.made.call, code="bad_rewrite")
     return None
 

@@ -154,7 +154,9 @@ class Firing:
             and CODEX.matches(hook.matcher, hook_names(subject) if subject else ())
         ]
         found.sort(key=lambda each: each[1].id in roster.untrusted)
-        return found or [(len(roster.handlers), Handler(id=run.command, event=run.event, command=run.command))]
+        return found or [
+            (len(roster.handlers), Handler(id=run.command, event=run.event, command=run.command))
+        ]
 
 
 def _judged(run: KeptRun, hook: Handler, order: int, turn_went_on: bool) -> JudgedRun:

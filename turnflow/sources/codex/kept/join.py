@@ -6,11 +6,13 @@ from turnflow.hooks.moments import Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
-from turnflow.sources.codex.kept.wording import gist
 from turnflow.sources.codex.kept.files import KeptRun, RunFiles
 from turnflow.sources.codex.kept.firings import Firing
 from turnflow.sources.codex.kept.turn import Placed, TurnFirings, seconds_of
+from turnflow.sources.codex.kept.wording import gist
 from turnflow.sources.emitter import LOOK_AHEAD
+
+_REMEMBERED_CONTEXTS = 20_000
 
 
 class RunJoiner:
@@ -28,6 +30,7 @@ class RunJoiner:
         """How many of the runs that name no turn have been dealt with."""
         self._roster: e.HooksListed | None = None
         self._contexts: dict[str, str] = {}
+        self._commands: dict[int, str] = {}
         self._number = 0
         self._last: Record | None = None
 
@@ -59,7 +62,9 @@ class RunJoiner:
         assert isinstance(start.event, e.TurnStarted)
         self._turn_id = start.event.turn_id
         runs = files.by_turn.get(self._turn_id, [])
-        turn = self._turn = TurnFirings(start, last if isinstance(last.event, e.TurnEnded) else None, runs)
+        turn = self._turn = TurnFirings(
+            start, last if isinstance(last.event, e.TurnEnded) else None, runs, self._commands
+        )
         yield start
         if runs:
             yield from self._listing(runs[0], start)
@@ -81,6 +86,8 @@ class RunJoiner:
         """An async hook's context may enter the history in a later turn."""
         self._contexts.pop(text, None)
         self._contexts[text] = hook
+        if len(self._contexts) > _REMEMBERED_CONTEXTS:
+            del self._contexts[next(iter(self._contexts))]
 
     def _records_of(self, placed: Placed, anchor: Record) -> Iterator[Record]:
         if isinstance(placed, Record):

@@ -15,9 +15,9 @@ from turnflow.hooks.moments import CALLS, COMPACTIONS, STOPS, Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.kept.calls import CallFirings
-from turnflow.sources.codex.kept.wording import gist
 from turnflow.sources.codex.kept.files import KeptRun
 from turnflow.sources.codex.kept.firings import Firing, JudgedRun
+from turnflow.sources.codex.kept.wording import gist
 
 Placed = Record | tuple[Firing, str | None]
 """An event of the rollout, or a firing with its call."""
@@ -35,7 +35,9 @@ def seconds_of(record: Record) -> float | None:
 
 
 class TurnFirings:
-    def __init__(self, start: Record, end: Record | None, runs: list[KeptRun]) -> None:
+    def __init__(
+        self, start: Record, end: Record | None, runs: list[KeptRun], commands: dict[int, str]
+    ) -> None:
         """`end` is None if the turn's end is not in sight."""
         self.taken = 0
         """How many of the turn's runs it has been given."""
@@ -46,7 +48,7 @@ class TurnFirings:
         self._all: list[Firing] = []
         self._latest: dict[str, Firing] = {}
         """By stdin, the firing that may get more runs."""
-        self._calls = CallFirings()
+        self._calls = CallFirings(commands)
         self._prompts, self._stops, self._others = deque[Firing](), deque[Firing](), deque[Firing]()
         self._awaits_stop = False
         self._last: Firing | None = None
@@ -151,13 +153,19 @@ class TurnFirings:
             return evolve(event, hook=contexts.get(gist(event.text)))
         if isinstance(event, e.TurnContinued) and any(cause.kind == "async_hook" for cause in event.causes):
             causes = (
-                evolve(cause, hook=contexts.get(gist(cause.text or ""))) if cause.kind == "async_hook" else cause
+                evolve(cause, hook=contexts.get(gist(cause.text or "")))
+                if cause.kind == "async_hook"
+                else cause
                 for cause in event.causes
             )
             return evolve(event, causes=tuple(causes))
         if isinstance(event, e.PromptRejected) and self._last:
             return None  # The reader inferred it from a turn without a step. The runs tell what happened.
-        return self._ending(record, event, self._last) if isinstance(event, e.TurnEnded) and self._last else event
+        return (
+            self._ending(record, event, self._last)
+            if isinstance(event, e.TurnEnded) and self._last
+            else event
+        )
 
     def _ending(self, record: Record, event: e.TurnEnded, last: Firing) -> e.TurnEnded:
         effect, (decider, *_) = last.outcome
