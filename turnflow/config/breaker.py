@@ -1,7 +1,6 @@
 """Installs and removes the breaker: a hook in the user's own config that ends a runaway turn."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,9 +16,10 @@ from turnflow.config.claude import layers as claude_layers
 from turnflow.config.claude.discovery import switch_against
 from turnflow.config.declarations import Declaration
 from turnflow.config.documents import Document, is_file, read_text
-from turnflow.config.editing import Draft, FileChange
+from turnflow.config.editing import ConfigChange, Draft
 from turnflow.config.files import HookFile
 from turnflow.config.hashes import declaration_hash, script_hash
+from turnflow.config.hookset import HookSet
 from turnflow.config.layers import load_config
 from turnflow.config.pins import PinRecord
 from turnflow.config.undoing import Reversible
@@ -32,14 +32,15 @@ from turnflow.places import claude_home, codex_home
 
 DEFAULT_MAX_BLOCKS = 25
 _PROGRAM = "turnflow-breaker.py"
-_COMMAND = re.compile(rf"/{re.escape(_PROGRAM)}'? --max-blocks \d+( --max-tokens \d+)? \|\| exit 1\Z")
+_NAMEPLATE = ": turnflow breaker; "
+"""It does nothing. Wherever a hook is shown by the start of its command, this says what it is."""
 _TIMEOUT = 30
 
 
 @frozen(kw_only=True)
 class BreakerChange:
     host: HostName
-    changes: Sequence[FileChange]
+    changes: Sequence[ConfigChange]
     """The program's own file among them."""
     program: Path
     max_blocks: int | None = None
@@ -50,7 +51,11 @@ class BreakerChange:
 
 
 def is_breaker(command: str | None) -> bool:
-    return bool(command and _COMMAND.search(command))
+    return bool(command and command.startswith(_NAMEPLATE) and _PROGRAM in command)
+
+
+def without_breaker(hooks: HookSet) -> HookSet:
+    return evolve(hooks, handlers=tuple(hook for hook in hooks.handlers if not is_breaker(hook.command)))
 
 
 def install_breaker(
@@ -78,7 +83,7 @@ def install_breaker(
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     words = (python, "-IS", user.program, *(word for limit in limits.items() for word in limit))
     # Python exits 2 if the program is gone, and that would send every turn back.
-    user.add(draft, f"{shlex.join(map(str, words))} || exit 1")
+    user.add(draft, f"{_NAMEPLATE}{shlex.join(map(str, words))} || exit 1")
     program = user.program_change(Path(__file__).with_name("breaker_program.py").read_text("utf-8"))
     plan = BreakerChange(
         host=user.host,
@@ -136,9 +141,9 @@ class _UserConfig:
     def reversible(self) -> Reversible:
         return Reversible("breaker", self.program.parent, self.remove)
 
-    def program_change(self, wanted: str | None) -> list[FileChange]:
+    def program_change(self, wanted: str | None) -> list[ConfigChange]:
         found = read_text(self.program) if is_file(self.program) else None
-        return [FileChange(self.program, found, wanted)] * (found != wanted)
+        return [ConfigChange(self.program, found, wanted)] * (found != wanted)
 
     def add(self, draft: Draft, command: str) -> None:
         for moment in (Moment.BEFORE_STOP, Moment.BEFORE_SUBAGENT_STOP):
@@ -167,7 +172,9 @@ class _UserConfig:
         # A recorded session replays only if the answers of all its hooks are on record.
         is_recorded = any(hook.is_wrapped for each in files for hook in each.declarations)
         handler = {"type": "command", "command": wrap_command(command) if is_recorded else command}
-        place = ("hooks", event, len(file.events.get(event, ())))
+        if not isinstance(groups := file.events.get(event, []), list):
+            raise _misshapen(file, ("hooks", event), "a list")
+        place = ("hooks", event, len(groups))
         draft.set(file.path, {place: {"hooks": [{**handler, "timeout": _TIMEOUT}]}})
 
     def remove(self, draft: Draft) -> None:
@@ -190,27 +197,32 @@ class _UserConfig:
                 )
 
     def pin(self, draft: Draft) -> None:
-        for file, hook in self._breakers(draft):
-            if self.trust:
-                scripts = {str(self.program): script_hash(str(self.program))}
+        if self.trust:
+            scripts = {str(self.program): script_hash(str(self.program))}
+            for file, hook in self._breakers(draft):
                 PinRecord(self.trust, file.key_of(hook)).write(declaration_hash(hook.unwrapped), scripts)
 
     def unpin(self, before: Draft) -> None:
-        for file, hook in reversed(list(self._breakers(before))):
-            if self.trust:
+        if self.trust:
+            for file, hook in reversed(list(self._breakers(before))):
                 keys = _keys_from(file, hook)
                 PinRecord(self.trust, keys[0]).remove()
                 for key, following in pairwise(keys):
                     PinRecord(self.trust, following).move_to(key)
 
     def _files(self, draft: Draft) -> list[HookFile]:
+        for error in filter(None, (file.error for file in self.faults)):
+            raise error
         files = [
             self.declared_in(HookFile(document=draft.read(path), source="user", key=str(path)))
             for path in self.paths
         ]
-        for file in (*self.faults, *files):
+        for file in files:
             if file.error:
                 raise file.error
+            for place, value in (((), file.document.data), (("hooks",), file.events)):
+                if not isinstance(value, dict):
+                    raise _misshapen(file, place, "an object")
         return files
 
     def _breakers(self, draft: Draft) -> Iterator[tuple[HookFile, Declaration]]:
@@ -222,8 +234,13 @@ class _UserConfig:
         )
 
 
+def _misshapen(file: HookFile, place: tuple[str, ...], wanted: str) -> InputError:
+    where = f"{file.path}:{file.document.line(place)}"
+    return InputError(f"{where}: {'.'.join(place) or 'the whole'} must be {wanted}, so nothing was changed")
+
+
 def _keys_from(file: HookFile, hook: Declaration) -> list[str]:
-    """Its key, and those of hooks that someone has put after it in its group. They move up, with their trust."""
+    """Its key, and those of the hooks after it in its group. They move up, with their trust."""
     _, event, group, _, first = hook.place
     indexes = range(int(first), len(file.events[event][group]["hooks"]))
     return [file.key_of(evolve(hook, place=(*hook.place[:-1], index))) for index in indexes]

@@ -2,12 +2,13 @@
 
 Undoing goes by meaning, so it keeps whatever else has changed in a file. But meaning does not say how a
 string was quoted, or whether an empty list or the file itself was there. A private note for each file holds
-the few lines in which the undone text would differ from the original. Without it, only their spelling is lost.
+the few pieces in which the undone text would differ from the original. Without it, only the spelling is lost.
 """
 
 import contextlib
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 from attrs import frozen
 
 from turnflow.config.documents import Document
-from turnflow.config.editing import Draft, FileChange, locked, write_changes
+from turnflow.config.editing import ConfigChange, Draft, locked, write_changes
 from turnflow.config.hashes import name_for
 from turnflow.config.splicing import essence, with_text
 from turnflow.config.writing import replace_file
@@ -29,7 +30,7 @@ class Reversible:
     """The host's config folder, which is locked while files are written."""
     undo: Callable[[Draft], object]
 
-    def write(self, draft: Draft, first: Sequence[FileChange] = ()) -> None:
+    def write(self, draft: Draft, first: Sequence[ConfigChange] = ()) -> None:
         """Write the draft's changes, after those in `first`, and note how to take the draft's back."""
         changes = draft.changes()
         undone, original = draft.copy(), self.undone(draft.afresh())
@@ -51,7 +52,7 @@ class Reversible:
                 draft.replace(path, None if is_empty and not note["existed"] else document)
         return draft
 
-    def write_undone(self, changes: Sequence[FileChange]) -> None:
+    def write_undone(self, changes: Sequence[ConfigChange]) -> None:
         with locked(self.home):
             write_changes(changes)
             for change in changes:
@@ -69,13 +70,18 @@ class Reversible:
 
 
 def _note(undone: Document, original: Document | None) -> dict[str, object]:
-    plain, spelled = undone.text.splitlines(True), (original or undone).text.splitlines(True)
+    plain, spelled = _pieces(undone.text), _pieces((original or undone).text)
     lines = [
         (len("".join(plain[:start])), "".join(plain[start:end]), "".join(spelled[first:last]))
         for kind, start, end, first, last in SequenceMatcher(None, plain, spelled).get_opcodes()
         if kind != "equal"
     ]
     return {"existed": original is not None, "digest": _digest(undone.text), "lines": lines}
+
+
+def _pieces(text: str) -> list[str]:
+    """Smaller than lines, so that they still fit after another change to a file of one line."""
+    return re.split(r"(?<=[\n}])", text)
 
 
 def _respelled(document: Document, digest: str, lines: Sequence[tuple[int, str, str]]) -> Document:
