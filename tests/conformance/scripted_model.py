@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 MODEL = "scripted"
 BASE_INSTRUCTIONS = "Follow the script."
 COMPACT_PROMPT = "Summarize the conversation."
+FREEFORM_ARGUMENTS = {"apply_patch": "patch", "exec": "script"}
 SUBAGENT_TOOLS = {"spawn_agent", "wait_agent", "send_input", "close_agent"}
 
 # Tells Codex what the model can do. Without an entry it would not offer apply_patch.
@@ -95,8 +96,9 @@ class ScriptedModel:
 
     def _call_item(self, call, call_id):
         name, args = call["call"], call.get("args", {})
-        if name == "apply_patch":
-            return {"type": "custom_tool_call", "call_id": call_id, "name": name, "input": args["patch"]}
+        if name in FREEFORM_ARGUMENTS:
+            text = args[FREEFORM_ARGUMENTS[name]]
+            return {"type": "custom_tool_call", "call_id": call_id, "name": name, "input": text}
         arguments = json.dumps(args).replace("$subagent", self.subagent_id)
         arguments = arguments.replace('"$session"', self.command_session)
         item = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.sources.rows import Claude, Codex, events, records, save
+from tests.wrapped.kept import BLOCK, edit_runs, with_runs
 from turnflow.hosts.codex.tools import call_facts
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle import machines
@@ -129,15 +130,19 @@ def test_every_short_cut_is_made(tmp_path):
     made |= moves_in(save(tmp_path, x.opening(), script, x.output(output="Script completed")))
     for path in FILES:
         made |= moves_in(path, detail=True)
+    for case in ("user-prompt-submit.steer-blocked-during-tool", "stop-loop.steer-during-passing-hook"):
+        path = with_runs(case, tmp_path)
+        edit_runs(lambda run: run | {"stdin": "{}", "stdout": BLOCK} if "also" in run["stdin"] else run)
+        made |= moves_in(path, hook_runs=True)
     short_cuts = (*machines.SEEN_SESSION, *machines.SEEN_TURN, *machines.SEEN_CALL)
     assert [
         f"{m.source} {m.on.__name__}" for m in short_cuts if m.on is not e.Gap and m[:2] not in made
     ] == []
 
 
-def moves_in(path, detail=False):
+def moves_in(path, **options):
     made = set()
-    with open_session(path, detail=detail) as session:
+    with open_session(path, **options) as session:
         state = session.state
         phases, calls = (), {}
         for record in session:

@@ -57,8 +57,7 @@ class Grant:
 
 @frozen(kw_only=True)
 class Verdict:
-    status: Literal["completed", "failed", "blocked", "stopped", "unknown"]
-    """It is unknown if the recorder kept only part of a very long answer."""
+    status: Literal["completed", "failed", "blocked", "stopped"]
     warning: str | None = None
     """`systemMessage`, or what the report of a compaction quotes of a run that failed."""
     context: str | None = None
@@ -85,3 +84,5 @@ class Verdict:
     fault: Fault | None = None
     ignored_output: bool = False
     """It printed something that the host passes over in silence."""
+    is_unknown: bool = False
+    """The recorder kept only part of a very long answer, so the other fields say nothing."""

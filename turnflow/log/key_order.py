@@ -10,7 +10,10 @@ from typing import Any
 from turnflow.lifecycle import events as e
 
 _FREE_VALUES: Mapping[type[e.Event], Callable[[Any], Iterable[Any]]] = {
-    e.SessionOpened: lambda event: [handler.mcp.input for handler in event.handlers if handler.mcp],
+    **dict.fromkeys(
+        (e.SessionOpened, e.HooksListed),
+        lambda event: [handler.mcp.input for handler in event.handlers if handler.mcp],
+    ),
     e.ModelResponded: lambda event: [call.args for call in event.calls],
     e.ToolCalled: lambda event: [event.args],
     e.ToolRewritten: lambda event: [event.args],

@@ -26,6 +26,7 @@ REASONS: Mapping[Unchecked, str] = {
     "command": "a command of the host ran the model or was cut short, and turnflow has no rules for that",
     "limit": "a limit on steps or spending ended the turn, and turnflow has no rules for those",
     "no_history": "the file holds too little of the history that was compacted",
+    "no_run": "a Stop hook blocked, and another, whose run has no record, may have ended the turn",
     "hook_settings": "the recorder kept a hook's runs, but not its settings, such as `async`",
     "other_version": "a reply was empty, and this version may not ask again as the rules do",
     "too_large": "too much happened between two steps",

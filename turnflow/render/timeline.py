@@ -342,7 +342,7 @@ def describe_run(
         parts[-1] += f", so {consequence}" if consequence else ""
         if form := valid_form(run.event, verdict.fault, host.name):
             parts.append(f"a valid output is {form}")
-    elif verdict.status == "unknown":
+    elif verdict.is_unknown:
         parts.append("gave an answer that was too long to keep")
     elif verdict.status != "completed":
         tone = "warn"

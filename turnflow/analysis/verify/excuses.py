@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from turnflow.analysis.verify.feeder import Ruled
 from turnflow.analysis.verify.verdicts import TurnDifference, Unchecked
+from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.sources.kinds import SourceKind
@@ -47,6 +48,10 @@ def excuse_for(
     is_blocked = any(cause.kind == "stop_hook" for cause in getattr(replayed, "causes", ()))
     if isinstance(recorded, e.TurnCompleted) and turn.is_end_inferred and is_blocked:
         return "no_end"
+    # A hook's `continue: false` beats every block, and leaves no trace in a rollout.
+    may_be_overruled = Moment.BEFORE_STOP in ruled.lacks_runs and any(each.raw for each in stretch.answers)
+    if isinstance(recorded, e.TurnCompleted) and is_blocked and may_be_overruled:
+        return "no_run"
     if isinstance(recorded, e.TurnInterrupted | e.TurnFailed) and stretch.reply and not stretch.calls:
         return "cut_short"
     if isinstance(recorded, e.HistoryCompacted) and ruled.has_too_little_history:

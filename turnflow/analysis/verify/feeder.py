@@ -38,8 +38,8 @@ class Ruled:
     was_nudged: bool = False
     has_too_little_history: bool = False
     """The rules found nothing to compact in the replies that they were fed."""
-    lacks_runs: bool = False
-    """At some point a hook had no raw answer on record."""
+    lacks_runs: set[Moment] = Factory(set)
+    """The moments at which some hook had no raw answer on record."""
 
 
 class TurnFeeder:
@@ -209,8 +209,10 @@ class TurnFeeder:
     # Hooks
 
     def _hear_answers(self, point: HookPoint) -> list[RecordedAnswer]:
+        call = None
         if point.call:
-            call = self._calls.get(self._returned if point.result and point.fed_command else point.call.id)
+            is_later = point.result and point.fed_command
+            call = self._calls.get(self._returned if is_later else point.outer_call or point.call.id)
             answers = call.answers if call else ()
         elif point.moment is Moment.PROMPT:
             arrival = self._queued.get(self.state.main.turn.intake[0].seq)
@@ -222,8 +224,9 @@ class TurnFeeder:
         heard = self.ruled.heard
         due = [answer for answer in answers if answer.moment is point.moment and id(answer) not in heard]
         if roster := self._stretch.roster:
-            due, is_whole = answers_at(point, due, roster, is_subagent=self._is_subagent)
-            self.ruled.lacks_runs |= not is_whole
+            due, is_whole = answers_at(point, call, due, roster, is_subagent=self._is_subagent)
+            if not is_whole:
+                self.ruled.lacks_runs.add(point.moment)
             self.state.handlers.update((each.raw.handler.id, each.raw.handler) for each in due if each.raw)
         heard.update(map(id, due))
         self._due += due
@@ -270,13 +273,17 @@ class TurnFeeder:
             ending = self._calls[work.call.id].ending
             if isinstance(ending, e.ToolDenied) and ending.by != "hook":
                 return e.ApprovalAnswered(call=work.call.id, approver=work.approver, answer="deny")
-            if self._calls[work.call.id].result:
+            if self._calls[work.call.id].result and self._was_asked_about(work.call.id):
                 return e.ApprovalAnswered(call=work.call.id, approver=work.approver, answer="approve")
         return None
 
+    def _was_asked_about(self, call_id: str) -> bool:
+        """A rollout shows an approval only by the runs of its hooks."""
+        return any(each.raw and each.moment is Moment.APPROVAL for each in self._calls[call_id].answers)
+
     def _ruling_on(self, call_id: str) -> e.PolicyAnswered:
         ending = self._calls[call_id].ending
-        was_asked = any(each.raw and each.moment is Moment.APPROVAL for each in self._calls[call_id].answers)
+        was_asked = self._was_asked_about(call_id)
         ruling: Ruling = "needs_approval" if was_asked else "allowed"
         if isinstance(ending, e.ToolDenied):
             ruling = "forbidden" if ending.by == "policy" and not was_asked else "needs_approval"

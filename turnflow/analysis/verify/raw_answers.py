@@ -2,11 +2,11 @@
 
 from itertools import dropwhile
 
-from turnflow.hooks.moments import REQUESTS, Moment
+from turnflow.hooks.moments import NOTIFICATIONS, REQUESTS, Moment
 from turnflow.hosts import CODEX
 from turnflow.lifecycle.events import HooksListed
 from turnflow.lifecycle.points import HookPoint
-from turnflow.sources.recorded import Arrival, RecordedAnswer, Stretch
+from turnflow.sources.recorded import Arrival, RecordedAnswer, RecordedCall, Stretch
 
 _PATCH = "apply_patch"
 _IN_A_SUBAGENT = {
@@ -16,7 +16,7 @@ _IN_A_SUBAGENT = {
 
 
 def answers_at(
-    point: HookPoint, unheard: list[RecordedAnswer], roster: HooksListed, *, is_subagent: bool
+    point: HookPoint, call: RecordedCall | None, unheard: list[RecordedAnswer], roster: HooksListed, *, is_subagent: bool
 ) -> tuple[list[RecordedAnswer], bool]:
     """Those to feed, and whether the raw ones among them are those of all the hooks that ran there.
 
@@ -31,7 +31,10 @@ def answers_at(
     ]
     firing = [(answer, raw) for answer, raw in kept if raw.firing == kept[0][1].firing]
     ran = {raw.handler.id for _, raw in firing if raw.is_listed}
-    is_whole = roster.is_whole and len(ran) == len(firing) and ran >= _expected(point, roster, is_subagent)
+    expected = _expected(point, roster, is_subagent)
+    if call and not firing and not _has_surely_run(call):
+        expected.intersection_update(roster.unwrapped)
+    is_whole = roster.is_whole and len(ran) == len(firing) and ran >= expected
     stays_inferred = not (is_whole and firing) and len(firing) == sum(bool(each.raw) for each in unheard)
     inferred = [
         answer for answer in unheard if answer.raw is None and (stays_inferred or not answer.is_placed)
@@ -56,13 +59,19 @@ def drops_the_prompt(stretch: Stretch) -> bool:
     return any(each.raw and each.decides and each.moment is Moment.SESSION_START for each in stretch.answers)
 
 
+def _has_surely_run(call: RecordedCall) -> bool:
+    """Hooks are not run for a call that Codex turns away, whose error a rollout shows as a plain result."""
+    result = call.result
+    return result is not None and (result.exit_code, result.process, result.response) != (None, None, None)
+
+
 def _is_rejected(prompt: Arrival) -> bool:
     return any(answer.decides for answer in prompt.answers)
 
 
 def _expected(point: HookPoint, roster: HooksListed, is_subagent: bool) -> set[str]:
     """The hooks that must have a record. One that is wrapped and untrusted has none if it did not run."""
-    if point.moment in REQUESTS:
+    if point.moment in REQUESTS | NOTIFICATIONS:
         return set()  # No answer of theirs changes anything.
     moment = _IN_A_SUBAGENT.get(point.moment, point.moment) if is_subagent else point.moment
     hooks = [hook for hook in roster.handlers if hook.event == CODEX.event_at[moment] and not hook.is_async]

@@ -22,6 +22,7 @@ Unchecked = Literal[
     "command",
     "limit",
     "no_history",
+    "no_run",
     "hook_settings",  # the recorder kept a run, but no list of the hooks
     "other_version",
     "too_large",

@@ -40,7 +40,7 @@ class TurnVerifier:
         if self._reason is None:
             ruled = self._play(turn, stretch)
             self._has_runs |= bool(raw_answers_in(stretch))
-            self._lacks_runs |= ruled.lacks_runs or "run" in turn.lacks or not stretch.roster
+            self._lacks_runs |= bool(ruled.lacks_runs) or "run" in turn.lacks or not stretch.roster
             if difference := difference_in(turn, stretch, ruled):
                 self._reason = excuse_for(difference, turn, stretch, ruled, self._kind)
                 self._difference = None if self._reason else difference

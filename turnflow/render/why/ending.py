@@ -79,7 +79,11 @@ def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
         hooks, said = end.hooks, breakers_cause(end) or end.text
     elif isinstance(end, e.TurnInterrupted) and end.hook:
         hooks = (end.hook,)
-    rows += [("by", clip(hook_name(hook), 300)) for hook in hooks]
+    commands = {each.hook: each.command for each in turn.hooks.values()}
+    for hook in hooks:
+        rows.append(("by", clip(hook_name(hook), 300)))
+        if command := commands.get(hook):
+            rows.append(("command", clip(command, 300)))
     if said:
         rows.append(("reason", excerpt(said, 160)))
     if isinstance(end, e.TurnFailed):

@@ -62,7 +62,7 @@ def add_inner_calls(
 def answer_of(run: RunTrace) -> RecordedAnswer | None:
     raw = raw_answer_of(run)
     verdict = Verdict(status="completed") if raw and run.is_cancelled else run.verdict
-    if verdict is None or verdict.status == "unknown" or run.due.mode != "sync":
+    if verdict is None or verdict.is_unknown or run.due.mode != "sync":
         return None
     moment = MOMENT_OF[run.due.event]
     hook = run.hook if str(run.hook) else None
@@ -105,7 +105,8 @@ def _add_traced_answers(call: RecordedCall, trace: CallTrace, turn: RecordedTurn
         command = HOSTS[turn.host].tools.command_of(call.call.name, call.rewritten)
         rewrite = call.rewritten if command is None else {"command": command}
         add(Moment.BEFORE_TOOL, Verdict(status="completed", rewrite=rewrite), trace.rewrite.hook)
-    if isinstance(ending, e.ToolBlocked) and not objections:
+    has_kept_runs = any(answer.raw for answer in call.answers)
+    if isinstance(ending, e.ToolBlocked) and not (ending.hook if has_kept_runs else objections):
         add(Moment.BEFORE_TOOL, Verdict(status="blocked", reason=ending.reason), ending.hook)
     elif isinstance(ending, e.ToolDenied) and ending.by == "hook":
         add(Moment.APPROVAL, Verdict(status="blocked", reason=ending.reason or ""), ending.hook)

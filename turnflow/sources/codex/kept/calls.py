@@ -11,7 +11,7 @@ from turnflow.hosts.codex import tools
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.calls import INNER_CALL
-from turnflow.sources.codex.kept.firings import Firing, JudgedRun
+from turnflow.sources.codex.kept.firings import KeptFiring, JudgedRun
 from turnflow.sources.codex.kept.wording import is_quoted
 from turnflow.sources.rows import mapping, string
 
@@ -39,14 +39,14 @@ class CallFirings:
     def __init__(self, commands: dict[int, str]) -> None:
         self._commands = commands
         """The key of each command that still runs, which may be from an earlier turn."""
-        self._by_key: dict[str, list[Firing]] = {}
-        self._approvals: deque[Firing] = deque()
+        self._by_key: dict[str, list[KeptFiring]] = {}
+        self._approvals: deque[KeptFiring] = deque()
         """Their stdin has no id."""
-        self._of_scripts: deque[Firing] = deque()
+        self._of_scripts: deque[KeptFiring] = deque()
         """A rollout has an inner call's id only if the call ran, and only for some tools."""
         self._open: dict[str, _OpenCall] = {}
 
-    def add(self, firing: Firing) -> None:
+    def add(self, firing: KeptFiring) -> None:
         key = firing.fact("tool_use_id") or string(_input_of(firing).get("approval_id"))
         if not key:
             self._approvals.append(firing)
@@ -64,7 +64,7 @@ class CallFirings:
             fitting = (each for each in _first_waiting(self._of_scripts) if _fits(each, call))
             call.key = next((each.fact("tool_use_id") for each in fitting), call.key)
 
-    def before(self, event: e.CallEvent, is_past: Callable[[Firing], bool]) -> Iterator[Firing]:
+    def before(self, event: e.CallEvent, is_past: Callable[[KeptFiring], bool]) -> Iterator[KeptFiring]:
         """The firings of the event's call that came before it."""
         if (call := self._open.get(event.call)) is None:
             return
@@ -85,8 +85,9 @@ class CallFirings:
         if (call := self._open.get(event.call)) is None:
             return event
         if isinstance(event, e.ToolRewritten):
+            ran = tools.command_of(call.made.name, event.args)
             rewriters = call.deciders.get((Moment.BEFORE_TOOL, "rewrite"))
-            return evolve(event, hook=rewriters[0].hook.id) if rewriters else event
+            return evolve(event, hook=rewriters[0].hook.id) if rewriters and _new_command(rewriters[0]) == ran else event
         if isinstance(event, e.ToolReturned):
             call.result = event
             if event.exit_code is None:
@@ -97,12 +98,12 @@ class CallFirings:
             return call.early_ending or _ending(call, event, record.inferred)
         return event
 
-    def _own(self, call: _OpenCall, moment: Moment) -> list[Firing]:
+    def _own(self, call: _OpenCall, moment: Moment) -> list[KeptFiring]:
         return [
             each for each in self._by_key.get(call.key, ()) if each.moment is moment and not each.is_placed
         ]
 
-    def _after(self, call: _OpenCall, is_past: Callable[[Firing], bool]) -> list[Firing]:
+    def _after(self, call: _OpenCall, is_past: Callable[[KeptFiring], bool]) -> list[KeptFiring]:
         """A command that outlasts its call has these hooks when a later call sees it exit."""
         result = call.result
         if result and result.process is not None:
@@ -112,30 +113,34 @@ class CallFirings:
             call.key = self._commands.pop(process, call.key)
         return [each for each in self._own(call, Moment.AFTER_TOOL) if is_past(each)]
 
-    def _approvals_of(self, call: _OpenCall, is_past: Callable[[Firing], bool]) -> list[Firing]:
+    def _approvals_of(self, call: _OpenCall, is_past: Callable[[KeptFiring], bool]) -> list[KeptFiring]:
         found = self._own(call, Moment.APPROVAL)
         waiting = _first_waiting(self._approvals)
         return found or [each for each in waiting if is_past(each) and _fits(each, call)][:1]
 
-    def _noted(self, call: _OpenCall, firing: Firing) -> Firing:
+    def _noted(self, call: _OpenCall, firing: KeptFiring) -> KeptFiring:
         effect, deciders = firing.outcome
         call.deciders[firing.moment, effect] = deciders
-        if effect == "rewrite" and deciders[0].verdict:
-            call.commands.add(string(mapping(deciders[0].verdict.rewrite).get("command")))
+        if effect == "rewrite":
+            call.commands.add(_new_command(deciders[0]))
         return firing
 
 
-def _first_waiting(firings: deque[Firing]) -> list[Firing]:
+def _first_waiting(firings: deque[KeptFiring]) -> list[KeptFiring]:
     while firings and firings[0].is_placed:
         firings.popleft()
     return [each for each, _ in zip(firings, range(_SEARCHED), strict=False) if not each.is_placed]
 
 
-def _input_of(firing: Firing) -> dict[str, object]:
+def _input_of(firing: KeptFiring) -> dict[str, object]:
     return mapping(firing.facts.get("tool_input"))
 
 
-def _fits(firing: Firing, call: _OpenCall) -> bool:
+def _new_command(rewriter: JudgedRun) -> str:
+    return string(mapping(rewriter.verdict and rewriter.verdict.rewrite).get("command"))
+
+
+def _fits(firing: KeptFiring, call: _OpenCall) -> bool:
     """Whether stdin describes this call, as far as the rollout does."""
     tool, name = firing.fact("tool_name"), call.made.name
     if tool == _PATCH and firing.moment is Moment.APPROVAL:
@@ -151,7 +156,7 @@ def _quoted_in(runs: Iterable[JudgedRun], text: str | None) -> JudgedRun | None:
 
 def _denial(call: _OpenCall, text: str | None) -> e.ToolDenied | None:
     run = _quoted_in(call.deciders.get((Moment.APPROVAL, "block"), ()), text)
-    return run and e.ToolDenied(call=call.made.call, by="hook", reason=run.words, hook=run.hook.id)
+    return e.ToolDenied(call=call.made.call, by="hook", reason=run.words, hook=run.hook.id) if run else None
 
 
 def _bad_rewrite(call: _OpenCall) -> e.ToolRefused | None:
@@ -180,7 +185,7 @@ def _ending(call: _OpenCall, event: e.ToolEnded, is_inferred: bool) -> e.ToolEnd
         return (deniers and _denial(call, deniers[0].words)) or event
     objectors = call.deciders.get((Moment.AFTER_TOOL, "feedback"))
     if isinstance(event, e.ToolFinished) and objectors:
-        shown = event.feedback or (call.result and call.result.output)
+        shown = event.feedback or (call.result.output if call.result else None)
         if is_scripted or _quoted_in(objectors, shown):
             said = event.feedback or "\n\n".join(run.words or "" for run in objectors)
             return evolve(event, feedback=said)

@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Iterator
 from pathlib import Path
 
-from attrs import define
+from attrs import define, evolve
 
 from turnflow.config.recorder import ABOUT, FORMAT, SUFFIXES, is_thread_id
 from turnflow.hooks.event_rules import HookEvent
@@ -48,7 +48,7 @@ class RunFiles:
         self._rosters: dict[Path, HooksListed] = {}
         self._paths = paths
         self._places: dict[int, tuple[int, int]] = {}
-        """By inode, as a file is renamed when it is set aside: the bytes and the lines that have been read."""
+        """The bytes and the lines read so far. By inode, as a file is renamed when it is set aside."""
         self._loaded: dict[str, HooksListed] = {}
 
     def read_on(self) -> Iterator[str]:
@@ -111,12 +111,15 @@ class RunFiles:
         """A thread goes on with the hooks that its process loaded, even if the config is edited."""
         name = string(row.get("hooks"))
         process = name.partition("-")[0]
-        if not _lists(self._loaded.get(process, _UNLISTED), command) and is_thread_id(name):
+        roster = self._loaded.get(process, _UNLISTED)
+        if not _hooks_with(command, roster) and is_thread_id(name):
             roster = self._roster(folder / f"{name}.hooks.json", string(row.get("cwd")))
-            if not _lists(roster, command):
-                return _UNLISTED
-            self._loaded[process] = roster
-        return self._loaded.get(process, _UNLISTED)
+        if not (hooks := _hooks_with(command, roster)):
+            return _UNLISTED
+        if hooks.issubset(roster.untrusted):
+            roster = evolve(roster, untrusted=())  # Codex was told to bypass trust.
+        self._loaded[process] = roster
+        return roster
 
     def _roster(self, path: Path, cwd: str) -> HooksListed:
         from turnflow.config.roster import current_roster, saved_roster
@@ -136,8 +139,8 @@ def run_paths(thread: str) -> list[Path]:
         return []
 
 
-def _lists(roster: HooksListed, command: str) -> bool:
-    return any(each.command == command and each.id not in roster.unwrapped for each in roster.handlers)
+def _hooks_with(command: str, roster: HooksListed) -> set[str]:
+    return {each.id for each in roster.handlers if each.command == command}.difference(roster.unwrapped)
 
 
 def _number(row: Row, name: str, least: int, most: int) -> float:

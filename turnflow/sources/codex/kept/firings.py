@@ -52,7 +52,7 @@ class JudgedRun:
 
 
 @define(eq=False)
-class Firing:
+class KeptFiring:
     first: KeptRun
     facts: Row
     """Its stdin."""
@@ -63,7 +63,7 @@ class Firing:
     """It is about the prompt that the rollout shows next."""
 
     @classmethod
-    def of(cls, run: KeptRun, *, turn_went_on: bool) -> "Firing":
+    def of(cls, run: KeptRun, *, turn_went_on: bool) -> "KeptFiring":
         firing = cls(run, run.about | json_object(run.stdin))
         firing.admit(run, turn_went_on=turn_went_on)
         return firing
@@ -139,7 +139,7 @@ class Firing:
             if run.failure == "killed":
                 yield record(e.HookCancelled(run=number, hook=run.hook.id, event=event), run.kept.end)
             else:
-                verdict = run.verdict or Verdict(status="unknown")
+                verdict = run.verdict or Verdict(status="completed", is_unknown=True)
                 completed = e.HookCompleted(run=number, hook=run.hook.id, event=event, verdict=verdict)
                 yield record(completed, run.kept.end)
 

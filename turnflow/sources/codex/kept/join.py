@@ -7,7 +7,7 @@ from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.kept.files import KeptRun, RunFiles
-from turnflow.sources.codex.kept.firings import Firing
+from turnflow.sources.codex.kept.firings import KeptFiring
 from turnflow.sources.codex.kept.turn import Placed, TurnFirings, seconds_of
 from turnflow.sources.codex.kept.wording import gist
 from turnflow.sources.emitter import LOOK_AHEAD
@@ -121,7 +121,7 @@ class RunJoiner:
             self._session_runs += 1
             if not (firing and firing.admit(run, turn_went_on=True)):
                 yield from self._records_of((firing, None), anchor) if firing else ()
-                firing = Firing.of(run, turn_went_on=True)
+                firing = KeptFiring.of(run, turn_went_on=True)
         yield from self._records_of((firing, None), anchor) if firing else ()
 
 

@@ -16,10 +16,10 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.kept.calls import CallFirings
 from turnflow.sources.codex.kept.files import KeptRun
-from turnflow.sources.codex.kept.firings import Firing, JudgedRun
+from turnflow.sources.codex.kept.firings import KeptFiring, JudgedRun
 from turnflow.sources.codex.kept.wording import gist
 
-Placed = Record | tuple[Firing, str | None]
+Placed = Record | tuple[KeptFiring, str | None]
 """An event of the rollout, or a firing with its call."""
 
 _STARTS = (Moment.SESSION_START, Moment.SUBAGENT_START)
@@ -45,13 +45,13 @@ class TurnFirings:
         ended = None if end is None or isinstance(end.event, e.TurnAbandoned) else seconds_of(end)
         self._clocks_agree = first is None or (begun is not None and begun - 1 <= first <= (ended or first))
         self._went_on = end is not None and isinstance(end.event, e.TurnCompleted)
-        self._all: list[Firing] = []
-        self._latest: dict[str, Firing] = {}
+        self._all: list[KeptFiring] = []
+        self._latest: dict[str, KeptFiring] = {}
         """By stdin, the firing that may get more runs."""
         self._calls = CallFirings(commands)
-        self._prompts, self._stops, self._others = deque[Firing](), deque[Firing](), deque[Firing]()
+        self._prompts, self._stops, self._others = deque[KeptFiring](), deque[KeptFiring](), deque[KeptFiring]()
         self._awaits_stop = False
-        self._last: Firing | None = None
+        self._last: KeptFiring | None = None
         """The firing that ends the turn, unless something follows."""
         self._now: float | None = None
 
@@ -59,12 +59,12 @@ class TurnFirings:
         for run in sorted(runs, key=lambda run: run.start):
             latest = self._latest.get(run.stdin)
             if not (judged := latest and latest.admit(run, turn_went_on=self._went_on)):
-                firing = Firing.of(run, turn_went_on=self._went_on)
+                firing = KeptFiring.of(run, turn_went_on=self._went_on)
                 [judged] = firing.runs
                 self._queue(firing)
             yield judged
 
-    def _queue(self, firing: Firing) -> None:
+    def _queue(self, firing: KeptFiring) -> None:
         self._all.append(firing)
         moment = None if firing.is_async else firing.moment
         if moment:
@@ -95,13 +95,13 @@ class TurnFirings:
 
     # Places
 
-    def _is_past(self, firing: Firing) -> bool:
+    def _is_past(self, firing: KeptFiring) -> bool:
         return self._now is not None and firing.start <= self._now
 
-    def _may_be_past(self, firing: Firing) -> bool:
+    def _may_be_past(self, firing: KeptFiring) -> bool:
         return self._now is None or firing.start <= self._now
 
-    def _due(self, event: e.Event) -> Iterator[Firing]:
+    def _due(self, event: e.Event) -> Iterator[KeptFiring]:
         is_end = isinstance(event, e.TurnEnded)
         others, stops, prompts = self._others, self._stops, self._prompts
         while others and (is_end or self._is_past(others[0]) or self._opens_the_thread(others[0])):
@@ -120,10 +120,10 @@ class TurnFirings:
         while prompts and self._is_past(prompts[0]) and _rejects(prompts[0]):
             yield prompts.popleft()
 
-    def _opens_the_thread(self, firing: Firing) -> bool:
+    def _opens_the_thread(self, firing: KeptFiring) -> bool:
         return firing.moment in _STARTS and firing.fact("source") not in ("resume", "compact")
 
-    def _up_to_prompt(self, text: str) -> Iterator[Firing]:
+    def _up_to_prompt(self, text: str) -> Iterator[KeptFiring]:
         """A rollout holds no prompt that was rejected."""
         prompts = self._prompts
         while prompts and self._may_be_past(prompts[0]):
@@ -134,7 +134,7 @@ class TurnFirings:
             if firing.is_for_next:
                 return
 
-    def _place(self, firing: Firing, anchor: Record) -> Iterator[Placed]:
+    def _place(self, firing: KeptFiring, anchor: Record) -> Iterator[Placed]:
         yield firing, None
         effect, deciders = firing.outcome
         if effect != "none" and not firing.is_async:
@@ -167,7 +167,7 @@ class TurnFirings:
             else event
         )
 
-    def _ending(self, record: Record, event: e.TurnEnded, last: Firing) -> e.TurnEnded:
+    def _ending(self, record: Record, event: e.TurnEnded, last: KeptFiring) -> e.TurnEnded:
         effect, (decider, *_) = last.outcome
         if isinstance(event, e.TurnInterrupted) and event.by == "unknown" and last.moment in COMPACTIONS:
             return evolve(event, by="compaction_hook", hook=decider.hook.id)
@@ -182,5 +182,5 @@ class TurnFirings:
         return evolve(event, reason=reason, hooks=(decider.hook.id,), text=decider.words)
 
 
-def _rejects(firing: Firing) -> bool:
+def _rejects(firing: KeptFiring) -> bool:
     return firing.moment is Moment.PROMPT and firing.outcome[0] == "block"
