@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turnflow.analysis.rerun import extract
     from turnflow.analysis.scan import scan
     from turnflow.analysis.walk import Walk
+    from turnflow.analysis.watch import watch
     from turnflow.analysis.why import why
     from turnflow.config.breaker import install_breaker, remove_breaker
     from turnflow.config.discovery import discover, load_hooks
@@ -44,6 +45,7 @@ _EXPORTS = {
     "analysis.playing": ("run",),
     "analysis.scan": ("scan",),
     "analysis.walk": ("Walk",),
+    "analysis.watch": ("watch",),
     "analysis.why": ("why",),
     "config.breaker": ("install_breaker", "remove_breaker"),
     "config.discovery": ("discover", "load_hooks"),
@@ -99,6 +101,7 @@ __all__ = [
     "scan",
     "try_hooks",
     "unwrap_hooks",
+    "watch",
     "why",
     "wrap_hooks",
 ]
