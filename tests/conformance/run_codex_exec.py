@@ -27,7 +27,7 @@ def main():
         catalog = Path(scratch, "models.json")
         catalog.write_text(json.dumps(CATALOG))
         flags += overrides(scenario.get("settings", {}), model.url, catalog)
-        flags += ["--json", "--skip-git-repo-check", "--sandbox", "danger-full-access"]
+        flags += ["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
         done = subprocess.run(
             [args.codex, "exec", *flags, step["prompt"]], stdout=subprocess.PIPE, check=True
         )

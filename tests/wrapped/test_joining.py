@@ -129,8 +129,14 @@ def test_a_redacted_copy_gets_no_runs(mixed, tmp_path):
         ("mixed", changing("HOOK_AGAIN", exit_code=0)),
         ("mixed", changing("HOOK_AGAIN", stderr="Another reason")),
         ("mixed", changing("linting", killed=False, exit_code=0, stdout=BLOCK)),
-        ("apply-patch.through-shell", lambda run: run | {"stdout": BLOCK} if "parent_tool_use_id" in run else run),
-        ("pre-tool-use.rewrite-last-completed-first-configured", lambda run: run | {"end": run["start"] + ("b.sh" in run["command"])}),
+        (
+            "apply-patch.through-shell",
+            lambda run: run | {"stdout": BLOCK} if "parent_tool_use_id" in run else run,
+        ),
+        (
+            "pre-tool-use.rewrite-last-completed-first-configured",
+            lambda run: run | {"end": run["start"] + ("b.sh" in run["command"])},
+        ),
     ],
 )
 def test_an_answer_that_does_not_fit_the_rollout_diverges(name, change, tmp_path):
@@ -157,7 +163,9 @@ def test_the_last_runs_keep_their_places_when_the_first_are_pruned(mixed, lost):
 @pytest.mark.parametrize(("command", "expected"), [("guard", (0, 1, 0)), ("limit", (0, 0, 0, "no_run"))])
 def test_a_hook_that_is_not_wrapped_is_not_taken_to_have_passed(mixed, command, expected):
     edit_runs(lambda run: None if command in run["command"] else run)
-    edit_roster(lambda roster: {"unwrapped": [h["id"] for h in roster["handlers"] if command in h["command"]]})
+    edit_roster(
+        lambda roster: {"unwrapped": [h["id"] for h in roster["handlers"] if command in h["command"]]}
+    )
     assert tally(mixed) == expected
 
 
@@ -180,7 +188,9 @@ def test_without_the_list_of_hooks_nothing_is_blamed(name, tmp_path):
 def test_ids_and_order_place_the_runs_when_the_clocks_disagree(mixed, hours):
     before = events(mixed)
     edit_runs(lambda run: run | {name: run[name] + hours * 3600 for name in ("start", "end")})
-    assert [(line, type(event)) for line, event in events(mixed)] == [(line, type(each)) for line, each in before]
+    assert [(line, type(event)) for line, event in events(mixed)] == [
+        (line, type(each)) for line, each in before
+    ]
 
 
 def test_a_follower_sees_runs_that_come_after_it_started(mixed):
@@ -201,7 +211,13 @@ def test_a_follower_sees_runs_that_come_after_it_started(mixed):
 
 @pytest.mark.parametrize(
     "damage",
-    [b'{"format":1,"start":17', b"\xff\xfe", b"[]", b'{"format":2}', b'{"format":1,"hook_event_name":"New","command":""}'],
+    [
+        b'{"format":1,"start":17',
+        b"\xff\xfe",
+        b"[]",
+        b'{"format":2}',
+        b'{"format":1,"hook_event_name":"New","command":""}',
+    ],
 )
 def test_a_damaged_record_is_named_and_the_others_count(mixed, damage):
     [file] = hook_run_folder().glob("*.jsonl")
@@ -216,7 +232,9 @@ def test_no_field_of_a_record_can_break_a_reading(mixed, value):
     [file] = hook_run_folder().glob("*.jsonl")
     runs = [json.loads(line) for line in file.read_bytes().splitlines() if line]
     for number, name in enumerate(runs[1]):
-        changed = [run | {name: value} if index == number % len(runs) else run for index, run in enumerate(runs)]
+        changed = [
+            run | {name: value} if index == number % len(runs) else run for index, run in enumerate(runs)
+        ]
         file.write_text("\n".join(map(json.dumps, changed)))
         assert turnflow.why(mixed).turns[0].model_steps == 6
 

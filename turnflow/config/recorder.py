@@ -312,7 +312,7 @@ def _in_background(folder: str, command: "list[str] | None") -> None:
         for _ in range(3):
             os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
         os.chdir("/")
-        os.nice(5)
+        os.nice(19)
         prune(folder)
         if command:
             os.execv(command[0], command)

@@ -16,7 +16,12 @@ _IN_A_SUBAGENT = {
 
 
 def answers_at(
-    point: HookPoint, call: RecordedCall | None, unheard: list[RecordedAnswer], roster: HooksListed, *, is_subagent: bool
+    point: HookPoint,
+    call: RecordedCall | None,
+    unheard: list[RecordedAnswer],
+    roster: HooksListed,
+    *,
+    is_subagent: bool,
 ) -> tuple[list[RecordedAnswer], bool]:
     """Those to feed, and whether the raw ones among them are those of all the hooks that ran there.
 

@@ -11,7 +11,7 @@ from turnflow.hosts.codex import tools
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.calls import INNER_CALL
-from turnflow.sources.codex.kept.firings import KeptFiring, JudgedRun
+from turnflow.sources.codex.kept.firings import JudgedRun, KeptFiring
 from turnflow.sources.codex.kept.wording import is_quoted
 from turnflow.sources.rows import mapping, string
 
@@ -87,7 +87,11 @@ class CallFirings:
         if isinstance(event, e.ToolRewritten):
             ran = tools.command_of(call.made.name, event.args)
             rewriters = call.deciders.get((Moment.BEFORE_TOOL, "rewrite"))
-            return evolve(event, hook=rewriters[0].hook.id) if rewriters and _new_command(rewriters[0]) == ran else event
+            return (
+                evolve(event, hook=rewriters[0].hook.id)
+                if rewriters and _new_command(rewriters[0]) == ran
+                else event
+            )
         if isinstance(event, e.ToolReturned):
             call.result = event
             if event.exit_code is None:

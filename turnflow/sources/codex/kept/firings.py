@@ -18,8 +18,8 @@ from turnflow.sources.codex.kept.files import KeptRun
 from turnflow.sources.codex.outputs import json_object
 from turnflow.sources.rows import Row, string
 
-_START_UP_SECONDS = 0.25
-"""Codex's clock for a timeout starts before the recorder's."""
+_START_UP_SECONDS = 1
+"""Codex's clock for a timeout starts before the recorder's, by less than this even on a busy machine."""
 _SPREAD_SECONDS = 5
 """The hooks of one point start together. This allows for a busy machine."""
 _UNAWAITED = (Moment.INTERRUPT, Moment.SESSION_END)
@@ -164,7 +164,9 @@ def _judged(run: KeptRun, hook: Handler, order: int, turn_went_on: bool) -> Judg
     if run.exit_code is None:
         # The signal is the same for a timeout, an interrupt and the end of the session.
         was_awaited = turn_went_on and not hook.is_async
-        is_late = was_awaited or run.end - run.start >= hook.timeout - _START_UP_SECONDS
+        is_late = was_awaited or run.end - run.start >= hook.timeout - min(
+            _START_UP_SECONDS, hook.timeout / 4
+        )
         judged.failure = "timeout" if is_late else "killed"
     is_cut = {0: "stdout", 2: "stderr"}.get(-1 if run.exit_code is None else run.exit_code) in run.cut
     if judged.failure != "killed" and not is_cut:

@@ -16,7 +16,7 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.kept.calls import CallFirings
 from turnflow.sources.codex.kept.files import KeptRun
-from turnflow.sources.codex.kept.firings import KeptFiring, JudgedRun
+from turnflow.sources.codex.kept.firings import JudgedRun, KeptFiring
 from turnflow.sources.codex.kept.wording import gist
 
 Placed = Record | tuple[KeptFiring, str | None]
@@ -49,7 +49,11 @@ class TurnFirings:
         self._latest: dict[str, KeptFiring] = {}
         """By stdin, the firing that may get more runs."""
         self._calls = CallFirings(commands)
-        self._prompts, self._stops, self._others = deque[KeptFiring](), deque[KeptFiring](), deque[KeptFiring]()
+        self._prompts, self._stops, self._others = (
+            deque[KeptFiring](),
+            deque[KeptFiring](),
+            deque[KeptFiring](),
+        )
         self._awaits_stop = False
         self._last: KeptFiring | None = None
         """The firing that ends the turn, unless something follows."""
