@@ -45,6 +45,8 @@ def check_one(path, codex, through_exec, keep):
             result = comparable(spec, case.run([*subject, *case.trust_flags(spec)], root), root)
         except case.SubjectError as error:
             return [str(error)]
+        if wrap_hooks(cwd=root / "project").changed:
+            return None  # The scenario has put in hooks of its own.
         if keep:
             save(root, keep / path.parent.name / path.stem)
         expected = {key: spec["expected"][key] for key in (SHOWN_BY_EXEC if through_exec else result)}
