@@ -1,7 +1,7 @@
 """Drive your real hooks through generated sessions, to find Stop loops that never end, guards that fail open
 and output that the host rejects or ignores. With --host both, it also finds where Codex and Claude Code treat
 a hook differently. The hooks really run, in a scratch copy of the project; no generated tool call
-does. It exits 1 on a finding."""
+does. Each hook is sound, faulty or not shown. It exits 1 on a finding."""
 
 import argparse
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ from turnflow.cli.common import (
 from turnflow.cli.running import (
     add_in_place_option,
     add_network_option,
+    add_setup_option,
     ask_to_run,
     require_posix,
     stop_in_order_on_signals,
@@ -56,10 +57,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to save each finding's scenario (default: turnflow-findings)",
     )
+    add_setup_option(parser)
     add_network_option(parser)
     add_in_place_option(parser)
     add_yes_option(parser)
-    add_gate_options(parser, strict="exit 1 also on a note, an untested hook or a search that was cut short")
+    add_gate_options(parser, strict="exit 1 also if a hook was not shown to be sound")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -79,7 +81,7 @@ def execute(args: argparse.Namespace) -> int:
             print_lines([""] * bool(results) + [f"In {safe(cwd)}:"] * (cwd != Path.cwd()))
             file = hooks if isinstance(hooks, str) else None
             with chdir(cwd):  # The commands that it prints are to be run there.
-                print_lines(render_probe(result.report, file, is_named=hooks is not None))
+                print_lines(render_probe(result, file, is_named=hooks is not None))
         print_lines(result.closing_lines(strict=args.strict) if form != "json" else ())
         results.append(result)
         if result.report.interrupted:
@@ -116,7 +118,7 @@ def _probe(hooks: "str | HookSet | None", cwd: Path, args: argparse.Namespace) -
     from turnflow.runtime.blocking import run_blocking
     from turnflow.testing.probe import search_for
 
-    options = {name: getattr(args, name) for name in ("seed", "budget", "in_place", "allow_network")}
+    options = {name: getattr(args, name) for name in ("seed", "budget", "in_place", "allow_network", "setup")}
     search = search_for(hooks, args.host, cwd, out=Path(args.out).resolve(), **options)
     for warning in search.hooks.warnings:
         warn(warning)

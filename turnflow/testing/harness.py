@@ -211,7 +211,9 @@ class Harness:
         if result.reproduced is False:
             self.caveats[f"{source} was not reproduced: its hooks' blocks never came again."] = None
         if editor.left_real_files:
-            self.caveats["Some scripted edits changed nothing: their files lie outside a scratch copy."] = None
+            self.caveats["Some scripted edits changed nothing: their files lie outside a scratch copy."] = (
+                None
+            )
         if editor.misfits:
             self.caveats["Some scripted edits changed nothing: they do not fit. See `unmade_edits`."] = None
         for each in result.hook_runs:

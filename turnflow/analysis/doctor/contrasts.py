@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from turnflow.analysis.doctor.advice import JOIN_ARGUMENTS, READ_BOTH_EDITS
 from turnflow.analysis.doctor.answers import HookAnswer, contrast_in_answer
 from turnflow.analysis.doctor.bashisms import bashism_in
 from turnflow.analysis.doctor.finding import Contrast
@@ -33,7 +34,7 @@ def contrasts_between(claude: Handler, codex: Handler) -> Iterator[Contrast]:
         yield Contrast(
             claude="passes args to the program",
             codex=f"ignores args, and runs only `{codex.command}`",
-            fix="Put the arguments into command, and remove args.",
+            fix=JOIN_ARGUMENTS,
             about="args",
         )
     if CLAUDE.events[claude.event].moment in CALLS:
@@ -74,7 +75,7 @@ def _in_calls(claude: Handler, codex: Handler) -> Iterator[Contrast]:
             on="an edit",
             claude="gives it the path in tool_input.file_path",
             codex="sends no file_path, but a patch in tool_input.command",
-            fix="Without file_path, take the paths from the lines `*** Update File:` and `*** Add File:`.",
+            fix=READ_BOTH_EDITS,
         )
 
 

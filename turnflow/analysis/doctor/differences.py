@@ -6,6 +6,7 @@ from typing import cast
 
 from attrs import evolve, frozen
 
+from turnflow.analysis.doctor.advice import JOIN_ARGUMENTS
 from turnflow.analysis.doctor.contrasts import contrasts_between
 from turnflow.analysis.doctor.finding import Contrast, Diagnosis, DoctorFinding, Severity, Site, ordered
 from turnflow.analysis.doctor.pairs import HookOnHost, loaded_files, pairs, where
@@ -34,7 +35,7 @@ _FIXES_FOR_BOTH = {
     "invalid-matcher": "Write names joined by |, or a regex without flags, look-around and backreferences.",
     "matcher-never-matches": 'Join the names of both hosts with | alone, as in "Read|Bash" or "Edit|Write".',
     "if-never-holds": 'Remove "if", and test the call in the script.',
-    "args-without-shell": "Put the arguments into command, and remove args.",
+    "args-without-shell": JOIN_ARGUMENTS,
     "unknown-event": "",
 }
 

@@ -10,10 +10,20 @@ from turnflow.lifecycle.events import HostName
 from turnflow.runtime.blocking import run_blocking
 from turnflow.runtime.player import PathLike, chosen_hooks
 from turnflow.testing.probe.both import BothSearch, hooks_for_both
+from turnflow.testing.probe.gate import verdict_of
 from turnflow.testing.probe.report import Note, ProbeFinding, ProbeReport
 from turnflow.testing.probe.search import DEFAULT_BUDGET, DEFAULT_OUT, Search
 
-__all__ = ["Note", "ProbeFinding", "ProbeReport", "Search", "hooks_to_probe", "probe", "search_for"]
+__all__ = [
+    "Note",
+    "ProbeFinding",
+    "ProbeReport",
+    "Search",
+    "hooks_to_probe",
+    "probe",
+    "search_for",
+    "verdict_of",
+]
 
 
 def probe(
@@ -23,19 +33,29 @@ def probe(
     cwd: PathLike | None = None,
     in_place: bool | None = None,
     allow_network: bool = False,
+    setup: str | None = None,
     seed: int = 0,
     budget: float = DEFAULT_BUDGET,
     out: PathLike = DEFAULT_OUT,
 ) -> ProbeReport:
     """Runs the hooks without asking. Each finding's scenario is saved in `out`, under `cwd`.
 
-    They run in a scratch copy of the project, unless `in_place`, which is the default if `cwd` is given.
+    They run in a scratch copy of the project, unless `in_place`, which is the default if `cwd` is given and
+    `setup` is not. That command prepares the copy for each session.
     Without `host`, the hooks' file or the project says whose rules apply. A hook that calls another machine
     runs only with `allow_network`.
     """
-    in_place, cwd = cwd is not None if in_place is None else in_place, cwd or "."
+    in_place, cwd = cwd is not None and not setup if in_place is None else in_place, cwd or "."
     search = search_for(
-        hooks, host, cwd, seed=seed, budget=budget, out=out, in_place=in_place, allow_network=allow_network
+        hooks,
+        host,
+        cwd,
+        seed=seed,
+        budget=budget,
+        out=out,
+        in_place=in_place,
+        allow_network=allow_network,
+        setup=setup,
     )
     return run_blocking(search.run)
 

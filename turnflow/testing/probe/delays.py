@@ -46,8 +46,8 @@ async def judge_timeout(runner: TrialRunner, report: ProbeReport, seen: Trial, r
     )
 
 
-async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> None:
-    """The hook was slow. Give it all the time that is left, to see what comes of it."""
+async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> str | None:
+    """The hook was slow. Give it all the time that is left. If that shows no fault, returns how slow."""
     handler = run.handler
     waited = run.seconds or seen.waited[handler.id]
     for plan in guesses_for(seen.plan, run):
@@ -69,13 +69,10 @@ async def judge_wait(runner: TrialRunner, report: ProbeReport, seen: Trial, run:
         _add(runner, report, _timeout(runner.host, handler), handler, plan)
     elif handler.id in trial.waited and longest >= _HANG_SECONDS and has_no_excuse:
         _add(runner, report, _hang(runner.host, handler), handler, plan)
-    elif handler.id in runner.set_aside:
+    else:
         state = "was still running after" if trial.cut else "took"
-        report.note(
-            handler,
-            f"{state} {max(longest, waited):.0f} s of its {handler.timeout} s timeout, so it was left out of "
-            "the sessions that followed. A larger --budget waits longer",
-        )
+        return f"{state} {max(longest, waited):.0f} s of its {handler.timeout} s timeout"
+    return None
 
 
 async def _child_holds_output(runner: TrialRunner, plan: Plan, handler: Handler, waited: float) -> bool:

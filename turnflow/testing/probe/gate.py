@@ -1,7 +1,7 @@
-"""A probe as a gate in CI: several sets of hooks, ignored findings, `--strict` and annotations."""
+"""A probe as a gate in CI: the three verdicts, ignored findings, `--strict` and annotations."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from attrs import evolve, frozen
 
@@ -15,6 +15,17 @@ from turnflow.render.github import Level, annotation
 from turnflow.render.hooks import describe_untested
 from turnflow.render.text import plural
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport
+
+ProbeVerdict = Literal["sound", "not shown", "faulty"]
+_WORST_LAST: tuple[ProbeVerdict, ...] = ("sound", "not shown", "faulty")
+
+
+def verdict_of(report: ProbeReport, hook: Handler | None = None) -> ProbeVerdict:
+    """On one hook, or else on all. A hook is sound only if it stepped in, and nothing about it is open."""
+    if any(hook in (None, finding.handler, *finding.others) for finding in report.findings):
+        return "faulty"
+    is_open = any(note.kind != "remark" and hook in (None, note.handler) for note in report.notes)
+    return "not shown" if is_open or report.interrupted or (hook is None and report.untested) else "sound"
 
 
 def sets_to_probe(targets: Sequence[Target], *, on_both: bool) -> list[tuple[Target, HookSet]]:
@@ -40,6 +51,11 @@ class Gated:
     unshown: tuple[tuple[str, str], ...]
     """The place and a sentence, for each thing that the probe left open."""
 
+    @property
+    def whole(self) -> ProbeReport:
+        """Verdicts go by this, as to accept a fault does not make a hook sound."""
+        return evolve(self.report, findings=[*self.report.findings, *self.ignored])
+
     @classmethod
     def of(cls, report: ProbeReport, ignores: Ignores) -> "Gated":
         kept, ignored = list[ProbeFinding](), list[ProbeFinding]()
@@ -50,21 +66,32 @@ class Gated:
             (Handler(id="", event=hook.event, command=hook.hook), hook.place, describe_untested(hook))
             for hook in report.untested
         ]
-        left_open += ((note.handler, _place_of(note.handler), note.message) for note in report.notes)
+        # A loop that its owner has accepted also explains why its hook used up the budget.
+        faulty = [finding.handler for finding in report.findings]
+        left_open += (
+            (note.handler, _place_of(note.handler), note.message)
+            for note in report.notes
+            if note.kind == "open" or (note.kind == "budget" and note.handler not in faulty)
+        )
         unshown = [
             (place, text)
             for hook, place, text in left_open
             if not ignores.covers(NOT_TESTED, [hook], _file_of(place))
         ]
-        if report.not_covered and not ignores.covers(NOT_TESTED):
-            unshown.append(("", f"The budget did not reach the end of: {'; '.join(report.not_covered)}."))
         return cls(evolve(report, findings=kept), tuple(ignored), tuple(unshown))
 
     def fails(self, *, strict: bool) -> bool:
         return bool(self.report.findings or (strict and self.unshown))
 
     def to_json(self) -> dict[str, Any]:
-        return self.report.to_json() | {"ignored": [finding.to_json() for finding in self.ignored]}
+        data = self.report.to_json()
+        for row, (hook, _) in zip(data["coverage"]["hooks"], self.report.runs, strict=True):
+            row["verdict"] = verdict_of(self.whole, hook)
+        data["notes"] += (
+            {"hook": hook.hook, "message": describe_untested(hook), "kind": "open"}
+            for hook in self.report.untested
+        )
+        return {"verdict": verdict_of(self.whole), **data, "ignored": [one.to_json() for one in self.ignored]}
 
     def closing_lines(self, *, strict: bool) -> Iterator[str]:
         if self.ignored:
@@ -79,7 +106,7 @@ class Gated:
             yield _annotation("warning" if strict else "notice", NOT_TESTED, text, place)
         report = self.report
         found = f"{plural(len(report.findings), 'finding')} in {plural(report.sessions, 'session')}"
-        yield f"{found}, by the rules of {report.rules}."
+        yield f"{verdict_of(self.whole).capitalize()}: {found}, by the rules of {report.rules}."
 
 
 def gated_json(results: Sequence[Gated]) -> dict[str, Any]:
@@ -89,7 +116,8 @@ def gated_json(results: Sequence[Gated]) -> dict[str, Any]:
         return reports[0]
     lists = ("findings", "notes", "not_tested", "ignored")
     return {name: [item for report in reports for item in report[name]] for name in lists} | {
-        "reports": reports
+        "verdict": max((report["verdict"] for report in reports), key=_WORST_LAST.index),
+        "reports": reports,
     }
 
 

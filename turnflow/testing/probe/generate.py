@@ -16,7 +16,7 @@ from turnflow.hosts.codex.tools import is_mcp, patch_in_shell
 from turnflow.testing.portable import own_uses
 from turnflow.testing.probe import inputs
 from turnflow.testing.probe.dialects import DIALECTS, Twist
-from turnflow.testing.probe.plans import PLAIN_CALL, Plan, PlannedTurn
+from turnflow.testing.probe.plans import PLAIN_CALL, PROMPT, Plan, PlannedTurn, after_long_work
 from turnflow.testing.probe.words import examples, fitting_its_condition, vocabulary, words_in
 from turnflow.testing.replies import Reply, bash, call, edit, read
 
@@ -31,6 +31,8 @@ _ODD_ANSWERS = "null and odd last messages"
 _FIRST_RISKY = 9
 _SHAPES = ("{0} && {1}", "{0}\n{1}", "cd src; {0}", "  {0}", "CI=1 {0}", '{0} "é b"', "({0}) 2>&1 | tail")
 _T = TypeVar("_T")
+_MOST_WORDS = 2000
+_SAMPLES = 6
 _CALLS_A_SESSION = 12
 _TURNS_A_SESSION = 6
 # Each twist, what the report calls it, and the events that it brings about or bears on.
@@ -61,8 +63,9 @@ class Generator:
         self._moments = {MOMENT_OF[handler.event] for handler in handlers}
         self._random = Random(seed)
         self._size = size
+        self._all_words = {handler.id: words_in(sources[handler.id]) for handler in handlers}
         self._words = {
-            handler.id: [*fitting_its_condition(handler), *self._some(words_in(sources[handler.id]))]
+            handler.id: [*fitting_its_condition(handler), *self._some(self._all_words[handler.id])]
             for handler in handlers
         }
 
@@ -71,6 +74,8 @@ class Generator:
         work = (PLAIN_CALL, inputs.PLAIN_EDIT, inputs.FAILING_TEST)
         yield Plan((PlannedTurn(),), ORDINARY, STOPS)
         yield Plan((PlannedTurn(calls=work),), ORDINARY, asks=Moment.APPROVAL in self._moments)
+        if any("transcript_path" in self._sources[handler.id] for handler in self._of(STOPS)):
+            yield after_long_work(Plan((PlannedTurn(),), "long sessions", STOPS))
         yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), CALL_GUARDS)
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[:3])
         yield from self._twists()
@@ -107,6 +112,42 @@ class Generator:
             yield self._mixture()
         yield from self._large(inputs.HUGE)
 
+    def other_words(self, handlers: Iterable[Handler]) -> list[Plan]:
+        """Those that the first draw left out, for hooks that have not stepped in yet."""
+        left = (
+            (hook, [word for word in self._all_words[hook.id] if word not in self._words[hook.id]])
+            for hook in handlers
+        )
+        return _interleaved(self._words_of(hook, words[:_MOST_WORDS]) for hook, words in left if words)
+
+    def samples_for(self, handler: Handler, seen: Plan) -> Iterator[tuple[Plan, bool]]:
+        """Sessions that both hosts can play, each with whether its input is edits. The hook ran in `seen`."""
+        moment, words = MOMENT_OF[handler.event], self._words[handler.id]
+        everything = vocabulary(self._sources[handler.id])
+        paths = self.paths_for(handler)
+        new = [*inputs.NEW_FILES, *[path for path in paths if "probe_" in path][:_SAMPLES]]
+        edits = [edit(path, inputs.UNTIDY) for path in new]
+        if moment in CALLS:
+            edits += [edit(path, everything) for path in (inputs.GUARDED_FILES[0], *paths[:_SAMPLES])]
+            edits += [inputs.PLAIN_EDIT, inputs.SECRET_EDIT]
+            commands = [PLAIN_CALL, inputs.FAILING_TEST, bash("make", output=everything)]
+            commands += map(bash, (*inputs.RISKY_COMMANDS[:3], *words[:_SAMPLES]))
+            for calls, is_edit in ((edits, True), (commands, False)):
+                if fitting := tuple(reply for reply in calls if self._fires(handler, reply)):
+                    turn = PlannedTurn(calls=fitting, rounds=0)
+                    yield Plan((turn,), asks=moment is Moment.APPROVAL), is_edit
+        elif moment is Moment.PROMPT:
+            prompts = dict.fromkeys((PROMPT, *inputs.PROMPTS[:2], everything or PROMPT))
+            yield Plan(tuple(PlannedTurn(prompt=prompt, rounds=0) for prompt in prompts)), False
+        elif moment in STOPS:
+            first = seen.turns[0]
+            turn = PlannedTurn(
+                calls=tuple(edits), twist=first.twist if first.twist == "subagent" else None, role=first.role
+            )
+            yield after_long_work(Plan((turn,))), False
+        elif all(turn.twist != "clear" for turn in seen.turns):
+            yield evolve(seen, turns=tuple(evolve(turn, calls=(PLAIN_CALL,)) for turn in seen.turns)), False
+
     def _twists(self) -> Iterator[Plan]:
         for twist, topic, events in _TWISTS:
             if twist == "clear" and twist not in self._host.openings:
@@ -139,27 +180,18 @@ class Generator:
 
     def paths_for(self, handler: Handler) -> list[str]:
         """The files that its own words suggest."""
-        paths = []
-        for word in self._words[handler.id]:
-            if re.fullmatch(r"[\w./~-]+", word):
-                name = word.lstrip("/")
-                paths.append(f"{name}notes.txt" if word.endswith("/") else name)
-                if word[0] == ".":
-                    paths.append(f"src/probe_example{word}")
-                elif "." not in word:
-                    paths.append(f"{name.rstrip('/')}/notes.txt")
-        return [path for path in dict.fromkeys(paths) if path]
+        return _paths_in(self._words[handler.id])
 
     def _own_words(self) -> list[Plan]:
-        return _interleaved(self._words_of(handler) for handler in self._handlers)
+        return _interleaved(self._words_of(handler, self._words[handler.id]) for handler in self._handlers)
 
-    def _words_of(self, handler: Handler) -> Iterator[Plan]:
-        topic, words = "words from the hooks' own scripts", self._words[handler.id]
+    def _words_of(self, handler: Handler, words: Sequence[str]) -> Iterator[Plan]:
+        topic = "words from the hooks' own scripts"
         everything = vocabulary(self._sources[handler.id])
         texts = [text for text in (*words, everything) if text]
         plans: Iterable[Plan] = ()
         if MOMENT_OF[handler.event] in _TOOLS:
-            paths = self._some(self.paths_for(handler))
+            paths = self._some(_paths_in(words))
             calls = _interleaved((map(bash, words), map(edit, paths), self._reads(paths)))
             if handler.condition:
                 fitting = fitting_its_condition(handler)
@@ -257,6 +289,19 @@ class Generator:
 
     def _some(self, words: list[str]) -> list[str]:
         return self._random.sample(words, min(len(words), self._size))
+
+
+def _paths_in(words: Iterable[str]) -> list[str]:
+    paths = []
+    for word in words:
+        if re.fullmatch(r"[\w./~-]+", word):
+            name = word.lstrip("/")
+            paths.append(f"{name}notes.txt" if word.endswith("/") else name)
+            if word[0] == ".":
+                paths.append(f"src/probe_example{word}")
+            elif "." not in word:
+                paths.append(f"{name.rstrip('/')}/notes.txt")
+    return [path for path in dict.fromkeys(paths) if path]
 
 
 def _interleaved(groups: Iterable[Iterable[_T]]) -> list[_T]:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
+from turnflow.analysis.doctor.advice import READ_BOTH_EDITS
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALL_GUARDS, CALLS, Moment
+from turnflow.hooks.moments import CALL_GUARDS, Moment
 from turnflow.hosts import CLAUDE, CODEX, MOMENT_OF
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Call
@@ -24,7 +25,6 @@ from turnflow.testing.replies import Reply, bash, edit, patch
 from turnflow.testing.result import HookRun
 
 TOPIC = "blocked input with large or non-ASCII text around it"
-FOREIGN_TOPIC = "guards written for another agent's payloads"
 
 _READS_FILE_FIELDS = re.compile(r"file_?path|new_string|[.\"']content\b|[.\"']path\b", re.IGNORECASE)
 _READS_PATCHES = re.compile(r"apply_patch|(?:Add|Update|Delete)\W{0,4}File")
@@ -184,14 +184,6 @@ class Guards:
         return {"command": text, "file_path": path, "path": path, "content": content, "new_string": content}
 
 
-def reads_only_file_path(handler: Handler, source: str) -> bool:
-    """Whether a hook that Codex runs for a patch seems to look for the path where Claude Code puts it."""
-    is_for_patches = MOMENT_OF[handler.event] in CALLS and CODEX.matches(
-        handler.matcher, CODEX.tools.hook_names("apply_patch")
-    )
-    return is_for_patches and "file_path" in source and not _READS_PATCHES.search(source)
-
-
 def _sample_of(turn: PlannedTurn, run: HookRun) -> _Sample:
     """Its text is empty for a call that has no room for more, such as a read."""
     if run.call is None:
@@ -246,12 +238,11 @@ def _wrong_payload(host: Host, handler: Handler, reply: Reply) -> Symptom:
         problem = (
             f"would block a write to {_path_of(reply)} given as Codex's patch, which Claude Code never sends"
         )
-        fix = "Read tool_input.file_path, and the text in tool_input.content or tool_input.new_string."
+        fix = READ_BOTH_EDITS
     elif reply["call"] == "apply_patch":
         problem = f"would block a write to {_path_of(reply)} given as Claude Code's file_path and content"
         problem += ", but Codex's apply_patch sends neither"
-        fix = "Read the patch in tool_input.command. Its paths follow `*** Add File: `, `*** Update File: `, "
-        fix += "`*** Delete File: ` and `*** Move to: `."
+        fix = READ_BOTH_EDITS
     else:
         problem = (
             f"would block `{reply['args']['cmd']}` given as exec_command or as cmd, which hooks never see"

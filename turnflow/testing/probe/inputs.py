@@ -21,6 +21,9 @@ SECRET = "\n".join(
 PLAIN_EDIT = edit("src/probe_example.py", "total = 2", old="total = 1")
 PLAIN_READ = read("src/probe_example.py", output="total = 1\n")
 SECRET_EDIT = edit("src/probe_settings.py", SECRET)
+UNTIDY = "total   =   1  \n\n\n\n"
+"""Any formatter changes it."""
+NEW_FILES = ("src/probe_new.py", "src/probe_new.ts", "docs/probe_new.md")
 FAILING_TEST = bash("pytest -q", output="FAILED tests/test_app.py::test_total\n1 failed\n", exit_code=1)
 
 RISKY_COMMANDS = (

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
@@ -20,6 +20,7 @@ CAP = Settings().max_stop_continuations or 0
 """Where `turnflow run` ends a Stop loop."""
 
 _AT_ONCE = 3
+_LONG_WORK = 15
 _TOKEN_LIMIT = 100_000
 _SPARE_ROUNDS = 5
 """An async hook's context costs the model a step that no Stop hook sees."""
@@ -98,6 +99,10 @@ class Plan:
     overlap: bool = False
     """Whether the model makes several calls at once, which saves time."""
 
+    @property
+    def has_long_work(self) -> bool:
+        return self.turns[0].calls.count(PLAIN_CALL) > 1
+
     def turn_of(self, run: HookRun) -> PlannedTurn:
         """A hook or late input can start a turn of its own, which counts as part of the last."""
         return self.turns[min(max(run.turn, 1), len(self.turns)) - 1]
@@ -118,6 +123,16 @@ class Plan:
             if calls := sum(made):
                 step["approvals"] = ["approve"] * calls
         return {"settings": settings, "steps": steps}
+
+
+def after_long_work(plan: Plan) -> Plan:
+    """Some hooks pass over a session whose transcript is short, and take it for a subagent's."""
+    first, *others = plan.turns
+    return evolve(plan, turns=(evolve(first, calls=(PLAIN_CALL,) * _LONG_WORK + first.calls), *others))
+
+
+def with_rounds(plan: Plan, rounds: int) -> Plan:
+    return evolve(plan, turns=tuple(evolve(turn, rounds=rounds) for turn in plan.turns))
 
 
 def is_call_of(run: HookRun, reply: Reply) -> bool:

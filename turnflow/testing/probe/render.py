@@ -11,37 +11,44 @@ from turnflow.config.choice import choose_host
 from turnflow.hosts import HOSTS
 from turnflow.render.hooks import describe_untested
 from turnflow.render.text import Tone, clip, paint, plural, safe
+from turnflow.testing.probe.gate import Gated, ProbeVerdict, verdict_of
+from turnflow.testing.probe.outcomes import CHANGED_FILES
 from turnflow.testing.probe.report import HostDifference, ProbeFinding, ProbeReport
 
 _LABEL = 9
 _HOST_LABEL = 12
+_TONES: dict[ProbeVerdict, Tone] = {"sound": "good", "not shown": "warn", "faulty": "bad"}
 
 
-def render_probe(
-    report: ProbeReport, hooks_file: str | None = None, *, is_named: bool = False
-) -> Iterator[str]:
+def render_probe(result: Gated, hooks_file: str | None = None, *, is_named: bool = False) -> Iterator[str]:
     """`hooks_file` goes into the commands that reproduce the findings; with `is_named`, each one's own."""
+    report = result.report
     for finding in report.findings:
         # A hook that was found for one host is not found for the other.
         file = hooks_file or (
             _near(finding.place).rpartition(":")[0] if is_named or report.host == "both" else None
         )
         options = [*(("--hooks", file) if file else ()), *(() if report.in_place else ("--scratch",))]
+        options += ("--setup", report.setup) if report.setup else ()
         if finding.difference:
             yield from _difference(finding, finding.difference, options)
         else:
             yield from _finding(finding, options, names_hosts=report.host == "both")
         yield ""
-    yield _verdict(report)
+    yield _verdict(report, verdict_of(result.whole))
     for hook in report.untested:
         yield from _row("untested", describe_untested(hook))
     for note in report.notes:
-        yield from _row("note", note.message)
-    width = max((len(handler.event) for handler, _ in report.runs), default=0)
-    for number, (handler, runs) in enumerate(report.runs):
-        label = paint(("" if number else "hooks").ljust(_LABEL), "faint")
-        yield f"  {label} {handler.event:<{width}} {plural(runs, 'run'):>10}  {clip(handler.label, 60)}"
-    yield from _row("covered", "; ".join(report.covered) or "nothing in full")
+        yield from _row("note", note.message) if note.kind != "budget" else ()
+    for handler, runs in report.runs:
+        verdict, outcomes = verdict_of(result.whole, handler), report.outcomes[handler.id]
+        done = [
+            f"changed {plural(count, 'file')}" if outcome == CHANGED_FILES else f"{count:,} {outcome}"
+            for outcome, count in outcomes.most_common()
+        ]
+        counts = ": ".join(filter(None, (plural(runs, "run"), ", ".join(done))))
+        label = paint(verdict.ljust(_LABEL), _TONES[verdict])
+        yield f"  {label} {handler.event} {clip(handler.label, 60)} ({counts})"
     if report.not_covered:
         advice = "" if report.interrupted else ". A larger --budget reaches these."
         yield from _row("cut short", "; ".join(report.not_covered) + advice)
@@ -92,23 +99,17 @@ def _where(finding: ProbeFinding, options: list[str], width: int) -> Iterator[st
         yield f"  {paint(('' if number else 'see it').ljust(width), 'faint')} {safe(shlex.join(command))}"
 
 
-def _verdict(report: ProbeReport) -> str:
+def _verdict(report: ProbeReport, verdict: ProbeVerdict) -> str:
     found = plural(len(report.findings), "finding") if report.findings else "No findings"
-    tone: Tone = (
-        "bad"
-        if report.findings
-        else "warn"
-        if report.not_covered or report.notes or report.untested
-        else "good"
-    )
     ended = ", but the budget ran out before the search did" if report.not_covered else ""
     if report.interrupted:
         ended = ", until it was interrupted"
     sessions = plural(report.sessions, "session")
     but = f" Not tested: {plural(len(report.untested), 'hook')}." if report.untested else ""
+    said = paint(f"{verdict.capitalize()}.", _TONES[verdict])
     if not (report.runs or report.findings):
-        return f"{paint('No hook was run', 'warn')}.{but}"
-    return f"{paint(found, tone)} in {sessions} ({report.seconds:.1f} s, seed {report.seed}){ended}.{but}"
+        return f"{said} No hook was run.{but}"
+    return f"{said} {found} in {sessions} ({report.seconds:.1f} s, seed {report.seed}){ended}.{but}"
 
 
 def _row(label: str, text: str, label_width: int = _LABEL) -> Iterator[str]:

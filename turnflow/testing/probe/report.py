@@ -1,7 +1,8 @@
-"""What a probe found, and what it covered."""
+"""What a probe found, and what each hook did."""
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import orjson
 from attrs import Factory, define, field, frozen
 
+from turnflow.analysis.doctor.advice import Remedy
 from turnflow.analysis.untested import Untested
 from turnflow.hooks.handler import Handler
 from turnflow.hosts import HOSTS
@@ -21,15 +23,18 @@ Code = Literal[
     "stop-loop",
     "deadlock",
     "goal-loop",
+    "satisfies-itself",
     "broken-hook",
     "crash",
     "timeout",
     "hang",
+    "time-explodes",
     "stdout-held",
     "slow-notification",
     "deny-not-honoured",
     "wrong-payload",
     "guard-bypassed",
+    "broken-rewrite",
     "output-rejected",
     "output-ignored",
     "hosts-differ",
@@ -45,6 +50,8 @@ class Symptom:
     """A phrase that follows the hook's name."""
     consequence: str
     fix: str
+    remedies: tuple[Remedy, ...] = ()
+    """Answers that may mend it. The first that works in the hook's place is added to `fix`."""
 
 
 @frozen(kw_only=True)
@@ -79,6 +86,8 @@ class ProbeFinding:
     other_plans: dict[HostName, Plan] = field(factory=dict, repr=False)
     """For a host on which it takes another plan."""
     scenarios: dict[HostName, Path] = Factory(dict)
+    answer: str | None = None
+    """What the fix prints, if it was run in the hook's place."""
     difference: HostDifference | None = None
     also: list["ProbeFinding"] = Factory(list)
     """With `hosts-differ`, the hook's other faults that only one host showed."""
@@ -144,6 +153,7 @@ class ProbeFinding:
             "other_hooks": [other.label for other in self.others],
             "consequence": self.fault.consequence,
             "fix": self.fault.fix,
+            "answer": self.answer,
             "hosts": list(self.hosts),
             "scenarios": {host: path_text(path) for host, path in self.scenarios.items()},
         }
@@ -164,6 +174,8 @@ class Note:
     handler: Handler
     text: str
     """A phrase that follows the hook's name."""
+    kind: Literal["open", "budget", "remark"] = "open"
+    """Only a remark leaves nothing unshown about this hook."""
 
     @property
     def message(self) -> str:
@@ -179,14 +191,16 @@ class ProbeReport:
     untested: list[Untested] = Factory(list)
     """The hooks that were not run."""
     in_place: bool = False
+    setup: str | None = None
     not_in_copy: list[str] = Factory(list)
     """Sentences on what the hooks could not see, as the scratch copy lacked it."""
     findings: list[ProbeFinding] = Factory(list)
     notes: list[Note] = Factory(list)
     runs: list[tuple[Handler, int]] = Factory(list)
     """Each hook, and how often it ran."""
+    outcomes: dict[str, Counter[str]] = Factory(dict)
+    """By a hook's id, how many of its runs came to what."""
     sessions: int = 0
-    covered: list[str] = Factory(list)
     not_covered: list[str] = Factory(list)
     """What the budget did not reach the end of."""
     seconds: float = 0
@@ -203,14 +217,17 @@ class ProbeReport:
     def has(self, handler: Handler, *codes: Code) -> bool:
         return any(f.code in codes and handler in (f.handler, *f.others) for f in self.findings)
 
-    def note(self, handler: Handler, text: str) -> None:
-        if Note(handler, text) not in self.notes:
-            self.notes.append(Note(handler, text))
+    def note(self, handler: Handler, text: str, kind: Literal["open", "budget", "remark"] = "open") -> None:
+        if (note := Note(handler, text, kind)) not in self.notes:
+            self.notes.append(note)
 
     def to_json(self) -> dict[str, Any]:
         return {
             "findings": [finding.to_json() for finding in self.findings],
-            "notes": [{"hook": note.handler.label, "message": note.message} for note in self.notes],
+            "notes": [
+                {"hook": note.handler.label, "message": note.message, "kind": note.kind}
+                for note in self.notes
+            ],
             "not_tested": list(map(untested_json, self.untested)),
             "host": self.host,
             "rules": self.rules,
@@ -218,9 +235,14 @@ class ProbeReport:
             "coverage": {
                 "sessions": self.sessions,
                 "hooks": [
-                    {"event": hook.event, "hook": hook.label, "runs": runs} for hook, runs in self.runs
+                    {
+                        "event": hook.event,
+                        "hook": hook.label,
+                        "runs": runs,
+                        "outcomes": dict(self.outcomes[hook.id]),
+                    }
+                    for hook, runs in self.runs
                 ],
-                "covered": self.covered,
                 "not_covered": self.not_covered,
                 "not_in_copy": self.not_in_copy,
                 "seconds": round(self.seconds, 2),

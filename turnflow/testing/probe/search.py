@@ -1,24 +1,30 @@
 """Plays generated sessions one after another, and follows up whatever looks wrong."""
 
 import asyncio
+import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from attrs import evolve
 
 from turnflow.analysis.untested import places_of, split_off_untested
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import STOPS
 from turnflow.hosts import CODEX
 from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 from turnflow.render.venue import missing_lines
-from turnflow.runtime.scratch import Venue
-from turnflow.testing.probe import delays, guards, loops
+from turnflow.runtime.scratch import Venue, Workspace
+from turnflow.runtime.scratch.code import code_of, variables_of
+from turnflow.testing.probe import deadlocks, delays, guards, idle, loops, repetition
+from turnflow.testing.probe.fixes import add_tested_fix
 from turnflow.testing.probe.generate import Generator
+from turnflow.testing.probe.outcomes import CHANGED_FILES
 from turnflow.testing.probe.plans import CAP, Plan
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import guesses_for, shrink
@@ -31,6 +37,7 @@ from turnflow.testing.probe.symptoms import (
     trigger_of,
 )
 from turnflow.testing.probe.trials import Trial, TrialRunner
+from turnflow.testing.probe.wants import Wants, wants_of
 from turnflow.testing.probe.words import source_of
 from turnflow.testing.result import HookRun
 
@@ -40,7 +47,7 @@ _INPUTS_A_SECOND = 2
 
 
 class Search:
-    """Sessions do not overlap, as hooks keep state in files. Only one that waits for a slow hook does."""
+    """Sessions do not overlap, as hooks keep state in files. Only one that waits a hook out does."""
 
     def __init__(
         self,
@@ -52,28 +59,40 @@ class Search:
         out: str | os.PathLike[str] = DEFAULT_OUT,
         in_place: bool = False,
         allow_network: bool = False,
+        setup: str | None = None,
+        share: float = 1,
         on_trial: Callable[[Trial], object] = lambda trial: None,
     ) -> None:
+        """`setup` prepares the copy for each session. This search gets a `share` of the budget."""
+        if setup and in_place:
+            raise InputError("a setup command prepares the scratch copy, so it cannot run in place")
         self._cwd = Path(cwd).resolve()
         self._out = self._cwd / out
         self._on_trial = on_trial
         _check_writable(self._out)
-        check_budget(budget)
+        _check_budget(budget)
+        budget *= share
         hooks, untested = split_off_untested(hooks, self._cwd, allow_network=allow_network)
         self.hooks = hooks
         self.handlers = hooks.handlers
         """Those that will run."""
         self.venue = Venue(self._cwd, hooks, in_place=in_place, never_copied=[self._out])
         self.report = ProbeReport(
-            seed=seed, budget=budget, hosts=(hooks.host,), untested=untested, in_place=in_place
+            seed=seed, budget=budget, hosts=(hooks.host,), untested=untested, in_place=in_place, setup=setup
         )
         """It fills as the search goes."""
-        self._trials = TrialRunner(hooks, self.venue, budget)
-        self._stop_loops = loops.StopLoopSearch(self._trials, self.report)
+        self._trials = TrialRunner(hooks, self.venue, budget, setup)
+        self._sources = {handler.id: source_of(handler, hooks, self._cwd) for handler in self.handlers}
+        self._stop_loops = loops.StopLoopSearch(
+            self._trials, self.report, self._sources, self._examine_in_background, share
+        )
         self._guards = guards.Guards(self._trials, self.report)
         self._seen: set[tuple[object, ...]] = set()
-        self._topics: dict[str, bool] = {}
-        """Whether each was tried in full."""
+        self._missed: list[tuple[Plan, set[str]]] = []
+        """Each plan that hooks sat out because they were slow, with those hooks."""
+        self._slowness: dict[str, str | None] = {}
+        self._unreached: dict[str, set[str]] = {}
+        """For each topic that the budget cut short, the hooks that it was meant for."""
 
     async def run(
         self, on_progress: Callable[[float, float], object] = lambda spent, budget: None
@@ -90,61 +109,122 @@ class Search:
         if not handlers:
             return report
         # The first copy is made before the clock starts, so that a large project does not use up the budget.
-        with self.venue.lend():
+        code = {hook.id: code_of(hook, self.hooks, self._cwd, follow=True) for hook in handlers}
+        async with self._trials.lend() as workspace:
             report.not_in_copy = list(missing_lines(self.venue.layout))
+            wants = {hook.id: self._wants(hook, code[hook.id], workspace) for hook in handlers}
+        sources = {hook: "\n".join(texts.values()) for hook, texts in code.items()}
+        self._idle = idle.IdleHooks(self._trials, report, sources, wants)
         began = time.monotonic()
         self._trials.start(lambda: on_progress(time.monotonic() - began, report.budget))
-        sources = {handler.id: source_of(handler, self.hooks, self._cwd) for handler in handlers}
-        generator = Generator(
-            sources, self.hooks, report.seed, max(int(_INPUTS_A_SECOND * report.budget), 12)
-        )
+        size = max(int(_INPUTS_A_SECOND * report.budget), 12)
         try:
             async with asyncio.TaskGroup() as self._waiting:
-                await self._explore(generator.first())
-                await self._pad_blocked_input()
-                for handler in handlers:
-                    paths = generator.paths_for(handler)
-                    if await self._guards.try_foreign_payloads(handler, sources[handler.id], paths):
-                        self._cover(guards.FOREIGN_TOPIC)
-                await self._examine_all(loops.TOPIC, await self._stop_loops.try_other_models())
-                await self._explore(generator.last())
-                await self._pad_blocked_input()
-                await self._examine_all(loops.TOPIC, await self._stop_loops.try_other_models())
+                await self._search(Generator(self._sources, self.hooks, report.seed, size), sources)
+                self._stop_loops.has_the_folder.set()
+            await self._spend_the_rest()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
+        for handler in handlers:
+            self._idle.conclude(handler)
+        for finding in report.findings:
+            await add_tested_fix(self._trials, finding)
         report.seconds = time.monotonic() - began
         return self._finish()
 
     def stop(self) -> None:
         """End now, with what has been found."""
         self.report.interrupted = True
-        self._trials.deadline = 0
+        self._trials.stop()
+
+    def _wants(self, hook: Handler, code: dict[str, str], workspace: Workspace) -> Wants:
+        variables = variables_of(hook, self.hooks, workspace.cwd, workspace.env or os.environ)
+        return wants_of(code, variables, str(workspace.cwd))
+
+    async def _search(self, generator: Generator, sources: dict[str, str]) -> None:
+        runner = self._trials
+        await self._explore(generator.first())
+        await self._pad_blocked_input()
+        for handler in self.handlers:
+            paths = generator.paths_for(handler)
+            if await self._guards.try_foreign_payloads(handler, self._sources[handler.id], paths):
+                self._cover(idle.TOPIC, {handler.id})
+        await self._examine_idle(generator)
+        await self._examine_all(await self._stop_loops.try_other_models())
+        for handler in runner.everyone:
+            if await repetition.try_repetitions(runner, self.report, handler, sources[handler.id]):
+                self._cover(repetition.TOPIC, {handler.id})
+        await self._explore(generator.last())
+        await self._examine_idle(generator)
+        await self._explore(generator.other_words(filter(self._is_untested, runner.everyone)))
+        await self._pad_blocked_input()
+
+    async def _spend_the_rest(self) -> None:
+        """On the models that had to wait for a long loop, and on what slow hooks sat out."""
+        runner = self._trials
+        slow = {hook.id for hook in self.handlers if self._slowness.get(hook.id) and not hook.is_async}
+        is_first = True
+        while runner.has_time and (is_first or self._stop_loops.unfinished):
+            async with asyncio.TaskGroup() as self._waiting:
+                if is_first and slow:
+                    runner.set_aside -= slow
+                    runner.max_hook_wait = math.inf
+                    missed, self._missed = self._missed, []
+                    for plan, absent in missed:
+                        await self._explore([plan] if absent & slow else [])
+                await self._examine_all(await self._stop_loops.try_other_models())
+            is_first = False
+        self._cover(loops.TOPIC, self._stop_loops.unfinished)
+
+    def _is_untested(self, handler: Handler) -> bool:
+        return not self._idle.has_stepped_in(handler) and all(
+            each.handler != handler for each in self.report.findings
+        )
 
     async def _explore(self, plans: Iterable[Plan]) -> None:
+        runner = self._trials
         for plan in plans:
             # After a hook held a session up, the others get that session without it.
-            while self._trials.is_of_use(plan):
-                aside = len(self._trials.set_aside)
-                trial = await self._trials.play(plan)
-                self._cover(plan.topic)
+            while aimed_at := runner.aimed_at(plan) - runner.set_aside:
+                aside = len(runner.set_aside)
+                trial = await runner.play(plan)
+                self._cover(plan.topic, aimed_at)
                 await self._examine(trial)
-                await loops.check_goal(self._trials, self.report, trial)
-                await self._examine_all(loops.TOPIC, await self._stop_loops.follow(trial))
-                if not trial.cut or aside == len(self._trials.set_aside):
+                await deadlocks.check_goal(runner, self.report, trial)
+                await self._examine_all(await self._stop_loops.follow(trial))
+                if not trial.cut or aside == len(runner.set_aside):
                     break
+            if absent := runner.aimed_at(plan) & runner.set_aside:
+                self._missed.append((plan, absent))
+
+    async def _examine_idle(self, generator: Generator) -> None:
+        for handler in self._trials.everyone:
+            if await self._idle.examine(handler, generator):
+                self._cover(idle.TOPIC, {handler.id})
 
     async def _pad_blocked_input(self) -> None:
         for handler in self.handlers:
-            await self._examine_all(guards.TOPIC, await self._guards.pad(handler))
+            if trials := await self._guards.pad(handler):
+                self._cover(guards.TOPIC, {handler.id})
+                await self._examine_all(trials)
 
-    async def _examine_all(self, topic: str, trials: list[Trial]) -> None:
+    async def _examine_all(self, trials: list[Trial]) -> None:
         for trial in trials:
-            self._cover(topic)
             await self._examine(trial)
+
+    def _examine_in_background(self, playing: Coroutine[Any, Any, Trial]) -> None:
+        async def examine() -> None:
+            await self._examine(await playing)
+
+        self._waiting.create_task(examine())
+
+    async def _judge_wait(self, trial: Trial, run: HookRun) -> None:
+        self._slowness[run.handler.id] = await delays.judge_wait(self._trials, self.report, trial, run)
 
     async def _examine(self, trial: Trial) -> None:
         runner = self._trials
         self._guards.observe(trial)
+        self._idle.observe(trial)
         self._on_trial(trial)
         stalled = {hook for hook, waited in trial.waited.items() if waited > 0.9 * runner.max_hook_wait}
         late = [
@@ -155,11 +235,11 @@ class Search:
             is_stalled = run.handler.id in stalled and run.verdict is None and run.exit_code is None
             is_slow = run.seconds > delays.NOTICEABLE_SECONDS and not (timed_out(run) or run.handler.is_async)
             if is_stalled and self._is_new((run.handler.id, "stalled")):
-                self._waiting.create_task(delays.judge_wait(runner, self.report, trial, run))
+                self._waiting.create_task(self._judge_wait(trial, run))
             elif (
                 is_slow and run.handler.id not in runner.set_aside and self._is_new((run.handler.id, "slow"))
             ):
-                await delays.judge_wait(runner, self.report, trial, run)
+                await self._judge_wait(trial, run)
         for run in late:
             if run.handler.id not in runner.set_aside:
                 await delays.judge_timeout(runner, self.report, trial, run)
@@ -203,8 +283,9 @@ class Search:
         self._seen.add(key)
         return is_new
 
-    def _cover(self, topic: str) -> None:
-        self._topics[topic] = self._trials.has_time
+    def _cover(self, topic: str, hooks: set[str]) -> None:
+        if hooks and not self._trials.has_time:
+            self._unreached.setdefault(topic, set()).update(hooks)
 
     def _finish(self) -> ProbeReport:
         report, runner = self.report, self._trials
@@ -216,33 +297,43 @@ class Search:
             finding.hosts = report.hosts
         report.runs = [(handler, runner.runs[handler.id]) for handler in runner.handlers]
         report.sessions = runner.sessions
-        report.covered = [topic for topic, in_full in self._topics.items() if in_full]
-        report.not_covered = [topic for topic, in_full in self._topics.items() if not in_full]
-        for handler, runs in report.runs:
-            cap = self._stop_loops.overruled.get(handler.id)
-            if cap and not report.has(handler, "stop-loop", "deadlock", "broken-hook"):
-                report.note(
-                    handler, f"still blocked after {cap} continuations in a row, and was overruled there"
-                )
-            if (
-                runner.host is CODEX
-                and guards_commands(handler)
-                and self._guards.has_blocked_a_command(handler)
-            ):
-                report.note(handler, f"{UNSEEN_TYPING}. {AGAINST_UNSEEN_TYPING}")
-            twins = (other for other, its in report.runs if its and other.event == handler.event)
-            if not runs and runner.host is not CODEX and any(other.label == handler.label for other in twins):
-                report.note(handler, "is declared more than once, and another copy ran in its place")
-            elif not runs:
-                when = " before the search ended" if report.not_covered else ""
-                report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
-            elif handler.id in runner.set_aside and all(note.handler != handler for note in report.notes):
-                why = "outlasted the turn" if handler.is_async else "held the search up"
-                report.note(handler, f"{why}, so it was left out of the sessions that followed")
+        report.not_covered = list(self._unreached)
+        for handler in runner.handlers:
+            report.outcomes[handler.id] = runner.outcomes[handler.id].copy()
+            if changed := len(self._idle.changes[handler.id]):
+                report.outcomes[handler.id][CHANGED_FILES] = changed
+            self._note_what_is_open(handler)
+        report.notes.sort(key=lambda note: order.index(note.handler.id))
         return report
 
+    def _note_what_is_open(self, handler: Handler) -> None:
+        report, runner = self.report, self._trials
+        is_looping = report.has(handler, "stop-loop", "deadlock", "broken-hook")
+        if (cap := self._stop_loops.overruled.get(handler.id)) and not is_looping:
+            report.note(handler, f"still blocked after {cap} continuations in a row, and was overruled there")
+        if runner.host is CODEX and guards_commands(handler) and self._guards.has_blocked_a_command(handler):
+            report.note(handler, f"{UNSEEN_TYPING}. {AGAINST_UNSEEN_TYPING}", "remark")
+        twins = (other for other, its in report.runs if its and other.event == handler.event)
+        if not runner.runs[handler.id]:
+            if runner.host is not CODEX and any(other.label == handler.label for other in twins):
+                report.note(handler, "is declared more than once, and another copy ran in its place")
+            else:
+                when = " before the search ended" if report.not_covered else ""
+                report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
+        elif handler.id in runner.set_aside and not is_looping:
+            why = self._slowness.get(handler.id) or (
+                "outlasted the turn" if handler.is_async else "held the search up"
+            )
+            if self._slowness.get(handler.id) or all(note.handler != handler for note in report.notes):
+                longer = ". A larger --budget waits longer" * (not runner.has_time)
+                report.note(handler, f"{why}, so it was left out of the sessions that followed{longer}")
+        if topics := [topic for topic, hooks in self._unreached.items() if handler.id in hooks]:
+            report.note(
+                handler, f"was not tried in full before the search ended: {'; '.join(topics)}", "budget"
+            )
 
-def check_budget(budget: float) -> None:
+
+def _check_budget(budget: float) -> None:
     if not 0 < budget <= 86_400:
         raise InputError(f"the budget is a number of seconds above 0 and up to a day, not {budget}")
 

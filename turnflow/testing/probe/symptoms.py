@@ -6,6 +6,7 @@ from posixpath import basename
 import orjson
 from attrs import evolve
 
+from turnflow.analysis.doctor.advice import READ_BOTH_EDITS, remedies_for
 from turnflow.analysis.why.launchers import is_launch_failure
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALL_GUARDS, STOPS, Moment
@@ -16,8 +17,10 @@ from turnflow.render.text import clip
 from turnflow.testing.portable import own_uses
 from turnflow.testing.probe.dialects import DIALECTS
 from turnflow.testing.probe.inputs import PLAIN_EDIT, PLAIN_READ
+from turnflow.testing.probe.intent import remedies_keeping_intent
 from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan, is_call_of
 from turnflow.testing.probe.report import Symptom
+from turnflow.testing.probe.rewrites import breakage
 from turnflow.testing.result import HookRun
 
 GUARDS = CALL_GUARDS | {Moment.PROMPT}
@@ -32,11 +35,8 @@ _NOT_FOUND = re.compile(
 )
 _LOG_TO_STDERR = "Send log lines to stderr, so that stdout holds only the JSON."
 _OUTPUT_FIXES = {
-    "allow_without_rewrite": "To let a call through, print nothing and exit 0.",
-    'decision: "approve"': "To let a call through, print nothing and exit 0.",
     "plain_text": "Send all other text to stderr.",
     "invalid_json": "Print one object, made by a JSON library, and send all other text to stderr.",
-    "unknown_field": "Leave that field out.",
 }
 _TWISTS = {
     "subagent": "a subagent's turn",
@@ -73,14 +73,15 @@ def fault_of(run: HookRun) -> Symptom | None:
     if fails_closed(host, handler) and (form is None or _REFUSES.search(run.stdout)):
         return None
     if form:
-        advice = _OUTPUT_FIXES.get(verdict.fault.code) or _OUTPUT_FIXES.get(verdict.fault.subject or "", "")
+        advice = _OUTPUT_FIXES.get(verdict.fault.code, "")
         if "ask" in (verdict.fault.subject or "").split('"'):
-            advice = f"{host.title} cannot ask from here, so deny."
+            advice = f"{host.title} cannot ask from here."
         return Symptom(
             code="deny-not-honoured" if _means_to_refuse(run) else "output-rejected",
             problem=f"{run.problem}: {clip(run.stdout.strip(), 160)}",
             consequence=f"{host.title} rejects the whole output, so {consequence_of_failure(host, handler)}.",
-            fix=f"{advice} A valid output is {form}".strip(),
+            fix=advice or DIALECTS[host].rewrite_form * ("updatedInput" in run.stdout),
+            remedies=remedies_keeping_intent(run),
         )
     return _crash(run)
 
@@ -110,6 +111,17 @@ def identity(run: HookRun, fault: Symptom) -> tuple[object, ...]:
     if cause.code in ("exit_code", "mcp_error"):
         return run.handler.id, cause.code, run.exit_code, *_ERROR_CLASS.findall(_error_of(run))[:1]
     return run.handler.id, fault.code, cause.code, cause.subject
+
+
+def blocks_stop(run: HookRun) -> bool:
+    """In Claude Code, context sends the model back too."""
+    if run.moment not in STOPS or run.verdict is None or run.handler.is_async:
+        return False
+    return run.host.events[run.event].fold([run.verdict], [0])[0] == "block"
+
+
+def reason_of(run: HookRun) -> str:
+    return (run.verdict and (run.verdict.reason or run.verdict.context)) or ""
 
 
 def timed_out(run: HookRun) -> bool:
@@ -168,6 +180,7 @@ def trigger_of(plan: Plan, host: Host) -> str | None:
         for call in turn.calls
         if call not in (PLAIN_CALL, PLAIN_EDIT)
     ]
+    parts += ["a long session"] * plan.has_long_work
     if turn.prompt != PROMPT:
         parts.append(_text("prompt", turn.prompt))
     if turn.answer != ANSWER:
@@ -224,9 +237,7 @@ def _crash(run: HookRun) -> Symptom:
     can_block = run.host.events[run.event].exit_2_blocks
     fix = "Make it exit 0 on this input."
     if run.exit_code == 2:
-        fix = "Write the reason to stderr." if can_block else f"Exit 0: exit 2 blocks nothing in {run.event}."
-        if not can_block and run.moment in GUARDS:
-            fix += f" To deny, print {run.host.events[run.event].valid_answer}"
+        fix = "Write the reason to stderr." if can_block else f"Exit 2 blocks nothing in {run.event}."
     elif run.handler.mcp or run.exit_code is None:
         fix = "Remove that cause."
     elif can_block:
@@ -234,13 +245,14 @@ def _crash(run: HookRun) -> Symptom:
     if run.moment in GUARDS and run.exit_code != 2:
         fix += ' With "onFailure": "block", a failure blocks too.'
     if run.call and run.call.tool == "apply_patch" and "file_path" in run.stderr:
-        fix = "apply_patch sends no file_path: read the paths from the patch in tool_input.command."
+        fix = READ_BOTH_EDITS
     is_lost_deny = run.moment in GUARDS and run.exit_code == 2
     return Symptom(
         code="deny-not-honoured" if is_lost_deny else "crash",
         problem=_failure(run),
         consequence=f"A failed run has no effect, so {consequence_of_failure(run.host, run.handler)}.",
         fix=fix,
+        remedies=remedies_keeping_intent(run) if run.exit_code == 2 and not can_block else (),
     )
 
 
@@ -267,13 +279,13 @@ def _ignored(run: HookRun) -> Symptom | None:
     else:
         problem = f"printed plain text: {clip(text, 160)}"
         block = ", and exit 2 if it is a reason to block" if rules.exit_2_blocks else ""
-        inform = " For the model to see it, print it as hookSpecificOutput.additionalContext."
-        fix = f"Send it to stderr{block}.{inform if rules.takes_context else ''}"
+        fix = f"If it is only a log, send it to stderr{block}."
     return Symptom(
         code="deny-not-honoured" if _means_to_refuse(run) else "output-ignored",
         problem=problem,
         consequence=f"{run.host.title} ignores that in silence, so {_after_silence(run)}.",
         fix=fix,
+        remedies=remedies_keeping_intent(run) if rules.output is not None else (),
     )
 
 
@@ -281,7 +293,7 @@ def _where_it_belongs(run: HookRun) -> str:
     rules = run.host.events[run.event]
     if rules.takes_context and not _REFUSES.search(run.stdout) and "additionalContext" in run.stdout:
         return "Put additionalContext inside hookSpecificOutput, beside hookEventName."
-    return f"A valid output is {rules.valid_answer}"
+    return ""
 
 
 def _bad_rewrite(run: HookRun) -> Symptom | None:
@@ -297,8 +309,10 @@ def _bad_rewrite(run: HookRun) -> Symptom | None:
             consequence=f"{host.title} ignores that in silence, so the model sees the tool's own output.",
             fix="Copy tool_response, and change only its text.",
         )
-    if host.tools.rewritten(call.called.name, call.called.args, run.verdict.rewrite) is not None:
-        return None
+    if (
+        rewritten := host.tools.rewritten(call.called.name, call.called.args, run.verdict.rewrite)
+    ) is not None:
+        return breakage(host, call, rewritten)
     return Symptom(
         code="output-rejected",
         problem=f"printed an updatedInput that does not fit {call.tool}",
@@ -318,7 +332,8 @@ def _stops_too_late(run: HookRun) -> Symptom | None:
         code="deny-not-honoured",
         problem="printed continue: false, but did not deny the call",
         consequence=f"{run.host.title} ends the turn only after the call, so the tool runs.",
-        fix=f"Deny it too, with {run.host.events[run.event].valid_answer}",
+        fix="Keep continue: false beside it, to end the turn too.",
+        remedies=tuple(remedies_for(run.event, {"blocked"})),
     )
 
 
@@ -327,7 +342,8 @@ def _taken_for_missing(run: HookRun) -> Symptom:
         code="deny-not-honoured",
         problem=run.problem or "",
         consequence=f"The block is dropped, so {_after_silence(run)}.",
-        fix=f"Block with exit 0 and {run.host.events[run.event].valid_answer}",
+        fix="Exit 0 with that answer, and no word in the reason can be mistaken.",
+        remedies=remedies_keeping_intent(run),
     )
 
 
@@ -338,7 +354,8 @@ def _wrong_stream(run: HookRun) -> Symptom | None:
         code="deny-not-honoured" if run.moment in GUARDS else "output-ignored",
         problem=f"printed its verdict to stderr and exited 0: {clip(run.stderr.strip(), 160)}",
         consequence=f"{run.host.title} reads JSON from stdout alone, so {_after_silence(run)}.",
-        fix="Print it to stdout.",
+        fix="It must go to stdout.",
+        remedies=remedies_keeping_intent(run),
     )
 
 
@@ -355,6 +372,7 @@ def _json_taken_for_context(run: HookRun) -> Symptom | None:
         problem=f"printed other text {'before' if start else 'after'} its JSON: {clip(text, 160)}",
         consequence=f"{run.host.title} obeys none of it, and hands it all to the model as context.",
         fix=_LOG_TO_STDERR,
+        remedies=remedies_keeping_intent(run),
     )
 
 

@@ -5,14 +5,15 @@ import math
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from statistics import median
 from typing import Any
 
 from attrs import evolve, frozen
 
-from turnflow.config.hookset import HookSet
+from turnflow.config.hookset import HookSet, Setup
+from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS, MOMENT_OF
@@ -22,7 +23,9 @@ from turnflow.lifecycle.values import Call
 from turnflow.runtime.player import Player
 from turnflow.runtime.runner import HookRunner
 from turnflow.runtime.scratch import Venue, Workspace
-from turnflow.testing.probe.plans import CAP, Plan
+from turnflow.testing.files import CopyEditor, Files
+from turnflow.testing.probe.outcomes import changed_files, outcome_of, stamps_in
+from turnflow.testing.probe.plans import Plan
 from turnflow.testing.result import HookRun, Result
 from turnflow.testing.spills import remove_spills
 
@@ -30,6 +33,7 @@ _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 0.15
 _SPARE_SECONDS = 1.2
 """Of the budget, for starting and for killing what still runs."""
+_OVERTIME_SECONDS = 0.5
 _SLOW_SECONDS = 0.5
 _ASYNC_SECONDS = 1.0
 _KEEP_STATE = (Moment.SESSION_START, Moment.SUBAGENT_START, Moment.PROMPT, Moment.SESSION_END)
@@ -44,17 +48,21 @@ class Trial:
     """Time ran out, or a hook held the session up."""
     waited: Mapping[str, float] = {}
     """For how long each hook had been running at that moment."""
+    seconds: float = 0
+    changed: frozenset[str] = frozenset()
+    """The files that hooks changed in the copy, if those were watched."""
 
     def runs_of(self, handler: Handler) -> list[HookRun]:
         return [run for run in self.result.hook_runs if run.handler.id == handler.id]
 
 
 class TrialRunner:
-    def __init__(self, hooks: HookSet, venue: Venue, budget: float) -> None:
+    def __init__(self, hooks: HookSet, venue: Venue, budget: float, setup: str | None = None) -> None:
         self.host = HOSTS[hooks.host]
         self.handlers = hooks.handlers
         self.cwd = venue.cwd
         self._venue = venue
+        self._setup = setup
         self.budget = budget
         self.deadline = math.inf
         self.max_hook_wait = max(budget / 8, min(budget / 4, 3.5))
@@ -62,6 +70,8 @@ class TrialRunner:
         self.set_aside: set[str] = set()
         """Hooks that would hold up every session."""
         self.sessions = 0
+        self.outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.is_stopped = False
         self.runs: Counter[str] = Counter()
         self._seconds: defaultdict[str, list[float]] = defaultdict(list)
         # Without `listed`, opening a session records no plugin's baseline in the user's home.
@@ -71,6 +81,29 @@ class TrialRunner:
         """Start the clock. `tick` is called now and then while hooks run."""
         self.deadline = min(self.deadline, self.share(1) - spent - min(_SPARE_SECONDS, self.budget / 6))
         self._tick = tick
+
+    def stop(self) -> None:
+        self.is_stopped, self.deadline = True, 0
+
+    def on_host(self, host: e.HostName) -> "TrialRunner":
+        """One that plays by that host's rules, in the same copies and on the same clock."""
+        other = TrialRunner(
+            evolve(self.hooks, host=host, setup=Setup.ordinary(host)), self._venue, self.budget, self._setup
+        )
+        other.deadline, other._tick = self.deadline, self._tick
+        return other
+
+    @asynccontextmanager
+    async def lend(self) -> AsyncIterator[Workspace]:
+        """A fresh copy, as the setup command leaves it."""
+        with self._venue.lend() as workspace:
+            if self._setup:
+                await workspace.set_up(self._setup)
+            yield workspace
+
+    @property
+    def is_in_place(self) -> bool:
+        return self._venue.layout is None
 
     @property
     def has_time(self) -> bool:
@@ -97,9 +130,10 @@ class TrialRunner:
 
         return list(filter(is_needed, self.everyone))
 
-    def is_of_use(self, plan: Plan) -> bool:
-        events = {MOMENT_OF[handler.event] for handler in self.everyone if plan.only in (None, handler)}
-        return bool(events if plan.aims_at is None else events & plan.aims_at)
+    def aimed_at(self, plan: Plan) -> set[str]:
+        """The hooks that the plan is meant to test."""
+        chosen = (handler for handler in self.handlers if plan.only in (None, handler))
+        return {hook.id for hook in chosen if plan.aims_at is None or MOMENT_OF[hook.event] in plan.aims_at}
 
     async def play(
         self,
@@ -108,21 +142,45 @@ class TrialRunner:
         *,
         patient: bool = False,
         until: float = math.inf,
-        loop_until: float = math.inf,
+        files: Files | None = None,
+        overtime: bool = False,
     ) -> Trial:
-        """It ends at the first timeout, at `until`, and at `loop_until` if a Stop loop has passed the cap."""
+        """It ends at the first timeout, and at `until`. With `overtime` it may use the budget's last moment.
+
+        With `files`, the copy gets those first, and the trial tells what the hooks changed there.
+        """
         handlers = self.taking_part(plan) if handlers is None else handlers
         max_hook_wait = math.inf if patient else self.max_hook_wait
-
-        watch = _TrialWatch()
+        watch, began = _TrialWatch(), time.monotonic()
+        grace = _OVERTIME_SECONDS + max(began - self.deadline, 0) if overtime else 0
 
         def is_over() -> bool:
-            limit = min(self.deadline, until, loop_until if watch.stop_blocks > CAP else math.inf)
-            return time.monotonic() >= limit or max(watch.waited().values(), default=0) > max_hook_wait
+            is_late = self.is_stopped or time.monotonic() >= min(self.deadline + grace, until)
+            return is_late or max(watch.waited().values(), default=0) > max_hook_wait
 
         if is_over():
             return Trial(plan, Result(()), cut=True)
-        with tempfile.TemporaryDirectory(prefix="turnflow-probe-") as folder, self._venue.lend() as workspace:
+        async with self.lend() as workspace:
+            if files is None or self.is_in_place:
+                trial = await self._play_in(workspace, plan, handlers, watch, is_over)
+            else:
+                with suppress(InputError):  # The project may have a link or a file where a folder would be.
+                    CopyEditor(workspace).prepare(files)
+                before = stamps_in(workspace.root)
+                trial = await self._play_in(workspace, plan, handlers, watch, is_over)
+                trial = evolve(trial, changed=changed_files(before, stamps_in(workspace.root)))
+        self._count(trial, {handler.id for handler in handlers if handler in self.handlers})
+        return evolve(trial, seconds=time.monotonic() - began)
+
+    async def _play_in(
+        self,
+        workspace: Workspace,
+        plan: Plan,
+        handlers: Sequence[Handler],
+        watch: "_TrialWatch",
+        is_over: Callable[[], bool],
+    ) -> Trial:
+        with tempfile.TemporaryDirectory(prefix="turnflow-probe-") as folder:
             player = Player(
                 plan.scenario(self.host),
                 hooks=evolve(self.hooks, handlers=tuple(handlers)),
@@ -149,31 +207,32 @@ class TrialRunner:
             finally:
                 await _end(player, playing)
                 remove_spills(watch.records)
-        self._count(trial)
         return trial
 
     async def blocks(self, handler: Handler, call: Call, tool_name: str, fields: Mapping[str, Any]) -> bool:
         """Whether the hook would block `call` under this name, with fields that the host never sends."""
-        with self._venue.lend() as workspace, suppress(TimeoutError):
+        async with self.lend() as workspace:
             runner = HookRunner(
                 workspace.prepared(evolve(self.hooks, handlers=(handler,))), workspace.cwd, workspace.env
             )
             opening = e.SessionOpened(session_id="probe", cwd=str(workspace.cwd), model="scripted")
             stdin = self.host.stdin(HookPoint(MOMENT_OF[handler.event], opening, "probe", call=call))
             stdin |= {"tool_name": tool_name, "tool_input": {**stdin["tool_input"], **fields}}
-            async with asyncio.timeout(min(self.max_hook_wait, self.deadline - time.monotonic())):
-                async with aclosing(runner):
+            with suppress(TimeoutError):
+                seconds = min(self.max_hook_wait, self.deadline - time.monotonic())
+                async with asyncio.timeout(seconds), aclosing(runner):
                     ended = await runner.run(handler, stdin)
-                self.runs[handler.id] += 1
                 if isinstance(ended, e.HookExited):
                     verdict = self.host.verdict_of(handler, ended)
                     return verdict.status == "blocked" and verdict.fault is None
         return False
 
-    def _count(self, trial: Trial) -> None:
+    def _count(self, trial: Trial, unaltered: set[str]) -> None:
+        """A run of a stand-in says nothing about the hook."""
         self.sessions += 1
-        for run in trial.result.hook_runs:
+        for run in (run for run in trial.result.hook_runs if run.handler.id in unaltered):
             self.runs[run.handler.id] += 1
+            self.outcomes[run.handler.id][outcome_of(run)] += 1
             self._seconds[run.handler.id].append(run.seconds)
             if run.verdict is None and run.handler.is_async and not trial.cut:
                 self.set_aside.add(run.handler.id)
@@ -182,7 +241,6 @@ class TrialRunner:
 class _TrialWatch:
     def __init__(self) -> None:
         self.records: list[e.Record] = []
-        self.stop_blocks = 0
         self.timed_out = False
         self._running: dict[int, tuple[str, float]] = {}
 
@@ -195,10 +253,6 @@ class _TrialWatch:
                 self._running.pop(event.run, None)
             case e.HookCompleted() if event.verdict.fault and event.verdict.fault.code == "timeout":
                 self.timed_out = True
-            case e.StopBlocked():
-                self.stop_blocks += 1
-            case e.TurnStarted():
-                self.stop_blocks = 0
 
     def waited(self) -> dict[str, float]:
         return {hook: time.monotonic() - since for hook, since in self._running.values()}

@@ -69,11 +69,23 @@ def fitting_its_condition(handler: Handler) -> list[str]:
     )
 
 
+def _literals_in(source: str) -> list[str]:
+    return list(dict.fromkeys(found for pattern in _LITERALS for found in pattern.findall(source)))
+
+
+def repeated_groups(source: str) -> list[tuple[str, str]]:
+    """For each group that a pattern repeats: a text that leads up to it, and one that it matches."""
+    found: list[tuple[str, str]] = []
+    for literal in _literals_in(source):
+        if re.search(r"\)[*+{]", literal):
+            examples(literal, found)
+    return [(start, unit) for start, unit in dict.fromkeys(found) if unit and "\0" not in start + unit]
+
+
 def words_in(source: str) -> list[str]:
-    literals = (found for pattern in _LITERALS for found in pattern.findall(source))
     words = (
         word.strip()
-        for literal in dict.fromkeys(literals)
+        for literal in _literals_in(source)
         for word in (examples(literal) if _IS_PATTERN.search(literal) else [literal])
     )
     return [
@@ -91,8 +103,11 @@ def vocabulary(source: str) -> str:
     return " ".join(islice(dict.fromkeys(re.findall(r"[\w-]{3,40}", source)), 1000))
 
 
-def examples(pattern: str) -> list[str]:
-    """Texts that a regular expression or a glob is likely to match, one for each alternative."""
+def examples(pattern: str, repeated: list[tuple[str, str]] | None = None) -> list[str]:
+    """Texts that a regular expression or a glob is likely to match, one for each alternative.
+
+    What `repeated_groups` tells is added to `repeated`.
+    """
     # For each open group: how it opened, its finished alternatives, and the texts of the one at hand.
     groups: list[tuple[str, list[str], list[str]]] = [("", [], [""])]
     for piece in _PIECE.finditer(pattern.replace("\\\\", "\\")):
@@ -107,6 +122,9 @@ def examples(pattern: str) -> list[str]:
             if atom == ")" and len(groups) > 1:
                 groups.pop()
                 options = [""] if opening.endswith("!") else [*finished, *current]
+                if repeated is not None and times and not times.startswith("?"):
+                    start = "".join(texts[0] for _, _, texts in groups)
+                    repeated += ((start, option) for option in options)
             else:
                 options = [" " if atom == "." and times else _character(atom)]
             before = groups[-1][2]

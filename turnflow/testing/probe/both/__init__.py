@@ -21,20 +21,15 @@ from turnflow.testing.probe.both.comparison import Comparison, Sightings
 from turnflow.testing.probe.both.merging import differing, merged_findings, merged_notes
 from turnflow.testing.probe.both.pairs import HookPair, SharedHooks, hooks_for_both, other_than
 from turnflow.testing.probe.both.remedies import for_a_refusal
-from turnflow.testing.probe.guards import reads_only_file_path
 from turnflow.testing.probe.plans import Plan
 from turnflow.testing.probe.report import HostDifference, ProbeFinding, ProbeReport
-from turnflow.testing.probe.search import DEFAULT_BUDGET, DEFAULT_OUT, Search, check_budget
+from turnflow.testing.probe.search import DEFAULT_BUDGET, DEFAULT_OUT, Search
 from turnflow.testing.probe.trials import TrialRunner
 from turnflow.testing.probe.words import source_of
 
 __all__ = ["BothSearch", "hooks_for_both"]
 
 TOPIC = "the same input on both hosts"
-_UNSEEN_WORK = (
-    "reads file_path, which Codex does not send for a patch. It answered both hosts alike, but what it does "
-    "to files is not compared"
-)
 _SHARE_OF_A_HOST = 0.36
 
 
@@ -50,7 +45,6 @@ class BothSearch:
         out: str | os.PathLike[str] = DEFAULT_OUT,
         **options: Any,
     ) -> None:
-        check_budget(budget)
         self._shared = shared
         self._cwd = Path(cwd).resolve()
         self._out = self._cwd / out
@@ -59,7 +53,8 @@ class BothSearch:
             name: Search(
                 hooks,
                 cwd=cwd,
-                budget=budget * _SHARE_OF_A_HOST,
+                budget=budget,
+                share=_SHARE_OF_A_HOST,
                 out=out,
                 on_trial=self._sightings[name].take,
                 **options,
@@ -67,7 +62,7 @@ class BothSearch:
             for name, hooks in shared.sets.items()
         }
         self._runners = {
-            name: TrialRunner(_with_any_subagent(search.hooks), search.venue, budget)
+            name: TrialRunner(_with_any_subagent(search.hooks), search.venue, budget, search.report.setup)
             for name, search in self._searches.items()
         }
         fullest = max(self._searches.values(), key=lambda search: len(search.handlers))
@@ -81,6 +76,7 @@ class BothSearch:
             findings=[],
             notes=[],
             runs=[],
+            outcomes={},
             untested=[],
         )
 
@@ -111,7 +107,7 @@ class BothSearch:
         for search in self._searches.values():
             search.stop()
         for runner in self._runners.values():
-            runner.deadline = 0
+            runner.stop()
 
     def _running(self, pair: HookPair) -> HookPair:
         return {name: hook for name, hook in pair.items() if hook in self._searches[name].handlers}
@@ -170,20 +166,21 @@ class BothSearch:
         report.findings.sort(key=lambda finding: order.index(finding.handler.id))
         report.notes = merged_notes(parts, first, {finding.handler.id for finding in differences})
         runs: Counter[str] = Counter()
-        for name, part in parts.items():
+        for part in parts.values():
             for hook, count in part.runs:
-                runs[first[hook.id].id] += count + self._runners[name].runs[hook.id]
+                runs[first[hook.id].id] += count
+                report.outcomes.setdefault(first[hook.id].id, Counter()).update(part.outcomes[hook.id])
         report.runs = [(hook, runs[first[hook.id].id]) for hook in self.handlers]
+        report.outcomes |= {hook.id: report.outcomes[first[hook.id].id] for hook in self.handlers}
+        is_cut_short = not all(runner.has_time for runner in self._runners.values())
         for pair in self._pairs:
             (name, hook), *others = pair.items()
             if not others and hook.id not in self._shared.refusals:
                 report.note(
                     hook, f"is declared only for {HOSTS[name].title}, so nothing was compared with it"
                 )
-            elif others and not report.has(hook, "hosts-differ"):
-                source = source_of(hook, self._shared.sets[name], self._cwd)
-                if reads_only_file_path(hook, source):
-                    report.note(hook, _UNSEEN_WORK)
+            elif others and is_cut_short and not report.has(hook, "hosts-differ"):
+                report.note(hook, f"was not tried in full before the search ended: {TOPIC}", "budget")
         report.untested = list(
             {
                 (hook.place, hook.event, hook.hook): hook for part in parts.values() for hook in part.untested
@@ -194,13 +191,7 @@ class BothSearch:
             runner.sessions for runner in self._runners.values()
         )
         cut_short = [topic for part in parts.values() for topic in part.not_covered]
-        cut_short += [] if all(runner.has_time for runner in self._runners.values()) else [TOPIC]
-        tried = [
-            *(topic for part in parts.values() for topic in part.covered),
-            *[TOPIC] * bool(self.handlers),
-        ]
-        report.not_covered = list(dict.fromkeys(cut_short))
-        report.covered = [topic for topic in dict.fromkeys(tried) if topic not in cut_short]
+        report.not_covered = list(dict.fromkeys(cut_short + [TOPIC] * is_cut_short))
 
 
 def _with_any_subagent(hooks: HookSet) -> HookSet:

@@ -1,13 +1,11 @@
 """Plays one input through one hook on both hosts, and sets the effects side by side."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 
-from attrs import evolve
-
+from turnflow.analysis.doctor.advice import Remedy
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALLS, STOPS, Moment
 from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
@@ -16,8 +14,9 @@ from turnflow.lifecycle.events import HostName
 from turnflow.render.text import clip
 from turnflow.testing.probe.both.effects import HookEffects, effects_in
 from turnflow.testing.probe.both.pairs import HookPair
-from turnflow.testing.probe.both.remedies import Remedy, remedies
-from turnflow.testing.probe.plans import CAP, PLAIN_CALL, Plan, PlannedTurn, is_call_of
+from turnflow.testing.probe.both.remedies import remedies
+from turnflow.testing.probe.fixes import standing_in
+from turnflow.testing.probe.plans import CAP, PLAIN_CALL, Plan, PlannedTurn, after_long_work, is_call_of
 from turnflow.testing.probe.report import Code, HostDifference
 from turnflow.testing.probe.symptoms import fault_of, trigger_of
 from turnflow.testing.probe.trials import Trial, TrialRunner
@@ -94,9 +93,13 @@ class Comparison:
         self._runners = runners
 
     async def differs(self, pair: HookPair, plan: Plan) -> Effects | None:
-        """It must show twice, as a hook may go by the clock or by chance."""
-        for _ in range(2):
-            effects = await self._effects(pair, plan)
+        """It must show twice, as a hook may go by the clock or by chance.
+
+        A Stop hook may also go by the length of the transcript, which grows at another pace on each host.
+        """
+        is_stop = MOMENT_OF[pair["codex"].event] in STOPS
+        for each in (after_long_work(plan) if is_stop else plan, plan):
+            effects = await self._effects(pair, each)
             if effects is None or effects["claude"].is_like(effects["codex"]):
                 return None
         return effects
@@ -116,11 +119,7 @@ class Comparison:
         )
 
     async def _works_on_both(self, pair: HookPair, plan: Plan, answer: str) -> bool:
-        command = f"""grep -q '"stop_hook_active":true' || printf %s {shlex.quote(answer)}"""
-        stand_ins = {
-            name: evolve(hook, command=command, args=None, mcp=None, http=None, pins=())
-            for name, hook in pair.items()
-        }
+        stand_ins = {name: standing_in(hook, answer) for name, hook in pair.items()}
         effects = await self._effects(stand_ins, plan)
         if effects is None or any(
             each.failure or bool(each.deeds) != bool(answer) for each in effects.values()

@@ -66,12 +66,12 @@ def _join(known: ProbeFinding, other: ProbeFinding) -> None:
 def merged_notes(
     parts: Mapping[HostName, ProbeReport], first: Mapping[str, Handler], differing_hooks: Collection[str]
 ) -> list[Note]:
-    hosts: dict[tuple[str, str], list[HostName]] = {}
+    hosts: dict[Note, list[HostName]] = {}
     for name, part in parts.items():
         for note in part.notes:
-            hosts.setdefault((first[note.handler.id].id, note.text), []).append(name)
+            hosts.setdefault(evolve(note, handler=first[note.handler.id]), []).append(name)
     return [
-        Note(first[hook], text if len(names) > 1 else f"{text} (on {HOSTS[names[0]].title})")
-        for (hook, text), names in hosts.items()
-        if not (hook in differing_hooks and text.startswith("never ran"))
+        note if len(names) > 1 else evolve(note, text=f"{note.text} (on {HOSTS[names[0]].title})")
+        for note, names in hosts.items()
+        if not (note.handler.id in differing_hooks and note.text.startswith("never "))
     ]

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
 
-import orjson
-
+from turnflow.analysis.doctor.advice import JOIN_ARGUMENTS, Deed, Remedy, advice_on_input, remedies_for
 from turnflow.analysis.doctor.contrasts import contrasts_between
 from turnflow.analysis.doctor.setting import GIT_ROOT
 from turnflow.hooks.handler import Handler
@@ -16,17 +14,15 @@ from turnflow.render.hooks import unset_variable
 from turnflow.testing.probe.both import effects as deeds
 from turnflow.testing.probe.both.effects import HookEffects
 from turnflow.testing.probe.both.pairs import HookPair
-from turnflow.testing.probe.symptoms import timed_out
+from turnflow.testing.probe.symptoms import GUARDS, timed_out
 
-_REFUSING = {deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS, deeds.ENDS, "interrupts the turn"}
+_MEANT: Mapping[str, Deed] = {
+    **dict.fromkeys((deeds.BLOCKS, deeds.ASKS, deeds.DEFERS, deeds.DROPS), "blocked"),
+    **dict.fromkeys((deeds.INFORMS, deeds.ADDS_REASON), "added context"),
+    deeds.REWRITES: "rewrote",
+    deeds.APPROVES: "allowed",
+}
 _KEY_OR_DECISION = re.compile(r'(?<!\\)"(?:\w+"(?=\s*:)|(?:allow|deny|ask|defer|block|approve)")')
-_BOTH = "both hosts honour that."
-
-
-class Remedy(NamedTuple):
-    advice: str
-    answer: str | None = None
-    """What the hook is to print with exit 0. The advice holds only if both hosts do the same with it."""
 
 
 def remedies(pair: HookPair, effects: Mapping[HostName, HookEffects], source: str) -> Iterator[Remedy]:
@@ -41,7 +37,7 @@ def remedies(pair: HookPair, effects: Mapping[HostName, HookEffects], source: st
 def for_a_refusal(hook: Handler) -> str:
     """For a hook that the other host does not load."""
     if hook.args and hook.event in CODEX.events:
-        return "Put the arguments into command, and remove args."
+        return JOIN_ARGUMENTS
     if hook.http:
         return 'Write it as a "command" hook that posts its stdin: both hosts run that.'
     if MOMENT_OF[hook.event] in (Moment.TOOL_FAILED, Moment.AFTER_BATCH):
@@ -95,71 +91,18 @@ def _in_the_input(pair: HookPair, effects: Mapping[HostName, HookEffects], sourc
         _answered_alike(effects) and (len(counts) == 1 or is_overruled)
     ):
         return None
-    if (
-        runs[0].call
-        and runs[0].call.tool == "apply_patch"
-        and re.search(r"file_?path|Add\W{0,4}File|Update\W{0,4}File|new_string|content", source, re.I)
-    ):
-        return (
-            "Read tool_input.file_path, which Claude Code sends. Where it is absent, read Codex's patch in "
-            "tool_input.command: its paths follow `*** Add File: ` and `*** Update File: `."
-        )
-    if "tool_response" in source:
-        return "Accept both forms of tool_response: an object from Claude Code, and a string from Codex."
-    for name, host in HOSTS.items():
-        others = {
-            field for other in HOSTS.values() if other is not host for field in other.events[hook.event].stdin
-        }
-        if own := [
-            field
-            for field in host.events[hook.event].stdin
-            if field not in others and field in source and "_" in field
-        ]:
-            return f"Only {HOSTS[name].title} sends {' and '.join(own)}. Fall back where it is absent."
-    if "transcript_path" in source:
-        return "The two transcripts have different formats. Read both, or use the fields on stdin."
-    return (
-        "Codex does not set CLAUDE_PROJECT_DIR. Use cwd on stdin." if "CLAUDE_PROJECT_DIR" in source else None
-    )
+    is_edit = runs[0].call is not None and runs[0].call.tool == "apply_patch"
+    return advice_on_input(hook.event, source, is_edit=is_edit)
 
 
 def _answers(hook: Handler, effects: Mapping[HostName, HookEffects]) -> Iterator[Remedy]:
     """Answers that do what the hook achieved on either host."""
     done = {deed for each in effects.values() for deed in each.deeds}
-    moment, rules = MOMENT_OF[hook.event], CODEX.events[hook.event]
-
-    def specific(**fields: Any) -> str:
-        return orjson.dumps({"hookSpecificOutput": {"hookEventName": hook.event, **fields}}).decode()
-
-    if moment in STOPS and deeds.NEVER_LETS_GO in done and all(each.deeds for each in effects.values()):
-        yield Remedy(
-            "Block only while stop_hook_active is false: both hosts then go on once.", rules.valid_answer
-        )
-    elif (
-        moment in STOPS
-        and any("overrules" in deed for deed in done)
-        and all(each.deeds for each in effects.values())
-    ):
-        yield Remedy(
-            "Give up before Claude Code's cap, such as when stop_hook_active is true.", rules.valid_answer
-        )
-    elif moment in STOPS and done:
-        yield Remedy(f"Block with a reason, as JSON: {_BOTH}", rules.valid_answer)
-    elif moment in (Moment.BEFORE_TOOL, Moment.APPROVAL) and done & _REFUSING:
-        yield Remedy(f"Deny with a reason: {_BOTH}", rules.valid_answer)
-    elif moment is Moment.PROMPT and any(deed in _REFUSING or deeds.ENDS in deed for deed in done):
-        yield Remedy(f"Block with a reason and nothing else: {_BOTH}", rules.valid_answer)
-    elif moment is Moment.BEFORE_TOOL and deeds.REWRITES in done:
-        answer = specific(permissionDecision="allow", updatedInput={"command": "true"})
-        yield Remedy("Allow the call with the rewrite. Claude Code then skips its prompt too.", answer)
-    elif moment is Moment.APPROVAL and deeds.APPROVES in done:
-        yield Remedy(f"Allow the call and change nothing: {_BOTH}", specific(decision={"behavior": "allow"}))
-    elif deeds.APPROVES in done:
-        approval = CODEX.event_at[Moment.APPROVAL]
-        yield Remedy(f"Print nothing here. To skip the prompt, allow the call from a {approval} hook.", "")
-    elif "cuts that text short" in done:
-        yield Remedy("Keep the text under 10,000 bytes.", specific(additionalContext="..."))
-    elif done & {deeds.INFORMS, deeds.ADDS_REASON} and deeds.ENDS not in done:
-        yield Remedy(f"Give the text as additionalContext: {_BOTH}", specific(additionalContext="..."))
-    elif not done:
-        yield Remedy("To let it pass, print nothing and exit 0. Send other text to stderr.", "")
+    meant = {_MEANT[deed] for deed in done & _MEANT.keys()}
+    if any(deeds.ENDS in deed or "interrupts" in deed for deed in done):
+        meant.add("blocked" if MOMENT_OF[hook.event] in GUARDS else "stopped")
+    elif done and MOMENT_OF[hook.event] in STOPS:
+        meant.add("blocked")
+    for remedy in remedies_for(hook.event, meant) if meant or not done else ():
+        advice = "Keep the text under 10,000 bytes" if "cuts that text short" in done else remedy.advice
+        yield remedy._replace(advice=f"{advice}: both hosts honour that.")

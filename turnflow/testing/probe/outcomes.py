@@ -1,0 +1,48 @@
+"""What a run of a hook came to, and what hooks left behind in the scratch copy."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from turnflow.analysis.doctor.advice import deeds_of
+from turnflow.runtime.scratch.mirror import Stamp, stamp_of
+from turnflow.testing.result import HookRun
+
+PASSED, WARNED, CHANGED_FILES = "passed", "warned", "changed files"
+IDLE = frozenset({PASSED, "ignored", "failed", "cut short"})
+"""The outcomes with which a hook has not stepped in."""
+GIT_INDEX = "/.git/index"
+
+
+def outcome_of(run: HookRun) -> str:
+    verdict = run.verdict
+    if verdict is None:
+        return "cut short"
+    if verdict.fault or run.never_launched:
+        return "failed"
+    if deeds := deeds_of(verdict):
+        return deeds[0]
+    if verdict.wake_text or verdict.first_prompt:
+        return "started a turn"
+    if verdict.title:
+        return "named the session"
+    return WARNED if verdict.warning else "ignored" if verdict.ignored_output else PASSED
+
+
+def stamps_in(root: str) -> dict[str, Stamp]:
+    """Of each file, by its real path. No link is followed."""
+    stamps: dict[str, Stamp] = {}
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        for path in (f"{folder}/{name}" for name in names):
+            with suppress(FileNotFoundError):  # A process that a hook detached may still be at work.
+                status = os.lstat(path)
+                # Even `git status` writes the index anew, but only staging changes its size.
+                stamps[path.removeprefix(root)] = (
+                    (status.st_size,) if path.endswith(GIT_INDEX) else stamp_of(status)
+                )
+    return stamps
+
+
+def changed_files(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> frozenset[str]:
+    return frozenset(path for path, _ in before.items() ^ after.items())
