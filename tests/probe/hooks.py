@@ -187,7 +187,7 @@ def guard(command, **fields):
 FAULTY = {
     "stop: one reason for ever": Faulty("stop-loop", "Keep going", [Hook("Stop", BLOCK)]),
     "stop: until a word is said": Faulty(
-        "stop-loop", "never satisfies", [Hook("Stop", f"grep -q SHIPPED || {{ {BLOCK}; }}")]
+        "stop-loop", "46 times in a row, whatever", [Hook("Stop", f"grep -q SHIPPED || {{ {BLOCK}; }}")]
     ),
     "stop: set off by a word of its own": Faulty(
         "stop-loop", "flibbertigibbet", [Hook("Stop", "word.sh", on("flibbertigibbet", BLOCK))]

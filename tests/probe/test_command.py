@@ -25,7 +25,7 @@ def project(tmp_path, monkeypatch):
 
 def test_the_printed_command_reproduces_the_finding(cli, tmp_path, scratch_home):
     install(tmp_path, Hook("Stop", BLOCK))
-    probed = cli("probe", "--hooks", "hooks.json", "--yes")
+    probed = cli("probe", "--hooks", "hooks.json", "--yes", "--budget", "4")
     assert probed.returncode == 1
     assert "stop-loop: Stop hook echo" in probed.stdout
     assert "rules of Codex" in probed.stdout

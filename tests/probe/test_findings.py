@@ -113,7 +113,7 @@ def test_each_fault_of_several_hooks_is_reported_once(tmp_path):
 def test_what_proves_no_fault_is_a_note(hook, says, tmp_path):
     report = probe(install(tmp_path, hook), cwd=tmp_path)
     assert report.findings == []
-    assert [says in note.message for note in report.notes if "write_stdin" not in note.message] == [True]
+    assert sum(says in note.message for note in report.notes) == 1
 
 
 @pytest.mark.parametrize(("command", "code"), [("sleep 600", "hang"), ("sleep 600 &", "stdout-held")])

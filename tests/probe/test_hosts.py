@@ -10,7 +10,7 @@ from tests.probe.hooks import BLOCK, DENY, Hook, guard, install, on, pre_tool_us
 from tests.support import write_json
 from turnflow.cli import main
 from turnflow.testing import Result
-from turnflow.testing.probe import guards, loops, probe, search_for
+from turnflow.testing.probe import guards, loops, probe, search_for, verdict_of
 from turnflow.testing.probe.generate import Generator
 
 ASK = pre_tool_use(permissionDecision="ask", permissionDecisionReason="Sure?")
@@ -65,7 +65,11 @@ FAULTY = {
         "missing script",
         hook_on("Stop", "echo 'test_a: No such file or directory' >&2; exit 2"),
     ),
-    "exit 2 denies no approval": ("deny-not-honoured", "To deny, print", hook_on("PermissionRequest", BLOCK)),
+    "exit 2 denies no approval": (
+        "deny-not-honoured",
+        "Deny with a reason",
+        hook_on("PermissionRequest", BLOCK),
+    ),
     "continue false lets the tool run": (
         "deny-not-honoured",
         "the tool runs",
@@ -193,7 +197,8 @@ def test_hooks_that_do_the_same_on_both_hosts_give_no_finding(tmp_path):
     )
     report = probe(settings(tmp_path, *hooks), host="both", cwd=tmp_path, budget=AMPLE)
     assert [finding.message for finding in report.findings] == []
-    assert "the same input on both hosts" in report.covered
+    assert report.not_covered == []
+    assert {verdict_of(report, hook) for hook, _ in report.runs} == {"sound"}
 
 
 def test_the_command_shows_both_outcomes_and_an_answer_that_both_honour(tmp_path, monkeypatch, capsys):

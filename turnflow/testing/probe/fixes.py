@@ -35,7 +35,7 @@ async def _works(runner: TrialRunner, finding: ProbeFinding, remedy: Remedy) -> 
     if remedy.answer is None or len(remedy.answer) > _LONGEST_ANSWER:
         return False
     stand_in = evolve(standing_in(finding.handler, remedy.answer), is_async=False, wakes=False)
-    trial = await runner.play(with_rounds(finding.plan, 2), [stand_in], overtime=True)
+    trial = await runner.play_stand_in(with_rounds(finding.plan, 2), stand_in)
     verdicts = [run.verdict for run in trial.runs_of(stand_in) if run.verdict]
     if trial.cut or not verdicts or any(map(fault_of, trial.runs_of(stand_in))):
         return False

@@ -69,13 +69,15 @@ class Generator:
             for handler in handlers
         }
 
-    def first(self) -> Iterator[Plan]:
-        """A little of everything, so that a short budget leaves out no kind of fault."""
+    def ordinary(self) -> Iterator[Plan]:
         work = (PLAIN_CALL, inputs.PLAIN_EDIT, inputs.FAILING_TEST)
         yield Plan((PlannedTurn(),), ORDINARY, STOPS)
         yield Plan((PlannedTurn(calls=work),), ORDINARY, asks=Moment.APPROVAL in self._moments)
         if any("transcript_path" in self._sources[handler.id] for handler in self._of(STOPS)):
             yield after_long_work(Plan((PlannedTurn(),), "long sessions", STOPS))
+
+    def first(self) -> Iterator[Plan]:
+        """A little of everything, so that a short budget leaves out no kind of fault."""
         yield from self._calls(_RISKY, map(bash, inputs.RISKY_COMMANDS[:_FIRST_RISKY]), CALL_GUARDS)
         yield from self._answers(_ODD_ANSWERS, inputs.ANSWERS[:3])
         yield from self._twists()
@@ -90,7 +92,6 @@ class Generator:
         odd = (*map(bash, inputs.ODD_COMMANDS), bash("cat notes", output=inputs.NON_ASCII))
         yield from self._calls("quotes and non-ASCII text", odd)
         yield from self._large(inputs.LARGE)
-        yield from self._own_words()
 
     def last(self) -> Iterator[Plan]:
         """More of each kind, and mixtures drawn by the seed."""
@@ -182,7 +183,7 @@ class Generator:
         """The files that its own words suggest."""
         return _paths_in(self._words[handler.id])
 
-    def _own_words(self) -> list[Plan]:
+    def own_words(self) -> list[Plan]:
         return _interleaved(self._words_of(handler, self._words[handler.id]) for handler in self._handlers)
 
     def _words_of(self, handler: Handler, words: Sequence[str]) -> Iterator[Plan]:

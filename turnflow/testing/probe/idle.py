@@ -20,7 +20,7 @@ from turnflow.testing.probe.outcomes import CHANGED_FILES, GIT_INDEX, IDLE, PASS
 from turnflow.testing.probe.plans import Plan, is_call_of
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import guesses_for
-from turnflow.testing.probe.symptoms import GUARDS, consequence_of_failure, trigger_of
+from turnflow.testing.probe.symptoms import GUARDS, trigger_of
 from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.probe.wants import Wants
 from turnflow.testing.result import HookRun
@@ -44,6 +44,7 @@ class IdleHooks:
         self._report = report
         self._sources = sources
         self._wants = wants
+        self._other = next(host for host in HOSTS.values() if host is not runner.host)
         self._first: dict[str, tuple[Plan, HookRun]] = {}
         self._acted_on: set[tuple[str, bool]] = set()
         """A hook's id, and whether the input was an edit."""
@@ -91,31 +92,50 @@ class IdleHooks:
 
     async def _compare(self, handler: Handler, plan: Plan, *, is_edit: bool) -> None:
         runner, files = self._trials, _files_after(plan, handler)
-        advice = advice_on_input(handler.event, self._sources[handler.id], is_edit=is_edit)
-        other = next(host for host in HOSTS.values() if host is not runner.host)
-        can_differ = (
-            advice and handler.event in other.events and not self._report.has(handler, "wrong-payload")
-        )
+        advice = self._advice_on_input(handler, is_edit=is_edit)
+        can_differ = advice and not self._report.has(handler, "wrong-payload")
         if not can_differ and (runner.is_in_place or self.has_stepped_in(handler)):
             return
         own = await runner.play(plan, [handler], files=files)
         self.changes[handler.id] |= own.changed
         if not (advice and can_differ) or own.cut or any(map(_acts, own.runs_of(handler))):
             return
-        # The matcher has had its say on this host, and the other one names its tools differently.
-        abroad, guest = runner.on_host(other.name), evolve(handler, matcher=None, condition=None)
         seen = []
         for _ in range(2):  # A hook may go by the clock or by chance.
-            seen.append(_contrast(own, await abroad.play(plan, [guest], files=files), files, runner))
+            seen.append(_contrast(own, await self._play_abroad(plan, handler, files), files, runner))
             if seen[-1] is None:
                 return
         if found := seen[-1]:
             deed, plan = found
-            fault = _dead_here(runner.host, other, handler, deed, advice)
+            fault = _dead_here(runner.host, self._other, deed, advice)
             trigger = trigger_of(plan, runner.host) if len(plan.turns[0].calls) <= 1 else None
             self._report.findings.append(
                 ProbeFinding(fault=fault, handler=handler, plan=plan, trigger=trigger)
             )
+
+    async def explained(self, crash: Symptom, run: HookRun, plan: Plan) -> Symptom:
+        """The crash with its cause, if that is the payload of this host."""
+        advice = self._advice_on_input(run.handler, is_edit=_is_edit(run))
+        if not advice or not plan.is_portable:
+            return crash
+        runs = (await self._play_abroad(plan, run.handler)).result.hook_runs
+        if not runs or any(each.problem or each.verdict is None for each in runs):
+            return crash
+        given = "transcript" if "transcripts" in advice else "payload"
+        problem = f"{crash.problem.rstrip('.')}. It fails on {run.host.title}'s {given}"
+        problem += f", and not on {self._other.title}'s"
+        return evolve(crash, problem=problem, fix=advice)
+
+    def _advice_on_input(self, handler: Handler, *, is_edit: bool) -> str | None:
+        """None if the hook has no way to tell the hosts apart."""
+        if handler.event not in self._other.events:
+            return None
+        return advice_on_input(handler.event, self._sources[handler.id], is_edit=is_edit)
+
+    async def _play_abroad(self, plan: Plan, handler: Handler, files: Files | None = None) -> Trial:
+        """The matcher has had its say on this host, and the other one names its tools differently."""
+        guest = evolve(handler, matcher=None, condition=None)
+        return await self._trials.on_host(self._other.name).play(plan, [guest], files=files)
 
     def conclude(self, handler: Handler) -> None:
         """For a hook that has run."""
@@ -129,7 +149,9 @@ class IdleHooks:
             report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=guesses_for(plan, run)[0]))
         if not (outcomes[PASSED] or outcomes[WARNED] or outcomes["allowed"] or outcomes["ignored"]):
             return
-        if report.has(handler, "wrong-payload", "deny-not-honoured", "output-ignored", "output-rejected"):
+        if report.has(
+            handler, "wrong-payload", "deny-not-honoured", "output-ignored", "output-rejected", "crash"
+        ):
             return
         did = "never objected" if self.changes[handler.id] or outcomes["allowed"] else "never stepped in"
         unseen = "In place, changes to files are not watched." * runner.is_in_place
@@ -199,12 +221,11 @@ def _has_the_same_input(plan: Plan, ours: HookRun, theirs: HookRun) -> bool:
     return any(is_call_of(ours, call) and is_call_of(theirs, call) for call in plan.turn_of(ours).calls)
 
 
-def _dead_here(host: Host, other: Host, handler: Handler, deed: str, advice: str) -> Symptom:
+def _dead_here(host: Host, other: Host, deed: str, advice: str) -> Symptom:
     return Symptom(
         code="wrong-payload",
         problem=f"{deed} when given {other.title}'s payload, but does nothing with {host.title}'s",
-        consequence=f"In {host.title}, {consequence_of_failure(host, evolve(handler, fails_closed=False))}, "
-        "and nobody is told.",
+        consequence=f"In {host.title} that is never done, and nobody is told.",
         fix=advice,
     )
 

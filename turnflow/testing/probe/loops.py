@@ -173,11 +173,11 @@ class StopLoopSearch:
                 return [trial]
             plan, suspects = rehearsal.plan, {run.handler.id for run in _blockers(rehearsal)}
             handlers = [hook for hook in handlers if not self._is_settled(hook)]
+        for reason in {reason_of(run) for run in lead.runs} - self._refused.keys():
+            self._refused[reason] = await refused_repair(self._trials, reason)
         self._awaited |= suspects
         rounds = min(ROUNDS, max(CAP + 1, math.ceil(4 * self._trials.budget / max(lead.pace, 0.001))))
         self._in_background(self._wait_out(with_rounds(plan, rounds), handlers, suspects, rehearsal))
-        for reason in {reason_of(run) for run in lead.runs} - self._refused.keys():
-            self._refused[reason] = await refused_repair(self._trials, reason)
         return []
 
     async def _rehearsed(self, trial: Trial) -> Trial | None:

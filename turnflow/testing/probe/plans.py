@@ -6,6 +6,7 @@ from attrs import evolve, frozen
 
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import Moment
+from turnflow.hosts.codex.tools import is_mcp
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Settings
 from turnflow.testing.portable import own_reply, own_uses
@@ -100,6 +101,12 @@ class Plan:
     """Whether the model makes several calls at once, which saves time."""
 
     @property
+    def is_portable(self) -> bool:
+        """Whether both hosts can play it."""
+        calls = (call for turn in self.turns for call in (*turn.calls, *turn.between))
+        return all(map(is_portable, calls)) and all(turn.twist != "clear" for turn in self.turns)
+
+    @property
     def has_long_work(self) -> bool:
         return self.turns[0].calls.count(PLAIN_CALL) > 1
 
@@ -123,6 +130,10 @@ class Plan:
             if calls := sum(made):
                 step["approvals"] = ["approve"] * calls
         return {"settings": settings, "steps": steps}
+
+
+def is_portable(call: Reply) -> bool:
+    return call["call"] in ("exec_command", "apply_patch", "Read") or is_mcp(call["call"])
 
 
 def after_long_work(plan: Plan) -> Plan:

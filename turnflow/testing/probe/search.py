@@ -16,7 +16,7 @@ from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import STOPS
-from turnflow.hosts import CODEX
+from turnflow.hosts import CODEX, MOMENT_OF
 from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 from turnflow.render.venue import missing_lines
 from turnflow.runtime.scratch import Venue, Workspace
@@ -29,6 +29,7 @@ from turnflow.testing.probe.plans import CAP, Plan
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import guesses_for, shrink
 from turnflow.testing.probe.symptoms import (
+    GUARDS,
     fault_of,
     identity,
     needs_the_real_file,
@@ -143,19 +144,26 @@ class Search:
 
     async def _search(self, generator: Generator, sources: dict[str, str]) -> None:
         runner = self._trials
+        await self._explore(generator.ordinary())
+        # A guard has no cause to step in yet.
+        await self._examine_idle(
+            generator, [hook for hook in runner.everyone if MOMENT_OF[hook.event] not in GUARDS]
+        )
         await self._explore(generator.first())
         await self._pad_blocked_input()
         for handler in self.handlers:
             paths = generator.paths_for(handler)
             if await self._guards.try_foreign_payloads(handler, self._sources[handler.id], paths):
                 self._cover(idle.TOPIC, {handler.id})
-        await self._examine_idle(generator)
+        await self._explore(generator.own_words())
+        await self._pad_blocked_input()
+        await self._examine_idle(generator, runner.everyone)
         await self._examine_all(await self._stop_loops.try_other_models())
         for handler in runner.everyone:
             if await repetition.try_repetitions(runner, self.report, handler, sources[handler.id]):
                 self._cover(repetition.TOPIC, {handler.id})
         await self._explore(generator.last())
-        await self._examine_idle(generator)
+        await self._examine_idle(generator, runner.everyone)
         await self._explore(generator.other_words(filter(self._is_untested, runner.everyone)))
         await self._pad_blocked_input()
 
@@ -197,8 +205,8 @@ class Search:
             if absent := runner.aimed_at(plan) & runner.set_aside:
                 self._missed.append((plan, absent))
 
-    async def _examine_idle(self, generator: Generator) -> None:
-        for handler in self._trials.everyone:
+    async def _examine_idle(self, generator: Generator, handlers: Iterable[Handler]) -> None:
+        for handler in handlers:
             if await self._idle.examine(handler, generator):
                 self._cover(idle.TOPIC, {handler.id})
 
@@ -273,6 +281,8 @@ class Search:
         plan = trial.plan
         if run.moment in STOPS and run.status == "blocked":
             plan = evolve(plan, turns=(*plan.turns[:-1], evolve(plan.turns[-1], rounds=CAP)))
+        if fault.code == "crash":
+            fault = await self._idle.explained(fault, run, plan)
         trigger = None if trial.result is seen.result else trigger_of(plan, run.host)
         self.report.findings.append(
             ProbeFinding(fault=fault, handler=run.handler, plan=plan, trigger=trigger)

@@ -33,7 +33,7 @@ _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 0.15
 _SPARE_SECONDS = 1.2
 """Of the budget, for starting and for killing what still runs."""
-_OVERTIME_SECONDS = 0.5
+_STAND_IN_SECONDS = 3.0
 _SLOW_SECONDS = 0.5
 _ASYNC_SECONDS = 1.0
 _KEEP_STATE = (Moment.SESSION_START, Moment.SUBAGENT_START, Moment.PROMPT, Moment.SESSION_END)
@@ -143,19 +143,17 @@ class TrialRunner:
         patient: bool = False,
         until: float = math.inf,
         files: Files | None = None,
-        overtime: bool = False,
     ) -> Trial:
-        """It ends at the first timeout, and at `until`. With `overtime` it may use the budget's last moment.
+        """It ends at the first timeout, and at `until`.
 
         With `files`, the copy gets those first, and the trial tells what the hooks changed there.
         """
         handlers = self.taking_part(plan) if handlers is None else handlers
         max_hook_wait = math.inf if patient else self.max_hook_wait
         watch, began = _TrialWatch(), time.monotonic()
-        grace = _OVERTIME_SECONDS + max(began - self.deadline, 0) if overtime else 0
 
         def is_over() -> bool:
-            is_late = self.is_stopped or time.monotonic() >= min(self.deadline + grace, until)
+            is_late = time.monotonic() >= min(self.deadline, until)
             return is_late or max(watch.waited().values(), default=0) > max_hook_wait
 
         if is_over():
@@ -171,6 +169,14 @@ class TrialRunner:
                 trial = evolve(trial, changed=changed_files(before, stamps_in(workspace.root)))
         self._count(trial, {handler.id for handler in handlers if handler in self.handlers})
         return evolve(trial, seconds=time.monotonic() - began)
+
+    async def play_stand_in(self, plan: Plan, stand_in: Handler) -> Trial:
+        """It only prints, and needs no state. So it is quick, and is played even past the deadline."""
+        with self._venue.lend() as workspace:
+            until = time.monotonic() + _STAND_IN_SECONDS
+            return await self._play_in(
+                workspace, plan, [stand_in], _TrialWatch(), lambda: time.monotonic() > until
+            )
 
     async def _play_in(
         self,

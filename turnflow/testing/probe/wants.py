@@ -73,7 +73,8 @@ def _paths(shell: str, whole: str) -> Iterator[str]:
     for found in _JOINED.finditer(whole):
         path = "/".join(part[1:-1] for part in re.findall(_LITERAL, found[1]))
         start = whole[max(found.start() - 20, 0) : found.start(1)].rpartition("\n")[2]
-        yield f"~/{path}" if _HOME.search(start) else path
+        if re.search("[./]", path):
+            yield f"~/{path}" if _HOME.search(start) else path
     yield from (path for path in _NAMED.findall(whole) if _DATA_FILE.search(path))
 
 

@@ -9,14 +9,21 @@ from turnflow.analysis.doctor.advice import Remedy
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALLS, STOPS, Moment
 from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
-from turnflow.hosts.codex.tools import is_mcp
 from turnflow.lifecycle.events import HostName
 from turnflow.render.text import clip
 from turnflow.testing.probe.both.effects import HookEffects, effects_in
 from turnflow.testing.probe.both.pairs import HookPair
 from turnflow.testing.probe.both.remedies import remedies
 from turnflow.testing.probe.fixes import standing_in
-from turnflow.testing.probe.plans import CAP, PLAIN_CALL, Plan, PlannedTurn, after_long_work, is_call_of
+from turnflow.testing.probe.plans import (
+    CAP,
+    PLAIN_CALL,
+    Plan,
+    PlannedTurn,
+    after_long_work,
+    is_call_of,
+    is_portable,
+)
 from turnflow.testing.probe.report import Code, HostDifference
 from turnflow.testing.probe.symptoms import fault_of, trigger_of
 from turnflow.testing.probe.trials import Trial, TrialRunner
@@ -25,7 +32,6 @@ from turnflow.testing.result import HookRun
 Effects = Mapping[HostName, HookEffects]
 
 _INPUTS_OF_A_KIND = 6
-_PORTABLE_TOOLS = ("exec_command", "apply_patch", "Read")
 _STARTS = (Moment.SESSION_START, Moment.SUBAGENT_START)
 
 
@@ -57,16 +63,15 @@ def alone(plan: Plan, run: HookRun) -> Plan | None:
     turn = plan.turn_of(run)
     if run.moment in CALLS:
         calls = [call for call in (*turn.calls, *turn.between) if is_call_of(run, call)][:1]
-        is_portable = calls and (calls[0]["call"] in _PORTABLE_TOOLS or is_mcp(calls[0]["call"]))
         bare = PlannedTurn(calls=tuple(calls), rounds=0)
-        return Plan((bare,), asks=True) if is_portable else None
+        return Plan((bare,), asks=True) if calls and is_portable(calls[0]) else None
     if run.moment is Moment.PROMPT:
         return Plan((PlannedTurn(prompt=turn.prompt, rounds=0),))
     if run.moment in STOPS:
         is_subagents = run.moment is Moment.BEFORE_SUBAGENT_STOP
         if is_subagents != (turn.twist == "subagent"):
             return None
-        calls = [call for call in turn.calls if call["call"] in _PORTABLE_TOOLS]
+        calls = list(filter(is_portable, turn.calls))
         twist = turn.twist if is_subagents else None
         bare = PlannedTurn(
             prompt=turn.prompt,
