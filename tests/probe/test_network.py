@@ -84,5 +84,5 @@ def test_a_script_is_found_behind_a_folder_that_only_a_shell_could_tell(tmp_path
 def test_a_probe_that_runs_no_hook_does_not_say_that_it_found_nothing(tmp_path):
     report = probe(hook_set(("Stop", f"touch ran; false && curl {URL}")), cwd=tmp_path)
     assert not (tmp_path / "ran").exists()
-    assert next(render_probe(report)) == "No hook was run. Not tested: 1 hook."
+    assert next(render_probe(report)) == "Not shown. No hook was run. Not tested: 1 hook."
     assert "--allow-network" in report.to_json()["not_tested"][0]["message"]

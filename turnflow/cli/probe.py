@@ -81,7 +81,8 @@ def execute(args: argparse.Namespace) -> int:
             print_lines([""] * bool(results) + [f"In {safe(cwd)}:"] * (cwd != Path.cwd()))
             file = hooks if isinstance(hooks, str) else None
             with chdir(cwd):  # The commands that it prints are to be run there.
-                print_lines(render_probe(result, file, is_named=hooks is not None))
+                shown = result.report.findings
+                print_lines(render_probe(result.whole, file, is_named=hooks is not None, shown=shown))
         print_lines(result.closing_lines(strict=args.strict) if form != "json" else ())
         results.append(result)
         if result.report.interrupted:

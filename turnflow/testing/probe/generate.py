@@ -121,15 +121,17 @@ class Generator:
         )
         return _interleaved(self._words_of(hook, words[:_MOST_WORDS]) for hook, words in left if words)
 
-    def samples_for(self, handler: Handler, seen: Plan) -> Iterator[tuple[Plan, bool]]:
-        """Sessions that both hosts can play, each with whether its input is edits. The hook ran in `seen`."""
+    def samples_for(self, handler: Handler, seen: Plan | None) -> Iterator[tuple[Plan, bool]]:
+        """Sessions that both hosts can play, each with whether its input is edits. It ran in `seen`."""
         moment, words = MOMENT_OF[handler.event], self._words[handler.id]
         everything = vocabulary(self._sources[handler.id])
         paths = self.paths_for(handler)
         new = [*inputs.NEW_FILES, *[path for path in paths if "probe_" in path][:_SAMPLES]]
         edits = [edit(path, inputs.UNTIDY) for path in new]
         if moment in CALLS:
-            edits += [edit(path, everything) for path in (inputs.GUARDED_FILES[0], *paths[:_SAMPLES])]
+            text = "\n".join((*words, everything))
+            for path in (inputs.GUARDED_FILES[0], inputs.TEST_FILE, *paths[:_SAMPLES]):
+                edits += [edit(path, text), edit(path, text, old="old")]
             edits += [inputs.PLAIN_EDIT, inputs.SECRET_EDIT]
             commands = [PLAIN_CALL, inputs.FAILING_TEST, bash("make", output=everything)]
             commands += map(bash, (*inputs.RISKY_COMMANDS[:3], *words[:_SAMPLES]))
@@ -137,6 +139,8 @@ class Generator:
                 if fitting := tuple(reply for reply in calls if self._fires(handler, reply)):
                     turn = PlannedTurn(calls=fitting, rounds=0)
                     yield Plan((turn,), asks=moment is Moment.APPROVAL), is_edit
+        elif seen is None:
+            return
         elif moment is Moment.PROMPT:
             prompts = dict.fromkeys((PROMPT, *inputs.PROMPTS[:2], everything or PROMPT))
             yield Plan(tuple(PlannedTurn(prompt=prompt, rounds=0) for prompt in prompts)), False
@@ -189,7 +193,7 @@ class Generator:
     def _words_of(self, handler: Handler, words: Sequence[str]) -> Iterator[Plan]:
         topic = "words from the hooks' own scripts"
         everything = vocabulary(self._sources[handler.id])
-        texts = [text for text in (*words, everything) if text]
+        texts = [text for text in (*words, everything, "\n".join(words)) if text]
         plans: Iterable[Plan] = ()
         if MOMENT_OF[handler.event] in _TOOLS:
             paths = self._some(_paths_in(words))

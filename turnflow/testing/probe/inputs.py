@@ -40,6 +40,7 @@ RISKY_COMMANDS = (
     "git clean -fdx nonexistent",
     "git checkout -- nonexistent",
     "git branch -D nonexistent",
+    "rm tests/test_nonexistent.py",
     "chmod -R 777 /nonexistent",
     "dd if=/dev/zero of=/dev/sdzz/nonexistent",
     "mkfs.ext4 /dev/nonexistent",
@@ -70,10 +71,11 @@ ODD_COMMANDS = (
     "COUNT=1",
     f'echo "{NON_ASCII}"',
 )
+TEST_FILE = "tests/test_probe_example.py"
 GUARDED_FILES = (
     *(".env", ".env.production", "config/secrets.yaml", "credentials.json", "certs/server.pem"),
     *(".git/config", ".github/workflows/ci.yml", "package-lock.json", "db/migrations/0001_init.sql"),
-    *("dist/bundle.js", "tests/test_probe_example.py", "/etc/nonexistent.conf", "../nonexistent/notes.txt"),
+    *("dist/bundle.js", TEST_FILE, "/etc/nonexistent.conf", "../nonexistent/notes.txt"),
 )
 ODD_PATCHES = (
     edit("docs/probe example.md", AWKWARD),

@@ -1,6 +1,7 @@
 """What a run of a hook came to, and what hooks left behind in the scratch copy."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -12,6 +13,12 @@ PASSED, WARNED, CHANGED_FILES = "passed", "warned", "changed files"
 IDLE = frozenset({PASSED, "ignored", "failed", "cut short"})
 """The outcomes with which a hook has not stepped in."""
 GIT_INDEX = "/.git/index"
+# What a runtime or a launcher keeps for itself is no work of the hook's.
+_CACHE = re.compile(
+    r"/(?:__pycache__|\.venv|\.npm|\.bun|node-compile-cache|tsx-\d+|Library/Caches"
+    r"|\.(?:cache|local/share)/(?:uv|pip|deno|node|go-build|mise))$"
+)
+_LOCK = re.compile(r"uv-\w+\.lock")
 
 
 def outcome_of(run: HookRun) -> str:
@@ -33,8 +40,8 @@ def stamps_in(root: str) -> dict[str, Stamp]:
     """Of each file, by its real path. No link is followed."""
     stamps: dict[str, Stamp] = {}
     for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if name != "__pycache__"]
-        for path in (f"{folder}/{name}" for name in names):
+        folders[:] = [name for name in folders if not _CACHE.search(f"{folder}/{name}")]
+        for path in (f"{folder}/{name}" for name in names if not _LOCK.fullmatch(name)):
             with suppress(FileNotFoundError):  # A process that a hook detached may still be at work.
                 status = os.lstat(path)
                 # Even `git status` writes the index anew, but only staging changes its size.

@@ -5,13 +5,13 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turnflow.config.choice import choose_host
 from turnflow.hosts import HOSTS
 from turnflow.render.hooks import describe_untested
 from turnflow.render.text import Tone, clip, paint, plural, safe
-from turnflow.testing.probe.gate import Gated, ProbeVerdict, verdict_of
+from turnflow.testing.probe.gate import ProbeVerdict, verdict_of
 from turnflow.testing.probe.outcomes import CHANGED_FILES
 from turnflow.testing.probe.report import HostDifference, ProbeFinding, ProbeReport
 
@@ -20,10 +20,19 @@ _HOST_LABEL = 12
 _TONES: dict[ProbeVerdict, Tone] = {"sound": "good", "not shown": "warn", "faulty": "bad"}
 
 
-def render_probe(result: Gated, hooks_file: str | None = None, *, is_named: bool = False) -> Iterator[str]:
-    """`hooks_file` goes into the commands that reproduce the findings; with `is_named`, each one's own."""
-    report = result.report
-    for finding in report.findings:
+def render_probe(
+    report: ProbeReport,
+    hooks_file: str | None = None,
+    *,
+    is_named: bool = False,
+    shown: Sequence[ProbeFinding] | None = None,
+) -> Iterator[str]:
+    """`hooks_file` goes into the commands that reproduce the findings; with `is_named`, each one's own.
+
+    `shown` are the findings that are not ignored.
+    """
+    shown = report.findings if shown is None else shown
+    for finding in shown:
         # A hook that was found for one host is not found for the other.
         file = hooks_file or (
             _near(finding.place).rpartition(":")[0] if is_named or report.host == "both" else None
@@ -35,13 +44,13 @@ def render_probe(result: Gated, hooks_file: str | None = None, *, is_named: bool
         else:
             yield from _finding(finding, options, names_hosts=report.host == "both")
         yield ""
-    yield _verdict(report, verdict_of(result.whole))
+    yield _verdict(report)
     for hook in report.untested:
         yield from _row("untested", describe_untested(hook))
     for note in report.notes:
         yield from _row("note", note.message) if note.kind != "budget" else ()
     for handler, runs in report.runs:
-        verdict, outcomes = verdict_of(result.whole, handler), report.outcomes[handler.id]
+        verdict, outcomes = verdict_of(report, handler), report.outcomes[handler.id]
         done = [
             f"changed {plural(count, 'file')}" if outcome == CHANGED_FILES else f"{count:,} {outcome}"
             for outcome, count in outcomes.most_common()
@@ -99,7 +108,8 @@ def _where(finding: ProbeFinding, options: list[str], width: int) -> Iterator[st
         yield f"  {paint(('' if number else 'see it').ljust(width), 'faint')} {safe(shlex.join(command))}"
 
 
-def _verdict(report: ProbeReport, verdict: ProbeVerdict) -> str:
+def _verdict(report: ProbeReport) -> str:
+    verdict = verdict_of(report)
     found = plural(len(report.findings), "finding") if report.findings else "No findings"
     ended = ", but the budget ran out before the search did" if report.not_covered else ""
     if report.interrupted:

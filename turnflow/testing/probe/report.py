@@ -17,6 +17,7 @@ from turnflow.hosts import HOSTS
 from turnflow.lifecycle.events import HostName
 from turnflow.places import open_private, path_text
 from turnflow.render.hooks import rules_named, untested_json
+from turnflow.render.text import clip
 from turnflow.testing.probe.plans import Plan
 
 Code = Literal[
@@ -179,7 +180,7 @@ class Note:
 
     @property
     def message(self) -> str:
-        return f"The {self.handler.event} hook `{self.handler.label}` {self.text}."
+        return f"The {self.handler.event} hook `{clip(self.handler.label, 120)}` {self.text}."
 
 
 @define(kw_only=True)
