@@ -35,7 +35,9 @@ def install(folder, *hooks):
             (folder / hook.file).write_text(prelude + dedent(hook.text), encoding="utf-8")
             command = f"{runner} {hook.file}"
         handler = {"type": "command", "command": command, **(hook.fields or {})}
-        events.setdefault(hook.event, []).append({"matcher": hook.matcher, "hooks": [handler]})
+        events.setdefault(hook.event, []).append(
+            {"hooks": [handler]} | ({"matcher": hook.matcher} if hook.matcher else {})
+        )
     (folder / "hooks.json").write_text(json.dumps({"hooks": events}, indent=1))
     return folder / "hooks.json"
 

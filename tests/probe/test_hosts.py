@@ -29,8 +29,6 @@ def says(event, **fields):
 
 def settings(folder, *hooks):
     declared = json.loads(install(folder, *hooks).read_text())["hooks"]
-    for group in (group for groups in declared.values() for group in groups if group["matcher"] is None):
-        del group["matcher"]
     (folder / "hooks.json").unlink()
     (folder / ".claude").mkdir()
     write_json(folder / ".claude/settings.json", {"permissions": {"allow": []}, "hooks": declared})

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.moments import CALL_GUARDS, STOPS, Moment
 from turnflow.hooks.verdict import Verdict
-from turnflow.hosts import HOSTS, MOMENT_OF
+from turnflow.hosts import CLAUDE, CODEX, HOSTS, MOMENT_OF
 from turnflow.lifecycle.host import Host
 
 Deed = Literal["stopped", "blocked", "asked", "deferred", "allowed", "rewrote", "added context"]
@@ -19,10 +19,11 @@ READ_BOTH_EDITS = (
     "tool_input.command: its paths follow `*** Add File: `, `*** Update File: `, `*** Delete File: ` "
     "and `*** Move to: `."
 )
-_READS_AN_EDIT = re.compile(
-    r"(?i:file_?path|new_string)|[.\"'](?:content|path)\b|\b(?:Edit|Write|apply_patch)\b"
-    r"|(?:Add|Update|Delete)\W{0,4}File"
-)
+READS_EDITS_OF = {
+    CLAUDE: re.compile(r"(?i:file_?path|new_string|[.\"'](?:content|path)\b)|\b(?:Edit|Write)\b"),
+    CODEX: re.compile(r"apply_patch|(?:Add|Update|Delete)\W{0,4}File"),
+}
+_READS_A_ROLLOUT = re.compile(r"response_item|event_msg|function_call")
 _REFUSALS: frozenset[Deed] = frozenset({"stopped", "blocked", "asked", "deferred"})
 _TEXT = "..."
 
@@ -99,23 +100,19 @@ def remedies_for(event: HookEvent, meant: Collection[Deed]) -> Iterator[Remedy]:
         yield Remedy("To let it pass, print nothing and exit 0", "")
 
 
-def advice_on_input(event: HookEvent, source: str, *, is_edit: bool) -> str | None:
-    """For a hook whose code names something that the hosts give it differently. None if it names none."""
-    if is_edit and _READS_AN_EDIT.search(source):
+def advice_on_input(event: HookEvent, source: str, written_for: Host, *, is_edit: bool) -> str | None:
+    """For a hook whose code reads something as only that host gives it. None if it shows no sign of that."""
+    if is_edit and READS_EDITS_OF[written_for].search(source):
         return READ_BOTH_EDITS
     if "tool_response" in source:
         return "Accept both forms of tool_response: an object from Claude Code, and a string from Codex."
-    hosts = [host for host in HOSTS.values() if event in host.events]
-    for host in hosts:
-        if own := [field for field in _own_fields(host, hosts, event) if field in source and "_" in field]:
-            return f"Only {host.title} sends {' and '.join(own)}. Fall back where it is absent."
-    if "transcript_path" in source:
+    others = [host for host in HOSTS.values() if host is not written_for and event in host.events]
+    common = {field for host in others for field in host.events[event].stdin}
+    fields = (field for field in written_for.events[event].stdin if field not in common and "_" in field)
+    if own := [field for field in fields if field in source]:
+        return f"Only {written_for.title} sends {' and '.join(own)}. Fall back where it is absent."
+    if "transcript_path" in source and bool(_READS_A_ROLLOUT.search(source)) == (written_for is CODEX):
         return "The two transcripts have different formats. Read both, or use the fields on stdin."
-    if "CLAUDE_PROJECT_DIR" in source:
+    if "CLAUDE_PROJECT_DIR" in source and written_for is CLAUDE:
         return "Codex does not set CLAUDE_PROJECT_DIR. Use cwd on stdin."
     return None
-
-
-def _own_fields(host: Host, hosts: Collection[Host], event: HookEvent) -> list[str]:
-    others = {field for other in hosts if other is not host for field in other.events[event].stdin}
-    return [field for field in host.events[event].stdin if field not in others]

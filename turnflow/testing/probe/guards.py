@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
-from turnflow.analysis.doctor.advice import READ_BOTH_EDITS
+from turnflow.analysis.doctor.advice import READ_BOTH_EDITS, READS_EDITS_OF
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALL_GUARDS, Moment
 from turnflow.hosts import CLAUDE, CODEX, MOMENT_OF
@@ -26,9 +26,6 @@ from turnflow.testing.result import HookRun
 
 TOPIC = "blocked input with large or non-ASCII text around it"
 
-_READS_FILE_FIELDS = re.compile(r"file_?path|new_string|[.\"']content\b|[.\"']path\b", re.IGNORECASE)
-_READS_PATCHES = re.compile(r"apply_patch|(?:Add|Update|Delete)\W{0,4}File")
-_READS_EDITS_OF_THE_OTHER = {CODEX: _READS_FILE_FIELDS, CLAUDE: _READS_PATCHES}
 _READS_SHELL_FIELDS = re.compile(r"exec_command|[\"']shell(?:_command)?[\"']|[.\"']cmd\b")
 _LARGE = f"{inputs.LARGE // 1000} kB of text"
 _QUOTES = "quotes and backslashes"
@@ -119,7 +116,12 @@ class Guards:
         suspicions = [
             (names, harmless, risky)
             for reads, names, harmless, risky in (
-                (_READS_EDITS_OF_THE_OTHER[host], ("Write", "apply_patch"), edit("notes/probe.txt"), edits),
+                (
+                    READS_EDITS_OF[CLAUDE if host is CODEX else CODEX],
+                    ("Write", "apply_patch"),
+                    edit("notes/probe.txt"),
+                    edits,
+                ),
                 (
                     _READS_SHELL_FIELDS,
                     ("exec_command", "Bash"),

@@ -74,18 +74,16 @@ class IdleHooks:
 
     async def examine(self, handler: Handler, generator: Generator) -> bool:
         """Plays the hook alone on each kind of input that it has let be. Returns whether there was any."""
-        if (
-            handler.id in self._tried
-            or handler.id not in self._first
-            or self._report.has(handler, "broken-hook")
-        ):
+        if handler.id in self._tried or self._report.has(handler, "broken-hook"):
             return False
-        self._tried.add(handler.id)
+        # A hook that a guard has kept from running so far gets its input here all the same.
+        seen, _ = self._first.get(handler.id, (None, None))
         samples = [
             (plan, is_edit)
-            for plan, is_edit in generator.samples_for(handler, self._first[handler.id][0])
+            for plan, is_edit in generator.samples_for(handler, seen)
             if (handler.id, is_edit) not in self._acted_on
         ]
+        self._tried |= {handler.id} if seen or samples else set()
         for plan, is_edit in samples:
             await self._compare(handler, plan, is_edit=is_edit)
         return bool(samples)
@@ -94,10 +92,15 @@ class IdleHooks:
         runner, files = self._trials, _files_after(plan, handler)
         advice = self._advice_on_input(handler, is_edit=is_edit)
         can_differ = advice and not self._report.has(handler, "wrong-payload")
-        if not can_differ and (runner.is_in_place or self.has_stepped_in(handler)):
+        if (
+            not can_differ
+            and handler.id in self._first
+            and (runner.is_in_place or self.has_stepped_in(handler))
+        ):
             return
         own = await runner.play(plan, [handler], files=files)
         self.changes[handler.id] |= own.changed
+        self.observe(own)
         if not (advice and can_differ) or own.cut or any(map(_acts, own.runs_of(handler))):
             return
         seen = []
@@ -127,10 +130,10 @@ class IdleHooks:
         return evolve(crash, problem=problem, fix=advice)
 
     def _advice_on_input(self, handler: Handler, *, is_edit: bool) -> str | None:
-        """None if the hook has no way to tell the hosts apart."""
+        """None if nothing in its code suggests that it was written for the other host."""
         if handler.event not in self._other.events:
             return None
-        return advice_on_input(handler.event, self._sources[handler.id], is_edit=is_edit)
+        return advice_on_input(handler.event, self._sources[handler.id], self._other, is_edit=is_edit)
 
     async def _play_abroad(self, plan: Plan, handler: Handler, files: Files | None = None) -> Trial:
         """The matcher has had its say on this host, and the other one names its tools differently."""
@@ -147,7 +150,8 @@ class IdleHooks:
         fault = _hidden_failure(run) or _made_up_input(run, wants, self._sources[handler.id])
         if fault and not report.has(handler, "broken-hook", "wrong-payload"):
             report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=guesses_for(plan, run)[0]))
-        if not (outcomes[PASSED] or outcomes[WARNED] or outcomes["allowed"] or outcomes["ignored"]):
+        is_explained = any(note.handler == handler for note in report.notes) and not outcomes[PASSED]
+        if is_explained or (report.has(handler, "broken-hook") and outcomes["failed"]):
             return
         if report.has(
             handler, "wrong-payload", "deny-not-honoured", "output-ignored", "output-rejected", "crash"
@@ -177,20 +181,20 @@ def _is_edit(run: HookRun) -> bool:
 def _files_after(plan: Plan, handler: Handler) -> Files:
     """A hook that runs after an edit expects to find the file."""
     calls = (call for turn in plan.turns for call in turn.calls if call["call"] == "apply_patch")
-    edits = (edit for call in calls for edit in parse_patch(call["args"]["patch"]) if edit.action == "add")
-    paths = (
-        edit.path for edit in edits if "probe_" in edit.path and not edit.path.startswith(("/", "..", "~"))
-    )
+    edits = (edit for call in calls for edit in parse_patch(call["args"]["patch"]))
+    paths = (edit.path for edit in edits if not edit.path.startswith(("/", "..", "~")))
     return {} if MOMENT_OF[handler.event] in CALL_GUARDS else dict.fromkeys(paths, inputs.UNTIDY)
 
 
 def _contrast(own: Trial, foreign: Trial, files: Files, runner: TrialRunner) -> tuple[str, Plan] | None:
     """What the hook did only on the other host, and a plan in which it fails to do that here."""
     ours, theirs = own.result.hook_runs, foreign.result.hook_runs
-    if foreign.cut or not ours or not theirs:
+    if not ours or not theirs:
         return None
-    # A guard that cannot read a payload may refuse it, whatever it holds.
-    refuses_all = theirs[0].moment in GUARDS and all(run.status == "blocked" for run in theirs)
+    # A guard that cannot read a payload may refuse it, though the first inputs are harmless.
+    refuses_all = theirs[0].moment in GUARDS and all(
+        run.status == "blocked" for run in theirs[: len(inputs.NEW_FILES)]
+    )
     for run in filter(_acts, theirs) if not refuses_all else ():
         plan = guesses_for(own.plan, run)[0] if run.moment not in STOPS else own.plan
         alike = [each for each in ours if _has_the_same_input(own.plan, each, run)]

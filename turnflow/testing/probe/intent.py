@@ -37,6 +37,9 @@ def meant_by(run: HookRun) -> set[Deed]:
 
 
 def remedies_keeping_intent(run: HookRun) -> tuple[Remedy, ...]:
+    if run.moment in STOPS and run.exit_code == 0 and "{" not in _answer_of(run) and not meant_by(run):
+        advice = "To let the turn end, print nothing, or show the text to the user as systemMessage"
+        return (Remedy(advice, json.dumps({"systemMessage": "..."})),)
     return (*_its_own_answer(run), *remedies_for(run.event, meant_by(run)))
 
 

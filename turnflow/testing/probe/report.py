@@ -180,7 +180,9 @@ class Note:
 
     @property
     def message(self) -> str:
-        return f"The {self.handler.event} hook `{clip(self.handler.label, 120)}` {self.text}."
+        return (
+            f"The {self.handler.event} hook `{clip(self.handler.label, 120)}` {self.text.removesuffix('.')}."
+        )
 
 
 @define(kw_only=True)

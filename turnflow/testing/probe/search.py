@@ -15,7 +15,7 @@ from turnflow.analysis.untested import places_of, split_off_untested
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import STOPS
+from turnflow.hooks.moments import CALLS, STOPS
 from turnflow.hosts import CODEX, MOMENT_OF
 from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 from turnflow.render.venue import missing_lines
@@ -39,7 +39,6 @@ from turnflow.testing.probe.symptoms import (
 )
 from turnflow.testing.probe.trials import Trial, TrialRunner
 from turnflow.testing.probe.wants import Wants, wants_of
-from turnflow.testing.probe.words import source_of
 from turnflow.testing.result import HookRun
 
 DEFAULT_BUDGET = 30.0
@@ -83,11 +82,16 @@ class Search:
         )
         """It fills as the search goes."""
         self._trials = TrialRunner(hooks, self.venue, budget, setup)
-        self._sources = {handler.id: source_of(handler, hooks, self._cwd) for handler in self.handlers}
+        self._code = {hook.id: code_of(hook, hooks, self._cwd, follow=True) for hook in self.handlers}
+        self._sources = {hook: "\n".join(texts.values()) for hook, texts in self._code.items()}
         self._stop_loops = loops.StopLoopSearch(
             self._trials, self.report, self._sources, self._examine_in_background, share
         )
         self._guards = guards.Guards(self._trials, self.report)
+        self._reading_input = {
+            hook.id for hook in self.handlers if MOMENT_OF[hook.event] in CALLS | STOPS | GUARDS
+        }
+        """The hooks to which one ordinary session is not like another."""
         self._seen: set[tuple[object, ...]] = set()
         self._missed: list[tuple[Plan, set[str]]] = []
         """Each plan that hooks sat out because they were slow, with those hooks."""
@@ -110,18 +114,16 @@ class Search:
         if not handlers:
             return report
         # The first copy is made before the clock starts, so that a large project does not use up the budget.
-        code = {hook.id: code_of(hook, self.hooks, self._cwd, follow=True) for hook in handlers}
         async with self._trials.lend() as workspace:
             report.not_in_copy = list(missing_lines(self.venue.layout))
-            wants = {hook.id: self._wants(hook, code[hook.id], workspace) for hook in handlers}
-        sources = {hook: "\n".join(texts.values()) for hook, texts in code.items()}
-        self._idle = idle.IdleHooks(self._trials, report, sources, wants)
+            wants = {hook.id: self._wants(hook, workspace) for hook in handlers}
+        self._idle = idle.IdleHooks(self._trials, report, self._sources, wants)
         began = time.monotonic()
         self._trials.start(lambda: on_progress(time.monotonic() - began, report.budget))
         size = max(int(_INPUTS_A_SECOND * report.budget), 12)
         try:
             async with asyncio.TaskGroup() as self._waiting:
-                await self._search(Generator(self._sources, self.hooks, report.seed, size), sources)
+                await self._search(Generator(self._sources, self.hooks, report.seed, size))
                 self._stop_loops.has_the_folder.set()
             await self._spend_the_rest()
         except ExceptionGroup as group:
@@ -138,11 +140,11 @@ class Search:
         self.report.interrupted = True
         self._trials.stop()
 
-    def _wants(self, hook: Handler, code: dict[str, str], workspace: Workspace) -> Wants:
+    def _wants(self, hook: Handler, workspace: Workspace) -> Wants:
         variables = variables_of(hook, self.hooks, workspace.cwd, workspace.env or os.environ)
-        return wants_of(code, variables, str(workspace.cwd))
+        return wants_of(self._code[hook.id], variables, str(workspace.cwd))
 
-    async def _search(self, generator: Generator, sources: dict[str, str]) -> None:
+    async def _search(self, generator: Generator) -> None:
         runner = self._trials
         await self._explore(generator.ordinary())
         # A guard has no cause to step in yet.
@@ -155,12 +157,12 @@ class Search:
             paths = generator.paths_for(handler)
             if await self._guards.try_foreign_payloads(handler, self._sources[handler.id], paths):
                 self._cover(idle.TOPIC, {handler.id})
+        await self._examine_idle(generator, runner.everyone)
         await self._explore(generator.own_words())
         await self._pad_blocked_input()
-        await self._examine_idle(generator, runner.everyone)
         await self._examine_all(await self._stop_loops.try_other_models())
         for handler in runner.everyone:
-            if await repetition.try_repetitions(runner, self.report, handler, sources[handler.id]):
+            if await repetition.try_repetitions(runner, self.report, handler, self._sources[handler.id]):
                 self._cover(repetition.TOPIC, {handler.id})
         await self._explore(generator.last())
         await self._examine_idle(generator, runner.everyone)
@@ -196,7 +198,7 @@ class Search:
             while aimed_at := runner.aimed_at(plan) - runner.set_aside:
                 aside = len(runner.set_aside)
                 trial = await runner.play(plan)
-                self._cover(plan.topic, aimed_at)
+                self._cover(plan.topic, aimed_at if plan.aims_at else aimed_at & self._reading_input)
                 await self._examine(trial)
                 await deadlocks.check_goal(runner, self.report, trial)
                 await self._examine_all(await self._stop_loops.follow(trial))
@@ -330,7 +332,7 @@ class Search:
             else:
                 when = " before the search ended" if report.not_covered else ""
                 report.note(handler, f"never ran{when}. `turnflow hooks doctor` checks whether it can")
-        elif handler.id in runner.set_aside and not is_looping:
+        elif handler.id in runner.set_aside and not (is_looping or report.has(handler, "hang", "timeout")):
             why = self._slowness.get(handler.id) or (
                 "outlasted the turn" if handler.is_async else "held the search up"
             )

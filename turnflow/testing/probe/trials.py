@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -146,7 +147,7 @@ class TrialRunner:
     ) -> Trial:
         """It ends at the first timeout, and at `until`.
 
-        With `files`, the copy gets those first, and the trial tells what the hooks changed there.
+        With `files`, the copy first gets those that it lacks, and the trial tells what the hooks changed there.
         """
         handlers = self.taking_part(plan) if handlers is None else handlers
         max_hook_wait = math.inf if patient else self.max_hook_wait
@@ -162,8 +163,9 @@ class TrialRunner:
             if files is None or self.is_in_place:
                 trial = await self._play_in(workspace, plan, handlers, watch, is_over)
             else:
-                with suppress(InputError):  # The project may have a link or a file where a folder would be.
-                    CopyEditor(workspace).prepare(files)
+                for path in (path for path in files if not os.path.lexists(workspace.cwd / path)):
+                    with suppress(InputError):  # There may be a link or a file where its folder would be.
+                        CopyEditor(workspace).prepare({path: files[path]})
                 before = stamps_in(workspace.root)
                 trial = await self._play_in(workspace, plan, handlers, watch, is_over)
                 trial = evolve(trial, changed=changed_files(before, stamps_in(workspace.root)))

@@ -51,7 +51,7 @@ def wants_of(code: Mapping[str, str], variables: Mapping[str, str], cwd: str) ->
     texts = {path: _COMMENT.sub("", text) for path, text in code.items()}
     shell = "\n".join(text for path, text in texts.items() if not path.endswith(("py", "js", "ts")))
     assigned = dict(reversed(_ASSIGNED.findall(shell)))
-    own = {name for name, value in assigned.items() if name not in value} | set(
+    own = {name for name, value in assigned.items() if not re.search(rf"\b{name}\b", value)} | set(
         " ".join(_BOUND.findall(shell)).split()
     )
     whole = "\n".join(texts.values())

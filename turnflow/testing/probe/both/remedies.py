@@ -92,7 +92,8 @@ def _in_the_input(pair: HookPair, effects: Mapping[HostName, HookEffects], sourc
     ):
         return None
     is_edit = runs[0].call is not None and runs[0].call.tool == "apply_patch"
-    return advice_on_input(hook.event, source, is_edit=is_edit)
+    advice = (advice_on_input(hook.event, source, host, is_edit=is_edit) for host in (CLAUDE, CODEX))
+    return next(filter(None, advice), None)
 
 
 def _answers(hook: Handler, effects: Mapping[HostName, HookEffects]) -> Iterator[Remedy]:
