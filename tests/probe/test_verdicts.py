@@ -131,7 +131,7 @@ FOR_ONE_HOST = {
     "a field of Codex's": (
         "claude",
         "Only Codex sends turn_id",
-        Hook("UserPromptSubmit", on("turn_id", "echo Hi")),
+        Hook("UserPromptSubmit", on('"turn_id":"', "echo Hi")),
     ),
     "a variable that no host sets": (
         "claude",

@@ -93,7 +93,7 @@ def remedies_for(event: HookEvent, meant: Collection[Deed]) -> Iterator[Remedy]:
     elif "allowed" in meant and moment is Moment.BEFORE_TOOL:
         yield Remedy(
             "To let the call through, print nothing and exit 0. "
-            "To skip the prompt, allow it from a PermissionRequest hook",
+            f"To skip the prompt, allow it from a {CODEX.event_at[Moment.APPROVAL]} hook",
             "",
         )
     elif "rewrote" not in meant:

@@ -191,6 +191,9 @@ def _contrast(own: Trial, foreign: Trial, files: Files, runner: TrialRunner) -> 
     ours, theirs = own.result.hook_runs, foreign.result.hook_runs
     if not ours or not theirs:
         return None
+    if all(map(_lets_be, ours)) and (path := _changed_only_there(own, foreign, files)):
+        changed = f"changed {clip(path.removeprefix(f'{runner.cwd}/'), 80)}"
+        return "staged files in git" if path.endswith(GIT_INDEX) else changed, own.plan
     # A guard that cannot read a payload may refuse it, though the first inputs are harmless.
     refuses_all = theirs[0].moment in GUARDS and all(
         run.status == "blocked" for run in theirs[: len(inputs.NEW_FILES)]
@@ -202,17 +205,15 @@ def _contrast(own: Trial, foreign: Trial, files: Files, runner: TrialRunner) -> 
             _lets_be(each) and (each.exit_code, each.stdout) != (run.exit_code, run.stdout) for each in alike
         ):
             return outcome_of(run), plan
-    if not all(map(_lets_be, ours)):
-        return None
+    return None
+
+
+def _changed_only_there(own: Trial, foreign: Trial, files: Files) -> str | None:
     here = {_UNIQUE_PART.sub("", path) for path in own.changed}
     only_there = sorted(path for path in foreign.changed if _UNIQUE_PART.sub("", path) not in here)
     # A hook may log on both hosts, and do its work on one.
     work = [path for path in only_there if path.endswith((*files, GIT_INDEX))]
-    if changed := work or (only_there if not here else []):
-        if changed[0].endswith(GIT_INDEX):
-            return "staged files in git", own.plan
-        return f"changed {clip(changed[0].removeprefix(f'{runner.cwd}/'), 80)}", own.plan
-    return None
+    return next(iter(work if work or here else only_there), None)
 
 
 def _lets_be(run: HookRun) -> bool:

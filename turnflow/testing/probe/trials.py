@@ -147,7 +147,7 @@ class TrialRunner:
     ) -> Trial:
         """It ends at the first timeout, and at `until`.
 
-        With `files`, the copy first gets those that it lacks, and the trial tells what the hooks changed there.
+        With `files`, the copy first gets those that it lacks, and the trial tells what hooks changed.
         """
         handlers = self.taking_part(plan) if handlers is None else handlers
         max_hook_wait = math.inf if patient else self.max_hook_wait
