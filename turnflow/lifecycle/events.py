@@ -4,10 +4,12 @@ Inputs come from outside and are kept raw. All other events follow from them thr
 codes and data, never our own wording. The names and fields of these classes are the log format.
 """
 
-from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from attrs import define, field, frozen
+from attrs import define, field, fields, frozen
 
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, Withheld
@@ -26,11 +28,33 @@ from turnflow.lifecycle.values import (
     UsagePart,
 )
 
+if not TYPE_CHECKING:
+    # Every command defines all these classes. With `Event`'s methods for them all, that takes half as long.
+    frozen = partial(frozen, eq=False, repr=False)
+
 
 @frozen(kw_only=True)
 class Event:
     agent: str | None = None
     """A subagent's thread id; None for the main agent."""
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        values = _values_of(type(self))
+        return values(self) == values(other)
+
+    def __hash__(self) -> int:
+        return hash(_values_of(type(self))(self))
+
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(type(self)))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@cache
+def _values_of(kind: type[Event]) -> Callable[[object], object]:
+    return attrgetter("__class__", *(each.name for each in fields(kind)))
 
 
 @define
@@ -128,6 +152,19 @@ class HostTextAdded(Event):
 
     label: str
     characters: int
+
+
+@frozen(kw_only=True)
+class HooksListed(Event):
+    """The hooks of another program's session from here on. The runs that follow were kept by the recorder."""
+
+    handlers: tuple[Handler, ...] = ()
+    unwrapped: tuple[str, ...] = ()
+    """The ids of those whose runs leave no record."""
+    untrusted: tuple[str, ...] = ()
+    """The ids of those that run only if the host was told to bypass trust, of which there is no sign."""
+    is_whole: bool = True
+    """If not, there may be other hooks, and these are known only by their commands."""
 
 
 @frozen(kw_only=True)
@@ -439,7 +476,7 @@ class TurnReopened(TurnEvent):
 
 
 InterruptedBy = Literal[
-    "user", "approval", "approval_hook", "compaction_hook", "parent", "close", "new_task", "unknown"
+    "user", "approval", "approval_hook", "compaction_hook", "parent", "close", "new_task", "cap", "unknown"
 ]
 """`unknown` is an abort that lacks the marks of a user's interrupt. A compaction hook's stop looks so."""
 
@@ -682,7 +719,7 @@ class HookSkipped(Event):
 @frozen(kw_only=True)
 class RunEvent(Event):
     run: int
-    """The seq of the run's first event."""
+    """The seq of the run's first event. Runs that the recorder kept share lines, and count down from -1."""
 
 
 @frozen(kw_only=True)
@@ -705,7 +742,10 @@ class HookQueued(HookDue):
 
 @frozen(kw_only=True)
 class HookStarted(HookDue):
-    pass
+    stdin: str | None = None
+    """Only in a run that the recorder kept. Our own logs can give it again."""
+    about: str = ""
+    """In such a run, the tool's name or the prompt."""
 
 
 @frozen(kw_only=True)
@@ -736,6 +776,9 @@ class HookErrored(RunEvent):
     code: RunErrorCode
     subject: str | None = None
     duration_ms: int = 0
+    stdout: str = ""
+    stderr: str = ""
+    """What it had printed by then, if the recorder kept the run."""
 
 
 @frozen(kw_only=True)

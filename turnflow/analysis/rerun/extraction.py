@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 import attrs
@@ -33,6 +34,7 @@ _LACKS: Mapping[Lack | str, str] = {
     "inner_call": "whether a script made a call that its text holds",
     "summary": "the summary of a compaction",
     "hook": "which hook gave an answer",
+    "run": "the call that a recorded run of a hook was about",
     "room": "a part of one step, which is too large to keep",
     "end": "the end of the turn",
     "limit": "the host's limit on steps or spending, which ended the turn",
@@ -42,11 +44,13 @@ _WIDTH = 118
 _LEADING_KEYS = ("turn", "prompt", "started_by", "repeat", "say", "calls")
 
 
-def extract(path: PathLike, output: PathLike | None = None, *, turn: int | None = None) -> RecordedScenario:
+def extract(
+    path: PathLike, output: PathLike | None = None, *, turn: int | None = None, cache: bool = True
+) -> RecordedScenario:
     """The scenario of a session, or of one turn as `why` numbers them. `output` is a new file for it."""
     if output is not None and os.path.lexists(output):
         raise InputError(f"{output}: it exists already, and extract replaces no file. Choose another name.")
-    recording = _recording_of(path, turn)
+    recording = _recording_of(path, turn, cache=cache)
     if output is not None:
         data = as_json(recording)
         if len(data) > MAX_SIZE:
@@ -60,18 +64,22 @@ def as_json(recording: RecordedScenario) -> bytes:
     return "".join((*_pieces(_plain(recording), "", 0), "\n")).encode()
 
 
-def _recording_of(path: PathLike, wanted: int | None) -> RecordedScenario:
-    turns, saver, last_number = [], None, 0
+def _recording_of(path: PathLike, wanted: int | None, *, cache: bool) -> RecordedScenario:
+    turns, saver, last_number, has_kept_runs = [], None, 0, True
     lacks: dict[str, list[tuple[int, int]]] = {}
     longest_loop, cap, opening = 0, None, e.SessionOpened(session_id="")
-    with open_session(path, detail=True) as session:
-        for turn in (each for each in recorded_turns(session) if not each.start.inherited):
+    with (
+        open_session(path, detail=True, hook_runs=True) as session,
+        closing(recorded_turns(session, start=wanted or 0, cache=cache)) as found,
+    ):
+        for turn in found:
             last_number = turn.number
-            if wanted not in (None, turn.number):
+            if turn.start.inherited or wanted not in (None, turn.number):
                 continue
             if saver is None:
                 saver, opening = TurnSaver(turn.host, turn.opening.model), turn.opening
             turns.append(saver.turn(turn))
+            has_kept_runs &= any(stretch.roster for stretch in turn.stretches)
             for lack, line in _lacks_of(turn).items():
                 lacks.setdefault(lack, []).append((turn.number, line))
             longest_loop = max(longest_loop, _blocks_in_a_row(turn))
@@ -97,7 +105,7 @@ def _recording_of(path: PathLike, wanted: int | None) -> RecordedScenario:
         # An older version had no cap, and a user can lift it.
         host_stop_cap=own_cap if cap or kind.is_log or longest_loop <= (own_cap or 0) else None,
     )
-    missing = tuple(_sentences(lacks, kind, wanted, session.problem_count))
+    missing = tuple(_sentences(lacks, kind, wanted, session.problem_count, has_kept_runs))
     return RecordedScenario(host=host.name, recorded=origin, missing=missing, steps=tuple(turns))
 
 
@@ -121,10 +129,11 @@ def _blocks_in_a_row(turn: RecordedTurn) -> int:
 
 
 def _sentences(
-    lacks: Mapping[str, list[tuple[int, int]]], kind: SourceKind, turn: int | None, problems: int
+    lacks: Mapping[str, list[tuple[int, int]]], kind: SourceKind, turn: int | None, problems: int, has_kept_runs: bool
 ) -> Iterator[str]:
     if not kind.is_log:
-        yield "the runs of hooks that left no trace, and the approvals that the user gave"
+        which = "are not wrapped and left no trace" if has_kept_runs else "left no trace"
+        yield f"the runs of hooks that {which}, and the approvals that the user gave"
     if turn and turn > 1:
         yield "the turns before this one"
     if problems:

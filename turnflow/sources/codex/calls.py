@@ -66,7 +66,8 @@ class RolloutCalls:
         if self._scripts and call.name in ("exec", "wait"):
             self._follow_script(call, output, content)
         run = self._runs.pop(call.id, None)
-        if outputs.NOTABLE.match(output) and (ending := outputs.early_ending(call.id, output)):
+        stated = outputs.NOTABLE.match(output) and outputs.early_ending(call.id, output)
+        if ending := stated or (run and run.denial(call.id)):
             self._emitter.emit(ending)
             return
         if call.name == "spawn_agent":
@@ -118,6 +119,9 @@ class RolloutCalls:
 
     def note_command_end(self, end: Row) -> None:
         self._note_command(string(end.get("call_id")), end.get("command"))
+
+    def note_spawn_end(self, end: Row) -> None:
+        self.spawn(end.get("new_thread_id"), {"message": end.get("prompt")}, string(end.get("call_id")))
 
     def _note_command(self, call_id: str, argv: Any) -> None:
         """What a direct call really ran."""
@@ -183,6 +187,8 @@ class RolloutCalls:
             # It is still running, or its branch was not taken, or the script caught a block.
             self._unrecorded.append(command)
             emit(e.ToolAborted(call=call, outcome_unknown=True), inferred=True)
+        elif run and (denial := run.denial(call)):
+            emit(denial)
         elif run:
             args = self._rewrite(call, name, args, command_of(run.name, run.args))
             self._finish(call, name, args, run.result(call))

@@ -12,6 +12,7 @@ from typing import Any
 from attrs import evolve
 
 from turnflow.analysis.untested import places_of, split_off_untested
+from turnflow.config.breaker import is_breaker, without_breaker
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
@@ -72,7 +73,8 @@ class Search:
         _check_writable(self._out)
         _check_budget(budget)
         budget *= share
-        hooks, untested = split_off_untested(hooks, self._cwd, allow_network=allow_network)
+        breakers = [handler for handler in hooks.handlers if is_breaker(handler.command)]
+        hooks, untested = split_off_untested(without_breaker(hooks), self._cwd, allow_network=allow_network)
         self.hooks = hooks
         self.handlers = hooks.handlers
         """Those that will run."""
@@ -87,6 +89,8 @@ class Search:
         self._stop_loops = loops.StopLoopSearch(
             self._trials, self.report, self._sources, self._examine_in_background, share
         )
+        for breaker in sorted(breakers, key=lambda handler: handler.event)[:1]:
+            self.report.note(breaker, "was left out, as the breaker would hide a loop", "remark")
         self._guards = guards.Guards(self._trials, self.report)
         self._reading_input = {
             hook.id for hook in self.handlers if MOMENT_OF[hook.event] in CALLS | STOPS | GUARDS
@@ -315,7 +319,7 @@ class Search:
             if changed := len(self._idle.changes[handler.id]):
                 report.outcomes[handler.id][CHANGED_FILES] = changed
             self._note_what_is_open(handler)
-        report.notes.sort(key=lambda note: order.index(note.handler.id))
+        report.notes.sort(key=lambda note: order.index(note.handler.id) if note.handler.id in order else -1)
         return report
 
     def _note_what_is_open(self, handler: Handler) -> None:
