@@ -108,10 +108,10 @@ def test_changing_a_file_is_acting_except_for_a_gate(hook, verdict, tmp_path):
 PATH = r"""path=$(sed -n 's/.*"file_path":"\([^"]*\)".*/\1/p'); """
 TIDY = f'{PATH}[ -z "$path" ] || echo tidy > "$path"'
 FOR_ONE_HOST = {
-    "a formatter": ("codex", "changed docs/probe_new.md", Hook("PostToolUse", TIDY, matcher="Edit|Write")),
+    "a formatter": ("codex", "changed src/probe_new.py", Hook("PostToolUse", TIDY, matcher="Edit|Write")),
     "a formatter that logs on both": (
         "codex",
-        "changed docs/probe_new.md",
+        "changed src/probe_new.py",
         Hook("PostToolUse", f"echo ran >> log; {TIDY}", matcher="Edit|Write"),
     ),
     "a check of a result": (

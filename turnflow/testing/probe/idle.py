@@ -1,5 +1,6 @@
 """Hooks that do nothing: on this host alone, for want of some state, or after a failure that they hide."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -48,6 +49,8 @@ class IdleHooks:
         self._first: dict[str, tuple[Plan, HookRun]] = {}
         self._acted_on: set[tuple[str, bool]] = set()
         """A hook's id, and whether the input was an edit."""
+        self._failures: dict[str, HookRun] = {}
+        """Those of a hook that was played alone, on a harmless input."""
         self._tried: set[str] = set()
         self._load_failures: Counter[str] = Counter()
         self.changes: defaultdict[str, set[str]] = defaultdict(set)
@@ -101,6 +104,8 @@ class IdleHooks:
         own = await runner.play(plan, [handler], files=files)
         self.changes[handler.id] |= own.changed
         self.observe(own)
+        if failed := next((run for run in own.runs_of(handler)[:1] if run.problem), None):
+            self._failures.setdefault(handler.id, failed)
         if not (advice and can_differ) or own.cut or any(map(_acts, own.runs_of(handler))):
             return
         seen = []
@@ -143,6 +148,10 @@ class IdleHooks:
     def conclude(self, handler: Handler) -> None:
         """For a hook that has run."""
         runner, report = self._trials, self._report
+        if (failed := self._failures.get(handler.id)) and all(
+            one.handler != handler for one in report.findings
+        ):
+            report.note(handler, f"{clip(failed.problem or '', 200)}, when it was played alone")
         if self.has_stepped_in(handler) or handler.id not in self._first:
             return
         outcomes, wants = runner.outcomes[handler.id], self._wants[handler.id]
@@ -191,9 +200,9 @@ def _contrast(own: Trial, foreign: Trial, files: Files, runner: TrialRunner) -> 
     ours, theirs = own.result.hook_runs, foreign.result.hook_runs
     if not ours or not theirs:
         return None
-    if all(map(_lets_be, ours)) and (path := _changed_only_there(own, foreign, files)):
-        changed = f"changed {clip(path.removeprefix(f'{runner.cwd}/'), 80)}"
-        return "staged files in git" if path.endswith(GIT_INDEX) else changed, own.plan
+    logs, work = _changed_only_there(own, foreign, files) if all(map(_lets_be, ours)) else ([], [])
+    if work:
+        return _change(work[-1], runner), own.plan
     # A guard that cannot read a payload may refuse it, though the first inputs are harmless.
     refuses_all = theirs[0].moment in GUARDS and all(
         run.status == "blocked" for run in theirs[: len(inputs.NEW_FILES)]
@@ -205,15 +214,22 @@ def _contrast(own: Trial, foreign: Trial, files: Files, runner: TrialRunner) -> 
             _lets_be(each) and (each.exit_code, each.stdout) != (run.exit_code, run.stdout) for each in alike
         ):
             return outcome_of(run), plan
-    return None
+    return (_change(logs[0], runner), own.plan) if logs else None
 
 
-def _changed_only_there(own: Trial, foreign: Trial, files: Files) -> str | None:
+def _changed_only_there(own: Trial, foreign: Trial, files: Files) -> tuple[list[str], list[str]]:
+    """Any files, if the hook changed none here. And the edited ones or git's index, as it may log on both."""
     here = {_UNIQUE_PART.sub("", path) for path in own.changed}
     only_there = sorted(path for path in foreign.changed if _UNIQUE_PART.sub("", path) not in here)
-    # A hook may log on both hosts, and do its work on one.
-    work = [path for path in only_there if path.endswith((*files, GIT_INDEX))]
-    return next(iter(work if work or here else only_there), None)
+    work = [
+        path for name in (*reversed(list(files)), GIT_INDEX) for path in only_there if path.endswith(name)
+    ]
+    return [] if here else only_there, work
+
+
+def _change(path: str, runner: TrialRunner) -> str:
+    near = path.removeprefix(f"{runner.cwd}/").replace(os.path.expanduser("~/"), "~/", 1)
+    return "staged files in git" if path.endswith(GIT_INDEX) else f"changed {clip(near, 80)}"
 
 
 def _lets_be(run: HookRun) -> bool:

@@ -206,7 +206,7 @@ class Search:
                 await self._examine(trial)
                 await deadlocks.check_goal(runner, self.report, trial)
                 await self._examine_all(await self._stop_loops.follow(trial))
-                if not trial.cut or aside == len(runner.set_aside):
+                if aside == len(runner.set_aside):
                     break
             if absent := runner.aimed_at(plan) & runner.set_aside:
                 self._missed.append((plan, absent))
@@ -289,6 +289,9 @@ class Search:
             plan = evolve(plan, turns=(*plan.turns[:-1], evolve(plan.turns[-1], rounds=CAP)))
         if fault.code == "crash":
             fault = await self._idle.explained(fault, run, plan)
+        if fault.code == "broken-hook" and run.moment in GUARDS and run.status == "blocked":
+            # It would keep every later hook from running.
+            self._trials.set_aside.add(run.handler.id)
         trigger = None if trial.result is seen.result else trigger_of(plan, run.host)
         self.report.findings.append(
             ProbeFinding(fault=fault, handler=run.handler, plan=plan, trigger=trigger)
