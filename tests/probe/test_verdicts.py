@@ -3,10 +3,12 @@
 import asyncio
 import json
 import re
+import subprocess
 
 import pytest
 
 from tests.probe.hooks import BLOCK, COUNT, DENY, Hook, gives_up_after, guard, install, on, pre_tool_use
+from tests.support import write_hooks
 from turnflow.cli import main
 from turnflow.errors import InputError
 from turnflow.testing.probe import guards, loops, probe, repetition, search_for, verdict_of
@@ -172,6 +174,23 @@ def test_a_hook_behind_a_guard_that_blocks_everything_is_still_tried(tmp_path):
 def test_a_crash_that_only_this_hosts_payload_causes_says_so(tmp_path):
     (finding,) = probed(tmp_path, Hook("PostToolUse", "grep -q file_path", matcher="Edit")).findings
     assert "fails on Codex's payload, and not on Claude Code's" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("folder", "file", "root"),
+    [
+        (".codex", "hooks.json", '"$(git rev-parse --show-toplevel)"'),
+        (".claude", "settings.json", '"$CLAUDE_PROJECT_DIR"'),
+    ],
+)
+def test_a_repositorys_hook_is_tried_from_a_subfolder(folder, file, root, tmp_path):
+    subprocess.run(["git", "init", "-q"], check=True)
+    (tmp_path / "start.sh").write_text("echo Hello")
+    hooks = write_hooks(tmp_path / folder / file, SessionStart="bash start.sh")
+    (finding,) = probe(hooks, budget=AMPLE).findings
+    assert "subfolder" in finding.message and root in finding.fault.fix
+    write_hooks(hooks, SessionStart=f"bash {root}/start.sh")
+    assert verdict_of(probe(hooks, budget=AMPLE)) == "sound"
 
 
 def test_an_import_that_fails_behind_exit_0_is_a_broken_hook(tmp_path):

@@ -78,8 +78,9 @@ def describe_fault(event: HookEvent, fault: Fault, host: HostName | None = None)
 
 
 def valid_form(event: HookEvent, fault: Fault, host: HostName | None = None) -> str | None:
-    """An output that the host would have accepted, if the fault lies in the output."""
-    return _rules_of(event, host).valid_answer if fault.code in _OUTPUT_FAULTS else None
+    """What the host would have accepted, if the fault lies in the output. The hook may have meant either."""
+    answer = _rules_of(event, host).valid_answer if fault.code in _OUTPUT_FAULTS else None
+    return answer and f"nothing at all, to let things go on, or {answer}"
 
 
 def after_failure(event: HookEvent, host: HostName | None = None) -> str | None:

@@ -46,7 +46,7 @@ class IdleHooks:
         self._sources = sources
         self._wants = wants
         self._other = next(host for host in HOSTS.values() if host is not runner.host)
-        self._first: dict[str, tuple[Plan, HookRun]] = {}
+        self.first_runs: dict[str, tuple[Plan, HookRun]] = {}
         self._acted_on: set[tuple[str, bool]] = set()
         """A hook's id, and whether the input was an edit."""
         self._failures: dict[str, HookRun] = {}
@@ -59,7 +59,7 @@ class IdleHooks:
     def observe(self, trial: Trial) -> None:
         for run in trial.result.hook_runs:
             if run.verdict:
-                self._first.setdefault(run.handler.id, (trial.plan, run))
+                self.first_runs.setdefault(run.handler.id, (trial.plan, run))
             if _acts(run):
                 self._acted_on.add((run.handler.id, _is_edit(run)))
             self._load_failures[run.handler.id] += _load_failure(run) is not None
@@ -80,7 +80,7 @@ class IdleHooks:
         if handler.id in self._tried or self._report.has(handler, "broken-hook"):
             return False
         # A hook that a guard has kept from running so far gets its input here all the same.
-        seen, _ = self._first.get(handler.id, (None, None))
+        seen, _ = self.first_runs.get(handler.id, (None, None))
         samples = [
             (plan, is_edit)
             for plan, is_edit in generator.samples_for(handler, seen)
@@ -97,7 +97,7 @@ class IdleHooks:
         can_differ = advice and not self._report.has(handler, "wrong-payload")
         if (
             not can_differ
-            and handler.id in self._first
+            and handler.id in self.first_runs
             and (runner.is_in_place or self.has_stepped_in(handler))
         ):
             return
@@ -152,10 +152,10 @@ class IdleHooks:
             one.handler != handler for one in report.findings
         ):
             report.note(handler, f"{clip(failed.problem or '', 200)}, when it was played alone")
-        if self.has_stepped_in(handler) or handler.id not in self._first:
+        if self.has_stepped_in(handler) or handler.id not in self.first_runs:
             return
         outcomes, wants = runner.outcomes[handler.id], self._wants[handler.id]
-        plan, run = self._first[handler.id]
+        plan, run = self.first_runs[handler.id]
         fault = _hidden_failure(run) or _made_up_input(run, wants, self._sources[handler.id])
         if fault and not report.has(handler, "broken-hook", "wrong-payload"):
             report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=guesses_for(plan, run)[0]))

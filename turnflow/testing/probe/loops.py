@@ -73,6 +73,7 @@ class StopLoopSearch:
         self._reasons: dict[str, set[str]] = {}
         self._leads: list[_Lead] = []
         self._awaited: set[str] = set()
+        self._cut_short: set[str] = set()
         self._bounded: set[str] = set()
         self._limits: Counter[str] = Counter()
         """The most blocks after which each hook was seen to let go."""
@@ -131,7 +132,10 @@ class StopLoopSearch:
     def unfinished(self) -> set[str]:
         """The hooks on which some model has yet to be tried."""
         leads = (lead for lead in self._leads if not lead.is_spare and self._is_worthwhile(lead))
-        return {run.handler.id for lead in leads for run in lead.runs}
+        cut_short = (hook for hook in self._trials.handlers if hook.id in self._cut_short)
+        return {run.handler.id for lead in leads for run in lead.runs} | {
+            hook.id for hook in cut_short if not self._is_settled(hook)
+        }
 
     def _is_worthwhile(self, lead: _Lead) -> bool:
         allowance = _ROUNDS_A_SECOND * self._trials.budget if lead.is_spare else math.inf
@@ -176,7 +180,8 @@ class StopLoopSearch:
         for reason in {reason_of(run) for run in lead.runs} - self._refused.keys():
             self._refused[reason] = await refused_repair(self._trials, reason)
         self._awaited |= suspects
-        rounds = min(ROUNDS, max(CAP + 1, math.ceil(4 * self._trials.budget / max(lead.pace, 0.001))))
+        # A model that works has a reply of its own for each round, so its script is no longer than need be.
+        rounds = min(ROUNDS, max(CAP + 1, math.ceil(20 * self._trials.budget / max(lead.pace, 0.001))))
         self._in_background(self._wait_out(with_rounds(plan, rounds), handlers, suspects, rehearsal))
         return []
 
@@ -184,6 +189,9 @@ class StopLoopSearch:
         """Its simplest form, if the loop is still to be waited out."""
         self._take_stock(trial)
         if trial.cut or not _hit_the_cap(trial):
+            self._cut_short |= (
+                set() if self._trials.has_time else {run.handler.id for run in _blockers(trial)}
+            )
             self._judge(trial)
             return None
         if not (runs := [run for run in _blockers(trial) if not self._announces_a_limit(run, trial)]):
@@ -213,6 +221,7 @@ class StopLoopSearch:
         has_shown_less = rehearsal and trial.cut and len(_rounds(trial)) < len(_rounds(rehearsal))
         self._judge(rehearsal if rehearsal and has_shown_less else trial)
         self._awaited -= suspects
+        self._cut_short |= suspects if trial.cut and not self._trials.has_time else set()
         return trial
 
     def _take_stock(self, trial: Trial) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Collection, Coroutine, Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from turnflow.testing.probe.outcomes import CHANGED_FILES
 from turnflow.testing.probe.plans import CAP, Plan
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
 from turnflow.testing.probe.shrink import guesses_for, shrink
+from turnflow.testing.probe.subfolders import try_from_a_subfolder
 from turnflow.testing.probe.symptoms import (
     GUARDS,
     fault_of,
@@ -155,7 +156,10 @@ class Search:
         await self._examine_idle(
             generator, [hook for hook in runner.everyone if MOMENT_OF[hook.event] not in GUARDS]
         )
+        ordinary = dict(self._idle.first_runs)
+        await self._try_from_a_subfolder(ordinary.keys())
         await self._explore(generator.first())
+        await self._try_from_a_subfolder(self._idle.first_runs.keys() - ordinary.keys())
         await self._pad_blocked_input()
         for handler in self.handlers:
             paths = generator.paths_for(handler)
@@ -210,6 +214,10 @@ class Search:
                     break
             if absent := runner.aimed_at(plan) & runner.set_aside:
                 self._missed.append((plan, absent))
+
+    async def _try_from_a_subfolder(self, hooks: Collection[str]) -> None:
+        for hook in (hook for hook in self._trials.everyone if hook.id in hooks):
+            await try_from_a_subfolder(self._trials, self.report, *self._idle.first_runs[hook.id])
 
     async def _examine_idle(self, generator: Generator, handlers: Iterable[Handler]) -> None:
         for handler in handlers:
