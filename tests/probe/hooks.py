@@ -35,7 +35,9 @@ def install(folder, *hooks):
             (folder / hook.file).write_text(prelude + dedent(hook.text), encoding="utf-8")
             command = f"{runner} {hook.file}"
         handler = {"type": "command", "command": command, **(hook.fields or {})}
-        events.setdefault(hook.event, []).append({"matcher": hook.matcher, "hooks": [handler]})
+        events.setdefault(hook.event, []).append(
+            {"hooks": [handler]} | ({"matcher": hook.matcher} if hook.matcher else {})
+        )
     (folder / "hooks.json").write_text(json.dumps({"hooks": events}, indent=1))
     return folder / "hooks.json"
 
@@ -187,7 +189,7 @@ def guard(command, **fields):
 FAULTY = {
     "stop: one reason for ever": Faulty("stop-loop", "Keep going", [Hook("Stop", BLOCK)]),
     "stop: until a word is said": Faulty(
-        "stop-loop", "never satisfies", [Hook("Stop", f"grep -q SHIPPED || {{ {BLOCK}; }}")]
+        "stop-loop", "46 times in a row, whatever", [Hook("Stop", f"grep -q SHIPPED || {{ {BLOCK}; }}")]
     ),
     "stop: set off by a word of its own": Faulty(
         "stop-loop", "flibbertigibbet", [Hook("Stop", "word.sh", on("flibbertigibbet", BLOCK))]
