@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from turnflow.analysis.contents import contents_of
 from turnflow.analysis.replay import Replay, Seeker
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
+from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.sources.assembler import Trace
 from turnflow.sources.traces import Turn
 
@@ -54,6 +55,7 @@ class Walk:
         path: str | os.PathLike[str],
         *,
         until: int | None = None,
+        invariants: Sequence[AnyInvariant] = (),
         turn: int | None = None,
         show: int | None = None,
         grep: str | re.Pattern[str] | None = None,
@@ -67,7 +69,7 @@ class Walk:
             self.pattern = re.compile(grep, re.MULTILINE) if isinstance(grep, str) else grep
         except (re.error, OverflowError, RecursionError) as error:
             raise InputError(f"{grep!r} is no regular expression: {error}") from None
-        self._name = path
+        self._name, self._invariants = path, invariants
         self.replay = self._new_replay(None)
         """That of the session's own file. It has the state and the verdict."""
         self.unread: list[str] = []
@@ -106,7 +108,13 @@ class Walk:
             self._check_choice(seeker.memory.turns.last, has_shown=has_shown)
 
     def _new_replay(self, seeker: Seeker | None) -> Replay:
-        return Replay(self._name, until=self.until, history=self.until is not None, seeker=seeker)
+        return Replay(
+            self._name,
+            until=self.until,
+            history=self.until is not None,
+            invariants=self._invariants,
+            seeker=seeker,
+        )
 
     def _searched(self, entry: Entry) -> Entry:
         if self.pattern and entry.is_chosen:

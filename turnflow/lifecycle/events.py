@@ -41,11 +41,11 @@ class Event:
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        values = _values_of(type(self))
+        values = _values_of(type(self))  # type: ignore[arg-type]
         return values(self) == values(other)
 
     def __hash__(self) -> int:
-        return hash(_values_of(type(self))(self))
+        return hash(_values_of(type(self))(self))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(type(self)))
@@ -388,6 +388,8 @@ class ModelResponded(TurnEvent):
     """If the step took several requests, how `usage` divides among them."""
     no_answer: NoAnswer | None = None
     """Why `text` is no answer, if the file says so. Commentary is the model's note on its progress."""
+    provider_items: tuple[Any, ...] = ()
+    """JSON that the provider wants back in later requests. No rule reads it."""
 
 
 @frozen(kw_only=True)
@@ -409,6 +411,10 @@ class ModelFailed(TurnEvent):
     retryable: bool = False
     status: int | None = None
     """Of HTTP."""
+    retry_after: float = 0
+    """The seconds that the provider asks to be left alone for."""
+    overflow: bool = False
+    """The history does not fit the model's context."""
 
 
 @frozen(kw_only=True)
@@ -507,6 +513,7 @@ CompletionReason = Literal[
     "start_stopped",  # by SessionStart or SubagentStart
     "tool_hook_stopped",  # in Claude Code, by a hook after a tool
     "tool_deferred",  # a hook put a call off until the session is resumed
+    "max_steps",  # the model was to be asked again, and had taken `Settings.max_steps` steps
     "turn_limit",  # the host's limit on model steps, such as Claude Code's `--max-turns`
     "budget",  # the host's limit on spending
 ]

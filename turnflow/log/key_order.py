@@ -14,7 +14,7 @@ _FREE_VALUES: Mapping[type[e.Event], Callable[[Any], Iterable[Any]]] = {
         (e.SessionOpened, e.HooksListed),
         lambda event: [handler.mcp.input for handler in event.handlers if handler.mcp],
     ),
-    e.ModelResponded: lambda event: [call.args for call in event.calls],
+    e.ModelResponded: lambda event: [*(call.args for call in event.calls), *event.provider_items],
     e.ToolCalled: lambda event: [event.args],
     e.ToolRewritten: lambda event: [event.args],
     e.ToolReturned: lambda event: [event.response],
