@@ -32,7 +32,7 @@ def events(path, **options):
 
 
 def tally(path):
-    """The turns that were decided from raw answers, partly so, that diverged, and why any were not checked."""
+    """Counts the turns from raw answers, partly so and diverged. Then come the reasons for unchecked ones."""
     verdicts = turnflow.replay(path).verdicts
     return verdicts.from_runs, verdicts.partly_from_runs, verdicts.diverged, *verdicts.reasons
 
