@@ -267,7 +267,8 @@ class StretchCollector:
             if answer.moment is Moment.SESSION_START:
                 self._early_answers.append(answer)
         elif answer.raw and answer.moment in CALLS:
-            self._note("run", record.line)
+            if answer.decides:
+                self._note("run", record.line)
         elif answer.moment is Moment.PROMPT and stretch.arrivals and not (self._kind.is_log or answer.raw):
             stretch.arrivals[-1].answers.append(answer)
         else:

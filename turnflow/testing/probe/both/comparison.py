@@ -1,23 +1,29 @@
 """Plays one input through one hook on both hosts, and sets the effects side by side."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 
-from attrs import evolve
-
+from turnflow.analysis.doctor.advice import Remedy
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import CALLS, STOPS, Moment
 from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
-from turnflow.hosts.codex.tools import is_mcp
 from turnflow.lifecycle.events import HostName
 from turnflow.render.text import clip
 from turnflow.testing.probe.both.effects import HookEffects, effects_in
 from turnflow.testing.probe.both.pairs import HookPair
-from turnflow.testing.probe.both.remedies import Remedy, remedies
-from turnflow.testing.probe.plans import CAP, PLAIN_CALL, Plan, PlannedTurn, is_call_of
+from turnflow.testing.probe.both.remedies import remedies
+from turnflow.testing.probe.fixes import standing_in
+from turnflow.testing.probe.plans import (
+    CAP,
+    PLAIN_CALL,
+    Plan,
+    PlannedTurn,
+    after_long_work,
+    is_call_of,
+    is_portable,
+)
 from turnflow.testing.probe.report import Code, HostDifference
 from turnflow.testing.probe.symptoms import fault_of, trigger_of
 from turnflow.testing.probe.trials import Trial, TrialRunner
@@ -26,7 +32,6 @@ from turnflow.testing.result import HookRun
 Effects = Mapping[HostName, HookEffects]
 
 _INPUTS_OF_A_KIND = 6
-_PORTABLE_TOOLS = ("exec_command", "apply_patch", "Read")
 _STARTS = (Moment.SESSION_START, Moment.SUBAGENT_START)
 
 
@@ -58,16 +63,15 @@ def alone(plan: Plan, run: HookRun) -> Plan | None:
     turn = plan.turn_of(run)
     if run.moment in CALLS:
         calls = [call for call in (*turn.calls, *turn.between) if is_call_of(run, call)][:1]
-        is_portable = calls and (calls[0]["call"] in _PORTABLE_TOOLS or is_mcp(calls[0]["call"]))
         bare = PlannedTurn(calls=tuple(calls), rounds=0)
-        return Plan((bare,), asks=True) if is_portable else None
+        return Plan((bare,), asks=True) if calls and is_portable(calls[0]) else None
     if run.moment is Moment.PROMPT:
         return Plan((PlannedTurn(prompt=turn.prompt, rounds=0),))
     if run.moment in STOPS:
         is_subagents = run.moment is Moment.BEFORE_SUBAGENT_STOP
         if is_subagents != (turn.twist == "subagent"):
             return None
-        calls = [call for call in turn.calls if call["call"] in _PORTABLE_TOOLS]
+        calls = list(filter(is_portable, turn.calls))
         twist = turn.twist if is_subagents else None
         bare = PlannedTurn(
             prompt=turn.prompt,
@@ -94,9 +98,13 @@ class Comparison:
         self._runners = runners
 
     async def differs(self, pair: HookPair, plan: Plan) -> Effects | None:
-        """It must show twice, as a hook may go by the clock or by chance."""
-        for _ in range(2):
-            effects = await self._effects(pair, plan)
+        """It must show twice, as a hook may go by the clock or by chance.
+
+        A Stop hook may also go by the length of the transcript, which grows at another pace on each host.
+        """
+        is_stop = MOMENT_OF[pair["codex"].event] in STOPS
+        for each in (after_long_work(plan) if is_stop else plan, plan):
+            effects = await self._effects(pair, each)
             if effects is None or effects["claude"].is_like(effects["codex"]):
                 return None
         return effects
@@ -116,11 +124,7 @@ class Comparison:
         )
 
     async def _works_on_both(self, pair: HookPair, plan: Plan, answer: str) -> bool:
-        command = f"""grep -q '"stop_hook_active":true' || printf %s {shlex.quote(answer)}"""
-        stand_ins = {
-            name: evolve(hook, command=command, args=None, mcp=None, http=None, pins=())
-            for name, hook in pair.items()
-        }
+        stand_ins = {name: standing_in(hook, answer) for name, hook in pair.items()}
         effects = await self._effects(stand_ins, plan)
         if effects is None or any(
             each.failure or bool(each.deeds) != bool(answer) for each in effects.values()
