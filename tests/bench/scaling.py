@@ -151,10 +151,12 @@ def scratch_copy(folder, size):
     return _both(folder, "run s.json --hooks hooks.json --scratch", call)
 
 
-@scaled("A test's second turn in the scratch copy", 1000, "files")
+@scaled("A test's later turn in the scratch copy", 1000, "files")
 def scratch_reuse(folder, size):
     turn = "harness.turn(bash('ls'), hooks={'PreToolUse': 'true'})"
-    prepare = f"from turnflow.testing import Harness, bash\nharness = Harness('..', '.')\n{turn}"
+    prepare = "from turnflow.testing import Harness, bash\nharness = Harness('..', '.')\n"
+    # Files that were only just written cost more, and those of a real project are older.
+    prepare += f"time.sleep(2.5)\n{turn}\ntime.sleep(2.5)\n{turn}"
     return None, library(turn, prepare, cwd=write_project(folder / "project", size))
 
 
