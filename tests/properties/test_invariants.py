@@ -152,6 +152,11 @@ def test_each_invariant_fails_at_the_event_that_breaks_it(name):
         assert [(found.name, found.lines) for found in check_invariants(events)] == [(name, lines)]
 
 
+def test_a_scripts_call_after_a_late_input_is_an_input_of_its_own():
+    inner = e.ToolCalled(call="inner", name="shell", parent="c")
+    assert check_invariants([LOG, START, CALL, RUN, LATE, inner]) == []
+
+
 @pytest.mark.parametrize(
     "events",
     [

@@ -411,7 +411,7 @@ class ModelFailed(TurnEvent):
     retryable: bool = False
     status: int | None = None
     """Of HTTP."""
-    retry_after: float = 0
+    retry_after: float = 0.0
     """The seconds that the provider asks to be left alone for."""
     overflow: bool = False
     """The history does not fit the model's context."""

@@ -88,7 +88,9 @@ class UnawaitedResultChangesNothing(Invariant):
 
     @on(*get_args(e.Input))
     def _take_input(self, event: e.Event, record: Record) -> None:
-        self._late = None
+        is_the_models_call = isinstance(event, e.ToolCalled) and event.parent is None
+        if not is_the_models_call:
+            self._late = None
 
     # Whatever an input can lead to begins with one of these.
     @on(e.HookDue, e.HookCompleted, e.HookCancelled, e.TurnStarted, e.TurnContinued, e.TurnEnded)
