@@ -5,6 +5,7 @@ The counts and sizes are fitted to public sessions; the `real_files` benchmark s
 python -m tests.bench.inputs {codex,codex-code-mode,claude-code} FILE MEGABYTES [SEED]
 """
 
+import os
 import random
 import subprocess
 import sys
@@ -222,7 +223,8 @@ class _Transcript:
             "cwd": "/home/user/project",
             "sessionId": self.session,
             "version": "2.1.170",
-            "gitBranch": "main",
+            "gitBranch": "feature/parser",
+            "slug": "quiet-walking-heron",
         }
         stamp = {"uuid": self.last, "timestamp": self.source.time(), "userType": "external"}
         return {"parentUuid": parent, "isSidechain": False, "type": kind, **fields, **stamp, **place}
@@ -239,7 +241,7 @@ class _Transcript:
         yield {"type": "file-history-snapshot", "messageId": source.id(), "snapshot": backups}
         yield self.user(source.text(120), promptId=source.id())
         for _ in range(source.size(5, 0.8)):
-            yield from self.step(source.random.choice((1, 1, 1, 1, 1, 1, 2, 3)))
+            yield from self.step(source.random.choice((1, 1, 1, 1, 1, 2)))
             if source.compacts():
                 yield self.row("system", subtype="compact_boundary", compactMetadata={"trigger": "auto"})
                 yield self.user(source.text(8000, 0.3), isCompactSummary=True)
@@ -279,7 +281,10 @@ class _Transcript:
         for block in blocks:
             yield self.row("assistant", message={**message, "content": [block], **ending})
         for call, (_, _, output, details) in calls.items():
-            yield from (self.row("progress", data=data, toolUseID=call) for data in self.progress())
+            yield from (
+                self.row("progress", data=data, toolUseID=call, parentToolUseID=call)
+                for data in self.progress()
+            )
             result = {"tool_use_id": call, "type": "tool_result", "content": output, "is_error": False}
             yield self.user([result], toolUseResult=details)
 
@@ -293,9 +298,9 @@ class _Transcript:
         if draw < 0.45:
             change = {"old_string": source.text(300), "new_string": source.text(450)}
             patch = [{"oldStart": 702, "lines": "".join(change.values()).splitlines()}]
-            details = {**change, "originalFile": source.text(12_000, 1), "structuredPatch": patch}
+            details = {**change, "originalFile": source.text(17_000, 1), "structuredPatch": patch}
             return "Edit", {"file_path": path, **change}, f"The file {path} has been updated.", details
-        command, output = source.run(300, 1.6, repeats=0.1)
+        command, output = source.run(300, 1.6, repeats=0.06)
         return "Bash", {"command": command}, output, {"stdout": output, "stderr": "", "interrupted": False}
 
     def progress(self) -> Iterator[dict]:
@@ -307,8 +312,9 @@ class _Transcript:
             output = source.text(60, 1.5)
             yield {"type": "bash_progress", "output": output, "fullOutput": output, "totalLines": 3}
         for _ in source.times(0.5):
-            said = {"role": "user", "content": [{"type": "tool_result", "content": source.text(1200, 1.4)}]}
-            yield {"type": "agent_progress", "prompt": source.text(1200, 0.4), "message": {"message": said}}
+            said = {"role": "user", "content": [{"type": "tool_result", "content": source.text(1600, 1.4)}]}
+            inner = {"type": "user", "message": said, "uuid": source.id(), "timestamp": source.time()}
+            yield {"type": "agent_progress", "prompt": source.text(1500, 0.4), "message": inner}
 
 
 KINDS = {
@@ -354,6 +360,16 @@ def write_rollouts(home: Path, count: int, megabytes: float) -> list[Path]:
     for seed, path in enumerate(paths):
         write_session("codex-code-mode" if seed % 2 else "codex", path, megabytes, seed=seed)
     return paths
+
+
+def write_old_rollouts(home: Path, count: int) -> None:
+    """A hundred a day, last written long ago. They hold only their first line."""
+    for seed in range(count):
+        day = home / f"sessions/{_START - timedelta(days=seed // 100):%Y/%m/%d}"
+        day.mkdir(parents=True, exist_ok=True)
+        os.utime(
+            GrowingSession("codex", day / f"rollout-{seed}.jsonl", seed=seed).path, (0, _START.timestamp())
+        )
 
 
 def write_project(folder: Path, files: int) -> Path:

@@ -18,8 +18,8 @@ from turnflow.sources.codex.kept.files import KeptRun
 from turnflow.sources.codex.outputs import json_object
 from turnflow.sources.rows import Row, string
 
-_START_UP_SECONDS = 0.25
-"""Codex's clock for a timeout starts before the recorder's."""
+_START_UP_SECONDS = 1
+"""Codex's clock for a timeout starts before the recorder's, by less than this even on a busy machine."""
 _SPREAD_SECONDS = 5
 """The hooks of one point start together. This allows for a busy machine."""
 _UNAWAITED = (Moment.INTERRUPT, Moment.SESSION_END)
@@ -52,7 +52,7 @@ class JudgedRun:
 
 
 @define(eq=False)
-class Firing:
+class KeptFiring:
     first: KeptRun
     facts: Row
     """Its stdin."""
@@ -63,7 +63,7 @@ class Firing:
     """It is about the prompt that the rollout shows next."""
 
     @classmethod
-    def of(cls, run: KeptRun, *, turn_went_on: bool) -> "Firing":
+    def of(cls, run: KeptRun, *, turn_went_on: bool) -> "KeptFiring":
         firing = cls(run, run.about | json_object(run.stdin))
         firing.admit(run, turn_went_on=turn_went_on)
         return firing
@@ -139,7 +139,7 @@ class Firing:
             if run.failure == "killed":
                 yield record(e.HookCancelled(run=number, hook=run.hook.id, event=event), run.kept.end)
             else:
-                verdict = run.verdict or Verdict(status="unknown")
+                verdict = run.verdict or Verdict(status="completed", is_unknown=True)
                 completed = e.HookCompleted(run=number, hook=run.hook.id, event=event, verdict=verdict)
                 yield record(completed, run.kept.end)
 
@@ -154,7 +154,9 @@ class Firing:
             and CODEX.matches(hook.matcher, hook_names(subject) if subject else ())
         ]
         found.sort(key=lambda each: each[1].id in roster.untrusted)
-        return found or [(len(roster.handlers), Handler(id=run.command, event=run.event, command=run.command))]
+        return found or [
+            (len(roster.handlers), Handler(id=run.command, event=run.event, command=run.command))
+        ]
 
 
 def _judged(run: KeptRun, hook: Handler, order: int, turn_went_on: bool) -> JudgedRun:
@@ -162,7 +164,9 @@ def _judged(run: KeptRun, hook: Handler, order: int, turn_went_on: bool) -> Judg
     if run.exit_code is None:
         # The signal is the same for a timeout, an interrupt and the end of the session.
         was_awaited = turn_went_on and not hook.is_async
-        is_late = was_awaited or run.end - run.start >= hook.timeout - _START_UP_SECONDS
+        is_late = was_awaited or run.end - run.start >= hook.timeout - min(
+            _START_UP_SECONDS, hook.timeout / 4
+        )
         judged.failure = "timeout" if is_late else "killed"
     is_cut = {0: "stdout", 2: "stderr"}.get(-1 if run.exit_code is None else run.exit_code) in run.cut
     if judged.failure != "killed" and not is_cut:
