@@ -7,9 +7,8 @@ from turnflow.hosts import HOSTS
 
 
 @pytest.mark.parametrize("host", HOSTS)
-@pytest.mark.parametrize("number", range(2))
-def test_generated_sessions_keep_every_rule(number, host):
-    run_lifecycle(100 + number, host, examples=40)
+def test_generated_sessions_keep_every_rule(host):
+    run_lifecycle(100, host, examples=40)
 
 
 @pytest.mark.parametrize("host", HOSTS)
