@@ -186,10 +186,10 @@ def test_a_crash_that_only_this_hosts_payload_causes_says_so(tmp_path):
 def test_a_repositorys_hook_is_tried_from_a_subfolder(folder, file, root, tmp_path):
     subprocess.run(["git", "init", "-q"], check=True)
     (tmp_path / "start.sh").write_text("echo Hello")
-    hooks = write_hooks(tmp_path / folder / file, SessionStart="bash start.sh")
+    hooks = write_hooks(tmp_path / folder / file, UserPromptSubmit="bash start.sh")
     (finding,) = probe(hooks, budget=AMPLE).findings
     assert "subfolder" in finding.message and root in finding.fault.fix
-    write_hooks(hooks, SessionStart=f"bash {root}/start.sh")
+    write_hooks(hooks, UserPromptSubmit=f"bash {root}/start.sh")
     assert verdict_of(probe(hooks, budget=AMPLE)) == "sound"
 
 

@@ -125,13 +125,16 @@ class Generator:
         """Sessions that both hosts can play, each with whether its input is edits. It ran in `seen`."""
         moment, words = MOMENT_OF[handler.event], self._words[handler.id]
         everything = vocabulary(self._sources[handler.id])
-        paths = self.paths_for(handler)
+        # A word that was a file's name already is likelier than one that we made into one.
+        paths = sorted(
+            self.paths_for(handler), key=lambda path: "." not in path or path.endswith("/notes.txt")
+        )
         new = [*inputs.NEW_FILES, *[path for path in paths if "probe_" in path][:_SAMPLES]]
         edits = [edit(path, inputs.UNTIDY) for path in new]
         if moment in CALLS:
             text = "\n".join((*words, everything))
             for path in (inputs.GUARDED_FILES[0], inputs.TEST_FILE, *paths[:_SAMPLES]):
-                edits += [edit(path, text), edit(path, text, old="old")]
+                edits += [edit(path, text), *[edit(path, text, old="old")] * (moment in CALL_GUARDS)]
             edits += [inputs.PLAIN_EDIT, inputs.SECRET_EDIT]
             commands = [PLAIN_CALL, inputs.FAILING_TEST, bash("make", output=everything)]
             commands += map(bash, (*inputs.RISKY_COMMANDS[:3], *words[:_SAMPLES]))

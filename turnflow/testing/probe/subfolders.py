@@ -6,6 +6,7 @@ from attrs import evolve
 
 from turnflow.config.projects import checkout_root
 from turnflow.hooks.handler import Handler
+from turnflow.hooks.moments import Moment
 from turnflow.hosts import CLAUDE, CODEX, split_hook_id
 from turnflow.testing.probe.plans import Plan
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
@@ -29,6 +30,8 @@ async def try_from_a_subfolder(runner: TrialRunner, report: ProbeReport, seen: P
         return
     if folder is None or hook.command is None or hook.args is not None or fault_of(run):
         return
+    if runner.host is CLAUDE and run.moment is Moment.SESSION_START:
+        return  # It reads the shared settings only when it starts at the root.
     # The folder that declares the hook is the one subfolder that is sure to exist.
     moved = evolve(hook, command=f"cd {folder.name} || exit 0\n{hook.command}")
     plan = guesses_for(seen, run)[0]
