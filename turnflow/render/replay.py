@@ -15,7 +15,17 @@ from turnflow.lifecycle.invariants import INVARIANTS, Violation
 from turnflow.lifecycle.invariants.checker import MAX_VIOLATIONS
 from turnflow.lifecycle.state import Agent
 from turnflow.lifecycle.step import RULES_VERSION
-from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, RunTool, Wait, Work, pending
+from turnflow.lifecycle.work import (
+    AskApprover,
+    AskModel,
+    AskPolicy,
+    CheckCall,
+    RunHook,
+    RunTool,
+    Wait,
+    Work,
+    pending,
+)
 from turnflow.log.codec import to_fields
 from turnflow.log.replay import DivergenceError
 from turnflow.render.replay_turns import REASONS, counts_sentence, phrase, turn_lines
@@ -53,7 +63,11 @@ def _invariants(replay: Replay) -> Iterator[str]:
         yield paint(_cited(replay, violation, "invariant broken"), "bad")
     for note in replay.notes:
         yield paint(_cited(replay, note, "note"), "warn")
-    if len(replay.violations or replay.notes) == MAX_VIOLATIONS:
+    if names := replay.own.not_applied:
+        yield paint(
+            f"Not applied, for this file's host or lack of evidence: {safe(', '.join(names))}.", "warn"
+        )
+    if max(len(replay.violations), len(replay.notes)) >= MAX_VIOLATIONS:
         yield f"Only the first {MAX_VIOLATIONS} are shown."
 
 
@@ -61,7 +75,8 @@ def _held(replay: Replay) -> str:
     if replay.violations or replay.notes:
         return ""
     count = len(replay.invariants)
-    return f" All {count} invariants{'' if count == len(INVARIANTS) else ' that apply'} hold."
+    is_all = count - len(replay.own.applied) == len(INVARIANTS) and not replay.own.not_applied
+    return f" All {count} invariants{'' if is_all else ' that apply'} hold."
 
 
 def _cited(replay: Replay, violation: Violation, label: str) -> str:
@@ -168,7 +183,9 @@ def _work_words(work: Work) -> str:
             return f"model request {work.request}"
         case Wait():
             return f"a wait of {work.seconds:g} s"
-    phase = {AskPolicy: "classifying", AskApprover: "asking", RunTool: "running"}[type(work)]
+    phase = {CheckCall: "checking", AskPolicy: "classifying", AskApprover: "asking", RunTool: "running"}[
+        type(work)
+    ]
     return f"call {work.call.id} to {work.call.name} ({phase})"
 
 
@@ -226,6 +243,7 @@ def verdict_json(replay: Replay) -> Json:
         "unverified_turns": [_turn_json(verdict) for verdict in replay.verdicts.listed],
         "failure": found,
         "invariants": replay.invariants,
+        "invariants_not_applied": replay.own.not_applied,
         "violations": [asdict(violation) for violation in replay.violations],
         "notes": [asdict(note) for note in replay.notes],
         "problems": [{"line": line, "message": message} for line, message in replay.problems],

@@ -39,6 +39,7 @@ _COMPLETIONS = {
     "tool_hook_stopped": "blocked: a hook ended it after a tool",
     "tool_deferred": "ended, as a hook put a call off until the session is resumed",
     "budget": "ended as its budget was used up",
+    "max_steps": "ended at the limit on model steps (max_steps)",
     "turn_limit": "ended at the limit on model steps",
 }
 _INTERRUPTERS = {
@@ -343,7 +344,7 @@ def describe_run(
         parts[-1] += f", so {consequence}" if consequence else ""
         if form := valid_form(run.event, verdict.fault, host.name):
             parts.append(f"a valid output is {form}")
-    elif verdict.status == "unknown":
+    elif verdict.is_unknown:
         parts.append("gave an answer that was too long to keep")
     elif verdict.status != "completed":
         tone = "warn"

@@ -5,20 +5,22 @@ import os
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 import attrs
 
 from turnflow import places
-from turnflow.config.discovery import discover, record_baselines
+from turnflow.config.discovery import choose_host, discover, record_baselines
 from turnflow.config.hookset import HookSet
-from turnflow.errors import InputError
+from turnflow.config.inline import InlineHooks, inline_hooks
+from turnflow.errors import InputError, TurnflowError
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS, new_state
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.evolve import evolve
-from turnflow.lifecycle.history import Item
+from turnflow.lifecycle.history import Item, ProviderItem
 from turnflow.lifecycle.machines import SessionPhase
 from turnflow.lifecycle.state import TurnState
 from turnflow.lifecycle.step import RULES_VERSION
@@ -31,6 +33,7 @@ from turnflow.runtime.parts import Parts
 from turnflow.runtime.performer import Performer
 from turnflow.runtime.protocols import Approver, Model, Policy, Tools
 from turnflow.runtime.runner import HookRunner
+from turnflow.runtime.stage import STAGE
 from turnflow.runtime.toolbox import TOOLBOXES, Toolbox
 from turnflow.runtime.views import Views, new_log_path, spill_folder
 
@@ -43,7 +46,7 @@ class Session:
         model: Model,
         *,
         tools: Tools | Callable[[Toolbox], Tools] | None = None,
-        hooks: HookSet | None = None,
+        hooks: HookSet | InlineHooks | None = None,
         host: e.HostName | None = None,
         cwd: str | os.PathLike[str] = ".",
         log: str | os.PathLike[str] | None = None,
@@ -54,6 +57,7 @@ class Session:
         reviewer: Approver | None = None,
         strict_review: bool = False,
         max_stop_continuations: int | None = 25,
+        max_steps: int | None = 500,
         auto_compact_token_limit: int | None = None,
         state_folder: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
@@ -65,9 +69,16 @@ class Session:
             raise InputError("resuming needs the log to resume from")
         if strict_review and reviewer is None:
             raise InputError("strict review needs a reviewer")
-        self.id = str(uuid.uuid4())
+        if max_steps is not None and (type(max_steps) is not int or max_steps < 1):
+            raise InputError(f"max_steps must be a whole number of at least 1, or None, not {max_steps!r}")
         self.cwd = Path(cwd).resolve()
-        self.hooks = discover(self.cwd, host=host) if hooks is None else hooks.for_host(host)
+        stage = self._stage = STAGE.get()
+        if stage:
+            self.cwd, self.hooks, env = stage.relocate(self.cwd, partial(_hook_set, hooks, host), env)
+            log, resume, state_folder, durable = stage.log, stage.log.exists(), stage.log.parent, False
+        else:
+            self.hooks = _hook_set(hooks, host, self.cwd)
+        self.id = self._new_id()
         self.host = HOSTS[self.hooks.host]
         if resume == "fork":
             self._require_opening("fork")
@@ -90,12 +101,13 @@ class Session:
             settings = Settings(
                 auto_compact_token_limit=auto_compact_token_limit,
                 max_stop_continuations=max_stop_continuations,
+                max_steps=max_steps,
                 host_stop_cap=configured.host_stop_cap,
                 mcp_sources=configured.mcp_sources,
                 agent_types=configured.agent_types,
             )
             settings = self.host.chosen_settings(settings, approval_policy, None, None)
-        self._settings = attrs.evolve(
+        self.settings = attrs.evolve(
             settings,
             parallel_mcp_tools=self._servers.parallel_prefixes(),
             review="strict" if strict_review else "on" if reviewer else "off",
@@ -111,8 +123,11 @@ class Session:
             user=user or self._deny,
             reviewer=reviewer,
         )
+        if stage:
+            self._parts = attrs.evolve(self._parts, on_error=stage.on_error)
+            self._runner.on_error, toolbox.before_use = stage.on_error, stage.before_built_in_tool
         self._transcripts = folder / "transcripts" if self.hooks.handlers else None
-        self._spills = spill_folder(folder)
+        self._spills = folder / "spills" if stage else spill_folder(folder)
         self._views = Views(self._transcripts, self.log)
         self._subscribers: list[Subscriber] = []
         self._resources = AsyncExitStack()
@@ -132,9 +147,13 @@ class Session:
         return lambda: self._subscribers.remove(subscriber)
 
     @property
-    def history(self) -> list[Item]:
+    def history(self) -> list[Item | ProviderItem]:
         """What the main agent's model sees."""
         return list(self._views.histories[None].items)
+
+    @property
+    def tools(self) -> Tools:
+        return self._parts.tools
 
     @property
     def last_message(self) -> str | None:
@@ -149,13 +168,15 @@ class Session:
             await self._runner.start_servers(self.hooks.handlers)
             await self._servers.start(self._toolbox.needed_servers)
             if self._resume:
-                log = LogWriter.reopen(self.log, self._restore)
+                log = LogWriter.reopen(self.log, self._restore, durable=self._durable)
             else:
                 log = LogWriter.create(self.log, durable=self._durable)
             resources.callback(log.close)
             self.torn_tail = log.torn_tail
-            record_baselines(self.hooks)
-            performer = Performer(self._parts, self._runner, self._views.histories)
+            if not self._stage:
+                record_baselines(self.hooks)
+            pace = self._stage.pace if self._stage else None
+            performer = Performer(self._parts, self._runner, self._views.histories, pace)
             driver = Driver(self.state, log, self._views, performer, self._subscribers)
             driver.holds_async, driver.overdue_runs = self.holds_async, self.overdue_runs
             resources.push_async_callback(driver.shut_down)
@@ -172,13 +193,11 @@ class Session:
 
     async def submit(self, prompt: str) -> e.TurnEnded:
         """Run a turn to its end. Cancelling the call interrupts the turn."""
-        return await self._run_turn(e.PromptSubmitted(turn_id=str(uuid.uuid4()), text=prompt))
+        return await self._run_turn(e.PromptSubmitted(turn_id=self._new_id(), text=prompt))
 
     async def compact(self, instructions: str | None = None) -> e.TurnEnded:
         """Replace the history with a summary, in a turn of its own."""
-        return await self._run_turn(
-            e.CompactionRequested(turn_id=str(uuid.uuid4()), instructions=instructions)
-        )
+        return await self._run_turn(e.CompactionRequested(turn_id=self._new_id(), instructions=instructions))
 
     async def clear(self) -> None:
         """End this session and begin one with an empty history and a new id, in the same log."""
@@ -239,6 +258,14 @@ class Session:
         finally:
             self._opened = None
             await self._resources.aclose()
+
+    def abandon(self) -> None:
+        """Stop as a crash would: all work is cancelled, and nothing more is logged. Then close it."""
+        if self._opened:
+            self._opened.stop(TurnflowError("the session was abandoned"))
+
+    def _new_id(self) -> str:
+        return str(self._stage.new_id() if self._stage else uuid.uuid4())
 
     @property
     def _driver(self) -> Driver:
@@ -319,7 +346,7 @@ class Session:
     def _opening(self, source: e.SessionSource) -> e.SessionOpened:
         parent = self.id
         if source in ("clear", "fork"):
-            self.id = str(uuid.uuid4())
+            self.id = self._new_id()
         return e.SessionOpened(
             host=self.host.name,
             forked_from=parent if source == "fork" else None,
@@ -327,12 +354,20 @@ class Session:
             cwd=str(self.cwd),
             model=str(getattr(self._parts.model, "name", type(self._parts.model).__name__)),
             source=source,
-            settings=self._settings,
+            settings=self.settings,
             handlers=self.hooks.handlers,
             withheld=self.hooks.withheld,
             transcript_folder=str(self._transcripts) if self._transcripts else None,
             spill_folder=str(self._spills),
         )
+
+
+def _hook_set(hooks: HookSet | InlineHooks | None, host: e.HostName | None, cwd: Path) -> HookSet:
+    if hooks is None:
+        return discover(cwd, host=host)
+    if isinstance(hooks, HookSet):
+        return hooks.for_host(host)
+    return inline_hooks(hooks, HOSTS[choose_host(host, cwd)], cwd)
 
 
 def _ask_for_all(call: Call) -> Literal["allowed", "needs_approval"]:

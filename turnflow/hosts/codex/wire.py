@@ -1,6 +1,5 @@
 """History items in the Responses API's form, which Codex's rollouts use too."""
 
-from html import escape
 from typing import Any
 
 import orjson
@@ -40,7 +39,8 @@ def response_item(item: Item, *, freeform_patches: bool) -> Json:
     return {
         "type": kind,
         "name": call.name,
-        "arguments": orjson.dumps(call.args).decode(),
+        # Arguments that did not parse were kept as the text that the model wrote.
+        "arguments": call.args if isinstance(call.args, str) else orjson.dumps(call.args).decode(),
         "call_id": call.id,
     }
 
@@ -51,6 +51,8 @@ def _message(role: str, texts: list[str]) -> Json:
 
 
 def _hook_prompt(block: Block) -> str:
+    from html import escape
+
     hook, reason = escape(block.hook or ""), escape(block.reason, quote=False)
     return f'<hook_prompt hook_run_id="{hook}">{reason}</hook_prompt>'
 

@@ -46,6 +46,8 @@ def how_it_ended(turn: ExplainedTurn) -> str:
         if end.reason == "cap":
             cap = "the cap on" if end.cap is None else f"the cap of {end.cap}"
             return f"{cap} Stop continuations overruled the hook"
+        if end.reason == "max_steps":
+            return f"it reached the limit {f'of {end.cap}' if end.cap else 'on'} model steps (max_steps)"
         if end.reason == "turn_limit":
             return f"it reached the limit {f'of {end.cap}' if end.cap else 'on'} model steps (max turns)"
         if turn.reason == "no_answer":
@@ -80,7 +82,11 @@ def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
         hooks, said = end.hooks, breakers_cause(end) or end.text
     elif isinstance(end, e.TurnInterrupted) and end.hook:
         hooks = (end.hook,)
-    rows += [("by", clip(hook_name(hook), 300)) for hook in hooks]
+    commands = {each.hook: each.command for each in turn.hooks.values()}
+    for hook in hooks:
+        rows.append(("by", clip(hook_name(hook), 300)))
+        if command := commands.get(hook):
+            rows.append(("command", clip(command, 300)))
     if said:
         rows.append(("reason", excerpt(said, 160)))
     if isinstance(end, e.TurnFailed):
@@ -90,6 +96,8 @@ def ending_rows(turn: ExplainedTurn, *, is_last: bool) -> Rows:
 
 def ending_advice(turn: ExplainedTurn, opening: e.SessionOpened | None) -> list[str]:
     end = turn.end
+    if turn.reason == "max_steps":
+        return ["The work was cut off. If it was no loop, raise max_steps, or ask the model to go on."]
     if breakers_cause(end):
         return ["If the turn was meant to go on, raise the limit: turnflow hooks breaker --help"]
     if turn.reason == "turn_limit":
