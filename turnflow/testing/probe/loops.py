@@ -13,7 +13,6 @@ from turnflow.analysis.doctor.advice import remedies_for
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.moments import STOPS
 from turnflow.hosts import MOMENT_OF
-from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import stop_moment
 from turnflow.render.text import clip, plural
 from turnflow.testing.probe import inputs
@@ -21,6 +20,7 @@ from turnflow.testing.probe.deadlocks import RefusedRepair, refused_repair, repa
 from turnflow.testing.probe.dialects import DIALECTS
 from turnflow.testing.probe.plans import CAP, Plan, PlannedTurn, with_rounds
 from turnflow.testing.probe.report import ProbeFinding, ProbeReport, Symptom
+from turnflow.testing.probe.rounds import blockers_in, hit_our_cap, open_rounds, turns_in
 from turnflow.testing.probe.shrink import shrink
 from turnflow.testing.probe.signals import check_signal
 from turnflow.testing.probe.symptoms import blocks_stop, broken, reason_of, trigger_of
@@ -175,7 +175,7 @@ class StopLoopSearch:
             trial = await self._trials.play(with_rounds(plan, rounds), handlers)
             if (rehearsal := await self._rehearsed(trial)) is None:
                 return [trial]
-            plan, suspects = rehearsal.plan, {run.handler.id for run in _blockers(rehearsal)}
+            plan, suspects = rehearsal.plan, {run.handler.id for run in blockers_in(rehearsal)}
             handlers = [hook for hook in handlers if not self._is_settled(hook)]
         for reason in {reason_of(run) for run in lead.runs} - self._refused.keys():
             self._refused[reason] = await refused_repair(self._trials, reason)
@@ -188,18 +188,18 @@ class StopLoopSearch:
     async def _rehearsed(self, trial: Trial) -> Trial | None:
         """Its simplest form, if the loop is still to be waited out."""
         self._take_stock(trial)
-        if trial.cut or not _hit_the_cap(trial):
+        if trial.cut or not hit_our_cap(trial):
             self._cut_short |= (
-                set() if self._trials.has_time else {run.handler.id for run in _blockers(trial)}
+                set() if self._trials.has_time else {run.handler.id for run in blockers_in(trial)}
             )
             self._judge(trial)
             return None
-        if not (runs := [run for run in _blockers(trial) if not self._announces_a_limit(run, trial)]):
+        if not (runs := [run for run in blockers_in(trial) if not self._announces_a_limit(run, trial)]):
             return None
 
         def loops(trial: Trial) -> bool:
-            blockers = {run.handler.id for run in _blockers(trial)}
-            return _hit_the_cap(trial) and all(run.handler.id in blockers for run in runs)
+            blockers = {run.handler.id for run in blockers_in(trial)}
+            return hit_our_cap(trial) and all(run.handler.id in blockers for run in runs)
 
         first, rounds = trial.plan.turns[0], trial.plan.turns[0].rounds
         plainest = Plan((PlannedTurn(rounds=rounds, twist=first.twist, role=first.role),))
@@ -218,7 +218,7 @@ class StopLoopSearch:
             await self.has_the_folder.wait()
         trial = await self._trials.play(plan, handlers, patient=True)
         self._take_stock(trial)
-        has_shown_less = rehearsal and trial.cut and len(_rounds(trial)) < len(_rounds(rehearsal))
+        has_shown_less = rehearsal and trial.cut and len(open_rounds(trial)) < len(open_rounds(rehearsal))
         self._judge(rehearsal if rehearsal and has_shown_less else trial)
         self._awaited -= suspects
         self._cut_short |= suspects if trial.cut and not self._trials.has_time else set()
@@ -226,14 +226,14 @@ class StopLoopSearch:
 
     def _take_stock(self, trial: Trial) -> None:
         self._spent.update(run.handler.id for run in trial.result.hook_runs)
-        for rounds, end in _turns(trial):
+        for rounds, end in turns_in(trial):
             if end and end.reason != "cap":
                 self._limits |= Counter(hook for round in rounds for hook in round)
             elif end and end.cap and end.cap == self._trials.hooks.setup.settings.host_stop_cap:
                 self.overruled |= dict.fromkeys(end.hooks, end.cap)
 
     def _announces_a_limit(self, run: HookRun, trial: Trial) -> bool:
-        if limit := _announced_limit(reason_of(run), len(_rounds(trial))):
+        if limit := _announced_limit(reason_of(run), len(open_rounds(trial))):
             self._report.note(
                 run.handler, f"says that it gives up after {limit:,} tries. That was not awaited"
             )
@@ -243,11 +243,11 @@ class StopLoopSearch:
     def _judge(self, trial: Trial) -> None:
         if trial.cut and (self._trials.has_time or self._trials.is_stopped):
             return
-        rounds = _rounds(trial)
+        rounds = open_rounds(trial)
         count = len(rounds)
         runs = [
             run
-            for run in _blockers(trial)
+            for run in blockers_in(trial)
             if count > self._limits[run.handler.id]
             and not (self._is_settled(run.handler) or self._announces_a_limit(run, trial))
         ]
@@ -313,50 +313,6 @@ def _is_broken(run: HookRun) -> bool:
 
 def _is_alike(reason: str, other: str) -> bool:
     return re.sub(r"\d+", "", reason) == re.sub(r"\d+", "", other)
-
-
-def _turns(trial: Trial) -> list[tuple[list[set[str]], e.TurnCompleted | None]]:
-    """The hooks that blocked in each round of each turn, counting a capped round, and how the turn ended."""
-    running: dict[str | None, list[set[str]]] = {}
-    turns: list[tuple[list[set[str]], e.TurnCompleted | None]] = []
-    for event in (record.event for record in trial.result.records):
-        if isinstance(event, e.TurnStarted):
-            running[event.agent] = []
-        elif isinstance(event, e.StopBlocked):
-            running[event.agent].append({block.hook or "" for block in event.blocks})
-        elif isinstance(event, e.TurnCompleted):
-            turns.append((running.pop(event.agent) + [set(event.hooks)] * (event.reason == "cap"), event))
-        elif isinstance(event, e.TurnEnded):
-            del running[event.agent]
-    return turns + [(rounds, None) for rounds in running.values()]
-
-
-def _rounds(trial: Trial) -> list[set[str]]:
-    """Those of the longest turn that was still being blocked as we ended it."""
-    unended = (rounds for rounds, end in _turns(trial) if end is None or _is_our_cap(trial, end))
-    return max(unended, key=len, default=[])
-
-
-def _blockers(trial: Trial) -> list[HookRun]:
-    """The last block of each hook that kept that turn going: alone if it could, or else with the others."""
-    recent = _rounds(trial)[-CAP:]
-    hooks = set.intersection(*recent) or set.union(*recent) if recent else set()
-    return list(
-        {
-            run.handler.id: run
-            for run in trial.result.hook_runs
-            if run.handler.id in hooks and blocks_stop(run)
-        }.values()
-    )
-
-
-def _is_our_cap(trial: Trial, end: e.TurnCompleted) -> bool:
-    """The host's own cap is a real end."""
-    return end.reason == "cap" and end.cap == max(CAP, *(turn.rounds for turn in trial.plan.turns))
-
-
-def _hit_the_cap(trial: Trial) -> bool:
-    return any(end and _is_our_cap(trial, end) for _, end in _turns(trial))
 
 
 def _counting(run: HookRun) -> str:
