@@ -8,6 +8,11 @@ def codex_home() -> Path:
     return _folder("CODEX_HOME", ".codex")
 
 
+def spelled_codex_home() -> Path:
+    """As it stands in trust keys. Codex follows the links in `$CODEX_HOME`, but not those in `~/.codex`."""
+    return codex_home() if os.environ.get("CODEX_HOME") else Path(os.path.abspath(Path.home() / ".codex"))
+
+
 def claude_home() -> Path:
     return _folder("CLAUDE_CONFIG_DIR", ".claude")
 

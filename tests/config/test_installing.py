@@ -1,5 +1,6 @@
 """`hooks breaker`, `wrap` and `unwrap`: what they change, what they leave alone, and how they are undone."""
 
+import errno
 import json
 import os
 import subprocess
@@ -306,6 +307,41 @@ def test_a_broken_config_is_named_and_left(layout, name, text, host):
     original = contents(layout.write({f"home/{name}": text}))
     with pytest.raises(InputError, match=f"{name}:1"):
         install_breaker(host=host)
+    assert contents(layout) == original
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_linked_home_is_spelled_in_trust_keys_as_codex_spells_it(layout, monkeypatch, is_named):
+    layout.write({"home/hooks.json": hooks_json(), "p/.codex": {"link": "{root}/home"}})
+    monkeypatch.setenv("HOME", str(layout.project))
+    monkeypatch.setenv("CODEX_HOME", str(layout.project / ".codex") if is_named else "")
+    trust_hooks(None)
+    install_breaker()
+    wrap_hooks()
+    folder = layout.root / ("home" if is_named else "p/.codex")
+    keys = {f"{folder}/hooks.json:{place}" for place in ("stop:0:0", "stop:1:0", "subagent_stop:0:0")}
+    assert editing.Draft().states(layout.config).keys() == keys
+    assert [hook.trust for hook in turnflow.discover().listed] == ["trusted"] * 3
+
+
+@pytest.mark.parametrize("action", [install_breaker, wrap_hooks, lambda: trust_hooks(None)])
+def test_a_path_that_no_config_can_hold_is_refused(layout, monkeypatch, action):
+    original = contents(layout.write({"\udcff/hooks.json": hooks_json()}))
+    for variable in ("CODEX_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(variable, str(layout.root / "\udcff"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        action()
+    assert contents(layout) == original
+
+
+def test_a_full_disk_is_told_with_the_files_name(layout, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    original = contents(layout.write({"home/hooks.json": hooks_json()}))
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"No space .*config\.toml"):
+        editing.edit_states(layout.config, {"key": {"enabled": False}})
     assert contents(layout) == original
 
 

@@ -16,7 +16,7 @@ from turnflow.config.claude import layers as claude_layers
 from turnflow.config.claude.discovery import switch_against
 from turnflow.config.declarations import Declaration
 from turnflow.config.documents import Document, is_file, read_text
-from turnflow.config.editing import ConfigChange, Draft
+from turnflow.config.editing import ConfigChange, Draft, require_utf8
 from turnflow.config.files import HookFile
 from turnflow.config.hashes import declaration_hash, script_hash
 from turnflow.config.hookset import HookSet
@@ -79,6 +79,7 @@ def install_breaker(
     if os.name == "nt":
         raise InputError("the breaker's command needs a POSIX shell, so it cannot be installed on Windows")
     user, draft = _user_config(host, cwd, home, system), Draft()
+    require_utf8(user.program)
     # The Python that turnflow's environment was made from outlasts that environment.
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     words = (python, "-IS", user.program, *(word for limit in limits.items() for word in limit))

@@ -14,6 +14,7 @@ from turnflow.config.lines import Place
 from turnflow.config.splicing import Values, spliced, with_text
 from turnflow.config.writing import replace_file
 from turnflow.errors import InputError
+from turnflow.places import path_text
 
 StateChanges = Mapping[str, Mapping[str, str | bool | None]]
 """For each key of `hooks.state`, the fields to set. None removes a field."""
@@ -71,6 +72,7 @@ class Draft:
         spelled = {key.strip(): key for key in states}
         values: dict[Place, Any] = {}
         for key, fields in changes.items():
+            require_utf8(key)
             place = ("hooks", "state", spelled.get(key, key))
             old = states.get(place[-1])
             new = {name: value for name, value in {**(old or {}), **fields}.items() if value is not None}
@@ -116,6 +118,12 @@ def write_changes(changes: Sequence[ConfigChange]) -> None:
             _write(change.path, change.after)
             undo.callback(_write, change.path, change.before)
         undo.pop_all()
+
+
+def require_utf8(path: str | Path) -> None:
+    """For a path that is to be written into a config."""
+    if path_text(path) != str(path):
+        raise InputError(f"{path}: its name is not UTF-8, so no config can hold it. Nothing was changed.")
 
 
 def real_path(path: str | Path) -> Path:

@@ -14,7 +14,7 @@ from turnflow.config.projects import checkout_root, main_checkout, project_root
 from turnflow.config.servers import read_servers
 from turnflow.config.shapes import COUNT, FLAG, TABLE, TEXT, TEXTS, Kind, one_of, record
 from turnflow.lifecycle.values import Sandbox
-from turnflow.places import codex_home
+from turnflow.places import spelled_codex_home
 
 Source = Literal["system", "user", "project", "local", "managed", "legacyManagedConfigFile", "plugin", "file"]
 """The hosts' names, and `file` for one that was named on purpose."""
@@ -97,7 +97,7 @@ class Config:
 
 def load_config(cwd: str | Path, home: Path | None = None, system: Path | None = None) -> Config:
     """Raises ConfigError where Codex refuses to load it."""
-    cwd, home = Path(cwd).resolve(), (home or codex_home()).resolve()
+    cwd, home = Path(cwd).resolve(), home.resolve() if home else spelled_codex_home()
     system = system or SYSTEM
     requirements = _read_requirements(system / "requirements.toml")
     user = read_if_present(home / "config.toml")
@@ -136,7 +136,7 @@ def _project_layers(cwd: Path, home: Path, settings: Mapping[str, Any]) -> Itera
     levels = _trust_levels(settings)
     for folder in reversed((cwd, *cwd.parents)):
         own = folder / ".codex"
-        if not folder.is_relative_to(root) or not os.path.isdir(own) or own.resolve() == home:
+        if not folder.is_relative_to(root) or not os.path.isdir(own) or own.resolve() == home.resolve():
             continue
         shared = own
         if checkout and main and folder.is_relative_to(checkout):

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from turnflow.config.choice import is_named_as_settings
 from turnflow.config.codex.discovery import named_files
 from turnflow.config.declarations import Declaration
-from turnflow.config.editing import ConfigChange, Draft, is_writable, real_path
+from turnflow.config.editing import ConfigChange, Draft, is_writable, real_path, require_utf8
 from turnflow.config.files import HookFile, declared_in, hook_files, read_hook_file
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.layers import Config, load_config
@@ -19,6 +19,7 @@ from turnflow.config.projects import is_tracked
 from turnflow.config.undoing import Reversible
 from turnflow.config.wrapper import install_recorder, wrap_command
 from turnflow.errors import InputError
+from turnflow.places import recorder_folder
 
 Obstacle = Literal["managed", "plugin", "mcp_tool", "not-loaded", "read-only", "tracked", "trust-tracked"]
 
@@ -59,6 +60,7 @@ def wrap_hooks(
     """
     if os.name == "nt":
         raise InputError("the recorder needs sh, bash or zsh, so hooks cannot be wrapped on Windows")
+    require_utf8(recorder_folder())
     config = load_config(cwd, home, system)
     plan = _plan(config, files, _wrapped)
     draft = Draft()

@@ -11,9 +11,13 @@ def replace_file(path: Path, content: bytes) -> None:
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        descriptor, scratch = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+        _replace(target, content)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(target)) from None
+
+
+def _replace(target: Path, content: bytes) -> None:
+    descriptor, scratch = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
         with open(descriptor, "wb") as file:
             file.write(content)

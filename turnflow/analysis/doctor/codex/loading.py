@@ -132,7 +132,7 @@ def misplaced(config: Config) -> Iterator[DoctorFinding]:
             yield Site(Document(path)).finding("warning", "file-not-read", message, fix)
     if checkout_root(config.cwd) is None:
         for folder in (parent / ".codex" for parent in config.cwd.parents if parent != Path.home()):
-            if is_file(folder / "hooks.json") and folder.resolve() not in read:
+            if is_file(folder / "hooks.json") and folder.resolve() not in map(Path.resolve, read):
                 message = f"{folder.parent} is no Git repository, so in its subfolders these hooks never run."
                 fix = "Start Codex in that folder, or run `git init` there."
                 yield Site(Document(folder / "hooks.json")).finding("warning", "file-not-read", message, fix)
