@@ -223,6 +223,7 @@ def test_a_missing_codex_is_a_usage_error(cli):
         "resume -pwork",
         "--remote unix://",
         "-c a=1 exec hi",
+        "exec app-server",
         "app-server --listen off",
     ],
 )

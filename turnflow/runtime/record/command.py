@@ -47,7 +47,7 @@ class CodexCommand:
     arguments: tuple[str, ...]
     options: tuple[tuple[str, str | None], ...]
     subcommand: str | None
-    """Or the first prompt."""
+    """One that can run turns."""
     runs_no_turn: bool
 
     @classmethod
@@ -62,7 +62,8 @@ class CodexCommand:
         end = next((at for at, name in enumerate(names, 1) if name.startswith("codex")), 1)
         options, operands = _split(words[end:])
         # Behind a wrapper with operands of its own, the subcommand is not the first.
-        subcommand = _SERVER if _SERVER in operands else next(iter(operands), None)
+        known = (word for word in operands if word in (_SERVER, *_WITHOUT_SERVER, *_WITH_UI))
+        subcommand = next(known, None)
         runs_no_turn = _runs_no_turn(options, operands, is_codex=names[end - 1].startswith("codex"))
         command = cls(tuple(words[:end]), tuple(words[end:]), tuple(options), subcommand, runs_no_turn)
         if not runs_no_turn:
