@@ -9,7 +9,10 @@ import sys
 from contextlib import closing
 from itertools import islice
 
+import pytest
+
 from tests.why.stories import Rollout
+from turnflow import InputError
 from turnflow.analysis.watch import sessions
 from turnflow.cli import main
 from turnflow.render.footer import Footer
@@ -84,3 +87,15 @@ def test_files_are_found_by_notice_and_in_the_end_without_one(tmp_path, monkeypa
         assert next(found) == set()
         new = Rollout().save(tmp_path / "a" / "b" / "new.jsonl")
         assert new in next(filter(None, islice(found, 5000)))
+
+
+def test_a_name_that_is_not_utf8_does_not_end_the_watch(tmp_path, monkeypatch):
+    for name, value in {"_GATHER_MILLISECONDS": 2, "_QUIET_MILLISECONDS": 5, "_SWEPT_AT_A_TIME": 0}.items():
+        monkeypatch.setattr(changes, name, value)
+    with closing(changes.changed_files([tmp_path], lambda: None)) as found:
+        next(found)
+        for name in ("\udcff/odd.jsonl", "later.jsonl"):
+            new = Rollout().save(tmp_path / name)
+            assert any(new in paths for paths in islice(found, 5000))
+    with pytest.raises(InputError, match="not UTF-8"):
+        next(changes.changed_files([tmp_path / "\udcff"], lambda: None))

@@ -45,12 +45,27 @@ def test_it_warns_once_of_each_runaway_that_why_finds(begin, tmp_path, source):
     assert [one.tokens for one in live.sessions] == [explained.tokens]
 
 
-def test_the_warning_needs_no_line_after_the_one_at_which_why_gives_it(begin, tmp_path):
-    live, lines, path = begin(), Rollout().turn().stop_loop(8).lines, tmp_path / "s.jsonl"
-    for end in range(1, len(lines)):
-        grow(live, path, lines[:end])
-        assert len(live.runaways) == len(why(path).runaways)
-    assert live.runaways
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        (recording("codex-import-error"), 42),  # The sixth block.
+        (recorded("stop-block-forever", "claude-2.1.358"), 55),  # The row that names its hook.
+        (recording("claude-rewake"), 48),
+        (recording("claude-call-loop"), 41),  # The result of the call that repeats once too often.
+        (recording("codex-call-loop"), 61),
+    ],
+)
+def test_the_warning_does_not_wait_for_the_models_next_reply(begin, tmp_path, source, line):
+    live, lines, path = begin(), source.read_bytes().splitlines(keepends=True), tmp_path / "s.jsonl"
+    assert [len(grow(live, path, lines[:end])) for end in (line - 1, line, None)] == [0, 1, 0]
+
+
+def test_a_block_that_was_overruled_makes_no_runaway(begin, tmp_path):
+    story = Transcript().prompt().say()
+    for _ in range(5):
+        story.block("Again.").say()
+    story.block("Again.").summary({"command": "check"}, preventedContinuation=True)
+    assert [type(update) for update in begin().look([story.save(tmp_path)])] == [SessionStatus]
 
 
 def test_two_runaways_of_a_session_are_two_warnings(begin, tmp_path):

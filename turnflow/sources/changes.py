@@ -1,6 +1,7 @@
 """Tells which session files may have changed, at next to no cost however many lie still."""
 
 import os
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
@@ -67,7 +68,13 @@ def _notices(places: Sequence[Path]) -> Generator[list[Path], None, None]:
                 ]
                 if any((watchfiles.Change.deleted, str(place)) in changes for place in places):
                     return  # A folder that takes its place needs a new watch.
-    except (OSError, RuntimeError) as error:
+    except RuntimeError:
+        # A name that is not UTF-8 ends the library's watch. The next one begins with a look at every file.
+        time.sleep(_QUIET_MILLISECONDS / 1000)
+        yield list(places)
+    except UnicodeEncodeError as error:
+        raise InputError(f"cannot watch {error.object}: its name is not UTF-8") from None
+    except OSError as error:
         raise InputError(f"cannot watch {', '.join(map(str, places))}: {error}") from None
 
 

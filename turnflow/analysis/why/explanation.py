@@ -202,7 +202,7 @@ class _Explainer:
         """A reader holds a step back until the next line shows that it is whole, which may take minutes."""
         copy: _Explainer = snapshots.copied(self)
         for tracker in copy._trackers.values():
-            tracker.listener = Listener()
+            tracker.listener, tracker.expects_a_step = Listener(), True
         copy.take(file.held_back())
         return copy.close(file.path), copy._assembler.turn_of(None)
 

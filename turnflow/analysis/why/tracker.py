@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from turnflow.analysis.why.batches import CallBatch
 from turnflow.analysis.why.bookkeeper import Bookkeeper
 from turnflow.analysis.why.breaker import with_noted_ending
 from turnflow.analysis.why.call_watch import CallWatch
@@ -20,10 +21,11 @@ from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources import traces
 from turnflow.sources.assembler import Assembler
-from turnflow.sources.traces import CallTrace, HookIdentity, RunTrace, Step, StepCause
+from turnflow.sources.traces import CallTrace, HookIdentity, Line, RunTrace, Step, StepCause
 
 _KEPT_EARLY_RUNS = 256
 _ASKING_AGAIN = ("unknown", "nudge", "async_hook", "model_not_done", "max_tokens")
+_STOPS = (Moment.BEFORE_STOP, Moment.BEFORE_SUBAGENT_STOP)
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
 
@@ -37,6 +39,8 @@ class Tracker:
         self.turn: ExplainedTurn | None = None
         self.copied_turns = 0
         self.longest_loop: Loop | None = None
+        self.expects_a_step = False
+        """The file is still being written, so what has sent the model back counts before its reply does."""
         self._agent = agent
         self.listener = listener
         self._assembler = assembler
@@ -51,6 +55,7 @@ class Tracker:
         self._reply: str | None = None
         self._traced: traces.Turn | None = None
         self._mail: Record | None = None
+        self._unanswered_blocks: list[StepCause] = []
         self._early_runs: deque[tuple[Record, e.HookCompleted, RunTrace]] = deque(maxlen=_KEPT_EARLY_RUNS)
 
     # Resuming
@@ -128,6 +133,8 @@ class Tracker:
 
     def _wake(self, turn: ExplainedTurn) -> None:
         """By its first step, all is known of what started the turn."""
+        if not self._books.is_unprompted or turn.started_by == "goal":
+            return
         mail = self._mail.event if self._mail else None
         message = mail.text if isinstance(mail, e.MailDelivered) else turn.prompt or ""
         waker = self._hooks.take_waker(turn) if turn.started_by == "hook" else None
@@ -161,9 +168,12 @@ class Tracker:
         turn, self.turn = self.turn, None
         if turn is None or self._traced is None:
             return
-        self._calls.settle(turn, self._traced.calls, turn.line, None)
+        batch = self._calls.settle(turn, self._traced.calls, turn.line, None)
+        may_go_on = turn.end is None or (turn.end_inferred and turn.reason not in ("cap", "hook_stopped"))
+        if self.expects_a_step and may_go_on:
+            self._trigger_ahead(turn, self._traced, batch)
         self._watch.close_turn()
-        self._mail, self._calls.guards = None, []
+        self._mail, self._calls.guards, self._unanswered_blocks = None, [], []
         if step := self._traced.step:
             turn.last_reply, self.last_answered = _kind_of_reply(step), turn
         for loop in turn.loops:
@@ -172,6 +182,15 @@ class Tracker:
         self._books.close_turn(turn)
         if self.listener.ended(turn):
             self.kept.append(turn)
+
+    def _trigger_ahead(self, turn: ExplainedTurn, traced: traces.Turn, batch: CallBatch) -> None:
+        """Tell the loops what the next step will."""
+        if traced.step is None:
+            self._wake(turn)
+        elif blocks := self._unanswered_blocks or _blocking_runs(traced.step):
+            self._block_stop(turn, blocks)
+        elif not any(isinstance(call.ending, e.ToolAborted | None) for call in traced.calls):
+            self._watch.take_batch(turn, batch)
 
     def _ran_away(self, turn: ExplainedTurn, loop: Loop) -> None:
         self._runaways.append(loop)
@@ -184,11 +203,16 @@ class Tracker:
         cause, call_accounts = self._begin(turn) if turn.model_steps == 1 else self._continue(turn, step)
         guards, self._calls.guards = self._calls.guards, []
         self._books.book_step(turn, step, cause, call_accounts, guards)
-        self._reply = event.text
+        self._reply, self._unanswered_blocks = event.text, []
+
+    def note_blocks(self, turn: ExplainedTurn, record: Record, event: e.StopBlocked, trace: Any) -> None:
+        self._unanswered_blocks += (
+            StepCause("stop_hook", Line(record.line), block.reason, self._assembler.identify(block.hook))
+            for block in event.blocks
+        )
 
     def _begin(self, turn: ExplainedTurn) -> tuple[str, list[str]]:
-        if self._books.is_unprompted and turn.started_by != "goal":
-            self._wake(turn)
+        self._wake(turn)
         charged = UNPROMPTED.get(turn.started_by, PROMPT)
         cost_of(turn.costs.by_cause, charged, turn.line).times += 1
         return charged, []
@@ -211,10 +235,7 @@ class Tracker:
             self.listener.continued(
                 turn, Continuation(step.number, line, causes, charged, batch.is_polling, step.usage)
             )
-        if batch.has_news:
-            self._watch.close_call_loop()
-        elif batch.repeated:
-            self._watch.repeat_calls(turn, batch)
+        self._watch.take_batch(turn, batch)
         if len(kinds) > 1 or not is_for_calls:
             self._follow_causes(turn, causes, kinds, charged)
         return charged, self._calls.accounts_for(batch, tokens) if is_for_calls else []
@@ -351,6 +372,15 @@ def _with_inner(loops: list[Loop]) -> list[Loop]:
     return [*loops, *(inner for loop in loops for inner in loop.inside)]
 
 
+def _blocking_runs(step: Step) -> list[StepCause]:
+    """Until a step follows, a transcript of Claude Code's tells of a block only as a run."""
+    return [
+        StepCause("stop_hook", Line(run.record.line), run.verdict.reason, run.hook if run.due.hook else None)
+        for run in step.runs
+        if run.verdict and run.verdict.status == "blocked" and MOMENT_OF[run.due.event] in _STOPS
+    ]
+
+
 def _kind_of_reply(step: Step) -> LastReply:
     if step.calls:
         return "calls"
@@ -360,6 +390,7 @@ def _kind_of_reply(step: Step) -> LastReply:
 WITHIN_A_TURN: Mapping[type[e.Event], Callable[[Tracker, ExplainedTurn, Record, Any, Any], None]] = e.by_type(
     {
         e.ModelResponded: Tracker.take_step,
+        e.StopBlocked: Tracker.note_blocks,
         e.SummaryReceived: Tracker.pay_for_summary,
         e.HistoryCompacted: Tracker.compact,
         e.ToolCalled: Tracker.call_tool,

@@ -90,7 +90,13 @@ class LoopWatch:
                         loop.note_repeat(repeat)
         return seen
 
-    def repeat_calls(self, turn: ExplainedTurn, batch: CallBatch) -> None:
+    def take_batch(self, turn: ExplainedTurn, batch: CallBatch) -> None:
+        if batch.has_news:
+            self._close_call_loop()
+        elif batch.repeated:
+            self._repeat_calls(turn, batch)
+
+    def _repeat_calls(self, turn: ExplainedTurn, batch: CallBatch) -> None:
         """The next step gets no news from its calls."""
         first = batch.calls[0]
         label = calls.label(first.made.name, first.made.args)
@@ -102,7 +108,7 @@ class LoopWatch:
         loop.most_repeats = max(loop.most_repeats, batch.most_repeats)
         self.judge(turn, loop)
 
-    def close_call_loop(self) -> None:
+    def _close_call_loop(self) -> None:
         if ("call_loop", None) in self.loops:
             self._close(("call_loop", None))
 
@@ -125,7 +131,7 @@ class LoopWatch:
         """The user has spoken, so what follows is no loop's doing until it is triggered again."""
         for loop in self.loops.values():
             loop.end_round(cut_short=True)
-        self.close_call_loop()
+        self._close_call_loop()
         self.memory.forget()
 
     def close_turn(self) -> None:
