@@ -113,6 +113,18 @@ def test_an_extracted_scenario_holds_answers_that_left_no_trace(mixed):
     assert turn.model[-1].answers[-1].output == {"continue": False, "stopReason": "HOOK_ENOUGH"}
 
 
+@pytest.mark.parametrize("is_guard_wrapped", [True, False])
+def test_a_prompt_that_codex_kept_out_of_the_rollout_stays_in_the_record(tmp_path, is_guard_wrapped):
+    path = with_runs("user-prompt-submit.steer-blocked", tmp_path)
+    if not is_guard_wrapped:
+        edit_runs(lambda run: run | {"exit_code": 0, "stdout": "", "stderr": ""})
+    assert "also this" in "".join(file.read_text() for file in hook_run_folder().iterdir())
+    shown = repr(events(path)) + answer("extract", path)[1] + answer("report", path, "-o", "-")[1]
+    assert "also this" not in shown
+    prompts = [json.loads(run.stdin).get("prompt") for _, run in events(path) if type(run) is e.HookStarted]
+    assert [*filter(None, prompts)] == ["first", "[left out by turnflow]"]
+
+
 def test_a_redacted_copy_gets_no_runs(mixed, tmp_path):
     copy = turnflow.redact(mixed, tmp_path / "copy.jsonl").output
     assert not any(isinstance(event, e.RunEvent) for _, event in events(copy))

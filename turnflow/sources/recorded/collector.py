@@ -164,8 +164,10 @@ class StretchCollector:
 
     def _settle_kept_runs(self, stretch: Stretch) -> None:
         stretch.roster = self.assembler.roster
-        if prompt := self._awaited_prompt():
-            self._add_prompt(*prompt)
+        if awaited := self._awaited_prompt():
+            prompt = self._add_prompt(*awaited)
+            if not prompt.text:
+                self._note("prompt", prompt.line)
         drop_told_twice(stretch)
 
     def _awaited_prompt(self) -> tuple[int, str] | None:

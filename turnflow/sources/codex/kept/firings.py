@@ -1,5 +1,6 @@
 """A firing is the runs of one hook point. Here runs get their hooks, their verdicts and their events."""
 
+import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -22,6 +23,7 @@ _START_UP_SECONDS = 1
 """Codex's clock for a timeout starts before the recorder's, by less than this even on a busy machine."""
 _SPREAD_SECONDS = 5
 """The hooks of one point start together. This allows for a busy machine."""
+_LEFT_OUT = "[left out by turnflow]"
 _UNAWAITED = (Moment.INTERRUPT, Moment.SESSION_END)
 
 
@@ -61,6 +63,8 @@ class KeptFiring:
     is_placed: bool = False
     is_for_next: bool = False
     """It is about the prompt that the rollout shows next."""
+    is_prompt_in_rollout: bool = False
+    """Any other prompt stays in the private record, as a guard may have refused it for a secret."""
 
     @classmethod
     def of(cls, run: KeptRun, *, turn_went_on: bool) -> "KeptFiring":
@@ -121,6 +125,9 @@ class KeptFiring:
         numbered = [(first - index, run) for index, run in enumerate(self.runs)]
         event = self.first.event
         mode: e.RunMode = "detached" if self.moment in _UNAWAITED else "async" if self.is_async else "sync"
+        stdin, about = self.first.stdin, self.fact("tool_name") or self.fact("prompt")
+        if self.moment is Moment.PROMPT and not self.is_prompt_in_rollout:
+            stdin, about = json.dumps(self.facts | {"prompt": _LEFT_OUT}), ""
         for number, run in numbered:
             started = e.HookStarted(
                 run=number,
@@ -129,8 +136,8 @@ class KeptFiring:
                 mode=mode,
                 group=None if number == first else first,
                 call=call,
-                stdin=run.kept.stdin,
-                about=self.fact("tool_name") or self.fact("prompt"),
+                stdin=stdin,
+                about=about,
             )
             yield record(started, run.kept.start)
         for number, run in sorted(numbered, key=lambda each: each[1].kept.end):

@@ -133,7 +133,8 @@ class TurnFirings:
         while prompts and self._may_be_past(prompts[0]):
             firing = prompts.popleft()
             is_last = not (prompts and self._may_be_past(prompts[0]))
-            firing.is_for_next = not _rejects(firing) or (is_last and firing.fact("prompt") == text)
+            firing.is_prompt_in_rollout = firing.fact("prompt") == text
+            firing.is_for_next = not _rejects(firing) or (is_last and firing.is_prompt_in_rollout)
             yield firing
             if firing.is_for_next:
                 return
