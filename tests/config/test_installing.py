@@ -145,6 +145,14 @@ def test_the_two_changes_come_and_go_in_any_order(layout, files, doing, undoing)
     assert contents(layout) == original
 
 
+def test_a_last_line_without_a_line_break_gets_its_spelling_back(layout):
+    text = "[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = 'command'\ncommand = 'a'"
+    original = contents(layout.write({"home/config.toml": text}))
+    for step in (install_breaker, wrap_hooks, remove_breaker, unwrap_hooks):
+        step()
+    assert contents(layout) == original
+
+
 def test_hooks_that_came_after_the_breaker_keep_their_trust_when_it_goes(layout):
     layout.write({"home/hooks.json": groups(["before"]), "p/a.sh": "true"})
     install_breaker()

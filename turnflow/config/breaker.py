@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise, zip_longest
 from pathlib import Path
@@ -23,7 +22,7 @@ from turnflow.config.hookset import HookSet
 from turnflow.config.layers import load_config
 from turnflow.config.pins import PinRecord
 from turnflow.config.undoing import Reversible
-from turnflow.config.wrapper import wrap_command
+from turnflow.config.wrapper import lasting_python, wrap_command
 from turnflow.errors import InputError
 from turnflow.hooks.moments import Moment
 from turnflow.hosts import HOSTS
@@ -80,9 +79,7 @@ def install_breaker(
         raise InputError("the breaker's command needs a POSIX shell, so it cannot be installed on Windows")
     user, draft = _user_config(host, cwd, home, system), Draft()
     require_utf8(user.program)
-    # The Python that turnflow's environment was made from outlasts that environment.
-    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    words = (python, "-IS", user.program, *(word for limit in limits.items() for word in limit))
+    words = (lasting_python(), "-IS", user.program, *(word for limit in limits.items() for word in limit))
     # Python exits 2 if the program is gone, and that would send every turn back.
     user.add(draft, f"{_NAMEPLATE}{shlex.join(map(str, words))} || exit 1")
     program = user.program_change(Path(__file__).with_name("breaker_program.py").read_text("utf-8"))

@@ -90,7 +90,8 @@ def _respelled(document: Document, digest: str, lines: Sequence[tuple[int, str, 
         for start, plain, spelled in reversed(lines):
             text = text[:start] + spelled + text[start + len(plain) :]
         return with_text(document, text) or document
-    for _, plain, spelled in lines:
+    # A line that had others after it may now be the last, and lack its line break.
+    for plain, spelled in ((plain.rstrip("\r\n"), spelled.rstrip("\r\n")) for _, plain, spelled in lines):
         other = with_text(document, document.text.replace(plain, spelled, 1)) if plain.strip() else None
         if other and essence(other.data) == essence(document.data):
             document = other

@@ -72,7 +72,7 @@ def install_recorder() -> bool:
     places = (folder, hook_run_folder(), sys.executable, Path(__file__).parents[2])
     launcher = _LAUNCHER.format(
         library=_quoted(os.__file__),
-        python=_quoted(os.path.realpath(getattr(sys, "_base_executable", sys.executable))),
+        python=_quoted(lasting_python()),
         start=_quoted(_START),
         places=" ".join(_quoted(str(place)) for place in places),
     )
@@ -89,6 +89,11 @@ def install_recorder() -> bool:
         compiled.parent.mkdir(mode=0o700, exist_ok=True)
         py_compile.compile(str(program), str(compiled), optimize=0)
     return bool(stale)
+
+
+def lasting_python() -> str:
+    """The Python that turnflow's environment was made from, which outlasts that environment."""
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
 def _wrapped(command: str, launcher: str) -> str:
