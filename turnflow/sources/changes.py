@@ -16,6 +16,8 @@ _SUFFIX = ".jsonl"
 _GATHER_MILLISECONDS = 150
 _QUIET_MILLISECONDS = 450
 _SWEPT_AT_A_TIME = 25
+_UNDECODABLE = "Unable to decode path"
+"""The error with which `watchfiles` gives up at a name that is not UTF-8."""
 
 
 def changed_files(places: Sequence[Path], start: Callable[[], None]) -> Generator[set[Path], None, None]:
@@ -68,14 +70,14 @@ def _notices(places: Sequence[Path]) -> Generator[list[Path], None, None]:
                 ]
                 if any((watchfiles.Change.deleted, str(place)) in changes for place in places):
                     return  # A folder that takes its place needs a new watch.
-    except RuntimeError:
-        # A name that is not UTF-8 ends the library's watch. The next one begins with a look at every file.
-        time.sleep(_QUIET_MILLISECONDS / 1000)
-        yield list(places)
     except UnicodeEncodeError as error:
         raise InputError(f"cannot watch {error.object}: its name is not UTF-8") from None
-    except OSError as error:
-        raise InputError(f"cannot watch {', '.join(map(str, places))}: {error}") from None
+    except (OSError, RuntimeError) as error:
+        if not str(error).startswith(_UNDECODABLE):
+            raise InputError(f"cannot watch {', '.join(map(str, places))}: {error}") from None
+        # Notices were lost, so every file gets a look. The caller then begins a new watch.
+        time.sleep(_QUIET_MILLISECONDS / 1000)
+        yield list(places)
 
 
 def _sweep(places: Sequence[Path]) -> Iterator[Path | None]:

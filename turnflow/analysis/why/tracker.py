@@ -15,7 +15,7 @@ from turnflow.analysis.why.listener import Listener, TurnPlace
 from turnflow.analysis.why.loops import SENDING_BACK, Loop, LoopKind, abridged, outermost
 from turnflow.analysis.why.turn import Chain, Continuation, ExplainedTurn, LastReply, Mail, Subagent
 from turnflow.analysis.why.watch import LoopWatch
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import STOPS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
@@ -25,7 +25,6 @@ from turnflow.sources.traces import CallTrace, HookIdentity, Line, RunTrace, Ste
 
 _KEPT_EARLY_RUNS = 256
 _ASKING_AGAIN = ("unknown", "nudge", "async_hook", "model_not_done", "max_tokens")
-_STOPS = (Moment.BEFORE_STOP, Moment.BEFORE_SUBAGENT_STOP)
 _LONGEST_PROMPT = 200
 _KEPT_SUBAGENTS = 1000
 
@@ -206,10 +205,10 @@ class Tracker:
         self._reply, self._unanswered_blocks = event.text, []
 
     def note_blocks(self, turn: ExplainedTurn, record: Record, event: e.StopBlocked, trace: Any) -> None:
-        self._unanswered_blocks += (
+        self._unanswered_blocks = [
             StepCause("stop_hook", Line(record.line), block.reason, self._assembler.identify(block.hook))
             for block in event.blocks
-        )
+        ]
 
     def _begin(self, turn: ExplainedTurn) -> tuple[str, list[str]]:
         self._wake(turn)
@@ -377,7 +376,7 @@ def _blocking_runs(step: Step) -> list[StepCause]:
     return [
         StepCause("stop_hook", Line(run.record.line), run.verdict.reason, run.hook if run.due.hook else None)
         for run in step.runs
-        if run.verdict and run.verdict.status == "blocked" and MOMENT_OF[run.due.event] in _STOPS
+        if run.verdict and run.verdict.status == "blocked" and MOMENT_OF[run.due.event] in STOPS
     ]
 
 
