@@ -20,7 +20,7 @@ from turnflow.config.breaker import is_breaker
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.trust import disable_hooks, trust_hooks
 from turnflow.config.wrapper import wrap_command
-from turnflow.places import hook_run_folder
+from turnflow.places import hook_run_folder, recorder_folder
 from turnflow.sources.app_server.verdicts import handlers_in
 from turnflow.testing import Harness, bash
 from turnflow.testing.probe import search_for
@@ -374,6 +374,14 @@ def test_the_command_shows_the_change_and_then_asks(layout, monkeypatch, capfd, 
     assert "\x9b" not in shown
     assert answer("y\n") == answer("", is_terminal=False) == (0, True)
     assert "Nothing to change" in capfd.readouterr().out
+
+
+def test_wrapping_again_says_that_it_brought_the_recorder_back(layout, capfd):
+    layout.write({"home/hooks.json": hooks_json()})
+    wrap_hooks()
+    (launcher := recorder_folder() / "turnflow-record.sh").unlink()
+    assert (main(["hooks", "wrap"]), launcher.exists()) == (0, True)
+    assert capfd.readouterr().out.startswith("Renewed the recorder of 1 wrapped hook.")
 
 
 def test_the_commands_as_json(layout, capfd):

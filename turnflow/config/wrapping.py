@@ -44,6 +44,8 @@ class Wrapping:
     warnings: Sequence[str]
     elsewhere: Sequence[Path] = ()
     """After unwrapping: other files that still have wrapped hooks, such as another project's."""
+    wrote_recorder: bool = False
+    """Its files were missing or out of date."""
 
 
 def wrap_hooks(
@@ -69,7 +71,7 @@ def wrap_hooks(
     if plan.changes:
         review(plan)
     if plan.changes or plan.already:
-        install_recorder()
+        plan = evolve(plan, wrote_recorder=install_recorder())
     if plan.changes:
         _reversible(config, plan).write(draft)
     return plan

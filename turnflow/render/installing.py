@@ -91,6 +91,8 @@ def wrapping_lines(done: Wrapping, action: str) -> Iterator[str]:
         yield f"{action.title()}ped {plural(len(done.changed), 'hook')}.{_OPEN_SESSIONS['codex']}"
         kept = "Their runs will be kept in" if action == "wrap" else "The records stay in"
         yield f"{kept} {safe(hook_run_folder())}." + " To undo: turnflow hooks unwrap" * (action == "wrap")
+    elif done.wrote_recorder:
+        yield f"Renewed the recorder of {plural(done.already, 'wrapped hook')}. It was gone or out of date."
     elif action == "wrap" and done.already:
         yield f"Nothing to change: {plural(done.already, 'hook is', 'hooks are')} wrapped already."
     else:
