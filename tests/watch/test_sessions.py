@@ -60,12 +60,11 @@ def test_the_warning_does_not_wait_for_the_models_next_reply(begin, tmp_path, so
     assert [len(grow(live, path, lines[:end])) for end in (line - 1, line, None)] == [0, 1, 0]
 
 
-def test_a_block_that_was_overruled_makes_no_runaway(begin, tmp_path):
-    story = Transcript().prompt().say()
-    for _ in range(5):
-        story.block("Again.").say()
-    story.block("Again.").summary({"command": "check"}, preventedContinuation=True)
-    assert [type(update) for update in begin().look([story.save(tmp_path)])] == [SessionStatus]
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_an_unanswered_block_counts_only_while_its_turn_is_open(begin, tmp_path, has_ended):
+    story = Rollout().turn().stop_loop(5).stop_hook()
+    lines = (story.end() if has_ended else story).lines
+    assert len(grow(begin(), tmp_path / "s.jsonl", lines)) == (not has_ended)
 
 
 def test_two_runaways_of_a_session_are_two_warnings(begin, tmp_path):

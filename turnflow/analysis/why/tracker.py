@@ -168,8 +168,7 @@ class Tracker:
         if turn is None or self._traced is None:
             return
         batch = self._calls.settle(turn, self._traced.calls, turn.line, None)
-        may_go_on = turn.end is None or (turn.end_inferred and turn.reason not in ("cap", "hook_stopped"))
-        if self.expects_a_step and may_go_on:
+        if self.expects_a_step and (turn.end is None or turn.end_inferred):
             self._trigger_ahead(turn, self._traced, batch)
         self._watch.close_turn()
         self._mail, self._calls.guards, self._unanswered_blocks = None, [], []
