@@ -37,7 +37,7 @@ def decide_again(batches: Iterable[list[Record]], state: State) -> Iterator[Reco
                 record = next(recorded, None)
                 if record is None:
                     raise DivergenceError(batch[-1].line + 1, first.event, None, replayed)
-                if not record.event == replayed:
+                if not (record.event is replayed or record.event == replayed):
                     raise DivergenceError(record.line, first.event, record.event, replayed)
                 evolve(state, replayed)
                 yield record
