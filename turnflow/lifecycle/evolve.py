@@ -80,7 +80,7 @@ def _move_session(state: State, agent: Agent, event: e.Event) -> None:
 
 @_on(e.SessionOpened)
 def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
-    state.opening, state.host = event, state.hosts[event.host]
+    state.opening = event
     state.handlers = {handler.id: handler for handler in event.handlers}
     state.declared = {}
     declared: list[Handler | Withheld] = [*event.handlers, *event.withheld]

@@ -4,7 +4,7 @@ It stays small: finished calls and runs leave it, and the model's history is a s
 """
 
 from collections import deque
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import Factory, define, field, frozen
 
@@ -12,10 +12,12 @@ from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle import events as e
-from turnflow.lifecycle.host import Host, Hosts
 from turnflow.lifecycle.machines import DECIDED, CallPhase, Machines, RunPhase, SessionPhase, TurnPhase
 from turnflow.lifecycle.points import HookPoint
 from turnflow.lifecycle.values import Call, Cause, Route, Ruling, StartedBy
+
+if TYPE_CHECKING:
+    from turnflow.lifecycle.host import Host, Hosts
 
 RequestOutcome = e.ModelResponded | e.SummaryReceived | e.ModelFailed | e.RequestCancelled
 
@@ -190,9 +192,8 @@ class Agent:
 
 @define
 class State:
-    hosts: Hosts = field(eq=False, repr=False)
+    hosts: "Hosts" = field(eq=False, repr=False)
     """Those that a session may name as it opens."""
-    host: Host = field(repr=False)
     machines: Machines = field(default=DECIDED, eq=False, repr=False)
     seq: int = 0
     phase: SessionPhase = SessionPhase.NEW
@@ -210,6 +211,10 @@ class State:
     runs: dict[int, OpenRun] = Factory(dict)
     groups: dict[int, list[OpenRun]] = field(factory=dict, repr=False)
     """The open runs that fold together, by the first of them."""
+
+    @property
+    def host(self) -> "Host":
+        return self.hosts[self.opening.host]
 
     @property
     def main(self) -> Agent:

@@ -10,11 +10,11 @@ from turnflow.hooks.handler import Handler
 from turnflow.hooks.verdict import Fault
 from turnflow.hosts import HOSTS, split_hook_id
 from turnflow.lifecycle.events import HostName
-from turnflow.lifecycle.host import Host
 from turnflow.render.text import clip
 
 if TYPE_CHECKING:
     from turnflow.analysis.untested import Untested
+    from turnflow.lifecycle.host import Host
 
 _RUN_FAULTS = {
     "timeout": "timed out and was killed",
@@ -90,7 +90,7 @@ def after_failure(event: HookEvent, host: HostName | None = None) -> str | None:
     return consequences.after_failure if consequences else None
 
 
-def unset_variable(handler: Handler, host: Host) -> str | None:
+def unset_variable(handler: Handler, host: "Host") -> str | None:
     """A sentence on a variable in the command that only another host sets."""
     provided = {each: each.launch(handler, {"session_id": ""}, "").variables for each in HOSTS.values()}
     for other, variables in provided.items():
@@ -100,7 +100,7 @@ def unset_variable(handler: Handler, host: Host) -> str | None:
     return None
 
 
-def rules_named(hosts: Iterable[Host]) -> str:
+def rules_named(hosts: Iterable["Host"]) -> str:
     return " and ".join(f"{host.title} {host.version}" for host in hosts)
 
 

@@ -46,7 +46,7 @@ class TurnFeeder:
     def __init__(self, host: e.HostName) -> None:
         self._host = for_recordings(HOSTS[host], self._hear_answers)
         self._hooks = stand_in_hooks(self._host)
-        self.state = State(hosts={host: self._host}, host=self._host)
+        self.state = State(hosts=dict.fromkeys(HOSTS, self._host))
         self.ruled = Ruled()
         self._stretch = Stretch(line=0)
         self._work: deque[Work] = deque()
@@ -66,8 +66,8 @@ class TurnFeeder:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A snapshot only names the host."""
         vars(self).update(state)
-        self._host = self.state.host = for_recordings(self._host, self._hear_answers)
-        self.state.hosts = {self._host.name: self._host}
+        self._host = for_recordings(self._host, self._hear_answers)
+        self.state.hosts = dict.fromkeys(HOSTS, self._host)
 
     def start(self, turn: RecordedTurn, stretch: Stretch) -> None:
         """Plays a turn's first stretch."""

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from turnflow.hosts.codex.truncation import truncate_tokens
-from turnflow.lifecycle.policy import McpTool
+
+if TYPE_CHECKING:
+    from turnflow.lifecycle.policy import McpTool
 
 _PREFIX = "mcp__"
 _MAX_NAME = 128
@@ -62,7 +64,7 @@ def is_for_the_model(listed: Mapping[str, Any]) -> bool:
     return True
 
 
-def needs_approval(tool: McpTool) -> bool:
+def needs_approval(tool: "McpTool") -> bool:
     hints = tool.annotations
     if tool.approval_mode in ("approve", "prompt"):
         return tool.approval_mode == "prompt"

@@ -33,7 +33,7 @@ from turnflow.config.layers import Config, load_config
 from turnflow.config.plugins import installed_plugins, plugin_around
 from turnflow.config.projects import checkout_root
 from turnflow.config.servers import McpServer
-from turnflow.hosts.codex import CODEX
+from turnflow.hosts import CODEX
 from turnflow.hosts.codex.tools import PROVIDED_PROGRAMS
 from turnflow.places import codex_home
 

@@ -8,7 +8,7 @@ from turnflow.analysis.doctor.options import unknown_placeholder
 from turnflow.config.hookset import ListedHook
 from turnflow.config.servers import McpServer
 from turnflow.hooks.handler import Handler, McpTarget
-from turnflow.hosts.codex import CODEX
+from turnflow.hosts import CODEX
 from turnflow.hosts.codex.blind_spots import AGAINST_UNSEEN_TYPING, UNSEEN_TYPING, guards_commands
 
 

@@ -7,7 +7,7 @@ from turnflow.analysis.doctor.finding import DoctorFinding, Site
 from turnflow.analysis.doctor.matchers import RULE, Matchers, bare, has_odd_sign, whole_server
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.moments import Moment
-from turnflow.hosts.codex import CODEX
+from turnflow.hosts import CODEX
 from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.hosts.codex.matcher import is_name_list, matcher_problem, matches
 
