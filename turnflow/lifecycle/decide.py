@@ -146,7 +146,7 @@ def _resume_if_decided(state: State, agent: Agent, run: OpenRun) -> Events:
     moment = state.moment_of(run)
     if due.mode == "detached":
         if moment is Moment.SESSION_END:
-            yield e.SessionClosed()
+            yield from session.finish(state)
     elif due.call is None:
         yield from loop.after_hooks[moment](state, agent, outcome)
     else:

@@ -19,12 +19,17 @@ def close(state: State, main: Agent, event: e.CloseRequested) -> Events:
         yield from ending.interrupt(state, agent, "close")
     yield from cancel_runs(list(state.runs.values()))
     if not (yield from start_hooks(state, main, Moment.SESSION_END, mode="detached")):
-        yield e.SessionClosed()
+        yield from finish(state)
+
+
+def finish(state: State, *, crashed: bool = False) -> Events:
+    """A SessionEnd hook that is async dies with the session, like any other run."""
+    yield from cancel_runs(list(state.runs.values()))
+    yield e.SessionClosed(crashed=crashed)
 
 
 def recover(state: State, main: Agent, event: e.CrashNoticed) -> Events:
     for agent in list(state.busy.values()):
         yield from ending.cancel_work(state, agent, crashed=True)
         yield from ending.end_turn(state, agent, e.TurnAbandoned(agent=agent.id))
-    yield from cancel_runs(list(state.runs.values()))
-    yield e.SessionClosed(crashed=True)
+    yield from finish(state, crashed=True)
