@@ -185,7 +185,6 @@ def test_a_passing_error_is_retried(api, answer):
         refused(429, "project_spend_limit_exceeded"),
         refused(429, retry_after="3600"),
         refused(500, x_should_retry="false"),
-        refused(400, "context_length_exceeded"),
         failed("invalid_prompt"),
         failed("insufficient_quota"),
         [{"type": "error", "code": "invalid_request", "message": "no"}],
@@ -227,6 +226,12 @@ def test_an_overflow_is_compacted_though_the_summary_overflows_too(api, host, is
     assert api.play(*first, serve, prompts=["go", "go on"], host=host) == events.TurnCompleted()
     assert len(of_type(api.records, events.HistoryCompacted)) == 1
     assert "long long" in str(api.bodies[-2]) and "so far" in str(api.bodies[-1])
+
+
+def test_on_codex_even_the_first_request_is_compacted(api):
+    answers = refused(400, "context_length_exceeded"), completed(message("so far")), completed(message("ok"))
+    assert api.play(*answers, host="codex") == events.TurnCompleted()
+    assert len(of_type(api.records, events.HistoryCompacted)) == 1
 
 
 @both_hosts

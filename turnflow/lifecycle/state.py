@@ -185,7 +185,7 @@ class Agent:
     @property
     def can_make_room(self) -> bool:
         """Whether a compaction may help a request that overflowed. A second in a row would not."""
-        return self.replies > 0 and all(cause.kind != "compaction" for cause in self.turn.causes)
+        return all(cause.kind != "compaction" for cause in self.turn.causes)
 
 
 @define

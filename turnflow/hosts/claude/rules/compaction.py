@@ -19,7 +19,8 @@ def compact_on_request(state: State, agent: Agent) -> Events:
 
 
 def after_overflow(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
-    yield from compact(state, agent) if agent.can_make_room else turn.fail(state, agent, failure)
+    can_help = agent.replies and agent.can_make_room
+    yield from compact(state, agent) if can_help else turn.fail(state, agent, failure)
 
 
 def compact(state: State, agent: Agent) -> Events:
