@@ -1,6 +1,7 @@
 """Python functions as the hooks of a test."""
 
 import os
+import threading
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,19 @@ def test_a_function_runs_in_the_copy_as_a_command_does(harness, tmp_path):
 def test_a_function_that_raises_fails_the_test(harness):
     with pytest.raises(AssertionError, match=r"is broken: it raised KeyError: 'cmd' \(test_function_hooks"):
         harness.turn("Done.", hooks={"Stop": lambda stdin: stdin["cmd"]})
+
+
+def test_a_function_that_has_timed_out_cannot_go_on_in_the_real_folder(tmp_path, monkeypatch):
+    def slow(stdin):
+        threads.append(threading.current_thread())
+        release.wait()
+        Path("late").touch()
+
+    release, threads = threading.Event(), []
+    (project := tmp_path / "project").mkdir()
+    monkeypatch.chdir(project)
+    hooks = {"Stop": hook(slow, timeout=0.2)}
+    Harness(tmp_path, project, "claude").turn(hooks=hooks, allow_broken="crash")
+    release.set()
+    threads[0].join()
+    assert not (project / "late").exists()

@@ -7,12 +7,15 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from typing import Any
+from weakref import WeakSet
 
 import orjson
 
 from turnflow.config.hookset import HookFunction
 from turnflow.errors import place_of
 from turnflow.runtime.parts import PartError, call_part, check_json
+
+_ABANDONED: WeakSet[threading.Thread] = WeakSet()
 
 
 async def call_hook(function: HookFunction, stdin: Mapping[str, Any], timeout: float) -> str:
@@ -56,18 +59,41 @@ def _guarded(function: HookFunction, stdin: dict[str, Any]) -> object:
         raise RuntimeError("StopIteration").with_traceback(error.__traceback__) from error
 
 
+def stop_abandoned_threads() -> None:
+    """Each thread whose result nobody awaits any more gets a SystemExit at its next line of Python."""
+    import ctypes
+
+    for thread in list(_ABANDONED):
+        _ABANDONED.discard(thread)
+        if thread.ident and thread.is_alive():
+            exit = ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), exit)
+
+
+class _ThreadResult(Future[Any]):
+    thread: threading.Thread
+
+    def cancel(self) -> bool:
+        if self.running():
+            _ABANDONED.add(self.thread)
+        return super().cancel()
+
+
 class DaemonThreads(Executor):
-    """A thread cannot be killed. A pool would wait for one that timed out as the program exits."""
+    """A pool would wait for a thread that timed out as the program exits."""
 
     def submit(self, work: Callable[..., Any], /, *args: Any, **keywords: Any) -> Future[Any]:
-        future: Future[Any] = Future()
+        future = _ThreadResult()
 
         def run() -> None:
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(work(*args, **keywords))
+                    result = work(*args, **keywords)
                 except BaseException as error:
                     future.set_exception(error)
+                else:
+                    future.set_result(result)
 
-        threading.Thread(target=run, name="turnflow-hook", daemon=True).start()
+        future.thread = threading.Thread(target=run, name="turnflow-hook", daemon=True)
+        future.thread.start()
         return future

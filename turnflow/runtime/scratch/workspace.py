@@ -21,6 +21,7 @@ from turnflow.lifecycle.events import Event
 from turnflow.lifecycle.host import Host
 from turnflow.log.codec import decode, encode
 from turnflow.runtime.commands import COMMAND_TIMEOUT
+from turnflow.runtime.functions import stop_abandoned_threads
 from turnflow.runtime.process import DRAIN_SECONDS, Finished, run_process
 from turnflow.runtime.scratch.kinds import is_within
 from turnflow.runtime.scratch.mentions import FOLDER_VARIABLES
@@ -55,7 +56,11 @@ class Workspace:
         from unittest.mock import patch
 
         with _PROCESS, chdir(self.cwd), patch.dict(os.environ, self.env or {}, clear=self.env is not None):
-            yield
+            try:
+                yield
+            finally:
+                # A function that has timed out would go on in the real folder and the real home.
+                stop_abandoned_threads()
 
     def relocated(self, text: str, folders: Iterable[str] | None = None) -> str:
         """`text` with each path in these folders, by default all that moved, turned into that of its copy."""
