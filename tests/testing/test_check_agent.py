@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from tests.support import ListModel, of_type
 from turnflow import Call, InputError, Session, ToolResult, events, replay
 from turnflow.cli import main
+from turnflow.config.hookset import HookSet
+from turnflow.config.servers import McpServer
 from turnflow.testing import BadOrderError, Invariant, bash, call, check_agent, hook, on
 
 WORK = [call("work")]
@@ -177,6 +179,33 @@ def test_either_of_two_hooks_may_act_first(failure):
 
     error = failure(factory, **CALM)
     assert "Stop hook second() begins" in error.message and "test_check_agent.py" in error.message
+
+
+@pytest.mark.parametrize("in_a_task", [asyncio.gather, asyncio.create_task])
+def test_the_tasks_that_a_tool_starts_are_interleaved_too(failure, in_a_task):
+    error = failure(agent(lambda tools: in_a_task(add_one(tools))), check=nothing_is_lost, **CALM)
+    assert count(error, events.ToolStarted) == 2
+
+
+def test_a_task_that_nobody_awaits_fails_the_example_in_which_it_raises(failure):
+    async def fails():
+        raise KeyError("lost")
+
+    async def keeps_a_task(tools):
+        tools.task = asyncio.create_task(fails())
+
+    async def awaits_it(tools):
+        with pytest.raises(KeyError):
+            await asyncio.create_task(fails())
+
+    error = failure(agent(keeps_a_task), **CALM)
+    assert "KeyError: 'lost'" in error.message and "each time" not in error.message
+    assert check_agent(agent(awaits_it), WORK, max_examples=4, **CALM).ran["work"]
+
+
+@pytest.mark.parametrize("verdict", [False, 0, []])
+def test_any_false_verdict_but_none_fails(failure, verdict):
+    assert f"it returned {verdict}" in failure(agent(), check=lambda session: verdict).message
 
 
 def test_a_lock_that_is_never_released_is_a_stuck_state(failure):
@@ -350,6 +379,19 @@ def test_a_pass_says_what_was_never_tested():
     assert "No example ran print()" in repr(passed)
 
 
+def test_a_pass_names_the_calls_that_never_ran_and_the_limits_that_ended_turns():
+    hooks = {"Stop": lambda stdin: {"decision": "block", "reason": "again"}}
+    factory = agent(hooks=hooks, max_stop_continuations=1)
+    said = repr(check_agent(factory, [*WORK, call("wrok")], texts=["Hi."], max_examples=6, **CALM))
+    assert "No call to wrok ran" in said and "Only the cap on a Stop hook's blocks ended" in said
+
+
+@pytest.mark.parametrize("module", ["hypothesis.no_such_module", "json"])
+def test_it_works_with_a_hypothesis_whose_private_names_have_changed(monkeypatch, module):
+    monkeypatch.setattr("turnflow.testing.agents._PROVIDERS", module)
+    assert check_agent(agent(), WORK, max_examples=4, **CALM).examples == 4
+
+
 # What it refuses
 
 
@@ -378,6 +420,33 @@ def test_built_in_tools_run_only_on_request_and_then_in_the_copy(project, tmp_pa
     assert (tmp_path / "ran").exists() and not (project / "made").exists()
 
 
+@both_hosts
+def test_an_executed_call_that_names_the_project_reaches_the_copy(project, host):
+    def factory(model):
+        return Session(model, hooks={}, host=host, approval_policy="never")
+
+    def note(session):
+        seen.add(Path("kept.txt").read_text())
+
+    seen, calls = set(), [bash(f"echo changed > {project}/kept.txt")]
+    check_agent(factory, calls, check=note, execute_tools=True, max_examples=2, **CALM)
+    assert "changed\n" in seen and (project / "kept.txt").read_text() == "original"
+
+
+@both_hosts
+@pytest.mark.parametrize("tools", [None, Wrapper])
+def test_a_refused_mcp_tool_does_not_even_start_its_server(tmp_path, host, tools):
+    server = McpServer(name="db", command="touch", args=(str(tmp_path / "started"),))
+
+    def factory(model):
+        hooks = HookSet(host=host, mcp_servers={"db": server})
+        return Session(model, tools=tools, hooks=hooks, approval_policy="never")
+
+    with pytest.raises(InputError, match="execute_tools=True"):
+        check_agent(factory, [call("mcp__db__drop")], **CALM)
+    assert not (tmp_path / "started").exists()
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [
@@ -392,6 +461,10 @@ def test_built_in_tools_run_only_on_request_and_then_in_the_copy(project, tmp_pa
         ({"invariants": [print]}, "no Invariant"),
         ({"allow_errors": "KeyError"}, "allow_errors"),
         ({"check": True}, "check must be"),
+        ({"check": lambda session: (False for _ in "x")}, "gave a generator"),
+        ({"texts": st.integers()}, "texts must give texts"),
+        ({"seed": None}, "seed must be"),
+        ({"max_wait": None}, "max_wait must be"),
     ],
 )
 def test_wrong_usage_is_named(options, said):

@@ -5,7 +5,8 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -15,7 +16,6 @@ import hypothesis
 from attrs import define, field
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky, NoSuchExample
-from hypothesis.internal.conjecture import providers
 
 from turnflow.analysis.untested import unmodelled
 from turnflow.errors import InputError
@@ -35,6 +35,8 @@ from turnflow.testing.exploration.orders import BadOrderError, Order, new_log
 __all__ = ["AgentCheck", "check_agent"]
 
 _MOVES_SHOWN = 20
+_LIMITS = {"cap": "the cap on a Stop hook's blocks", "max_steps": "max_steps"}
+_PROVIDERS = "hypothesis.internal.conjecture.providers"
 
 
 @define(repr=False)
@@ -66,7 +68,7 @@ def check_agent(
     *,
     check: Callable[[Session], object] | None = None,
     invariants: Iterable[AnyInvariant] = (),
-    texts: st.SearchStrategy[str] | None = None,
+    texts: st.SearchStrategy[str] | Sequence[str] | None = None,
     max_examples: int = 200,
     seed: int = 0,
     prompts: int = 8,
@@ -93,6 +95,11 @@ def check_agent(
     bounds = {"prompts": prompts, "steers": steers, "interrupts": interrupts, "closes": closes}
     bounds |= {"crashes": crashes, "compactions": compactions, "model_errors": model_errors}
     _check_arguments(factory, Path(cwd), {**bounds, "max_examples": max_examples})
+    if type(seed) is not int:
+        raise InputError(f"seed must be a whole number, not {seed!r:.80}")
+    if not (isinstance(max_wait, int | float) and max_wait > 0):
+        raise InputError(f"max_wait must be a number of seconds above 0, not {max_wait!r:.80}")
+    drawn_calls, drawn_texts = _strategy("calls", calls), None if texts is None else _strategy("texts", texts)
     allowed = allow_errors if isinstance(allow_errors, tuple) else (allow_errors,)
     if not all(isinstance(each, type) and issubclass(each, BaseException) for each in allowed):
         raise InputError(
@@ -123,7 +130,7 @@ def check_agent(
             limit = sample.settings.auto_compact_token_limit
             has_hooks = bool(sample.hooks.handlers)
             drawn = drawn_plans(
-                _strategy(calls), texts, bounds, sample.host, has_hooks=has_hooks, token_limit=limit
+                drawn_calls, drawn_texts, bounds, sample.host, has_hooks=has_hooks, token_limit=limit
             )
             search.run(drawn, max_examples, seed)
 
@@ -154,6 +161,9 @@ class _Search:
         self.stopped_by: BaseException | None = None
         self._trials = trials
         self._hooks_run: set[str] = set()
+        self._called: set[str] = set()
+        self._limits: Counter[str] = Counter()
+        """How many turns each limit has ended."""
 
     def run(self, drawn: st.SearchStrategy[SessionPlan], max_examples: int, seed: int) -> None:
         settings = hypothesis.settings(
@@ -165,13 +175,8 @@ class _Search:
             phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
             verbosity=hypothesis.Verbosity.quiet,
         )
-        # Hypothesis mixes in constants from whichever modules are loaded, and a seed would then not repeat.
-        no_constants: dict[str, Any] = {
-            "_get_local_constants": lambda: providers.GLOBAL_CONSTANTS,
-            "CONSTANTS_CACHE": {},
-        }
         try:
-            with patch.multiple(providers, create=True, **no_constants), suppress(NoSuchExample, _StopError):
+            with _without_local_constants(), suppress(NoSuchExample, _StopError):
                 hypothesis.find(drawn, self._fails, settings=settings, random=Random(seed))
         except Flaky:
             self.is_flaky = True
@@ -184,8 +189,12 @@ class _Search:
         hooks = self._trials.sample.hooks
         if not self.passed.ran:
             yield "No tool ran. Do the tools know these calls, and does the policy or an approver allow them?"
-        if never := [hook.label for hook in hooks.handlers if hook.id not in self._hooks_run]:
-            yield f"No example ran {', '.join(never)}."
+        elif idle := sorted(self._called - self.passed.ran.keys()):
+            yield f"No call to {', '.join(idle)} ran."
+        for limit, turns in self._limits.items():
+            yield f"Only {limit} ended {plural(turns, 'turn')}."
+        if never := [hook for hook in hooks.handlers if hook.id not in self._hooks_run]:
+            yield f"No example ran {', '.join(f'{hook.label} on {hook.event}' for hook in never)}."
         for withheld in hooks.withheld:
             yield f"The hook {withheld.label} is {withheld.reason}, so it did not run."
         yield from map(describe_untested, unmodelled(hooks))
@@ -210,6 +219,9 @@ class _Search:
         for event in (record.event for record in trial.records):
             if isinstance(event, e.ToolCalled):
                 names[event.call] = event.name
+                self._called.add(event.name)
+            elif isinstance(event, e.TurnCompleted) and event.reason in _LIMITS:
+                self._limits[_LIMITS[event.reason]] += 1
             elif isinstance(event, e.ToolStarted):
                 self.passed.ran[names[event.call]] += 1
             elif isinstance(event, e.HookStarted):
@@ -219,6 +231,21 @@ class _Search:
 
 class _StopError(BaseException):
     pass
+
+
+def _without_local_constants() -> AbstractContextManager[object]:
+    """Hypothesis mixes in constants from whichever modules are loaded, and a seed would then not repeat.
+
+    It has no public switch for that. A release that lacks these names costs only the repeating.
+    """
+    try:
+        providers = import_module(_PROVIDERS)
+        built_in, cache = providers.GLOBAL_CONSTANTS, type(providers.CONSTANTS_CACHE)(1024)
+    except (ImportError, AttributeError, TypeError):
+        return nullcontext()
+    return patch.multiple(
+        providers, create=True, _get_local_constants=lambda: built_in, CONSTANTS_CACHE=cache
+    )
 
 
 def _failure(trial: AgentTrial, is_flaky: bool, seed: int, log_folder: PathLike | None) -> BadOrderError:
@@ -241,12 +268,12 @@ def _failure(trial: AgentTrial, is_flaky: bool, seed: int, log_folder: PathLike 
     return BadOrderError(flaw.check, "\n".join(notes), Order(trial.records, log, line))
 
 
-def _strategy(calls: Any) -> st.SearchStrategy[Any]:
-    if isinstance(calls, list | tuple) and calls:
-        return st.sampled_from(calls)
-    if isinstance(calls, st.SearchStrategy) and not calls.is_empty:
-        return calls
-    raise InputError(f"calls must be a strategy or a list that has some calls, not {calls!r:.80}")
+def _strategy(name: str, given: Any) -> st.SearchStrategy[Any]:
+    if isinstance(given, list | tuple) and given:
+        return st.sampled_from(given)
+    if isinstance(given, st.SearchStrategy) and not given.is_empty:
+        return given
+    raise InputError(f"{name} must be a strategy or a list that has some {name}, not {given!r:.80}")
 
 
 def _check_arguments(factory: object, cwd: Path, counts: Mapping[str, int]) -> None:

@@ -67,6 +67,8 @@ class Pacer:
         self.holds: list[Hold] = []
         """The oldest first. Releasing them in this order is what a plain event loop would do."""
         self._moved: set[PacedJob | None] = set()
+        self._tasks: list[asyncio.Task[Any]] = []
+        loop.set_task_factory(self._new_task)
         loop.on_callback = self._note_callback
         loop.after_thread = lambda resume: self.holds.append(Hold(_JOB.get(), "goes on", resume))
 
@@ -113,6 +115,25 @@ class Pacer:
         self.loop.step(self._is_waiting)
         self._moved.clear()
         self.holds = [hold for hold in self.holds if not hold.is_void()]
+
+    def take_unseen_errors(self) -> list[BaseException]:
+        """Of the tasks that nobody has awaited. asyncio would tell of them only as garbage is collected."""
+        tasks, self._tasks = self._tasks, []
+        return [error for task in tasks if task._log_traceback and (error := task.exception())]
+
+    def _new_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
+        """A task that a piece of work starts, as with `gather` or `wait_for`, is held like that work."""
+
+        async def held() -> Any:
+            return await self._held_at_yields(coroutine)
+
+        is_agents = (job := _JOB.get()) is not None and job.coroutine is not None
+        task = asyncio.Task(held() if is_agents else coroutine, loop=loop, **options)
+        if is_agents:
+            # It may be cancelled before it begins.
+            task.add_done_callback(lambda _: coroutine.close())
+        self._tasks.append(task)
+        return task
 
     def _note_callback(self, context: Context | None) -> None:
         self._moved.add(_JOB.get() if context is None else context.get(_JOB))

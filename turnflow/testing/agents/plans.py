@@ -72,7 +72,7 @@ def drawn_plans(
     token_limit: int | None,
 ) -> st.SearchStrategy[SessionPlan]:
     def words(plain: str) -> st.SearchStrategy[str]:
-        return st.just(plain) if texts is None else texts
+        return st.just(plain) if texts is None else texts.map(_text_of)
 
     acts = [act for act in ("interrupts", "crashes") * 2 + ("steers", "closes") if bounds[act]]
     kinds = [*_KINDS_OF_WORK, *[(RunHook,)] * (2 if has_hooks else 0)]
@@ -97,6 +97,12 @@ def drawn_plans(
     compacts = st.sampled_from((False, False, bounds["compactions"] > 0))
     steps = st.builds(PlannedStep, answers, timings, words("Go on."), compacts)
     return st.builds(SessionPlan, timings, st.lists(steps, max_size=_MOST_STEPS))
+
+
+def _text_of(drawn: Any) -> str:
+    if not isinstance(drawn, str):
+        raise InputError(f"texts must give texts, and it gave {drawn!r:.80}")
+    return drawn
 
 
 def _calls_of(drawn: Any, host: Host) -> tuple[Call, ...]:

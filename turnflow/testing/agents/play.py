@@ -5,7 +5,6 @@ import inspect
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from copy import deepcopy
 from functools import partial
 from itertools import count
 from typing import Any
@@ -15,6 +14,7 @@ from attrs import evolve
 from turnflow.errors import InputError
 from turnflow.lifecycle.machines import SessionPhase
 from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, RunHook, RunTool, Work
+from turnflow.runtime.functions import stop_abandoned_threads
 from turnflow.runtime.protocols import Model, ModelError, ModelRequest, Reply
 from turnflow.runtime.session import Session
 from turnflow.runtime.stage import STAGE
@@ -112,7 +112,7 @@ class Play:
                 self._choose(session)()
         raise FailedCheckError("every-turn-can-end", f"the session still goes on after {MAX_MOVES:,} moves")
 
-    def end(self) -> None:
+    def end(self, *, is_crash: bool = False) -> None:
         """Stop all that still runs, as the end of the process does."""
 
         async def stop_all() -> None:
@@ -129,6 +129,10 @@ class Play:
         self.run(stop_all)
         del self.errors[earlier:]
         self._awaited.clear()
+        stop_abandoned_threads()
+        # Without the crash, someone might still have awaited them.
+        unseen = self._pacer.take_unseen_errors()
+        self.errors += [(self._line, error) for error in unseen if not is_crash]
 
     async def respond(self, request: ModelRequest) -> Reply:
         self.was_asked = True
@@ -143,7 +147,7 @@ class Play:
             if fails:
                 raise _MODEL_ERRORS[step.answer]()
             return Reply(text="Done.")
-        calls = (evolve(deepcopy(call), id=f"call-{next(self._call_numbers)}") for call in step.answer.calls)
+        calls = (self._stage.own_copy(call, f"call-{next(self._call_numbers)}") for call in step.answer.calls)
         return evolve(step.answer, calls=list(calls))
 
     def _open(self) -> Session:
@@ -167,7 +171,7 @@ class Play:
         self._note("the process dies, and the agent is made again")
         has_work_to_unwind = len(asyncio.all_tasks(self._pacer.loop)) > len(self._awaited)
         with self._as_after_a_crash() if has_work_to_unwind else nullcontext():
-            self.end()
+            self.end(is_crash=True)
 
     def _due_act(self, session: Session) -> str | None:
         for index, each in enumerate(self._intrusions):

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from itertools import count
 from pathlib import Path
 from uuid import UUID
 
+from attrs import evolve
+
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.hooks.values import map_texts
 from turnflow.lifecycle.values import Call
 from turnflow.runtime.parts import PartError
 from turnflow.runtime.scratch import Workspace
@@ -58,6 +62,13 @@ class AgentStage:
 
     def new_id(self) -> UUID:
         return UUID(int=next(self._ids), version=4)
+
+    def own_copy(self, call: Call, id: str) -> Call:
+        """What the built-in tools may execute names the copy, and never the real project or home."""
+        args = deepcopy(call.args)
+        if self._execute_tools and self.workspace.root:
+            args = map_texts(args, self.workspace.relocated)
+        return evolve(call, id=id, args=args)
 
     def before_built_in_tool(self, call: Call) -> None:
         if not self._execute_tools:

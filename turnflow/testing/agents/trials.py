@@ -1,5 +1,6 @@
 """Tries one plan in a fresh scratch copy, and judges the session that comes of it."""
 
+import inspect
 import os
 import tempfile
 from collections import Counter
@@ -163,8 +164,11 @@ class AgentTrials:
 
 
 def _apply(check: Callable[[Session], object], session: Session, play: Play) -> None:
-    if play.run(partial(check, session)) is False:
-        raise FailedCheckError("check", "it returned False")
+    verdict = play.run(partial(check, session))
+    if inspect.isgenerator(verdict) or inspect.isasyncgen(verdict):
+        raise InputError("check gave a generator, so none of its code ran. Wrap it in all(), or use assert.")
+    if verdict is not None and not verdict:
+        raise FailedCheckError("check", f"it returned {verdict!r:.80}")
 
 
 def _has_raised(run: HookRun) -> bool:
