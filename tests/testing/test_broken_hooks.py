@@ -38,6 +38,11 @@ def harness(request, codex):
         ("crash", {"PreToolUse": hook("exit 1", onFailure="block")}, "exited 1"),
         ("crash", {"PreToolUse": TRACEBACK}, "KeyError"),
         ("crash", {"Stop": hook("exit 1", async_=True)}, "exited 1"),
+        ("crash", {"PreToolUse": "no-such-jq .command | grep -q rm && exit 2; exit 0"}, "no-such-jq"),
+        ("answer", {"PreToolUse": prints(descision="block")}, "descision"),
+        ("answer", {"PreToolUse": prints(block=True)}, "block"),
+        ("answer", {"PreToolUse": prints("PreToolUse", permission_decision="ask")}, "permission_decision"),
+        ("answer", {"Stop": """echo '{"decision": '"""}, "It printed"),
         ("answer", {"Stop": prints(decision="maybe")}, "A valid output is"),
         ("answer", {"PreToolUse": prints(permissionDecision="deny")}, "permissionDecision"),
         ("answer", {"PreToolUse": "echo checking; " + prints(decision="block", reason="no")}, "ignores this"),
@@ -71,9 +76,22 @@ def test_harmless_output_and_a_check_that_failed_are_not_broken(harness):
     assert len(harness.turn(bash("ls"), hooks=hooks).continuations) == 1
 
 
-def test_an_unknown_kind_is_refused(codex):
-    with pytest.raises(InputError, match="not 'loops'"):
-        codex.turn(hooks={}, allow_broken="loops")
+def test_claude_code_lets_a_hook_print_its_stdin_again(codex):
+    hooks = dict.fromkeys(("PreToolUse", "PostToolUse", "Stop", "SessionEnd"), "cat")
+    assert codex.turn(bash("ls"), hooks=hooks, host="claude").ran == ["ls"]
+
+
+@pytest.mark.parametrize("others", [[], ["true"]])
+def test_an_async_hook_at_the_sessions_end_dies_with_it(codex, others):
+    result = codex.turn(hooks={"SessionEnd": [hook("sleep 60", async_=True), *others]}, host="claude")
+    assert result.hook_runs[0].status == "cancelled"
+    assert any("was killed before its result counted" in each for each in codex.caveats)
+
+
+@pytest.mark.parametrize("kind", ["loops", None])
+def test_an_unknown_kind_is_refused(codex, kind):
+    with pytest.raises(InputError, match=f"not {kind!r}"):
+        codex.turn(hooks={}, allow_broken=kind)
 
 
 def test_other_loops_that_the_hook_never_ends(codex):

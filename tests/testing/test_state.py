@@ -119,3 +119,13 @@ def test_a_result_keeps_its_copy_while_later_turns_play(project, tmp_path):
         results[0].cwd  # noqa: B018
     harness = Harness(tmp_path, project)
     assert len({harness.turn(hooks={}).cwd for _ in range(10)}) <= 4
+
+
+def test_setup_prepares_a_copy_even_of_a_folder_that_is_named(harness, project):
+    result = harness.turn(hooks={}, setup="echo prepared > app.py", cwd=project)
+    assert ((result.cwd / "app.py").read_text(), (project / "app.py").read_text()) == ("prepared\n", "real\n")
+
+
+def test_files_must_be_a_dict(harness):
+    with pytest.raises(InputError, match="files must be a dict"):
+        harness.turn(hooks={}, files=["app.py"])

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import reduce
 from operator import getitem
 from typing import Any, Literal, get_args
+
+import orjson
+from attrs import evolve
 
 from turnflow.analysis.doctor.claude import spelling as claude_spelling
 from turnflow.analysis.doctor.claude.matchers import ClaudeMatchers
@@ -17,7 +21,9 @@ from turnflow.config.claude.entries import ALL_EVENTS, MODEL_TYPES
 from turnflow.config.files import HookFile
 from turnflow.config.hookset import HookSet
 from turnflow.errors import InputError
+from turnflow.hooks.event_rules import Shape
 from turnflow.hooks.moments import CALL_GUARDS
+from turnflow.hooks.verdict import Verdict
 from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import Call
@@ -39,6 +45,7 @@ _ASKS_FOR_SOMETHING = re.compile(
     r"""["'](?:decision["']\s*:\s*["'](?:block|deny)|continue["']\s*:\s*[Ff]alse"""
     r"""|(?:permissionDecision|updatedInput|additionalContext|behavior)["']\s*:\s*(?!null|""|\s))"""
 )
+_REFUSALS = ("block", "blocked", "deny", "denied")
 _LOOP_LENGTH = 25
 _MOST_SHOWN = 5
 _MOST_STDERR = 2000
@@ -48,10 +55,11 @@ def allowed_kinds(allow_broken: Allowed) -> set[str]:
     known = get_args(Kind)
     if isinstance(allow_broken, bool):
         return set(known if allow_broken else ())
-    kinds: set[str] = {allow_broken} if isinstance(allow_broken, str) else set(allow_broken)
-    if unknown := kinds.difference(known):
-        raise InputError(f"allow_broken takes True, or any of {', '.join(known)}; not {min(unknown)!r}")
-    return kinds
+    is_several = isinstance(allow_broken, Collection) and not isinstance(allow_broken, str)
+    kinds: list[Any] = [*allow_broken] if is_several else [allow_broken]
+    for unknown in (kind for kind in kinds if kind not in known):
+        raise InputError(f"allow_broken takes True, or any of {', '.join(known)}; not {unknown!r:.80}")
+    return set(kinds)
 
 
 def complaint(found: Collection[Breakage], restored: Callable[[str], str]) -> str:
@@ -113,7 +121,11 @@ def broken_run(run: HookRun) -> Iterator[Breakage]:
         return
     broken, printed = f"{_named(run)} is broken", clip(run.stdout.strip(), 300)
     # A Stop hook may pass on a traceback of the code that it checks. That of a guard is its own.
-    guard_died = run.exit_code == 2 and run.moment in CALL_GUARDS and looks_broken(run.stderr.strip())
+    # A guard that lacks a program often exits 0 all the same, as that is only a part of a pipeline.
+    is_idle = evolve(verdict, warning=None, ignored_output=False) == Verdict(status="completed")
+    guard_died = (
+        (run.exit_code == 2 or is_idle) and run.moment in CALL_GUARDS and looks_broken(run.stderr.strip())
+    )
     if verdict.fault and (form := valid_form(run.event, verdict.fault, host.name)):
         yield "answer", f"{broken}: it {run.problem}.\nIt printed: {printed}\nA valid output is {form}"
     elif verdict.fault or run.never_launched or guard_died or run.exit_code in (126, 127):
@@ -123,10 +135,38 @@ def broken_run(run: HookRun) -> Iterator[Breakage]:
         is_answer = verdict.fault and verdict.fault.code == "silent_exit_2"
         text = "\n".join(filter(None, (f"{broken}: {'it ' * bool(run.problem)}{cause}", *details)))
         yield "answer" if is_answer else "crash", text
-    elif verdict.ignored_output and _ASKS_FOR_SOMETHING.search(run.stdout):
+    elif (verdict.ignored_output and _ASKS_FOR_SOMETHING.search(run.stdout)) or (
+        is_idle and _is_garbled(run.stdout.strip(), host.events[run.event].output or {})
+    ):
         why = " from an async hook" if run.handler.is_async else ""
         then = f", so {after}" if (after := after_failure(run.event, host.name)) else ""
         yield "answer", f"{broken}: {host.title} ignores this answer{why}{then}.\nIt printed: {printed}"
+
+
+def _is_garbled(printed: str, shape: Shape) -> bool:
+    """Whether it is an answer that is cut off or misspelt. Claude Code passes over both in silence."""
+    if not printed.startswith("{"):
+        return False
+    try:
+        return _has_stray_field(orjson.loads(printed), shape)
+    except orjson.JSONDecodeError:
+        return not printed.endswith("}") and any(f'"{name}"' in printed for name in shape)
+
+
+def _has_stray_field(answer: dict[str, Any], shape: Shape) -> bool:
+    """Other unknown fields are harmless: many hooks print their stdin again."""
+    for name, value in answer.items():
+        if name in shape:
+            inner = shape[name]
+            if isinstance(value, dict) and isinstance(inner, dict) and _has_stray_field(value, inner):
+                return True
+        elif value in _REFUSALS or (name in _REFUSALS and value) or _is_misspelt(name, shape):
+            return True
+    return False
+
+
+def _is_misspelt(name: str, shape: Shape) -> bool:
+    return bool(get_close_matches(name.lower(), [known.lower() for known in shape], cutoff=0.8))
 
 
 def _endless_loops(result: Result, played: Played) -> Iterator[Breakage]:

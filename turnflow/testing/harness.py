@@ -135,7 +135,9 @@ class Harness:
         __tracebackhide__ = True
         allowed = allowed_kinds(allow_broken)
         folder = Path(tempfile.mkdtemp(prefix="session-", dir=self._folder))
-        in_place = cwd is not None and not files if in_place is None else in_place
+        if not isinstance(files, Mapping | None):
+            raise InputError(f"files must be a dict from paths to their contents, not {files!r:.80}")
+        in_place = cwd is not None and not (files or setup) if in_place is None else in_place
         if in_place and files:
             raise InputError("files= writes into a scratch copy, so it does not go with in_place=True")
         cwd = (self._root / (cwd or ".")).resolve()
