@@ -216,3 +216,45 @@ class CountsInItsClass(Invariant):
 def test_what_cannot_be_explored_is_refused(options, words):
     with pytest.raises(InputError, match=words):
         explore(**options)
+
+
+@pytest.mark.parametrize(
+    ("replies", "options", "said"),
+    [
+        ([], {"hooks": {"Stop": may(BLOCK)}}, "past the bound on steps"),
+        ([], {"hooks": {"PreToolUse": may(BLOCK)}}, "No order runs may"),
+        ([], {"subagent": [bash("rm x")]}, "No order starts a subagent"),
+        ([call("Bash", {"cmd": "rm x"})], {"host": "claude"}, "unknown or malformed"),
+    ],
+)
+def test_no_order_comes_with_a_warning_of_what_was_never_tried(replies, options, said):
+    with pytest.warns(UserWarning, match=said) as caught:
+        explore(*replies, **options, **ALONE).never(lambda now: now.ran)
+    assert caught[0].filename == __file__
+
+
+def test_an_async_condition_is_refused():
+    async def condition(now):
+        return False
+
+    with pytest.raises(InputError, match="not async"):
+        explore(**ALONE).find(condition)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_invariant_can_ask_whether_two_events_are_neighbours(step):
+    class NothingComesBetween(Invariant):
+        asked = None
+
+        @on(e.ModelRequested)
+        def ask(self, event, record):
+            self.asked = record.seq
+
+        @on(e.ModelResponded)
+        def answer(self, event, record):
+            if record.seq != self.asked + 1:
+                self.fail("something came between", record)
+
+    hooks = {"UserPromptSubmit": [hook(may(None), async_=True), may(None)][::step]}
+    with pytest.raises(BadOrderError, match="came between"):
+        explore(hooks=hooks, invariants=[NothingComesBetween], **ALONE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 
@@ -17,6 +17,13 @@ from turnflow.testing.answers import Answering
 
 _T = TypeVar("_T")
 Answers = Sequence[Answering]
+
+MODEL_FAILURES: Mapping[str, Mapping[str, Any]] = {
+    "passing": {"retryable": True},
+    "lasting": {},
+    "overflow": {"overflow": True, "status": 400},
+}
+"""The ways in which a request fails, as the fields that `ModelFailed` and `ModelError` share."""
 
 
 def pick(options: Sequence[_T], roll: int) -> _T:
@@ -87,11 +94,11 @@ def _whole(
             *[a.erring("timeout")] * 6,
         ]
 
-    passing = a.failing(retryable=True)
+    failing = {name: a.failing(**fields) for name, fields in MODEL_FAILURES.items()}
     failures = [
-        *[a.failing(overflow, status=400) if overflow else passing] * 8,
-        *[passing] * 14,
-        *[a.failing()] * 10,
+        *[a.failing(overflow, status=400) if overflow else failing["overflow"]] * 8,
+        *[failing["passing"]] * 14,
+        *[failing["lasting"]] * 10,
     ]
     rolls = range(256 - len(failures))
     return Repertoire(

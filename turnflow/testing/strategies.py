@@ -204,11 +204,13 @@ def _hook(
     named: dict[str, Any] = {"id": hook_id(event, order, "/hooks.json"), "event": event, "matcher": matcher}
     if standing in ("untrusted", "modified", "disabled"):
         return Withheld(label=f"hook-{order}", reason=standing, **named)
+    # Codex loads an async SessionEnd hook as a sync one.
+    can_be_async = rules.moment is not Moment.SESSION_END or rules is not host_named("codex").events[event]
     return Handler(
         command=f"hook-{order - 1 if standing == 'twin' else order}",
         condition="Bash(touch *)" if standing == "conditional" else None,
-        is_async=standing in ("async", "wakes") and rules.moment is not Moment.SESSION_END,
-        wakes=standing == "wakes" and rules.moment is not Moment.SESSION_END,
+        is_async=standing in ("async", "wakes") and can_be_async,
+        wakes=standing == "wakes" and can_be_async,
         fails_closed=standing == "fails_closed" and rules.can_fail_closed,
         modified=standing == "modified_plugin",
         **named,

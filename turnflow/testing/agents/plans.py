@@ -4,7 +4,7 @@ Each choice hangs on a reply and not on a position in the session, so removing a
 """
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from attrs import frozen
 from hypothesis import strategies as st
@@ -15,8 +15,7 @@ from turnflow.lifecycle.values import Call, Usage
 from turnflow.lifecycle.work import AskApprover, AskModel, AskPolicy, CheckCall, RunHook, RunTool
 from turnflow.runtime.protocols import Reply
 from turnflow.testing.portable import own_uses
-
-Failure = Literal["passing", "lasting", "overflow"]
+from turnflow.testing.repertoire import MODEL_FAILURES
 
 _MOST_STEPS = 12
 _MOST_CALLS = 3
@@ -45,7 +44,8 @@ class Timing:
 
 @frozen
 class PlannedStep:
-    answer: Reply | Failure
+    answer: Reply | str
+    """A text names one of `MODEL_FAILURES`."""
     timing: Timing = Timing()
     """From this answer on."""
     prompt: str = "Go on."
@@ -92,7 +92,7 @@ def drawn_plans(
     uses = st.lists(calls.map(lambda drawn: _calls_of(drawn, host)), min_size=1, max_size=_MOST_CALLS)
     calling = st.builds(Reply, calls=uses.map(lambda each: sum(each, ())), usage=usages)
     saying = st.builds(Reply, text=words("Done."), done=st.sampled_from((True, False)), usage=usages)
-    failing = st.sampled_from(("passing", "lasting", "overflow")) if bounds["model_errors"] else saying
+    failing = st.sampled_from([*MODEL_FAILURES]) if bounds["model_errors"] else saying
     answers: Any = st.sampled_from((*[calling] * 4, saying, failing)).flatmap(lambda kind: kind)
     compacts = st.sampled_from((False, False, bounds["compactions"] > 0))
     steps = st.builds(PlannedStep, answers, timings, words("Go on."), compacts)

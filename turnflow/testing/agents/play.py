@@ -22,18 +22,13 @@ from turnflow.testing.actors import ACTS
 from turnflow.testing.agents.pacer import Hold, PacedJob, Pacer
 from turnflow.testing.agents.plans import Intrusion, PlannedStep, SessionPlan, Timing
 from turnflow.testing.agents.stage import AgentStage
-from turnflow.testing.repertoire import pick
+from turnflow.testing.repertoire import MODEL_FAILURES, pick
 
 Factory = Callable[[Model], Session | Awaitable[Session]]
 Move = Callable[[], object]
 
 MAX_MOVES = 10_000
 _LAST_STEP = PlannedStep(Reply(text="Done."))
-_MODEL_ERRORS: Mapping[str, Callable[[], ModelError]] = {
-    "passing": lambda: ModelError("the model is overloaded", retryable=True, status=503),
-    "lasting": lambda: ModelError("the request is invalid", status=400),
-    "overflow": lambda: ModelError("the history is too long", status=400, overflow=True),
-}
 
 
 class FailedCheckError(Exception):
@@ -145,7 +140,7 @@ class Play:
             self._follow(self._steps.popleft().timing)
         if isinstance(step.answer, str):
             if fails:
-                raise _MODEL_ERRORS[step.answer]()
+                raise ModelError(f"a drawn error ({step.answer})", **MODEL_FAILURES[step.answer])
             return Reply(text="Done.")
         calls = (self._stage.own_copy(call, f"call-{next(self._call_numbers)}") for call in step.answer.calls)
         return evolve(step.answer, calls=list(calls))

@@ -1,5 +1,6 @@
 """A bounded model checker over the real core: `explore` tries every order in which a session can go."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -12,6 +13,7 @@ from turnflow.hosts import HOSTS
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.invariants.checker import AnyInvariant
 from turnflow.lifecycle.values import Answer, ApprovalPolicy, Ruling, Sandbox
+from turnflow.render.text import plural
 from turnflow.runtime.player import PathLike
 from turnflow.runtime.scenario import ScenarioSettings
 from turnflow.runtime.scenario_files import structured
@@ -43,6 +45,23 @@ class Exploration:
         """The states in which a model would reply, but for the bound on steps."""
         self.never_ran = [hook.label for hook in space.opening.handlers if hook.id not in searched.hooks_run]
         """The hooks that no order has reached."""
+        self._kinds = searched.kinds
+
+    @property
+    def caveats(self) -> list[str]:
+        """Sentences on what no order has tried."""
+        found = []
+        if self.cut_short:
+            found.append(
+                f"In {plural(self.cut_short, 'state')} the turn would go on past the bound on steps."
+            )
+        if self.never_ran:
+            found.append(f"No order runs {', '.join(self.never_ran)}.")
+        if self._space.repertoire.subagent_script and e.SubagentSpawned not in self._kinds:
+            found.append("No order starts a subagent, so none of its steps was tried.")
+        if e.ToolRefused in self._kinds and e.ToolStarted not in self._kinds:
+            found.append("No call runs, and the host refuses one as unknown or malformed.")
+        return found
 
     def find(self, condition: Condition, *later: Condition) -> Order | None:
         """A shortest order in which `condition` is met, and then each of `later`. None if there is none."""
@@ -58,15 +77,15 @@ class Exploration:
     def __repr__(self) -> str:
         bounds = ", ".join(f"{name}={bound}" for name, bound in self.bounds.items() if bound)
         title = HOSTS[self._space.opening.host].title
-        lines = [f"Every check holds in {self.states:,} states on {title}, within {bounds}."]
-        if self.cut_short:
-            lines.append(f"In {self.cut_short:,} of them the turn would go on past the bound on steps.")
-        if self.never_ran:
-            lines.append(f"No order runs {', '.join(self.never_ran)}.")
-        return "\n".join(lines)
+        verdict = f"Every check holds in {self.states:,} states on {title}, within {bounds}."
+        return "\n".join((verdict, *self.caveats))
 
     def _ask(self, *conditions: Condition) -> Stop | None:
-        return self._search([question(conditions)], expected=HAPPENED).stop
+        stop = self._search([question(conditions)], expected=HAPPENED).stop
+        if stop is None and self.caveats:
+            # Nobody prints an exploration whose test passes.
+            warnings.warn(" ".join(("explore found no such order.", *self.caveats)), stacklevel=3)
+        return stop
 
     def _search(self, invariants: Iterable[AnyInvariant], expected: str | None = None) -> Searched:
         __tracebackhide__ = True

@@ -5,6 +5,7 @@ merging states loses no answer.
 """
 
 from collections.abc import Callable, Sequence
+from inspect import iscoroutinefunction
 from typing import Any, NamedTuple
 
 from attrs import frozen
@@ -67,8 +68,8 @@ class _OpenCall(NamedTuple):
 
 def question(conditions: Sequence[Condition]) -> type[Invariant]:
     for condition in conditions:
-        if not callable(condition) or isinstance(condition, type):
-            raise InputError(f"a condition is a function of one Happening, not {condition!r:.80}")
+        if not callable(condition) or isinstance(condition, type) or iscoroutinefunction(condition):
+            raise InputError(f"a condition is a function, not async, of one Happening, not {condition!r:.80}")
 
     class _Question(Invariant):
         name = HAPPENED

@@ -53,6 +53,8 @@ class Searched:
     """It has stopped at `max_states`."""
     stop: Stop | None = None
     hooks_run: set[str] = Factory(set)
+    kinds: set[type[e.Event]] = Factory(set)
+    """Of the events in any order."""
 
 
 class _Node(NamedTuple):
@@ -180,8 +182,8 @@ class _Search:
         except Exception as error:
             problem = f"{choice.input!r:.300} comes next, and raises {type(error).__name__}: {error}"
             raise _StopError(Stop(self._path_to(node.number), "core-takes-every-input", problem)) from None
-        numbering.is_printed = False
         records = records_of(batch, node.seq + 1)
+        numbering.is_exposed = False
         self._checker.take(records)
         for violation in self._checker.violations:
             raise stop(violation.name, violation.message, int(violation.lines[-1]))
@@ -191,6 +193,7 @@ class _Search:
         self._space.count(at, choice, batch)
         if LATE in self._space.bounds:
             self._space.remember(at, node.pending, batch, pending(state))
+        searched.kinds.update(map(type, batch.events))
         searched.hooks_run.update(event.hook for event in batch.events if isinstance(event, e.HookDue))
 
         seq, has_ended = state.seq, bool(oldest and oldest.ended)

@@ -29,8 +29,9 @@ class Numbering:
         self._last = 0
         self._compared: list[tuple[int, int]] = []
         self._is_measured = False
-        self.is_printed = False
-        """Whether a seq has become text. The core only makes ids so, and its uses are taken back."""
+        self.is_exposed = False
+        """Whether a seq has become text, or the last one has had 1 added. The core only makes ids and new
+        seqs so, and its uses are taken back."""
         self.seq_type = self._new_type()
 
     def first(self) -> int:
@@ -43,7 +44,7 @@ class Numbering:
 
     def learn(self, kinds: Kinds) -> None:
         """Raises CoarseKeyError if the use of seqs since `watch_after` could tell equal states apart."""
-        if self._is_measured or self.is_printed:
+        if self._is_measured or self.is_exposed:
             self._become_exact()
         used = {kinds[seq] for pair in self._compared if max(pair) <= self._last for seq in pair}
         if not used <= self._ordered:
@@ -87,13 +88,15 @@ class Numbering:
 
         def add(seq: int, other: Any) -> Any:
             if other == 1 and type(other) is int and plain(seq) >= self._last:
+                # In an equal state, other events may have come since.
+                self.is_exposed |= plain(seq) == self._last
                 return seq_type(plain(seq) + 1)
             self._is_measured = True
             return plain(seq) + other
 
         def printing(show: Any) -> Callable[..., Any]:
             def method(seq: int, *spec: str) -> Any:
-                self.is_printed = True
+                self.is_exposed = True
                 return show(plain(seq), *spec)
 
             return method
