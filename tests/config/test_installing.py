@@ -1,5 +1,6 @@
 """`hooks breaker`, `wrap` and `unwrap`: what they change, what they leave alone, and how they are undone."""
 
+import errno
 import json
 import os
 import subprocess
@@ -19,7 +20,7 @@ from turnflow.config.breaker import is_breaker
 from turnflow.config.hashes import declaration_hash
 from turnflow.config.trust import disable_hooks, trust_hooks
 from turnflow.config.wrapper import wrap_command
-from turnflow.places import hook_run_folder
+from turnflow.places import hook_run_folder, recorder_folder
 from turnflow.sources.app_server.verdicts import handlers_in
 from turnflow.testing import Harness, bash
 from turnflow.testing.probe import search_for
@@ -140,6 +141,14 @@ def test_the_two_changes_come_and_go_in_any_order(layout, files, doing, undoing)
     assert {hook.recorder for hook in layout.discover().listed} == {"own"}
     for step in undoing:
         assert {hook.trust for hook in layout.discover().listed} == {"trusted"}
+        step()
+    assert contents(layout) == original
+
+
+def test_a_last_line_without_a_line_break_gets_its_spelling_back(layout):
+    text = "[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = 'command'\ncommand = 'a'"
+    original = contents(layout.write({"home/config.toml": text}))
+    for step in (install_breaker, wrap_hooks, remove_breaker, unwrap_hooks):
         step()
     assert contents(layout) == original
 
@@ -309,6 +318,41 @@ def test_a_broken_config_is_named_and_left(layout, name, text, host):
     assert contents(layout) == original
 
 
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_linked_home_is_spelled_in_trust_keys_as_codex_spells_it(layout, monkeypatch, is_named):
+    layout.write({"home/hooks.json": hooks_json(), "p/.codex": {"link": "{root}/home"}})
+    monkeypatch.setenv("HOME", str(layout.project))
+    monkeypatch.setenv("CODEX_HOME", str(layout.project / ".codex") if is_named else "")
+    trust_hooks(None)
+    install_breaker()
+    wrap_hooks()
+    folder = layout.root / ("home" if is_named else "p/.codex")
+    keys = {f"{folder}/hooks.json:{place}" for place in ("stop:0:0", "stop:1:0", "subagent_stop:0:0")}
+    assert editing.Draft().states(layout.config).keys() == keys
+    assert [hook.trust for hook in turnflow.discover().listed] == ["trusted"] * 3
+
+
+@pytest.mark.parametrize("action", [install_breaker, wrap_hooks, lambda: trust_hooks(None)])
+def test_a_path_that_no_config_can_hold_is_refused(layout, monkeypatch, action):
+    original = contents(layout.write({"\udcff/hooks.json": hooks_json()}))
+    for variable in ("CODEX_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(variable, str(layout.root / "\udcff"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        action()
+    assert contents(layout) == original
+
+
+def test_a_full_disk_is_told_with_the_files_name(layout, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    original = contents(layout.write({"home/hooks.json": hooks_json()}))
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"No space .*config\.toml"):
+        editing.edit_states(layout.config, {"key": {"enabled": False}})
+    assert contents(layout) == original
+
+
 @pytest.mark.parametrize("limits", [(0,), (True,), (1, 0), (1, 2.5)])
 def test_a_limit_is_a_positive_whole_number(layout, limits):
     with pytest.raises(InputError, match="whole number above 0"):
@@ -330,6 +374,14 @@ def test_the_command_shows_the_change_and_then_asks(layout, monkeypatch, capfd, 
     assert "\x9b" not in shown
     assert answer("y\n") == answer("", is_terminal=False) == (0, True)
     assert "Nothing to change" in capfd.readouterr().out
+
+
+def test_wrapping_again_says_that_it_brought_the_recorder_back(layout, capfd):
+    layout.write({"home/hooks.json": hooks_json()})
+    wrap_hooks()
+    (launcher := recorder_folder() / "turnflow-record.sh").unlink()
+    assert (main(["hooks", "wrap"]), launcher.exists()) == (0, True)
+    assert capfd.readouterr().out.startswith("Renewed the recorder of 1 wrapped hook.")
 
 
 def test_the_commands_as_json(layout, capfd):

@@ -45,12 +45,26 @@ def test_it_warns_once_of_each_runaway_that_why_finds(begin, tmp_path, source):
     assert [one.tokens for one in live.sessions] == [explained.tokens]
 
 
-def test_the_warning_needs_no_line_after_the_one_at_which_why_gives_it(begin, tmp_path):
-    live, lines, path = begin(), Rollout().turn().stop_loop(8).lines, tmp_path / "s.jsonl"
-    for end in range(1, len(lines)):
-        grow(live, path, lines[:end])
-        assert len(live.runaways) == len(why(path).runaways)
-    assert live.runaways
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        (recording("codex-import-error"), 42),  # The sixth block.
+        (recorded("stop-block-forever", "claude-2.1.358"), 55),  # The row that names its hook.
+        (recording("claude-rewake"), 48),
+        (recording("claude-call-loop"), 41),  # The result of the call that repeats once too often.
+        (recording("codex-call-loop"), 61),
+    ],
+)
+def test_the_warning_does_not_wait_for_the_models_next_reply(begin, tmp_path, source, line):
+    live, lines, path = begin(), source.read_bytes().splitlines(keepends=True), tmp_path / "s.jsonl"
+    assert [len(grow(live, path, lines[:end])) for end in (line - 1, line, None)] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_an_unanswered_block_counts_only_while_its_turn_is_open(begin, tmp_path, has_ended):
+    story = Rollout().turn().stop_loop(5).stop_hook()
+    lines = (story.end() if has_ended else story).lines
+    assert len(grow(begin(), tmp_path / "s.jsonl", lines)) == (not has_ended)
 
 
 def test_two_runaways_of_a_session_are_two_warnings(begin, tmp_path):
