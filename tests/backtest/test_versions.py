@@ -73,6 +73,15 @@ def test_the_gate_fails_on_a_change_and_where_nothing_was_judged(project, tmp_pa
     assert main(["backtest", "--hooks", "new.json", "--fail-on-change", "--yes", str(session)]) == code
 
 
+def test_the_gate_does_not_pass_over_a_hook_that_was_not_run(project, tmp_path, capsys):
+    write_hooks(
+        project / "new.json", PreToolUse=guard("shred"), Stop="true || curl https://hooks.invalid/stop"
+    )
+    session = rollout(tmp_path / "r.jsonl", "ls")
+    assert main(["backtest", "--hooks", "new.json", "--fail-on-change", "--yes", str(session)]) == 2
+    assert "a change cannot be ruled out" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("command", "part"),
     [

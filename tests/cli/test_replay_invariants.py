@@ -97,3 +97,8 @@ def test_one_that_does_not_apply_is_named(replay):
 def test_a_faulty_module_is_named_and_exits_2(replay, source, module, said):
     status, _, err = replay(source, LOG, "--quiet", module=module)
     assert status == 2 and said in err and "Traceback" not in err
+
+
+def test_subagents_are_refused_as_they_would_go_unjudged(replay):
+    status, _, err = replay(RULES, ROLLOUT, "--subagents")
+    assert status == 2 and "Name the subagents' files too" in err

@@ -94,4 +94,10 @@ def execute(args: argparse.Namespace) -> int:
         print_lines(render_backtest(result))
     if args.fail_on_change and not result.evaluated:
         raise InputError("no point was judged, so --fail-on-change has shown nothing")
+    if (
+        args.fail_on_change
+        and not result.changed
+        and any(hook.cause == "network" for hook in result.untested)
+    ):
+        raise InputError("a hook that calls another machine was not run, so a change cannot be ruled out")
     return int(args.fail_on_change and bool(result.changed))

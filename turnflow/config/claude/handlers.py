@@ -18,6 +18,8 @@ from turnflow.hosts.claude.events import EVENT_AT, EVENTS
 
 _VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}|\$([A-Z_][A-Z0-9_]*)")
 
+_LONGEST_WAIT_AT_EXIT = 600
+
 
 @frozen(kw_only=True)
 class ClaudeHook(ListedHook):
@@ -48,7 +50,7 @@ class ClaudeHook(ListedHook):
             "if": hook.condition,
             "type": self.type,
             "handler": self.label,
-            "async": hook.is_async,
+            "async": _is_declared_async(self.declaration.written),
             "source": hook.source,
             "enabled": self.enabled,
         }
@@ -59,6 +61,9 @@ def handler_of(file: HookFile, hook: Declaration, order: int, config: ClaudeConf
     if file.agent_type and event == EVENT_AT[Moment.BEFORE_STOP]:
         event = EVENT_AT[Moment.BEFORE_SUBAGENT_STOP]
     command = written if written["type"] == "command" else {}
+    is_async = _is_declared_async(written)
+    # Claude Code leaves such a hook running as it exits. To see it run, turnflow must wait for it.
+    outlives_session = is_async and event == EVENT_AT[Moment.SESSION_END]
     return Handler(
         id=hook_id(event, order, str(file.path)),
         event=event,
@@ -69,15 +74,19 @@ def handler_of(file: HookFile, hook: Declaration, order: int, config: ClaudeConf
         args=tuple(command["args"]) if "args" in command else None,
         mcp=hook.mcp_target,
         http=_http_target(written["url"], config) if written["type"] == "http" else None,
-        timeout=_timeout(written, event),
-        is_async=bool(command.get("async") or command.get("asyncRewake")),
-        wakes=command.get("asyncRewake", False),
+        timeout=_LONGEST_WAIT_AT_EXIT if outlives_session else _timeout(written, event),
+        is_async=is_async and not outlives_session,
+        wakes=command.get("asyncRewake", False) and not outlives_session,
         fails_closed=hook.fails_closed,
         status_message=written.get("statusMessage"),
         source=file.source,
         plugin_root=str(file.plugin.root) if file.plugin else None,
         plugin_data=str(file.plugin.data) if file.plugin else None,
     )
+
+
+def _is_declared_async(written: Mapping[str, Any]) -> bool:
+    return written["type"] == "command" and bool(written.get("async") or written.get("asyncRewake"))
 
 
 def _timeout(written: Mapping[str, Any], event: str) -> float:
