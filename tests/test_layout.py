@@ -47,7 +47,7 @@ def test_every_package_is_a_layer():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(layer):
-    allowed = {*LAYERS[LAYERS.index(layer) :], "errors", "places"}
+    allowed = {*LAYERS[LAYERS.index(layer) :], "classes", "errors", "places"}
     ours = [(file, name[1]) for file, name in imports_of(layer) if name[0] == "turnflow" and name[1:]]
     assert [(file, target) for file, target in ours if target not in allowed] == []
 
@@ -129,6 +129,13 @@ def loaded_by(*words):
 
 def test_help_imports_no_library():
     assert not loaded_by("--help") & {"attrs", "cattrs", "orjson", "transitions", "rich", "asyncio"}
+
+
+def test_explaining_a_small_rollout_loads_neither_a_hosts_rules_nor_the_cache():
+    [rollout] = (ROOT / "rollouts/recorded/codex-0.177.4/stop-loop").glob("rollout-*")
+    loaded = loaded_by("why", str(rollout))
+    assert "turnflow.sources.codex.rollout" in loaded
+    assert not loaded & {"turnflow.lifecycle.host", "turnflow.sources.index.store", "cattrs"}
 
 
 @pytest.mark.parametrize("command", ["why", "replay"])

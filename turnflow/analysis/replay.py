@@ -175,7 +175,7 @@ class Replay:
         if session.log is None:
             self._verifier = TurnVerifier(self.kind, self._assembler, self.verdicts)
         until, seq = self.until, 0
-        with SessionIndex[Any, Any](session, self._seeker and "replay") as index:
+        with SessionIndex[Any, Any](session, self._seeker and "replay", density=2) as index:
             for records in self._parts(session):
                 verifier = self._verifier
                 assemble = self._assembler.take if self._detail or verifier else None

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from attrs import frozen
-
+from turnflow.classes import frozen
 from turnflow.hooks.fold import Fold, first_objection_stops
 from turnflow.hooks.moments import Moment
 

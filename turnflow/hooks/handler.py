@@ -5,8 +5,7 @@ from ipaddress import ip_address
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from attrs import frozen
-
+from turnflow.classes import frozen
 from turnflow.hooks.event_rules import HookEvent, spelled
 
 DEFAULT_TEXT_LIMIT = 2500

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from attrs import frozen
+from turnflow.classes import frozen
 
 RunErrorCode = Literal[
     "timeout",

@@ -4,13 +4,12 @@ Inputs come from outside and are kept raw. All other events follow from them thr
 codes and data, never our own wording. The names and fields of these classes are the log format.
 """
 
-from collections.abc import Callable, Mapping
-from functools import cache, partial
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
 
-from attrs import define, field, fields, frozen
+from attrs import field
 
+from turnflow.classes import define, frozen
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hooks.verdict import Grant, RunErrorCode, Verdict
@@ -28,33 +27,11 @@ from turnflow.lifecycle.values import (
     UsagePart,
 )
 
-if not TYPE_CHECKING:
-    # Every command defines all these classes. With `Event`'s methods for them all, that takes half as long.
-    frozen = partial(frozen, eq=False, repr=False)
-
 
 @frozen(kw_only=True)
 class Event:
     agent: str | None = None
     """A subagent's thread id; None for the main agent."""
-
-    def __eq__(self, other: object) -> bool:
-        if type(other) is not type(self):
-            return NotImplemented
-        values = _values_of(type(self))  # type: ignore[arg-type]
-        return values(self) == values(other)
-
-    def __hash__(self) -> int:
-        return hash(_values_of(type(self))(self))  # type: ignore[arg-type]
-
-    def __repr__(self) -> str:
-        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(type(self)))
-        return f"{type(self).__name__}({', '.join(shown)})"
-
-
-@cache
-def _values_of(kind: type[Event]) -> Callable[[object], object]:
-    return attrgetter("__class__", *(each.name for each in fields(kind)))
 
 
 @define

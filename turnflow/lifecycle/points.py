@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from attrs import define
-
+from turnflow.classes import define
 from turnflow.hooks.moments import COMPACTIONS, NOTIFICATIONS, REQUESTS, STOPS, Moment
 from turnflow.hooks.verdict import Grant
 from turnflow.lifecycle import events as e

@@ -6,8 +6,9 @@ It stays small: finished calls and runs leave it, and the model's history is a s
 from collections import deque
 from typing import TYPE_CHECKING, Any, Literal
 
-from attrs import Factory, define, field, frozen
+from attrs import Factory, field
 
+from turnflow.classes import define, frozen
 from turnflow.hooks.handler import Handler, Withheld
 from turnflow.hooks.moments import Moment
 from turnflow.hooks.verdict import Grant

@@ -3,8 +3,10 @@
 from operator import add, sub
 from typing import Any, Literal
 
-from attrs import astuple, field, frozen
+import attrs
+from attrs import astuple, field
 
+from turnflow.classes import frozen
 from turnflow.hooks.verdict import PermissionMode
 
 ApprovalPolicy = Literal["never", "on-request", "untrusted"]
@@ -79,7 +81,7 @@ class Settings:
     """Whether a reviewer is asked before the user. In strict mode it sees allowed calls too."""
 
 
-@frozen
+@attrs.frozen
 class Usage:
     input: int = 0
     """Includes `cached` and `cache_written`."""
@@ -104,7 +106,7 @@ class UsagePart:
     usage: Usage
 
 
-@frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Call:
     """A tool call as the model made it."""
 
@@ -114,7 +116,7 @@ class Call:
     route: Route = "tool"
 
 
-@frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Cause:
     """One reason why the model was asked again."""
 

@@ -1,7 +1,6 @@
 """Words for hooks: their names, what went wrong in a run, and what follows from that."""
 
 import re
-import signal
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -71,11 +70,17 @@ def describe_fault(event: HookEvent, fault: Fault, host: HostName | None = None)
         )
     if fault.exit_code is None:
         return f"failed: {fault.subject}" if fault.subject else "failed"
-    code = fault.exit_code
-    how = (
-        f"was killed by a signal ({signal.strsignal(-code)})" if -signal.NSIG < code < 0 else f"exited {code}"
-    )
+    how = _how_it_exited(fault.exit_code)
     return f"{how}: {fault.subject}" if fault.subject else how
+
+
+def _how_it_exited(code: int) -> str:
+    if code < 0:
+        import signal
+
+        if -code < signal.NSIG:
+            return f"was killed by a signal ({signal.strsignal(-code)})"
+    return f"exited {code}"
 
 
 def valid_form(event: HookEvent, fault: Fault, host: HostName | None = None) -> str | None:

@@ -12,7 +12,7 @@ from unicodedata import east_asian_width
 Tone = Literal["strong", "faint", "good", "bad", "warn"]
 _CODES: dict[Tone, str] = {"strong": "1", "faint": "2", "good": "32", "bad": "31", "warn": "33"}
 # Control characters, line separators, the marks that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def safe(text: object) -> str:
@@ -21,7 +21,7 @@ def safe(text: object) -> str:
     line = str(text).replace("\n", "\\n").replace("\t", "\\t")
     if line.isprintable():
         return line
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), line)
+    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), line)
 
 
 def clip(text: str, width: int = 100) -> str:

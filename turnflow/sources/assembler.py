@@ -9,8 +9,9 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
 
-from attrs import Factory, define
+from attrs import Factory
 
+from turnflow.classes import define
 from turnflow.hooks.handler import Handler
 from turnflow.hosts import split_hook_id
 from turnflow.lifecycle import events as e

@@ -6,8 +6,9 @@ open step are held until it is whole, and a turn's first events until the turn i
 
 from typing import Any, Literal
 
-from attrs import Factory, define, evolve
+from attrs import Factory, evolve
 
+from turnflow.classes import define
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.values import Block, Cause, CauseKind, StartedBy, Usage, UsagePart

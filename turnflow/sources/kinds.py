@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from attrs import frozen
-
+from turnflow.classes import frozen
 from turnflow.lifecycle.events import HostName, Program
 
 

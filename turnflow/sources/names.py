@@ -11,9 +11,9 @@ from turnflow.errors import InputError
 
 STDIN = "-"
 _SHORTEST_PREFIX = 4
-_ID = re.compile(r"[0-9a-f][0-9a-f-]*", re.IGNORECASE)
+_ID = r"(?i)[0-9a-f][0-9a-f-]*"
 # Each program names a file after its session. Codex adds `_` and another id after a revert.
-_ID_IN_NAME = re.compile(r"(?:rollout-|agent-)?(?:\d{4}-\d\d-\d\dT[\d-]{8}(?:\.\d+)?-)?([^._]*)")
+_ID_IN_NAME = r"(?:rollout-|agent-)?(?:\d{4}-\d\d-\d\dT[\d-]{8}(?:\.\d+)?-)?([^._]*)"
 _IDS_SHOWN = 5
 
 
@@ -88,7 +88,7 @@ def _save_stdin() -> SavedStdin:
 
 def _may_be_id(name: str | PathLike[str]) -> bool:
     text = os.fspath(name)
-    return len(text) >= _SHORTEST_PREFIX and _ID.fullmatch(text) is not None and not os.path.lexists(text)
+    return len(text) >= _SHORTEST_PREFIX and not os.path.lexists(text) and bool(re.fullmatch(_ID, text))
 
 
 def _files_of_id(name: str, expected: str) -> list[Path]:
@@ -97,7 +97,7 @@ def _files_of_id(name: str, expected: str) -> list[Path]:
     prefix, folders = name.lower(), default_folders()
     by_id: dict[str, list[Path]] = {}
     for path in session_files(folders):
-        if (found := _ID_IN_NAME.match(path.name)) and found[1].startswith(prefix):
+        if (found := re.match(_ID_IN_NAME, path.name)) and found[1].startswith(prefix):
             by_id.setdefault(found[1], []).append(path)
     if prefix in by_id or len(by_id) == 1:
         return by_id.get(prefix) or by_id.popitem()[1]

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from attrs import Factory, define
+from attrs import Factory
 
+from turnflow.classes import define
 from turnflow.errors import InputError
 
 MAX_LISTED = 100

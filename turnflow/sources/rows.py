@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from itertools import islice
 from typing import Any, TypeVar
 
 import orjson
@@ -12,11 +13,11 @@ Row = dict[str, Any]
 _T = TypeVar("_T")
 _JSON_TYPES: dict[type, str] = {dict: "object", list: "list", str: "string"}
 
-_ROW_START = re.compile(rb'\{ ?"(?:timestamp|parentUuid|type|record_type)": ?')
+_ROW_START = rb'\{ ?"(?:timestamp|parentUuid|type|record_type)": ?'
 _MAX_STARTS_TRIED = 16
 _MAX_COUNT = 2**40
 # JavaScript leaves half a surrogate pair where it cuts a string. That is valid JSON, but orjson refuses it.
-_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_ESCAPE = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}"
 
 
 class MalformedRowError(Exception):
@@ -32,13 +33,13 @@ def salvage(line: bytes) -> tuple[list[Row], str | None]:
         return [], None
     if (row := _parse(line)) is not None:
         return [row], None
-    line = _ESCAPE.sub(lambda found: found[1] or rb"\ufffd", line)
+    line = re.sub(_ESCAPE, lambda found: found[1] or rb"\ufffd", line)
     if (row := _parse(line)) is not None:
         return [row], None
     line = line.decode(errors="replace").encode()
     if (row := _parse(line)) is not None:
         return [row], "the line holds bytes that are not UTF-8, which were replaced"
-    for _, start in zip(range(_MAX_STARTS_TRIED), _ROW_START.finditer(line, 1), strict=False):
+    for start in islice(re.compile(_ROW_START).finditer(line, 1), _MAX_STARTS_TRIED):
         last = _parse(line[start.start() :])
         # A line that was cut may happen to end with an inner object, which has no time of its own.
         if last is not None and "timestamp" in last:
@@ -83,6 +84,15 @@ def required(row: Row, name: str, kind: type[_T]) -> _T:
 def objects(value: Any) -> list[Row]:
     """Those in a list."""
     return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def blocks_in(content: Any, kind: str) -> list[Row]:
+    """The parts of a message that have this type."""
+    found = []
+    for part in content if type(content) is list else ():
+        if type(part) is dict and part.get("type") == kind:
+            found.append(part)
+    return found
 
 
 def mapping(value: Any) -> Row:

@@ -2,8 +2,9 @@
 
 from typing import Any, NewType
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
+from turnflow.classes import define, frozen
 from turnflow.hooks.handler import Handler
 from turnflow.hooks.verdict import Verdict
 from turnflow.lifecycle import events as e
@@ -107,7 +108,7 @@ class CallTrace:
         ending = self.ending
         if isinstance(ending, e.ToolBlocked) or (isinstance(ending, e.ToolDenied) and ending.by == "hook"):
             return True
-        return any(call.was_stopped_by_hook for call in self.inner)
+        return bool(self.inner) and any(call.was_stopped_by_hook for call in self.inner)
 
     @property
     def has_failed(self) -> bool:

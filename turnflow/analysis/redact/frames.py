@@ -65,7 +65,8 @@ _OPENINGS = (
     _frame(outputs.HEADER_END),
     _frame(claude_calls.EXIT_CODE, keeps_counts=True),
     *map(_frame, (claude_calls.BLOCKED, claude_calls.FORBIDDEN)),
-    *map(_frame, (stops.FROM_COMMAND, calls.SLEEP, PATCH_IN_SHELL)),
+    *map(_frame, (stops.FROM_COMMAND, calls.SLEEP)),
+    _frame(PATCH_IN_SHELL),
 )
 _BROKEN_HOOKS = tuple(map(_frame, (*launchers.FAILURES, *launchers.CRASHES)))
 

@@ -12,8 +12,8 @@ from turnflow.analysis.why import masks
 
 _DIGITS = re.compile(r"[0-9]+")
 _VARYING = re.compile(
-    f"(?:{masks.STAMP.pattern})(?P<stamp>)|{masks.DURATION.pattern}(?P<duration>)"
-    f"|{masks.NUMBER.pattern}(?P<number>)|{_DIGITS.pattern}(?P<digits>)|\n(?P<line>)",
+    f"(?:{masks.STAMP})(?P<stamp>)|{masks.DURATION}(?P<duration>)"
+    f"|{masks.NUMBER}(?P<number>)|{_DIGITS.pattern}(?P<digits>)|\n(?P<line>)",
     re.ASCII,
 )
 _SHORTEST_TIME = len("00:00:00")
@@ -24,7 +24,7 @@ class ShapedPlaceholders(Placeholders):
         if text.isdecimal() or not _VARYING.search(text):
             return super().text(text)
         # The numbers in a call that writes a file are its work, so they must not come to look free.
-        numbers_are_free = not masks.WRITES_A_FILE.search(text)
+        numbers_are_free = not re.search(masks.WRITES_A_FILE, text)
         return "\n".join(self._line(*line, numbers_are_free) for line in _lines_of(text))
 
     def _line(self, fixed: list[str], varying: list[re.Match[str]], numbers_are_free: bool) -> str:

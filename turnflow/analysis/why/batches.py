@@ -1,9 +1,10 @@
 """What the calls of one reply came to, taken together."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from turnflow.analysis.why import calls
 from turnflow.analysis.why.repeats import Sighting
+from turnflow.classes import define
 from turnflow.lifecycle import events as e
 from turnflow.sources.traces import CallTrace
 

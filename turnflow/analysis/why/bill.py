@@ -4,9 +4,8 @@ from bisect import bisect_left
 from datetime import date
 from typing import NamedTuple
 
-from attrs import define
-
 from turnflow.analysis.why.times import moment
+from turnflow.classes import define
 from turnflow.lifecycle.values import Usage
 
 RATE_THRESHOLDS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)

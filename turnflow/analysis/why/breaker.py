@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from pathlib import Path
 
 from attrs import evolve
 
@@ -17,7 +16,8 @@ def with_noted_ending(end: e.TurnEnded, turn_id: str, time: str | None) -> e.Tur
     """A note that is younger than the turn's end comes from a hook that ran on the past, as in a backtest."""
     if isinstance(end, e.TurnCompleted) and end.reason == "answered":
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-            note, ended = json.loads(Path(ending_path(turn_id)).read_bytes()), moment(time)
+            with open(ending_path(turn_id), "rb") as file:
+                note, ended = json.load(file), moment(time)
             if ended and note["time"] <= ended.timestamp() + _CLOCK_SLACK:
                 return evolve(end, reason="hook_stopped", text=str(note["reason"]))
     return end

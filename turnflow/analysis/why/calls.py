@@ -108,7 +108,7 @@ def _plain(args: dict[str, Any]) -> str:
 def label(tool: str, args: Any) -> str:
     """The call in a few words, such as `exec_command: git commit`."""
     if isinstance(args, dict):
-        args = next((args[name] for name in TELLING_ARGUMENTS if args.get(name)), None) or _plain(args)
+        args = next(filter(None, map(args.get, TELLING_ARGUMENTS)), None) or _plain(args)
     if isinstance(args, list):
         args = " ".join(word for word in args if isinstance(word, str))
     if not isinstance(args, str) or not args:

@@ -6,11 +6,13 @@ add up to the session's input.
 """
 
 from heapq import nlargest
+from operator import itemgetter
 from typing import Any, Literal
 
-from attrs import Factory, define
+from attrs import Factory
 
 from turnflow.analysis.why import calls
+from turnflow.classes import define
 from turnflow.sources.traces import CallTrace, Step
 
 ItemKind = Literal["start", "summary", "result", "reply", "prompt", "hook", "message", "host", "unrecorded"]
@@ -25,6 +27,7 @@ _CHARACTERS_OF_AN_IMAGE = 6000
 _SMALLEST_SHARE = 500
 """An item is listed by itself if it is at least this part of the context."""
 _LONGEST_LABEL = 200
+_LENGTH = itemgetter(2)
 
 
 @define
@@ -120,10 +123,10 @@ class ContextLedger:
         """The last reply's size is known. The rest of the growth is shared out by characters."""
         items: list[tuple[ItemKind, int, float, CallTrace | str]] = []
         entering = self._entering or [("unrecorded", step.record.line, 1, "")]
-        characters = sum(length for _, _, length, _ in entering)
+        characters = sum(map(_LENGTH, entering))
         if last := self._last_step:
             written, longest = _written_in(last)
-            if self._entering and _hides_reasoning(last, written) and growth - characters > written:
+            if self._entering and growth - characters > written and _hides_reasoning(last, written):
                 # Text holds at most a token a character, so the rest is the reply's reasoning.
                 written, longest = growth - characters, None
             items.append(("reply", last.record.line, min(growth, written), longest or last.reply.text or ""))
@@ -160,8 +163,8 @@ class ContextLedger:
 
 def _hides_reasoning(step: Step, written: int) -> bool:
     """Whether the file counts only the reply's start, and no image or document can account for the growth."""
-    has_media = any(call.result and call.result.media for call in step.calls)
-    return step.usage is not None and 0 < step.usage.output < written and not has_media
+    is_partial = step.usage is not None and 0 < step.usage.output < written
+    return is_partial and not any(call.result and call.result.media for call in step.calls)
 
 
 def _written_in(step: Step) -> tuple[int, CallTrace | None]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from attrs import define, field
+from attrs import field
 
+from turnflow.classes import define
 from turnflow.lifecycle.values import StartedBy, Usage
 
 PROMPT = "prompt"

@@ -7,20 +7,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from attrs import define, field
+from attrs import field
 
 from turnflow.analysis.why.listener import Listener, TurnPlace
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.overview import SessionOverview
 from turnflow.analysis.why.tracker import WITHIN_A_TURN, Tracker
 from turnflow.analysis.why.turn import ExplainedTurn
+from turnflow.classes import define
 from turnflow.errors import InputError
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.places import path_text
 from turnflow.sources import SessionFile, open_session, traces
 from turnflow.sources.assembler import Assembler
-from turnflow.sources.index import SessionIndex, snapshots
+from turnflow.sources.index import SessionIndex
 
 
 @define(kw_only=True, repr=False)
@@ -200,7 +201,9 @@ class _Explainer:
 
     def preview(self, file: SessionFile) -> tuple[Explanation, traces.Turn | None]:
         """A reader holds a step back until the next line shows that it is whole, which may take minutes."""
-        copy: _Explainer = snapshots.copied(self)
+        from turnflow.sources.index.snapshots import copied
+
+        copy: _Explainer = copied(self)
         for tracker in copy._trackers.values():
             tracker.listener, tracker.expects_a_step = Listener(), True
         copy.take(file.held_back())

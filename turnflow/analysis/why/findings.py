@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from attrs import define, evolve
+from attrs import evolve
 
 from turnflow.analysis.why import accounts
 from turnflow.analysis.why.costs import Cost
 from turnflow.analysis.why.hook_records import HookRecord
 from turnflow.analysis.why.ledger import AgentCosts
 from turnflow.analysis.why.loops import Loop
+from turnflow.classes import define
 from turnflow.places import path_text
 
 FindingCode = Literal[

@@ -3,11 +3,12 @@
 from collections import Counter
 from typing import Any
 
-from attrs import asdict, define, field
+from attrs import asdict, field
 
 from turnflow.analysis.why import accounts
 from turnflow.analysis.why.launchers import looks_broken
 from turnflow.analysis.why.loops import abridged, count_text
+from turnflow.classes import define
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
 from turnflow.sources.traces import HookIdentity, NamesHook

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from attrs import Factory, define
+from attrs import Factory
 
 from turnflow.analysis.why import accounts, calls
 from turnflow.analysis.why.bill import Bill, BillLine, Charge
@@ -12,6 +12,7 @@ from turnflow.analysis.why.costs import WHOLE_TURN, Cost, Costs, Tokens, cost_of
 from turnflow.analysis.why.hook_records import HookRecords, add_records
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.turn import ExplainedTurn
+from turnflow.classes import define
 from turnflow.lifecycle.events import Record
 from turnflow.lifecycle.values import Usage
 from turnflow.sources.traces import CallTrace, Step

@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from attrs import define, field, resolve_types
+from attrs import field
 
 from turnflow.analysis.why.costs import Cost, add_costs
 from turnflow.analysis.why.launchers import looks_broken
+from turnflow.classes import define
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hooks.verdict import Fault
 from turnflow.sources.traces import HookIdentity, NamesHook
@@ -221,9 +222,6 @@ class Loop(NamesHook):
             "tokens": self.tokens,
             "inside": [inner.to_json() for inner in self.inside],
         }
-
-
-resolve_types(Loop)
 
 
 def keep_few(loops: list[Loop], loop: Loop, limit: int) -> None:

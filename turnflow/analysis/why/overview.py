@@ -5,13 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, define
+from attrs import Factory
 
 from turnflow.analysis.why.context import KEPT_ITEMS, CarriedItem
 from turnflow.analysis.why.costs import Costs, Tokens, sum_tokens, tokens_json
 from turnflow.analysis.why.findings import Finding, findings_of, merged, ranked, tokens_in_findings
 from turnflow.analysis.why.hook_records import HookRecords, add_records
 from turnflow.analysis.why.ledger import AgentCosts
+from turnflow.classes import define
 from turnflow.places import path_text
 
 if TYPE_CHECKING:

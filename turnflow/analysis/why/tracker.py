@@ -161,6 +161,7 @@ class Tracker:
     def close(self) -> AgentCosts:
         self._finish_turn()
         self._watch.close()
+        self._watch.detach()
         return self._ledger.close(outermost(self._runaways))
 
     def _finish_turn(self) -> None:

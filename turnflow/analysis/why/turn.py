@@ -2,12 +2,13 @@
 
 from typing import Any, Literal, NamedTuple
 
-from attrs import define, field
+from attrs import field
 
 from turnflow.analysis.why.costs import Costs, Tokens, tokens_json
 from turnflow.analysis.why.hook_records import HookRecord, HookRecords
 from turnflow.analysis.why.loops import Loop
 from turnflow.analysis.why.times import moment
+from turnflow.classes import define
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.values import StartedBy, Usage
 from turnflow.sources.traces import StepCause

@@ -144,6 +144,10 @@ class LoopWatch:
         self.closings += 1
         self._messages = Recent()
 
+    def detach(self) -> None:
+        """Its callback ties it to its owner, so both would keep their calls until a search for garbage."""
+        del self._on_runaway
+
     def _worth(self, key: tuple[LoopKind, Hashable]) -> tuple[bool, bool, int]:
         return key[0] in ("goal", *WAKING), key[0] != "blocked_call", self.loops[key].count
 

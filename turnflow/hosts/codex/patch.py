@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from attrs import Factory, define
+from attrs import Factory
+
+from turnflow.classes import define
 
 _ACTIONS: dict[str, Literal["add", "delete", "update"]] = {
     "*** Add File": "add",

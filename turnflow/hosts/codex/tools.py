@@ -68,12 +68,11 @@ _ARGUMENTS: Mapping[str, Mapping[str, Callable[[Any], bool]]] = {
     },
     "write_stdin": {**_WAITING, "chars": _is_a(str)},
 }
-PATCH_IN_SHELL = re.compile(
-    r"\s*(?:cd +(?P<quote>['\"]?)(?P<folder>[^'\"\n&;|$]+?)(?P=quote) *&& *)?apply_?patch *"
+PATCH_IN_SHELL = (
+    r"(?s)\s*(?:cd +(?P<quote>['\"]?)(?P<folder>[^'\"\n&;|$]+?)(?P=quote) *&& *)?apply_?patch *"
     r"<<-? *(?P<mark_quote>['\"]?)(?P<mark>\w+)(?P=mark_quote) *\n"
     # The first line that holds only the mark ends the document, and nothing may follow it.
-    r"(?>(?P<patch>.*?)\n(?P=mark)(?=\n|\s*\Z))\s*",
-    re.DOTALL,
+    r"(?>(?P<patch>.*?)\n(?P=mark)(?=\n|\s*\Z))\s*"
 )
 _PATH_IN_PATCH = re.compile(r"^(\*\*\* (?:\w+ File|Move to): )(/.*)", re.MULTILINE)
 
@@ -195,7 +194,9 @@ def misuses_patch(tool: str, args: Any) -> bool:
 
 def patch_in_shell(tool: str, args: Any) -> dict[str, Any] | None:
     """The arguments of the `apply_patch` call that Codex makes of `apply_patch <<EOF` in a shell call."""
-    found = PATCH_IN_SHELL.fullmatch(command_of(tool, args) or "") if hook_names(tool) == ("Bash",) else None
+    command = command_of(tool, args) or ""
+    could_hold_one = "patch" in command and hook_names(tool) == ("Bash",)
+    found = re.fullmatch(PATCH_IN_SHELL, command) if could_hold_one else None
     if found is None:
         return None
     workdir = posixpath.join(str(args.get("workdir") or ""), found["folder"] or "")

@@ -75,6 +75,8 @@ class TranscriptCalls:
 def _typed_beside(row: Row) -> str | None:
     """What the user typed at an approval is a text in the row of the call's result."""
     parts = texts(mapping(row.get("message")).get("content"))
+    if not parts:
+        return None
     return "\n".join(part for part in parts if not part.startswith(HOSTS_NOTES)) or None
 
 

@@ -65,7 +65,7 @@ class ResponseTokens:
         step, before, known.usage = known.step, known.usage, usage
         if step is self._emitter.step:
             step.tier = "fast" if counts.get("speed") == "fast" else None
-            is_whole = self._taken_over == _NOTHING
+            is_whole = self._taken_over is _NOTHING or self._taken_over == _NOTHING
             step.usage, step.parts = (usage, parts) if is_whole else (usage + self._taken_over, ())
         elif usage != before:
             self._take_late(step, usage - before)

@@ -18,7 +18,7 @@ from turnflow.sources.emitter import OpenResponse, SeenTurn
 from turnflow.sources.problems import Problems
 from turnflow.sources.reader import Reader
 from turnflow.sources.recent import Recent
-from turnflow.sources.rows import Row, mapping, objects, required, string, text_of, texts
+from turnflow.sources.rows import Row, blocks_in, mapping, required, string, text_of, texts
 
 PASSED_OVER = {
     *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "cost-state"),
@@ -63,17 +63,10 @@ class TranscriptReader(Reader):
         self._cut_off_line: int | None = None
         self._awaits_summary: Record | list[e.Event] | None = None
         """The compaction whose summary is to come in a row of its own."""
-        self._handlers: dict[Any, Callable[[Row], None]] = {
-            "user": self._user,
-            "assistant": self._assistant,
-            "attachment": self._attachments.take,
-            "system": self._system,
-            "queue-operation": self._queue_operation,
-        }
 
     def take(self, row: Row) -> None:
         kind = string(row.get("type"))
-        handler = self._handlers.get(kind)
+        handler = _HANDLERS.get(kind)
         if handler is None:
             if kind not in PASSED_OVER:
                 self.count_unknown(kind or "(no type)")
@@ -81,7 +74,7 @@ class TranscriptReader(Reader):
             self.count_unknown("sidechain")  # 1.0 mixes a subagent's rows into its parent's file
         elif not ((uuid := string(row.get("uuid"))) and self._rows.repeats(uuid)):
             self._has_main_rows = self._has_main_rows or row.get("isSidechain") is False
-            handler(row)
+            handler(self, row)
 
     def finish(self) -> None:
         self._turns.end()
@@ -94,7 +87,7 @@ class TranscriptReader(Reader):
             self._synthetic(row, text_of(message.get("content")))
             return
         content = _content_of(message)
-        calls = [block for block in objects(content) if block.get("type") == "tool_use"]
+        calls = blocks_in(content, "tool_use")
         response = string(message.get("id") or row.get("requestId")) or None
         key = f"{row.get('sessionId')} {response}"
         step = self._step_of(row, response, key, has_calls=bool(calls))
@@ -166,7 +159,7 @@ class TranscriptReader(Reader):
     def _user(self, row: Row) -> None:
         content = _content_of(required(row, "message", dict))
         self._has_prompt_ids = self._has_prompt_ids or "promptId" in row
-        results = [block for block in objects(content) if block.get("type") == "tool_result"]
+        results = blocks_in(content, "tool_result")
         for result in results:
             if not self._calls.answer(result, row) and self.damaged:
                 self.emitter.note_lost_call()
@@ -215,6 +208,9 @@ class TranscriptReader(Reader):
         else:
             self._turns.note_meta(row, text)
             emitter.add_host_text(text[:200].strip().partition("\n")[0], len(text))
+
+    def _attachment(self, row: Row) -> None:
+        self._attachments.take(row)
 
     def _queue_operation(self, row: Row) -> None:
         self._queue.apply(row, self.emitter.place)
@@ -266,6 +262,16 @@ class TranscriptReader(Reader):
                 turns.reject_prompt(text.removeprefix(PROMPT_BLOCKED).partition(ORIGINAL_PROMPT)[0].strip())
             case _ if CAP_VARIABLE in text and row.get("subtype") == "informational":
                 turns.stops.overrule(text)
+
+
+# Bound methods would make each reader a cycle, which keeps its rows until the next search for garbage.
+_HANDLERS: dict[str, Callable[[TranscriptReader, Row], None]] = {
+    "user": TranscriptReader._user,
+    "assistant": TranscriptReader._assistant,
+    "attachment": TranscriptReader._attachment,
+    "system": TranscriptReader._system,
+    "queue-operation": TranscriptReader._queue_operation,
+}
 
 
 def slash_command(text: str) -> str | None:

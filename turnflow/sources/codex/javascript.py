@@ -17,7 +17,7 @@ _CALLS_AND_CONSTANTS = """
         (#eq? @owner "tools"))
     (lexical_declaration kind: "const" (variable_declarator name: (identifier) @constant value: (_) @value))
 """
-_ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,5})\}|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
+_ESCAPE = r"(?s)\\(?:u\{([0-9a-fA-F]{1,5})\}|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))"
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _KEYWORDS = {"true": True, "false": False, "null": None}
 
@@ -111,7 +111,7 @@ def _name(node: "Node") -> str:
 
 def _string(node: "Node") -> str:
     text = _text(node)[1:-1]
-    return encodable(_ESCAPE.sub(_unescape, text)) if "\\" in text else text
+    return encodable(re.sub(_ESCAPE, _unescape, text)) if "\\" in text else text
 
 
 def _unescape(found: re.Match[str]) -> str:

@@ -2,8 +2,7 @@
 
 import re
 
-from attrs import define
-
+from turnflow.classes import define
 from turnflow.lifecycle.values import Block
 from turnflow.sources.codex.outputs import json_object
 from turnflow.sources.emitter import Place

@@ -29,7 +29,8 @@ HEADER_LINE = (
 )
 HEADER_END = r"Output:\n?"
 _HEADER = re.compile(f"(?:{HEADER_COMMAND})??{HEADER_LINE}{{1,8}}{HEADER_END}", re.DOTALL)
-_STILL_RUNNING = re.compile(r"^Process running with session ID (\d{1,9})$", re.MULTILINE)
+_TOOL_FAILED = re.compile(f"{NOT_STARTED}|{MISFIT_PATCH}")
+_STILL_RUNNING = r"(?m)^Process running with session ID (\d{1,9})$"
 _HEADER_LENGTH = 20_000
 SCRIPT_COMPLETED = "Script completed"
 SCRIPT_FAILED = "Script failed"
@@ -87,7 +88,7 @@ def unwrapped(call: str, output: str) -> e.ToolReturned | None:
     exit_code = mapping(wrapped.get("metadata")).get("exit_code")
     if type(exit_code) is int and type(wrapped.get("output")) is str:
         return e.ToolReturned(call=call, output=wrapped["output"], exit_code=exit_code)
-    if re.match(f"{NOT_STARTED}|{MISFIT_PATCH}", output):
+    if _TOOL_FAILED.match(output):
         return e.ToolReturned(call=call, output=output, is_error=True)
     return None
 
@@ -95,7 +96,7 @@ def unwrapped(call: str, output: str) -> e.ToolReturned | None:
 def running_process(output: str) -> int | None:
     """The id of a command that has outlasted its call."""
     header = _HEADER.match(output, 0, _HEADER_LENGTH)
-    running = header and _STILL_RUNNING.search(header[0])
+    running = header and re.search(_STILL_RUNNING, header[0])
     return int(running[1]) if running else None
 
 

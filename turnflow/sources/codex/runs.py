@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from attrs import define
-
+from turnflow.classes import define
 from turnflow.hosts.codex.tools import is_mcp, tool_response
 from turnflow.lifecycle.events import ToolDenied, ToolReturned
 from turnflow.sources.codex.outputs import early_ending

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from attrs import Factory, define
+from attrs import Factory
 
+from turnflow.classes import define
 from turnflow.hosts.codex.tools import command_of, patch_in_shell
 from turnflow.sources.codex.javascript import tool_calls
 from turnflow.sources.codex.outputs import Refusal, json_object

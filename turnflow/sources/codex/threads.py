@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from attrs import define
-
+from turnflow.classes import define
 from turnflow.lifecycle.events import SessionOpened
 from turnflow.lifecycle.values import ApprovalPolicy, Settings
 from turnflow.sources.rows import Row, count, mapping, string

@@ -3,18 +3,20 @@
 import os
 from collections.abc import Callable
 from itertools import takewhile
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from xxhash import xxh3_128
 
-from turnflow.sources.index.store import CacheEntry, cache_root
 from turnflow.sources.session import SessionFile
 from turnflow.sources.stamps import stamp_of
+
+if TYPE_CHECKING:
+    from turnflow.sources.index.store import CacheEntry
 
 SMALLEST_FILE = 4 * 2**20
 """A smaller one is read in less time than its marks would take."""
 SPACING = 32
-"""Two marks lie at least this many times a snapshot's size apart. That bounds their cost in time and room."""
+"""Two marks lie this many times a snapshot's size apart. That bounds their cost in time and room."""
 LAST_SPACING = 4
 """That of the last mark, which is the one that is used most."""
 _SAMPLES = 64
@@ -35,8 +37,12 @@ class SessionIndex(Generic[Fold, Label]):
     does nothing.
     """
 
-    def __init__(self, file: SessionFile, view: object, *, last_only: bool = False) -> None:
-        """Readings with an equal `view` must come to equal folds. With `last_only`, one mark is kept."""
+    def __init__(self, file: SessionFile, view: object, *, last_only: bool = False, density: int = 1) -> None:
+        """Readings with an equal `view` must come to equal folds. With `last_only`, one mark is kept.
+
+        A view that is slow to read the way from a mark can ask for `density` times as many.
+        """
+        self._density = density
         self._file = file
         self._last_only = last_only
         self._marks: list[_Mark] = []
@@ -44,8 +50,9 @@ class SessionIndex(Generic[Fold, Label]):
         self._has_changed = False
         self._is_writable = True
         found = file.plain_stat
-        if view and found and found.st_size >= SMALLEST_FILE and (root := cache_root()):
-            self._entry = CacheEntry(root, file.path, (view, file.way_of_reading))
+        if view and found and found.st_size >= SMALLEST_FILE:
+            self._entry = _entry_of(file, view)
+        if found and self._entry:
             samples, side_files = self._samples(found.st_size), dict(file.side_files)
             self._version = stamp_of(found), found.st_ino, found.st_size, samples, side_files
             version, marks = self._entry.load_table() or (None, [])
@@ -92,7 +99,7 @@ class SessionIndex(Generic[Fold, Label]):
         if file.is_in_last_block:
             is_due = offset - last >= size * LAST_SPACING
         else:
-            is_due = offset - last >= size * SPACING and not self._last_only
+            is_due = (offset - last) * self._density >= size * SPACING and not self._last_only
         if is_due:
             try:
                 mark = offset, label(), *self._entry.save_snapshot((file.progress, fold), self._stored)
@@ -122,3 +129,10 @@ class SessionIndex(Generic[Fold, Label]):
         for start in sorted({(size - length) * number // _SAMPLES for number in range(_SAMPLES + 1)}):
             digest.update(self._file.bytes_at(start, length))
         return digest.hexdigest()
+
+
+def _entry_of(file: SessionFile, view: object) -> "CacheEntry | None":
+    from turnflow.sources.index.store import CacheEntry, cache_root
+
+    root = cache_root()
+    return CacheEntry(root, file.path, (view, file.way_of_reading)) if root else None

@@ -9,6 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from turnflow.hosts import HOSTS
+from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.machines import DECIDED, OBSERVED, Machines
 
 _OUR_PACKAGES = tuple(
@@ -33,11 +34,9 @@ _SHARED: dict[str, object] = {"decided": DECIDED, "observed": OBSERVED, "hosts":
 
 def dump(value: object) -> list[bytes]:
     """The first part holds the objects. The others are the buffers that they set apart, to be stored once."""
-    from turnflow.lifecycle.host import Host
-
     stream, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
     pickler = pickle.Pickler(stream, protocol=5, buffer_callback=buffers.append)
-    pickler.dispatch_table = _REDUCERS | {Host: lambda host: (_shared, (host.name,))}
+    pickler.dispatch_table = _REDUCERS
     pickler.dump(value)
     return [stream.getvalue(), *map(bytes, buffers)]
 
@@ -78,6 +77,7 @@ def _method(owner: object, name: str) -> MethodType:
 
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
     type(HOSTS): lambda _: (_shared, ("hosts",)),
+    Host: lambda host: (_shared, (host.name,)),
     Machines: lambda machines: (_shared, ("decided" if machines is DECIDED else "observed",)),
     MethodType: lambda method: (_method, (method.__self__, method.__name__)),
 }

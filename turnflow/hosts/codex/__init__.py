@@ -1,0 +1,1 @@
+"""OpenAI Codex's rules. `host.py` puts them together."""
