@@ -188,6 +188,9 @@ def guard(command, **fields):
 
 FAULTY = {
     "stop: one reason for ever": Faulty("stop-loop", "Keep going", [Hook("Stop", BLOCK)]),
+    "stop: a score that looks like a count of tries": Faulty(
+        "stop-loop", "25 of 30 tests", [Hook("Stop", "echo 'Only 25 of 30 tests pass.' >&2; exit 2")]
+    ),
     "stop: until a word is said": Faulty(
         "stop-loop", "46 times in a row, whatever", [Hook("Stop", f"grep -q SHIPPED || {{ {BLOCK}; }}")]
     ),

@@ -147,7 +147,7 @@ class StopLoopSearch:
         return run.verdict is None and run.handler.id in seen.waited.keys() & self._trials.set_aside
 
     def _is_new_reason(self, run: HookRun) -> bool:
-        known, reason = self._reasons.setdefault(run.handler.id, set()), re.sub(r"\d+", "", reason_of(run))
+        known, reason = self._reasons.setdefault(run.handler.id, set()), _without_numbers(reason_of(run))
         if reason in known or len(known) == _REASONS_A_HOOK or run.handler.id in self._awaited:
             return False
         known.add(reason)
@@ -233,7 +233,8 @@ class StopLoopSearch:
                 self.overruled |= dict.fromkeys(end.hooks, end.cap)
 
     def _announces_a_limit(self, run: HookRun, trial: Trial) -> bool:
-        if limit := _announced_limit(reason_of(run), len(open_rounds(trial))):
+        reasons = [reason_of(each) for each in trial.runs_of(run.handler) if blocks_stop(each)]
+        if limit := _announced_limit(reasons, len(open_rounds(trial))):
             self._report.note(
                 run.handler, f"says that it gives up after {limit:,} tries. That was not awaited"
             )
@@ -274,8 +275,8 @@ class StopLoopSearch:
                 self._add(_still_blocking(run, trial.plan, count, cap, settling), run, trial)
 
     def _refusal_of(self, run: HookRun) -> RefusedRepair | None:
-        """A reason may count the tries, and is the same reason for all that."""
-        alike = (refused for reason, refused in self._refused.items() if _is_alike(reason, reason_of(run)))
+        own = _without_numbers(reason_of(run))
+        alike = (refused for reason, refused in self._refused.items() if _without_numbers(reason) == own)
         return next(filter(None, alike), None)
 
     def _settling(self, trial: Trial, count: int) -> str:
@@ -311,17 +312,19 @@ def _is_broken(run: HookRun) -> bool:
     return bool(run.problem or run.never_launched)
 
 
-def _is_alike(reason: str, other: str) -> bool:
-    return re.sub(r"\d+", "", reason) == re.sub(r"\d+", "", other)
+def _without_numbers(reason: str) -> str:
+    """A reason may count the tries, and is the same reason for all that."""
+    return re.sub(r"\d+", "", reason)
 
 
 def _counting(run: HookRun) -> str:
     return f"Or count the tries for each {DIALECTS[run.host].turn_field}, and give up after a few."
 
 
-def _announced_limit(reason: str, rounds: int) -> int | None:
-    """As in "attempt 250 of 500"."""
-    pairs = ((int(done), int(limit)) for done, limit in _PROGRESS.findall(reason))
+def _announced_limit(reasons: Sequence[str], rounds: int) -> int | None:
+    """As in "attempt 250 of 500". A score that stands still, such as "24 of 30 tests pass", is none."""
+    earlier = _PROGRESS.findall(reasons[-2]) if len(reasons) > 1 else []
+    pairs = (map(int, pair) for pair in _PROGRESS.findall(reasons[-1]) if pair not in earlier)
     return next((limit for done, limit in pairs if abs(done - rounds) <= 2 and limit >= done), None)
 
 
