@@ -201,3 +201,19 @@ def test_a_codex_subagent_is_found_anywhere_in_its_home(tmp_path, monkeypatch, f
     monkeypatch.chdir(tmp_path / folder)
     (parent,) = [each.path.name for each in files if not each.opening.parent]
     assert len(why(parent, subagents=True).session.agents) == len(files)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "shown"),
+    [
+        (
+            "<command-message>spec</command-message>\n<command-name>/spec</command-name>\n"
+            "<command-args>a parser</command-args>",
+            ": /spec a parser\n",
+        ),
+        ("Why is <my-widget> empty?", ": Why is <my-widget> empty?\n"),
+    ],
+)
+def test_a_prompt_is_shown_without_the_hosts_tags(tmp_path, capsys, prompt, shown):
+    path = Transcript().prompt().say().prompt(prompt).call("a").say().explained(tmp_path).path
+    assert shown in command(capsys, path)

@@ -1,6 +1,5 @@
 """The page's words for marks and turns, where `why` has none."""
 
-import re
 from collections.abc import Mapping
 
 from attrs import evolve
@@ -14,7 +13,7 @@ from turnflow.hosts.codex.events import EVENT_AT
 from turnflow.lifecycle import events as e
 from turnflow.render.text import plural
 from turnflow.render.timeline import Timeline, describe_run
-from turnflow.render.why.words import CAUSE_NAMES, STARTERS, duration, excerpt, span
+from turnflow.render.why.words import CAUSE_NAMES, STARTERS, duration, excerpt, prompt_excerpt, span
 
 _TITLES = {"input": "user input", "compaction": "compaction", "subagent": "subagent", "mail": "message"}
 _NAMES = {
@@ -36,8 +35,6 @@ _NAMES = {
     "OutputSpilled": "spill",
     "TurnReopened": "reopened",
 }
-# Hosts wrap commands and messages in tags such as <command-name>, which would fill a short excerpt.
-_HOST_TAG = re.compile(r"<command-message>[^<]*|</?[a-z]+[-_][a-z_-]+(?: [^<>]*)?(?:>|$)")
 
 
 class Storyteller:
@@ -115,8 +112,7 @@ def section_title(section: Section) -> str:
 
 
 def gist(prompt: str | None) -> str:
-    text = prompt or ""
-    return excerpt(_HOST_TAG.sub(" ", text) if text.startswith("<") else text, 90)
+    return prompt_excerpt(prompt or "", 90)
 
 
 def starter(turn: ExplainedTurn) -> str | None:

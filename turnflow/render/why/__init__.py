@@ -23,6 +23,7 @@ from turnflow.render.why.words import (
     cost_table,
     excerpt,
     paragraphs,
+    prompt_excerpt,
     share_in_words,
     span,
     why_command,
@@ -183,7 +184,8 @@ def _fact_rows(explanation: Explanation, turn: ExplainedTurn) -> Rows:
         start += f", started by {STARTERS[turn.started_by]}" + (
             f" ({clip(turn.sender, 40)})" if turn.sender else ""
         )
-    rows.append(("turn", f"{start}: {excerpt(turn.prompt, 70)}" if turn.prompt else start))
+    prompt = prompt_excerpt(turn.prompt or "", 70)
+    rows.append(("turn", f"{start}: {prompt}" if prompt else start))
     if chain_of(turn):
         rows.append(("", own_answer(turn)))
     if (tokens := turn.tokens) and tokens.total:

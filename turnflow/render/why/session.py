@@ -14,6 +14,7 @@ from turnflow.render.why.words import (
     dollars,
     duration,
     paragraphs,
+    prompt_excerpt,
     share,
     share_in_words,
     short_id,
@@ -199,7 +200,9 @@ def _context(session: SessionOverview, cwd: str) -> list[str]:
 
 
 def item_words(agent: AgentCosts, item: CarriedItem, cwd: str) -> str:
-    text = f"{_ITEMS.get(item.kind, '')}{call_excerpt(item.label, cwd, 70)}"
+    is_input = item.kind in ("prompt", "message")
+    label = (is_input and prompt_excerpt(item.label, 70)) or call_excerpt(item.label, cwd, 70)
+    text = _ITEMS.get(item.kind, "") + label
     if item.kind == "reply" and not item.label:
         text = "reply: the model's reasoning"
     return f"{text} (subagent {short_id(agent.agent)})" if agent.agent else text

@@ -46,6 +46,7 @@ STARTERS = {
 }
 _TOOLS_SHOWN = 5
 _ERROR_TAG = re.compile("</?tool_use_error>")
+_HOST_TAG = re.compile(r"<command-message>[^<]*|</?[a-z]+[-_][a-z_-]+(?: [^<>]*)?(?:>|$)")
 
 
 def times(count: int) -> str:
@@ -75,6 +76,11 @@ def listing(phrases: Sequence[str]) -> str:
 def excerpt(text: str, width: int = 100) -> str:
     """The start of a text, on one line."""
     return clip(" ".join(text[: width * 5].split()), width)
+
+
+def prompt_excerpt(text: str, width: int) -> str:
+    """Without the tags, such as <command-name>, in which hosts wrap commands and messages."""
+    return excerpt(_HOST_TAG.sub(" ", text) if text.startswith("<") else text, width)
 
 
 def call_excerpt(label: str, cwd: str, width: int) -> str:
