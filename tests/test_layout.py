@@ -47,7 +47,7 @@ def test_every_package_is_a_layer():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(layer):
-    allowed = {*LAYERS[LAYERS.index(layer) :], "errors", "places"}
+    allowed = {*LAYERS[LAYERS.index(layer) :], "errors", "places", "stamps"}
     ours = [(file, name[1]) for file, name in imports_of(layer) if name[0] == "turnflow" and name[1:]]
     assert [(file, target) for file, target in ours if target not in allowed] == []
 
@@ -55,7 +55,9 @@ def test_imports_point_down(layer):
 @pytest.mark.parametrize("layer", ["hosts", "lifecycle", "hooks"])
 def test_the_core_is_pure(layer):
     assert [
-        (file, name) for file, name in imports_of(layer) if name[0] in IMPURE or name[1:2] == ["places"]
+        (file, name)
+        for file, name in imports_of(layer)
+        if name[0] in IMPURE or name[1:2] in (["places"], ["stamps"])
     ] == []
 
 

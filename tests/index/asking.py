@@ -18,7 +18,7 @@ _clock = itertools.count(1_800_000_000)
 def mark_densely(monkeypatch, block_bytes):
     """Even a small file that was just written gets a mark after each block."""
     monkeypatch.setattr("turnflow.log.blocks.BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr("turnflow.sources.stamps.SETTLED_NS", -(10**12))
+    monkeypatch.setattr("turnflow.stamps.SETTLED_NS", -(10**12))
     for name in ("SMALLEST_FILE", "SPACING", "LAST_SPACING"):
         monkeypatch.setattr(f"turnflow.sources.index.marks.{name}", 0)
 

@@ -6,10 +6,9 @@ import time
 import pytest
 
 from tests.why.stories import RECORDED, Rollout
-from turnflow import places
+from turnflow import places, stamps
 from turnflow.analysis.scan import scan, summary
 from turnflow.render.scan import render_scan
-from turnflow.sources import stamps
 
 
 @pytest.fixture(autouse=True)

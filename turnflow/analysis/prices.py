@@ -10,7 +10,7 @@ from attrs import Factory, define
 
 from turnflow.analysis.why.bill import BillLine, Rates, Tariff
 from turnflow.sources.index.store import CacheEntry
-from turnflow.sources.stamps import stamp_at
+from turnflow.stamps import stamp_at
 
 KnownRates = dict[Tariff, Rates | None]
 

@@ -26,9 +26,12 @@ class Moment(Enum):
     __hash__ = object.__hash__
 
 
+STARTS = frozenset({Moment.SESSION_START, Moment.SUBAGENT_START})
+OF_SUBAGENTS = frozenset({Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP})
 REQUESTS = frozenset({Moment.BEFORE_REQUEST, Moment.AFTER_REQUEST})
 CALL_GUARDS = frozenset({Moment.BEFORE_TOOL, Moment.APPROVAL})
 CALLS = CALL_GUARDS | {Moment.AFTER_TOOL, Moment.TOOL_FAILED}
+CALLS_AND_BATCH = CALLS | {Moment.AFTER_BATCH}
 COMPACTIONS = frozenset({Moment.BEFORE_COMPACTION, Moment.AFTER_COMPACTION})
 STOPS = frozenset({Moment.BEFORE_STOP, Moment.BEFORE_SUBAGENT_STOP})
 NOTIFICATIONS = frozenset({Moment.TURN_FAILED, Moment.INTERRUPT, Moment.SESSION_END})

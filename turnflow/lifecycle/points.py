@@ -96,7 +96,7 @@ def point_at(state: "State", agent: "Agent", moment: Moment, call: "OpenCall | N
     elif moment in COMPACTIONS:
         point.trigger = turn.compaction_trigger
         point.summary = turn.compaction.summary if turn.compaction else None
-        point.instructions = agent.compaction_instructions if point.trigger == "manual" else None
+        point.instructions = agent.instructions_for_summary
     elif moment is Moment.AFTER_BATCH:
         point.batch = tuple(turn.batch)
     elif moment in NOTIFICATIONS:

@@ -183,6 +183,11 @@ class Agent:
     closed: bool = False
 
     @property
+    def instructions_for_summary(self) -> str | None:
+        """An automatic compaction has none, whatever the user asked for at an earlier one."""
+        return self.compaction_instructions if self.turn.compaction_trigger == "manual" else None
+
+    @property
     def can_make_room(self) -> bool:
         """Whether a compaction may help a request that overflowed. A second in a row would not."""
         return self.replies > 0 and all(cause.kind != "compaction" for cause in self.turn.causes)

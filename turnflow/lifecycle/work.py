@@ -130,7 +130,7 @@ def _request_of(state: State, agent: Agent) -> Work | None:
     turn = agent.turn
     if turn.phase not in IN_FLIGHT:
         return None
-    instructions = agent.compaction_instructions if turn.compaction_trigger == "manual" else None
+    instructions = agent.instructions_for_summary
     asked_for = turn.outcome.retry_after if isinstance(turn.outcome, e.ModelFailed) else 0
     return AskModel(
         id=WorkId(turn.requested_at),

@@ -31,7 +31,7 @@ from turnflow.sources.names import STDIN, file_named, is_stdin, open_stdin
 from turnflow.sources.problems import Problem, Problems
 from turnflow.sources.recognise import Head, recognise
 from turnflow.sources.rows import mapping, string
-from turnflow.sources.stamps import Stamp, stamp_at
+from turnflow.stamps import Stamp, stamp_at
 
 if TYPE_CHECKING:
     from turnflow.log.reader import LogReader

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from turnflow.hooks.event_rules import EventRules, HookEvent
 from turnflow.hooks.handler import Handler, Withheld, hook_id
-from turnflow.hooks.moments import CALL_GUARDS, CALLS, COMPACTIONS, STOPS, Moment
+from turnflow.hooks.moments import CALL_GUARDS, CALLS, COMPACTIONS, OF_SUBAGENTS, STOPS, Moment
 from turnflow.hosts import MOMENT_OF, host_named
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import HookPoint
@@ -67,7 +67,6 @@ _STANDINGS = {
     ),
 }
 """How a hook can be declared and trusted."""
-_ONLY_IN_SUBAGENTS = (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
 _NEVER_IN_SUBAGENTS = (Moment.SESSION_START, Moment.SESSION_END, Moment.BEFORE_STOP, Moment.INTERRUPT)
 _REQUEST_OUTCOMES: Sequence[RequestOutcome] = (
     e.ModelResponded(usage=Usage(1200, 1000, 50), response_id="response"),
@@ -118,7 +117,7 @@ def hook_inputs(
     def result_of(call: Call) -> e.ToolReturned:
         return rules.tools.made_up(call, draw(texts()), int(moment is Moment.TOOL_FAILED), opening.cwd)
 
-    if moment in _ONLY_IN_SUBAGENTS or (moment not in _NEVER_IN_SUBAGENTS and draw(st.booleans())):
+    if moment in OF_SUBAGENTS or (moment not in _NEVER_IN_SUBAGENTS and draw(st.booleans())):
         point.agent = "child"
     if moment in CALLS:
         point.call = draw(calls)

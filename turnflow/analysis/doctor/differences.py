@@ -46,7 +46,7 @@ _Difference = tuple[DoctorFinding, list[DoctorFinding]]
 
 
 @frozen
-class _Side:
+class _HostReading:
     host: Host
     hook: ListedHook | None
     findings: Sequence[DoctorFinding]
@@ -151,7 +151,7 @@ def _hook_differences(
             yield _difference(hook, contrasts[0], sides)
 
 
-def _difference(hook: ListedHook, contrast: Contrast, sides: Sequence[_Side]) -> _Difference:
+def _difference(hook: ListedHook, contrast: Contrast, sides: Sequence[_HostReading]) -> _Difference:
     causes = [
         each
         for side in sides
@@ -184,11 +184,11 @@ def _by_place(diagnosis: Diagnosis) -> _ByPlace:
     return found
 
 
-def _side(host: Host, seen: HookOnHost, found: _ByPlace) -> _Side:
+def _side(host: Host, seen: HookOnHost, found: _ByPlace) -> _HostReading:
     """With the findings about the hook's event, its group, its group's matcher and itself."""
     path, hook = str(seen.site.document.path), seen.site.place
     places = (hook[:-3], hook[:-2], (*hook[:-2], "matcher"), hook)
-    return _Side(host, seen.hook, [each for place in places for each in found.get((path, place), ())])
+    return _HostReading(host, seen.hook, [each for place in places for each in found.get((path, place), ())])
 
 
 def _in_copies(hook: ListedHook, first_lines: dict[object, int]) -> Iterator[Contrast]:
@@ -199,7 +199,7 @@ def _in_copies(hook: ListedHook, first_lines: dict[object, int]) -> Iterator[Con
     first_lines.setdefault(key, hook.line)
 
 
-def _in_faults(claude: _Side, codex: _Side) -> Iterator[Contrast]:
+def _in_faults(claude: _HostReading, codex: _HostReading) -> Iterator[Contrast]:
     """A hook that is broken on both hosts differs only if it blocks on one of them."""
     fault, sides = codex.fault or claude.fault, (claude, codex)
     is_alike = claude.fault and codex.fault and claude.always_blocks == codex.always_blocks

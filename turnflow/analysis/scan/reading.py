@@ -11,7 +11,7 @@ from turnflow.analysis.scan.summary import Job, SessionSummary, Skipped, scripte
 from turnflow.analysis.scan.workers import Batch, Meter, Progress, run
 from turnflow.sources.index.marks import SMALLEST_FILE
 from turnflow.sources.index.store import CacheEntry
-from turnflow.sources.stamps import Stamp, are_unchanged, stamp_of
+from turnflow.stamps import Stamp, are_unchanged, stamp_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -19,7 +19,7 @@ from turnflow.lifecycle.events import Program, SessionOpened
 from turnflow.places import path_text
 from turnflow.sources import open_session
 from turnflow.sources.session import Advance
-from turnflow.sources.stamps import Stamp
+from turnflow.stamps import Stamp
 
 SkipCode = Literal["unreadable", "scripted", "older", "newer", "copy", "other"]
 _KEPT_RUNAWAYS = 10

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from turnflow.hooks.event_rules import EventRules, Shape
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import COMPACTIONS, STOPS, Moment
+from turnflow.hooks.moments import COMPACTIONS, STARTS, STOPS, Moment
 from turnflow.hooks.values import MAX_NESTING, inexact_part, nesting, parse_exactly
 from turnflow.hooks.verdict import Fault, Grant, PermissionMode, Verdict
 from turnflow.hosts.claude.events import COMMON, EVENTS, OUT_OF_TURN
@@ -47,7 +47,7 @@ def interpret(handler: Handler, exit_code: int, stdout: str, stderr: str) -> Ver
     if answer is None:
         return _read_plain_text(handler, text)
     said = _read_object(rules, answer, text)
-    if exit_code and handler.fails_closed and rules.moment in (Moment.SESSION_START, Moment.SUBAGENT_START):
+    if exit_code and handler.fails_closed and rules.moment in STARTS:
         return Verdict(status="failed", fault=_exit_fault(exit_code, stderr))
     if not (exit_code and _fails_closed(handler)) or said.reason is not None:
         return said

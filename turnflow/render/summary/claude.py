@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALLS, COMPACTIONS, Moment
+from turnflow.hooks.moments import CALLS_AND_BATCH, COMPACTIONS, OF_SUBAGENTS, Moment
 from turnflow.hosts import MOMENT_OF
 from turnflow.hosts.claude import notices, tools
 from turnflow.hosts.claude.events import EVENTS, OUT_OF_TURN
@@ -13,7 +13,6 @@ from turnflow.render.summary.view import STATUSES, ClientView, Entries, Json
 from turnflow.runtime.player import Played
 from turnflow.sources.traces import CallTrace
 
-_ABOUT_TOOLS = CALLS | {Moment.AFTER_BATCH}
 _WRONG_ANSWERS = ("invalid_json", "missing_field", "wrong_value")
 _REASONS = {
     "hook_stopped": "hook_stopped",
@@ -86,8 +85,8 @@ class ClaudeView(ClientView):
     def _run(self, run: e.HookCompleted, handler: Handler) -> Entries:
         """The stream says whose run it is only for a subagent's start and stop, and while one is awaited."""
         moment = MOMENT_OF[run.event]
-        is_awaited = run.agent and run.agent not in self._in_background and moment in _ABOUT_TOOLS
-        is_subagents = is_awaited or moment in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
+        is_awaited = run.agent and run.agent not in self._in_background and moment in CALLS_AND_BATCH
+        is_subagents = is_awaited or moment in OF_SUBAGENTS
         yield "hook_runs", _run_item(run, handler, bool(is_subagents), _status(run, self._is_summarizing))
         if run.run not in self._unheeded:
             for kind, text in notices.shown(handler, run.verdict, self._prompt, self._has_compacted):

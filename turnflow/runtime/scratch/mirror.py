@@ -10,15 +10,12 @@ from typing import NamedTuple
 
 from attrs import Factory, define
 
-_TICK_NS = 20_000_000
-"""A file's times move in ticks, so a second write within one tick leaves them as they were."""
-
-Stamp = tuple[int, ...]
+from turnflow.stamps import Version, stamp_of, version_of
 
 
 class File(NamedTuple):
     source: str
-    stamp: Stamp
+    stamp: Version
 
 
 class Symlink(NamedTuple):
@@ -32,20 +29,15 @@ Entry = Tree | File | Symlink | bytes
 
 
 def file_entry(path: str, status: os.stat_result) -> File:
-    now = time.time_ns()
-    is_fresh = now - status.st_ctime_ns < _TICK_NS
-    return File(path, (now,) if is_fresh else stamp_of(status))
-
-
-def stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    """A file that has only just changed is equal to no earlier entry."""
+    return File(path, stamp_of(status) or (time.time_ns(),))
 
 
 @define
 class _Folder:
     """What was last put into one folder of the mirror."""
 
-    files: dict[str, tuple[Entry, Stamp]] = Factory(dict)
+    files: dict[str, tuple[Entry, Version]] = Factory(dict)
     folders: dict[str, "_Folder"] = Factory(dict)
 
 
@@ -80,7 +72,7 @@ class Mirror:
                 if isinstance(entry, dict):
                     continue
                 try:
-                    if made.files.get(name) == (entry, stamp_of(found.stat(follow_symlinks=False))):
+                    if made.files.get(name) == (entry, version_of(found.stat(follow_symlinks=False))):
                         intact.add(name)
                     else:
                         remove(f"{folder}/{name}")
@@ -88,7 +80,7 @@ class Mirror:
                     continue  # A process that a hook detached may still be at work.
         return intact
 
-    def _write(self, path: str, entry: File | Symlink | bytes) -> Stamp:
+    def _write(self, path: str, entry: File | Symlink | bytes) -> Version:
         if isinstance(entry, Symlink):
             os.symlink(self.root * entry.into_mirror + entry.target, path)
         elif isinstance(entry, File):
@@ -98,7 +90,7 @@ class Mirror:
                 file.write(entry)
             # An old time makes a hook's write stand out, however soon it comes.
             os.utime(path, (0, 0))
-        return stamp_of(os.lstat(path))
+        return version_of(os.lstat(path))
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from turnflow.runtime.scratch.mirror import Stamp, Tree, file_entry, stamp_of
+from turnflow.runtime.scratch.mirror import Tree, file_entry
+from turnflow.stamps import Version, version_of
 
 LOCATING_VARIABLES = re.compile(
     "GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|CONFIG_GLOBAL|.*OBJECT_DIRECTOR(Y|IES))"
@@ -45,7 +46,7 @@ class Repository:
         """False if git is missing, or does not take the folder for a checkout."""
         self._own, self._common = (Path(checkout, path) for path in found[:2] or ("", ""))
         self._tracked: dict[str, bool] = {}
-        self._generated: tuple[list[Stamp], Tree] = ([], {})
+        self._generated: tuple[list[Version], Tree] = ([], {})
 
     @cached_property
     def ignored(self) -> frozenset[str]:
@@ -75,7 +76,7 @@ class Repository:
         """git is asked again only when the branches may have moved."""
         watched = [self._own / "HEAD", self._own / "logs/HEAD"]
         watched += [self._common / name for name in ("packed-refs", "refs/heads", "refs/tags", "reftable")]
-        stamps = [stamp_of(path.stat()) for path in watched if path.exists()]
+        stamps = [version_of(path.stat()) for path in watched if path.exists()]
         if stamps != self._generated[0]:
             branch = self._git("symbolic-ref", "--quiet", "HEAD")
             kinds = ("refs/heads", "refs/tags", "refs/remotes")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from turnflow.hooks.event_rules import HookEvent
 from turnflow.hosts.codex.matcher import is_name_list
@@ -15,7 +14,6 @@ from turnflow.sources.app_server import items
 from turnflow.sources.app_server.thread_log import CheckedLog
 from turnflow.sources.rows import Row
 
-Approver = Literal["reviewer", "user"]
 _OWN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 
@@ -27,7 +25,7 @@ class StreamCalls:
         self._known: set[str] = set()
         """Every call so far. A command that runs on reports its end in a later step, or turn."""
         self._patches: dict[str, str] = {}
-        self._approvers: dict[str, Approver] = {}
+        self._approvers: dict[str, e.ApproverRole] = {}
         self.cancelled_approval = False
 
     def is_new(self, call: str) -> bool:
@@ -100,7 +98,7 @@ class StreamCalls:
 
     # Approvals
 
-    def ask(self, call: str | None, approver: Approver) -> None:
+    def ask(self, call: str | None, approver: e.ApproverRole) -> None:
         call = self.open(call) if call else self._mcp_call()
         if self._phase(call) is CallPhase.PROPOSED:
             self._log.emit(e.PolicyAsked(call=call))
@@ -108,7 +106,7 @@ class StreamCalls:
         if self._phase(call) is CallPhase.UNAPPROVED:
             self._log.emit(e.ApprovalAsked(call=call, approver=approver))
 
-    def answer(self, call: str | None, approver: Approver, answer: Answer) -> None:
+    def answer(self, call: str | None, approver: e.ApproverRole, answer: Answer) -> None:
         call = call or self._mcp_call()
         if self._phase(call) is not CallPhase.ASKING:
             return

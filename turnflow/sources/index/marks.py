@@ -9,7 +9,7 @@ from xxhash import xxh3_128
 
 from turnflow.sources.index.store import CacheEntry, cache_root
 from turnflow.sources.session import SessionFile
-from turnflow.sources.stamps import stamp_of
+from turnflow.stamps import stamp_of
 
 SMALLEST_FILE = 4 * 2**20
 """A smaller one is read in less time than its marks would take."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from attrs import asdict, frozen
 
 from turnflow.errors import InputError
-from turnflow.hooks.moments import CALLS, COMPACTIONS, STOPS, Moment
+from turnflow.hooks.moments import CALLS_AND_BATCH, COMPACTIONS, OF_SUBAGENTS, STOPS, Moment
 from turnflow.hosts import HOSTS
 from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.points import HookPoint
@@ -17,16 +17,14 @@ from turnflow.testing import replies
 from turnflow.testing.probe.dialects import Twist
 from turnflow.testing.probe.plans import ANSWER, PLAIN_CALL, PROMPT, Plan, PlannedTurn
 
-_WITH_A_CALL = CALLS | {Moment.AFTER_BATCH}
 _AFTER_A_CALL = frozenset({Moment.AFTER_TOOL, Moment.TOOL_FAILED, Moment.AFTER_BATCH})
-_OF_A_SUBAGENT = frozenset({Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP})
 _SEEN_AT: Mapping[str, frozenset[Moment]] = {
-    **dict.fromkeys(("bash", "edit", "content", "read", "tool", "args"), _WITH_A_CALL),
+    **dict.fromkeys(("bash", "edit", "content", "read", "tool", "args"), CALLS_AND_BATCH),
     **dict.fromkeys(("output", "exit_code"), _AFTER_A_CALL),
     "again": STOPS,
     "source": frozenset({Moment.SESSION_START}),
     "trigger": COMPACTIONS,
-    "agent_type": _OF_A_SUBAGENT | _WITH_A_CALL,
+    "agent_type": OF_SUBAGENTS | CALLS_AND_BATCH,
 }
 """A prompt and a message reach every later event, through the transcript."""
 _TWISTS: Mapping[Moment, Twist] = {Moment.TURN_FAILED: "error", Moment.INTERRUPT: "interrupt"}
@@ -63,7 +61,7 @@ class Occasion:
         twist = self._twist(moment)
         turn = PlannedTurn(
             prompt=self.prompt,
-            calls=(self._call(host, moment, cwd),) if moment in _WITH_A_CALL else (),
+            calls=(self._call(host, moment, cwd),) if moment in CALLS_AND_BATCH else (),
             answer=self.message,
             rounds=int(self.again),
             twist=twist,
@@ -122,7 +120,7 @@ class Occasion:
             raise InputError(f'turnflow does not model the source "{self.source}" for {host.title}')
 
     def _twist(self, moment: Moment) -> Twist | None:
-        if moment in _OF_A_SUBAGENT or self.agent_type:
+        if moment in OF_SUBAGENTS or self.agent_type:
             return "subagent"
         if moment in COMPACTIONS:
             return "auto_compact" if self.trigger == "auto" else "compact"

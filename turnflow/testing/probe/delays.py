@@ -19,7 +19,7 @@ _HANG_SECONDS = 15
 
 
 async def judge_timeout(runner: TrialRunner, report: ProbeReport, seen: Trial, run: HookRun) -> None:
-    """The hook timed out within our max_hook_wait. If it does so again, it is set aside."""
+    """The hook timed out before it held the search up. If it does so again, it is set aside."""
     handler = run.handler
     if fails_closed(runner.host, handler) or handler.is_async:
         runner.set_aside.add(handler.id)

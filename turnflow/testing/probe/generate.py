@@ -10,7 +10,7 @@ from attrs import evolve
 
 from turnflow.config.hookset import HookSet
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALL_GUARDS, CALLS, STOPS, Moment
+from turnflow.hooks.moments import CALL_GUARDS, CALLS, CALLS_AND_BATCH, OF_SUBAGENTS, STOPS, Moment
 from turnflow.hosts import HOSTS, MOMENT_OF
 from turnflow.hosts.codex.tools import is_mcp, patch_in_shell
 from turnflow.testing.portable import own_uses
@@ -21,7 +21,6 @@ from turnflow.testing.probe.words import examples, fitting_its_condition, vocabu
 from turnflow.testing.replies import Reply, bash, call, edit, read
 
 _PROMPTS: frozenset[Moment] = frozenset({Moment.PROMPT})
-_TOOLS = CALLS | {Moment.AFTER_BATCH}
 _COMPACTION = frozenset({Moment.BEFORE_COMPACTION, Moment.AFTER_COMPACTION, Moment.SESSION_START})
 ORDINARY = "ordinary turns"
 LARGE_INPUT = "large input"
@@ -41,7 +40,7 @@ _TWISTS: Sequence[tuple[Twist, str, frozenset[Moment]]] = (
     (
         "subagent",
         "subagents",
-        frozenset({Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP, *CALLS, *_PROMPTS}),
+        frozenset({*OF_SUBAGENTS, *CALLS, *_PROMPTS}),
     ),
     ("compact", "compaction", _COMPACTION | {Moment.BEFORE_REQUEST, Moment.BEFORE_SUBAGENT_STOP}),
     ("auto_compact", "compaction", _COMPACTION),
@@ -198,7 +197,7 @@ class Generator:
         everything = vocabulary(self._sources[handler.id])
         texts = [text for text in (*words, everything, "\n".join(words)) if text]
         plans: Iterable[Plan] = ()
-        if MOMENT_OF[handler.event] in _TOOLS:
+        if MOMENT_OF[handler.event] in CALLS_AND_BATCH:
             paths = self._some(_paths_in(words))
             calls = _interleaved((map(bash, words), map(edit, paths), self._reads(paths)))
             if handler.condition:
@@ -230,7 +229,7 @@ class Generator:
             yield from self._calls(LARGE_INPUT, [bash("cat build.log", output=text)])
 
     def _calls(
-        self, topic: str, calls: Iterable[Reply], events: frozenset[Moment] = _TOOLS
+        self, topic: str, calls: Iterable[Reply], events: frozenset[Moment] = CALLS_AND_BATCH
     ) -> Iterator[Plan]:
         seen = [reply for reply in calls if any(self._fires(hook, reply) for hook in self._of(events))]
         asks = Moment.APPROVAL in events & self._moments
@@ -257,8 +256,7 @@ class Generator:
         roles = [
             hook.agent_type or self._role_for(hook.matcher)
             for hook in self._handlers
-            if hook.agent_type
-            or MOMENT_OF[hook.event] in (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
+            if hook.agent_type or MOMENT_OF[hook.event] in OF_SUBAGENTS
         ]
         return list(dict.fromkeys(roles)) or [None]
 

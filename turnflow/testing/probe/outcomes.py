@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from turnflow.analysis.doctor.advice import deeds_of
-from turnflow.runtime.scratch.mirror import Stamp, stamp_of
+from turnflow.stamps import Version, version_of
 from turnflow.testing.result import HookRun
 
 PASSED, WARNED, CHANGED_FILES = "passed", "warned", "changed files"
@@ -36,9 +36,9 @@ def outcome_of(run: HookRun) -> str:
     return WARNED if verdict.warning else "ignored" if verdict.ignored_output else PASSED
 
 
-def stamps_in(root: str) -> dict[str, Stamp]:
+def stamps_in(root: str) -> dict[str, Version]:
     """Of each file, by its real path. No link is followed."""
-    stamps: dict[str, Stamp] = {}
+    stamps: dict[str, Version] = {}
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if not _CACHE.search(f"{folder}/{name}")]
         for path in (f"{folder}/{name}" for name in names if not _LOCK.fullmatch(name)):
@@ -46,10 +46,10 @@ def stamps_in(root: str) -> dict[str, Stamp]:
                 status = os.lstat(path)
                 # Even `git status` writes the index anew, but only staging changes its size.
                 stamps[path.removeprefix(root)] = (
-                    (status.st_size,) if path.endswith(GIT_INDEX) else stamp_of(status)
+                    (status.st_size,) if path.endswith(GIT_INDEX) else version_of(status)
                 )
     return stamps
 
 
-def changed_files(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> frozenset[str]:
+def changed_files(before: Mapping[str, Version], after: Mapping[str, Version]) -> frozenset[str]:
     return frozenset(path for path, _ in before.items() ^ after.items())

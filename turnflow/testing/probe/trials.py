@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from turnflow.config.hookset import HookSet, Setup
 from turnflow.errors import InputError
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import Moment
+from turnflow.hooks.moments import STARTS, Moment
 from turnflow.hosts import HOSTS, MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.points import HookPoint
@@ -37,7 +37,7 @@ _SPARE_SECONDS = 1.2
 _STAND_IN_SECONDS = 3.0
 _SLOW_SECONDS = 0.5
 _ASYNC_SECONDS = 1.0
-_KEEP_STATE = (Moment.SESSION_START, Moment.SUBAGENT_START, Moment.PROMPT, Moment.SESSION_END)
+_KEEP_STATE = (*STARTS, Moment.PROMPT, Moment.SESSION_END)
 """Other hooks may rely on what these set up and clear away."""
 
 

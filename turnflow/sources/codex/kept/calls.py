@@ -21,7 +21,7 @@ _SEARCHED = 64
 
 
 @define
-class _OpenCall:
+class _JoinedCall:
     made: e.ToolCalled
     key: str
     """The id under which its hooks knew it."""
@@ -44,7 +44,7 @@ class CallFirings:
         """Their stdin has no id."""
         self._of_scripts: deque[KeptFiring] = deque()
         """A rollout has an inner call's id only if the call ran, and only for some tools."""
-        self._open: dict[str, _OpenCall] = {}
+        self._open: dict[str, _JoinedCall] = {}
 
     def add(self, firing: KeptFiring) -> None:
         key = firing.fact("tool_use_id") or string(_input_of(firing).get("approval_id"))
@@ -56,7 +56,7 @@ class CallFirings:
             self._of_scripts.append(firing)
 
     def open(self, made: e.ToolCalled) -> None:
-        call = self._open[made.call] = _OpenCall(made, made.call, {tools.command_of(made.name, made.args)})
+        call = self._open[made.call] = _JoinedCall(made, made.call, {tools.command_of(made.name, made.args)})
         outer = self._open.get(made.parent or "")
         if outer and made.name == _PATCH and tools.patch_in_shell(outer.made.name, outer.made.args):
             call.key, call.is_patch_part = outer.key, True
@@ -102,12 +102,12 @@ class CallFirings:
             return call.early_ending or _ending(call, event, record.inferred)
         return event
 
-    def _own(self, call: _OpenCall, moment: Moment) -> list[KeptFiring]:
+    def _own(self, call: _JoinedCall, moment: Moment) -> list[KeptFiring]:
         return [
             each for each in self._by_key.get(call.key, ()) if each.moment is moment and not each.is_placed
         ]
 
-    def _after(self, call: _OpenCall, is_past: Callable[[KeptFiring], bool]) -> list[KeptFiring]:
+    def _after(self, call: _JoinedCall, is_past: Callable[[KeptFiring], bool]) -> list[KeptFiring]:
         """A command that outlasts its call has these hooks when a later call sees it exit."""
         result = call.result
         if result and result.process is not None:
@@ -117,12 +117,12 @@ class CallFirings:
             call.key = self._commands.pop(process, call.key)
         return [each for each in self._own(call, Moment.AFTER_TOOL) if is_past(each)]
 
-    def _approvals_of(self, call: _OpenCall, is_past: Callable[[KeptFiring], bool]) -> list[KeptFiring]:
+    def _approvals_of(self, call: _JoinedCall, is_past: Callable[[KeptFiring], bool]) -> list[KeptFiring]:
         found = self._own(call, Moment.APPROVAL)
         waiting = _first_waiting(self._approvals)
         return found or [each for each in waiting if is_past(each) and _fits(each, call)][:1]
 
-    def _noted(self, call: _OpenCall, firing: KeptFiring) -> KeptFiring:
+    def _noted(self, call: _JoinedCall, firing: KeptFiring) -> KeptFiring:
         effect, deciders = firing.outcome
         call.deciders[firing.moment, effect] = deciders
         if effect == "rewrite":
@@ -144,7 +144,7 @@ def _new_command(rewriter: JudgedRun) -> str:
     return string(mapping(rewriter.verdict and rewriter.verdict.rewrite).get("command"))
 
 
-def _fits(firing: KeptFiring, call: _OpenCall) -> bool:
+def _fits(firing: KeptFiring, call: _JoinedCall) -> bool:
     """Whether stdin describes this call, as far as the rollout does."""
     tool, name = firing.fact("tool_name"), call.made.name
     if tool == _PATCH and firing.moment is Moment.APPROVAL:
@@ -158,12 +158,12 @@ def _quoted_in(runs: Iterable[JudgedRun], text: str | None) -> JudgedRun | None:
     return next((run for run in runs if is_quoted(run.words or "", text or "")), None)
 
 
-def _denial(call: _OpenCall, text: str | None) -> e.ToolDenied | None:
+def _denial(call: _JoinedCall, text: str | None) -> e.ToolDenied | None:
     run = _quoted_in(call.deciders.get((Moment.APPROVAL, "block"), ()), text)
     return e.ToolDenied(call=call.made.call, by="hook", reason=run.words, hook=run.hook.id) if run else None
 
 
-def _bad_rewrite(call: _OpenCall) -> e.ToolRefused | None:
+def _bad_rewrite(call: _JoinedCall) -> e.ToolRefused | None:
     for run in call.deciders.get((Moment.BEFORE_TOOL, "rewrite"), ()):
         if (
             run.verdict
@@ -173,7 +173,7 @@ def _bad_rewrite(call: _OpenCall) -> e.ToolRefused | None:
     return None
 
 
-def _ending(call: _OpenCall, event: e.ToolEnded, is_inferred: bool) -> e.ToolEnded:
+def _ending(call: _JoinedCall, event: e.ToolEnded, is_inferred: bool) -> e.ToolEnded:
     guards = call.deciders.get((Moment.BEFORE_TOOL, "block"), [])
     is_scripted = call.made.parent is not None and not call.is_patch_part
     if isinstance(event, e.ToolBlocked):

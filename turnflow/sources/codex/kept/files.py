@@ -13,7 +13,7 @@ from turnflow.hosts.codex.events import EVENTS
 from turnflow.lifecycle.events import HooksListed
 from turnflow.places import hook_run_folder, path_text
 from turnflow.sources.rows import MalformedRowError, Row, mapping, required, salvage, string
-from turnflow.sources.stamps import Stamp, stamp_at
+from turnflow.stamps import Stamp, stamp_at
 
 _LAST_TIME = 2**33
 _UNLISTED = HooksListed(is_whole=False)

@@ -11,7 +11,7 @@ from datetime import datetime
 
 from attrs import evolve
 
-from turnflow.hooks.moments import CALLS, COMPACTIONS, STOPS, Moment
+from turnflow.hooks.moments import CALLS, COMPACTIONS, STARTS, STOPS, Moment
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.events import Record
 from turnflow.sources.codex.kept.calls import CallFirings
@@ -22,7 +22,6 @@ from turnflow.sources.codex.kept.wording import gist
 Placed = Record | tuple[KeptFiring, str | None]
 """An event of the rollout, or a firing with its call."""
 
-_STARTS = (Moment.SESSION_START, Moment.SUBAGENT_START)
 _WITHIN_A_STEP = (e.ModelResponded, e.CallEvent)
 
 
@@ -125,7 +124,7 @@ class TurnFirings:
             yield prompts.popleft()
 
     def _opens_the_thread(self, firing: KeptFiring) -> bool:
-        return firing.moment in _STARTS and firing.fact("source") not in ("resume", "compact")
+        return firing.moment in STARTS and firing.fact("source") not in ("resume", "compact")
 
     def _up_to_prompt(self, text: str) -> Iterator[KeptFiring]:
         """A rollout holds no prompt that was rejected."""
@@ -179,8 +178,8 @@ class TurnFirings:
         reason: e.CompletionReason | None = None
         if last.moment in STOPS and effect == "stop":
             reason = "hook_stopped"
-        elif last.moment is Moment.PROMPT or last.moment in _STARTS:
-            reason = "start_stopped" if last.moment in _STARTS else "prompt_rejected"
+        elif last.moment is Moment.PROMPT or last.moment in STARTS:
+            reason = "start_stopped" if last.moment in STARTS else "prompt_rejected"
         if not (reason and isinstance(event, e.TurnCompleted)):
             return event
         record.inferred = False

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 
 from turnflow.analysis.doctor.advice import Remedy
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALLS, STOPS, Moment
+from turnflow.hooks.moments import CALLS, STARTS, STOPS, Moment
 from turnflow.hosts import CLAUDE, HOSTS, MOMENT_OF
 from turnflow.lifecycle.events import HostName
 from turnflow.render.text import clip
@@ -32,7 +32,6 @@ from turnflow.testing.result import HookRun
 Effects = Mapping[HostName, HookEffects]
 
 _INPUTS_OF_A_KIND = 6
-_STARTS = (Moment.SESSION_START, Moment.SUBAGENT_START)
 
 
 class Sightings:
@@ -164,8 +163,8 @@ def _copies_for_failures(hook: Handler, handlers: Sequence[Handler]) -> Iterator
 def _may_prepare(other: Handler, hook: Handler) -> bool:
     """Whether `hook` may rely on state that `other` sets up."""
     moment = MOMENT_OF[hook.event]
-    earlier = (*_STARTS, Moment.PROMPT, Moment.AFTER_TOOL) if moment in STOPS else (*_STARTS, Moment.PROMPT)
-    return moment not in _STARTS and MOMENT_OF[other.event] in earlier and other.event != hook.event
+    earlier = (*STARTS, Moment.PROMPT, Moment.AFTER_TOOL) if moment in STOPS else (*STARTS, Moment.PROMPT)
+    return moment not in STARTS and MOMENT_OF[other.event] in earlier and other.event != hook.event
 
 
 def _input_of(plan: Plan) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from turnflow.hooks.handler import Handler
-from turnflow.hooks.moments import CALLS, STOPS, Moment
+from turnflow.hooks.moments import CALLS, OF_SUBAGENTS, STOPS, Moment
 from turnflow.hosts import CLAUDE, MOMENT_OF
 from turnflow.lifecycle import events as e
 from turnflow.lifecycle.host import Host
@@ -27,7 +27,6 @@ INFORMS = "gives the model its text"
 REPLACES = "replaces the tool's output"
 ADDS_REASON = "shows the model the reason beside the tool's output"
 NEVER_LETS_GO = "sends the model back without end"
-_BY_ROLE = (Moment.SUBAGENT_START, Moment.BEFORE_SUBAGENT_STOP)
 
 
 @frozen
@@ -77,7 +76,7 @@ def _absence(calls: Sequence[ToolCall], host: Host, hook: Handler) -> str | None
     if moment not in CALLS:
         if hook.condition:
             return '"if" holds only for a tool'
-        return "the matcher misses the subagent's type" if hook.matcher and moment in _BY_ROLE else None
+        return "the matcher misses the subagent's type" if hook.matcher and moment in OF_SUBAGENTS else None
     if not calls:
         return None
     if not any(host.matches(hook.matcher, host.tools.hook_names(call.called.name)) for call in calls):

@@ -6,13 +6,19 @@ import time
 SETTLED_NS = 20_000_000
 """A file that changed so recently could change again within the same tick of its clock."""
 
-Stamp = tuple[int, ...] | None
+Version = tuple[int, ...]
+Stamp = Version | None
+
+
+def version_of(found: os.stat_result) -> Version:
+    """It differs after a change, unless that came within a tick of the one before."""
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def stamp_of(found: os.stat_result) -> Stamp:
     """It is the same only while the file is. None if that cannot be told yet."""
     is_settled = time.time_ns() - found.st_ctime_ns >= SETTLED_NS
-    return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns) if is_settled else None
+    return version_of(found) if is_settled else None
 
 
 def stamp_at(path: str) -> Stamp:
