@@ -280,6 +280,7 @@ def test_advice_keeps_the_intent_and_mends_the_hook(event, printed, advice, answ
             [".rules/my.*.md"],
             ["MODE"],
         ),
+        ("a.sh", "case $(cat) in\n  *push*) [ -f .armed ] && exit 2;;\nesac", [".armed"], []),
         ("a.py", 'Path.home() / ".codex" / "plan.json"', ["~/.codex/plan.json"], []),
         ("a.js", "fs.existsSync('armed') && process.env.ARMED\n// 'old.json'", ["armed"], ["ARMED"]),
     ],

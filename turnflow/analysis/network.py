@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from turnflow.config.hookset import HookSet
 from turnflow.hooks.handler import Handler, is_loopback
-from turnflow.runtime.scratch.code import code_of, variables_of
+from turnflow.runtime.scratch.code import code_of, variables_of, without_comment_lines
 
 _URL = re.compile(r"\b(?:https?|wss?|ftps?)://(?:[^\s/@'\"`]{1,200}@)?(?:\[[\w:]+\]|\w[\w.-]*)")
 _CLIENT = r"(?:[\w/]{0,40}/)?(?:curl|wget|xh|https?|ncat|nc|socat)"
@@ -33,7 +33,6 @@ _LIBRARY_CALL = re.compile(
 )
 _CONNECTION = re.compile(r"""(?:[Cc]onnection\(\(?|\bhost(?:name)?:)\s*["']([\w.-]+)""")
 _LOCALHOST = re.compile(r"\blocalhost\b")
-_COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//|/?\*).*", re.M)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _STATEMENT_LENGTH = 600
 _MAX_CALLS = 50
@@ -62,7 +61,7 @@ def _host_of(url: str) -> str:
 
 def _called_by(code: Mapping[str, str], env: Mapping[str, str]) -> Iterator[str]:
     """A guard names clients and URLs in its patterns and messages, so a URL counts only with a call."""
-    texts = {path: _COMMENT_LINE.sub(_unless_a_pattern, text) for path, text in code.items()}
+    texts = {path: without_comment_lines(text) for path, text in code.items()}
     whole = "\n".join(texts.values())
     calls = (call for path, text in texts.items() for call in _calls_in(text, path.endswith(_NOT_SHELL)))
     for call in islice(calls, _MAX_CALLS):
@@ -73,11 +72,6 @@ def _called_by(code: Mapping[str, str], env: Mapping[str, str]) -> Iterator[str]
         )
         named = _URL.findall(call) or [f"http://{host}" for host in bare]
         yield from named or _urls_behind(call, whole, env) or _urls_in(whole, env)
-
-
-def _unless_a_pattern(line: re.Match[str]) -> str:
-    """A branch of a shell's `case` may start with a star, as a line of a block comment does."""
-    return line[0] if re.match(r"\s*\*\S*\)", line[0]) else ""
 
 
 def _calls_in(text: str, is_other_language: bool) -> Iterator[str]:

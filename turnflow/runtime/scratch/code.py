@@ -18,6 +18,12 @@ _MODULE = re.compile(r"^[ \t]*(?:from|import)[ \t]+\.*([\w.]+)(?:[ \t]+import[ \
 _RELATIVE = re.compile(r"""["'](\.{1,2}/[\w./-]{1,200})["']""")
 _SCRIPT = re.compile(rf"(?<![\w./-])[\w./-]{{1,200}}(?:{'|'.join(map(re.escape, SCRIPT_SUFFIXES))})\b")
 _COMMENT = re.compile(r"(?:^|(?<=\s))(?:#|// ).*", re.M)
+# A branch of a shell's `case` may start with a star, as a line of a block comment does.
+_COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//|/\*|\*(?!\S*\))).*", re.M)
+
+
+def without_comment_lines(text: str) -> str:
+    return _COMMENT_LINE.sub("", text)
 
 
 def variables_of(handler: Handler, hooks: HookSet, cwd: Path, env: Mapping[str, str]) -> dict[str, str]:

@@ -9,9 +9,9 @@ from itertools import chain
 from attrs import frozen
 
 from turnflow.config.scripts import SCRIPT_SUFFIXES
+from turnflow.runtime.scratch.code import without_comment_lines
 
 _MOST = 6
-_COMMENT = re.compile(r"^[ \t]*(?:#|//|/?\*).*", re.M)
 _ASSIGNED = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=("[^"\n]*"|'[^'\n]*'|[^\s;&|]*)""")
 _BOUND = re.compile(r"\b(?:for|read(?: -\w+)*) ((?:[A-Z_]+ ?)+)")
 _EXPANSION = re.compile(r"\$\{(\w+)(?::?[-=]([^{}]*))?\}|\$(\w+)")
@@ -48,7 +48,7 @@ class Wants:
 
 def wants_of(code: Mapping[str, str], variables: Mapping[str, str], cwd: str) -> Wants:
     """`code` has each script's text by its path. `variables` and `cwd` are what the hook starts with."""
-    texts = {path: _COMMENT.sub("", text) for path, text in code.items()}
+    texts = {path: without_comment_lines(text) for path, text in code.items()}
     shell = "\n".join(text for path, text in texts.items() if not path.endswith(("py", "js", "ts")))
     assigned = dict(reversed(_ASSIGNED.findall(shell)))
     own = {name for name, value in assigned.items() if not re.search(rf"\b{name}\b", value)} | set(
