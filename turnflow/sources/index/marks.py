@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from xxhash import xxh3_128
 
 from turnflow.sources.session import SessionFile
-from turnflow.sources.stamps import stamp_of
+from turnflow.stamps import stamp_of
 
 if TYPE_CHECKING:
     from turnflow.sources.index.store import CacheEntry
