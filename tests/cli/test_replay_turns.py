@@ -189,9 +189,8 @@ def test_the_verdict_comes_from_the_rules(monkeypatch):
     resumptions = {
         m: ignore_blocks if r is codex_turn.after_stop_hooks else r for m, r in loop.after_hooks.items()
     }
-    monkeypatch.setattr(
-        "turnflow.hosts.CODEX", evolve(HOSTS["codex"], loop=evolve(loop, after_hooks=resumptions))
-    )
+    changed = evolve(HOSTS["codex"], loop=evolve(loop, after_hooks=resumptions))
+    monkeypatch.setattr("turnflow.analysis.verify.feeder.HOSTS", {"codex": changed})
     assert [cause.kind for cause in difference_in(file_of("codex-0.177.4/stop-loop")).recorded.causes] == [
         "stop_hook"
     ]

@@ -37,8 +37,8 @@ def _loaded_host(name: HostName) -> "Host":
 class _Hosts(Mapping[HostName, "Host"]):
     """A host's rules are loaded on first use. Reading another program's file seldom needs any."""
 
-    def __getitem__(self, name: HostName) -> "Host":
-        return _loaded_host(name)
+    # The rules ask for their host at each event, and this way no Python code runs for that.
+    __getitem__ = staticmethod(_loaded_host)
 
     def __iter__(self) -> Iterator[HostName]:
         return iter(get_args(HostName))
