@@ -39,9 +39,9 @@ EXCUSES = (
     Excuse(
         host="claude",
         page="claude.md",
-        quote="Drops the reason of a `decision: block` that comes with an `updatedInput`",
+        quote="may give the model other words than the first block's reason",
         case=r'"file_path": "[^/{]',
-        line=r'\.text: expected \{"\$mentions": \[\]\}, got "PreToolUse:(?!Bash)\w+ hook error: \w+_REASON"',
+        line=r'(text|tool_response): expected \{"\$mentions".*, got "PreToolUse:(Read|Write|Edit) hook error',
     ),
     Excuse(
         host="claude",

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.sources.rows import Codex, save
 from tests.why.stories import recorded, told
 from tests.why.transcripts import Transcript
 from turnflow import why
@@ -217,3 +218,13 @@ def test_a_codex_subagent_is_found_anywhere_in_its_home(tmp_path, monkeypatch, f
 def test_a_prompt_is_shown_without_the_hosts_tags(tmp_path, capsys, prompt, shown):
     path = Transcript().prompt().say().prompt(prompt).call("a").say().explained(tmp_path).path
     assert shown in command(capsys, path)
+
+
+def test_what_a_web_search_brought_is_not_charged_to_the_call_before(tmp_path):
+    x = Codex()
+    rows = [*x.opening(), x.call(), x.output(output="x" * 4000), x.count(1000)]
+    rows += [x.item("web_search_call", status="completed"), *x.tool_step(31_000, "c2"), *x.answer(31_100)]
+    session = why(save(tmp_path, *rows, x.complete())).session
+    first = session.carried[0]
+    assert (first.kind, first.label) == ("host", "the results of a web search")
+    assert first.size == pytest.approx(29_000, abs=100) and session.findings == []

@@ -47,7 +47,9 @@ class SeenItem:
     @property
     def size(self) -> int:
         """In bytes. Of a text of the host's own only the characters are known."""
-        return self.item.characters if isinstance(self.item, e.HostTextAdded) else len(self.text.encode())
+        if isinstance(self.item, e.HostTextAdded):
+            return self.item.characters or 0
+        return len(self.text.encode())
 
     @property
     def tokens(self) -> int:

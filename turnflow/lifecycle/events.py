@@ -151,7 +151,8 @@ class HostTextAdded(Event):
     """Another program put a long text of its own into the history, such as a skill or a changed file."""
 
     label: str
-    characters: int
+    characters: int | None
+    """None if the file does not hold the text, as for the results of a web search."""
 
 
 @frozen(kw_only=True)

@@ -46,6 +46,8 @@ class OpenResponse:
     parts: tuple[UsagePart, ...] = ()
     no_answer: e.NoAnswer | None = None
     has_calls: bool = False
+    has_searched: bool = False
+    """The provider searched the web for it, and the results count in its input."""
     record: Record | None = None
     """It is set once the step has been told."""
 
@@ -192,6 +194,9 @@ class EventEmitter:
         if step := self.step:
             self.tell_continuation(step)
             line, time = step.place
+            if step.has_searched:
+                results = e.HostTextAdded(label="the results of a web search", characters=None)
+                self.ready.append(Record(line, line, time, results))
             response = e.ModelResponded(
                 text=step.text,
                 usage=step.usage,

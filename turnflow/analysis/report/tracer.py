@@ -129,7 +129,8 @@ class Tracer(Listener):
     def _add_host_text(self, scope: Scope, record: Record, event: e.HostTextAdded, trace: Any) -> None:
         mark = self._timeline.begin(record, "notice", type(event).__name__, event.label)
         self._timeline.note(self._timeline.end(mark, record), "what", event.label, "fact")
-        self._timeline.note(mark, "characters", f"{event.characters:,}", "fact")
+        if event.characters is not None:
+            self._timeline.note(mark, "characters", f"{event.characters:,}", "fact")
 
     def _start_turn(self, scope: Scope, record: Record, event: e.TurnStarted, trace: Any) -> None:
         turn = self._turns[event.agent]

@@ -65,6 +65,7 @@ class ContextLedger:
         """The input of the last step."""
         self.is_compacted = False
         self._entering: list[tuple[ItemKind, int, int, CallTrace | str]] = []
+        self._unmeasured: tuple[int, str] | None = None
         self._last_step: Step | None = None
         # An item's size is its units times the scale. The exposure is the sum of the scale over the steps.
         self._scale, self._exposure, self._steps = 1.0, 0.0, 0
@@ -82,6 +83,10 @@ class ContextLedger:
             media = call.result.media * _CHARACTERS_OF_AN_IMAGE if call and call.result else 0
             length = (characters or len(text)) + media + 1
             self._entering.append((kind, line, length, call or text[:_LONGEST_LABEL]))
+
+    def enter_unmeasured(self, line: int, label: str) -> None:
+        """A text that the file does not hold gets the growth that the other items do not explain."""
+        self._unmeasured = line, label
 
     def carry_on(self) -> None:
         """A step does not show the size of its context. The next one will show what has entered."""
@@ -103,6 +108,7 @@ class ContextLedger:
         self._steps += 1
         self.size, self._last_step, self.is_compacted = size, step, False
         self._entering.clear()
+        self._unmeasured = None
 
     def settle(self) -> None:
         """Nothing that is in the context is carried any further."""
@@ -128,6 +134,10 @@ class ContextLedger:
                 written, longest = growth - characters, None
             items.append(("reply", last.record.line, min(growth, written), longest or last.reply.text or ""))
             growth -= min(growth, written)
+        if self._unmeasured and (rest := growth - characters // _CHARACTERS_A_TOKEN) > 0:
+            line, label = self._unmeasured
+            items.append(("host", line, rest, label))
+            growth -= rest
         items += [(kind, line, growth * length / characters, what) for kind, line, length, what in entering]
         for kind, line, size, what in items:
             units = self._add(kind, size)

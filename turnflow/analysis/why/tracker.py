@@ -330,7 +330,10 @@ class Tracker:
         self._ledger.context.enter("hook", record.line, event.text)
 
     def add_host_text(self, turn: ExplainedTurn, record: Record, event: e.HostTextAdded, trace: Any) -> None:
-        self._ledger.context.enter("host", record.line, event.label, characters=event.characters)
+        if event.characters is None:
+            self._ledger.context.enter_unmeasured(record.line, event.label)
+        else:
+            self._ledger.context.enter("host", record.line, event.label, characters=event.characters)
 
     def deliver_mail(self, turn: ExplainedTurn, record: Record, event: e.MailDelivered, trace: Any) -> None:
         self._mail = record

@@ -41,7 +41,8 @@ class RolloutReader(Reader):
             "token_count": self._token_count,
             "message": self._message,
             "agent_message": self._agent_message,
-            **dict.fromkeys(("reasoning", "web_search_call", "image_generation_call"), self._model_item),
+            **dict.fromkeys(("reasoning", "image_generation_call"), self._model_item),
+            "web_search_call": self._web_search,
             **dict.fromkeys(("function_call", "custom_tool_call", "local_shell_call"), self._call),
             "tool_search_call": self._tool_search,
             **dict.fromkeys(("function_call_output", "custom_tool_call_output"), self._output),
@@ -256,6 +257,9 @@ class RolloutReader(Reader):
         if step is None or turns.steps.sealed:
             return turns.steps.begin(self.emitter.turn or turns.current())
         return step
+
+    def _web_search(self, item: Row) -> None:
+        self._model_item(item).has_searched = True
 
     def _call(self, item: Row) -> None:
         self._model_item(item)

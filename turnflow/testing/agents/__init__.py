@@ -122,7 +122,7 @@ def check_agent(
         execute_tools=execute_tools,
         max_wait=max_wait,
     )
-    search = _Search(trials)
+    search = _ExampleSearch(trials)
 
     def run() -> None:
         with trials:
@@ -152,7 +152,7 @@ def check_agent(
     return search.passed
 
 
-class _Search:
+class _ExampleSearch:
     def __init__(self, trials: AgentTrials) -> None:
         self.passed = AgentCheck()
         self.failed: AgentTrial | None = None
@@ -176,7 +176,7 @@ class _Search:
             verbosity=hypothesis.Verbosity.quiet,
         )
         try:
-            with _without_local_constants(), suppress(NoSuchExample, _StopError):
+            with _without_local_constants(), suppress(NoSuchExample, _WrongUsageError):
                 hypothesis.find(drawn, self._fails, settings=settings, random=Random(seed))
         except Flaky:
             self.is_flaky = True
@@ -207,7 +207,7 @@ class _Search:
             except Exception as error:
                 self.stopped_by = error
         # Wrong usage is not worth shrinking, and Hypothesis lets only a BaseException through at once.
-        raise _StopError
+        raise _WrongUsageError
 
     def _note(self, trial: AgentTrial) -> bool:
         if trial.flaw:
@@ -229,7 +229,7 @@ class _Search:
         return False
 
 
-class _StopError(BaseException):
+class _WrongUsageError(BaseException):
     pass
 
 
