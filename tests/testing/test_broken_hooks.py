@@ -82,8 +82,14 @@ def test_claude_code_lets_a_hook_print_its_stdin_again(codex):
 
 
 @pytest.mark.parametrize("others", [[], ["true"]])
-def test_an_async_hook_at_the_sessions_end_dies_with_it(codex, others):
-    result = codex.turn(hooks={"SessionEnd": [hook("sleep 60", async_=True), *others]}, host="claude")
+def test_an_async_hook_at_the_sessions_end_is_run_to_its_end(codex, others):
+    result = codex.turn(hooks={"SessionEnd": [hook("sleep 0.1", async_=True), *others]}, host="claude")
+    assert result.hook_runs[0].status == "completed"
+    assert not codex.caveats
+
+
+def test_an_async_hook_that_is_not_awaited_is_named_as_killed(codex):
+    result = codex.turn(hooks={"Stop": hook("sleep 60", async_=True)}, await_async=0, allow_broken="crash")
     assert result.hook_runs[0].status == "cancelled"
     assert any("was killed before its result counted" in each for each in codex.caveats)
 
