@@ -6,11 +6,10 @@ BIN := .venv/bin
 demo: .venv/demo-ready
 	@$(BIN)/turnflow demo
 
-# Most tests wait on hook processes, so more workers than cores pay off. Many start turnflow anew, and each
-# would compile it again where PYTHONDONTWRITEBYTECODE is set.
+# Most tests wait on hook processes, so more workers than cores pay off. Many start turnflow or pytest
+# anew, and each would compile its modules again where PYTHONDONTWRITEBYTECODE is set.
 test: .venv/dev-ready
-	$(BIN)/python -m compileall -q turnflow
-	$(BIN)/pytest -q -n 4
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

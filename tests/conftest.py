@@ -1,14 +1,38 @@
+import gc
+import itertools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 
+def pytest_collection_finish():
+    # The collector would walk through thousands of collected tests again and again.
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_python_first():
+    """A hook's `python3` is the one that runs the tests, and no version manager's slow shim."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        yield
+
+
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """`mktemp` lists all earlier folders each time, which is slow once there are thousands."""
+    parent = tmp_path_factory.mktemp("homes")
+    return (parent / f"home{number}" for number in itertools.count())
+
+
 @pytest.fixture(autouse=True)
-def scratch_home(tmp_path_factory, monkeypatch):
+def scratch_home(homes, monkeypatch):
     """No test sees the real home folder, nor Codex's or Claude Code's."""
-    home = tmp_path_factory.mktemp("home")
+    home = next(homes)
+    home.mkdir()
     for name in [name for name in os.environ if name.startswith("XDG_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))

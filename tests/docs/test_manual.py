@@ -8,7 +8,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -44,13 +43,12 @@ def test_generated_parts_are_fresh():
 def test_examples_run(page, tmp_path, scratch_home, monkeypatch):
     """A block with a file name is saved. The rest run in order; `console` must print what it shows."""
     shutil.copytree(ROOT / "rollouts", tmp_path / "rollouts", copy_function=shutil.copyfile)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("CI", "true")  # Hypothesis then draws the same examples, and has no deadline
 
     def run(*words):
         return subprocess.run(words, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
-    for language, name, text in blocks_of(page):
+    for number, (language, name, text) in enumerate(blocks_of(page)):
         if name:
             path = tmp_path / os.path.expanduser(name)
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -64,8 +62,9 @@ def test_examples_run(page, tmp_path, scratch_home, monkeypatch):
             if language == "sh":
                 done = run("sh", "-ec", text)
             elif "\ndef test_" in text:
-                (tmp_path / "test_example.py").write_text(text, encoding="utf-8")
-                done = run(sys.executable, "-B", "-m", "pytest", "-q", "test_example.py")
+                example = tmp_path / f"test_example_{number}.py"
+                example.write_text(text, encoding="utf-8")
+                done = run(sys.executable, "-m", "pytest", "-q", example.name)
             else:
                 done = run(sys.executable, "-c", text)
             assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
