@@ -35,7 +35,9 @@ ODD_FIELDS = (
     {"unknown": 1},
     {"h.unknown": 1},
 )
-TEXTS = ("MARK_TEXT", "  MARK_TEXT  \n", "[note] MARK_TEXT", "{MARK_TEXT}", '{"a":', "[]", "null", "{}", " ")
+TEXTS = ("MARK_TEXT", "  MARK_TEXT  \n", "[note] MARK_TEXT", "{MARK_TEXT}", '{"MARK_TEXT":', "{}", " ")
+# The recorder of Claude Code cannot see such a text move earlier messages, as it can on a prompt.
+UNMARKED_TEXTS = ("[]", "null")
 WRAPPINGS = ("log line\nJSON", "JSON\nlog line", "\n  JSON  \n", "JSON\nJSON", "[JSON]", "\ufeffJSON")
 STDERRS = ("MARK_STDERR", "MARK_STDERR", " MARK_STDERR.\n", "", "MARK_STDERR: No such file")
 
@@ -51,7 +53,7 @@ def answer(dice, event, mark, fitting):
         stdout = _as_json(dice.one([{}, *fitting]) | dice.one(ODD_FIELDS), event)
         stdout = (dice.maybe(20, WRAPPINGS) or "JSON").replace("JSON", stdout)
     elif form == "text":
-        stdout = dice.one(TEXTS)
+        stdout = dice.one(TEXTS if event == "UserPromptSubmit" else TEXTS + UNMARKED_TEXTS)
     elif form != "silent":
         stderr = dice.one(STDERRS)
         exit_code = 2 if form == "exit 2" else dice.one((1, 1, 3, 126, 127, -9))
