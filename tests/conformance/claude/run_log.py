@@ -68,8 +68,10 @@ def find_runs(debug_log: str, responses: list[Json], hooks: list[Json]) -> list[
         elif COMPACTION_BLOCKED.match(text):
             for hook in hooks:
                 own = [run for run in runs if (run.event, run.handler) == ("PreCompact", hook["handler"])]
-                if own and f"[{hook['handler']}]" in text:
-                    nearest(own, time).failure_blocks = True
+                # The hook's next run can be nearer in time than the one that blocked.
+                earlier = [run for run in own if run.time <= time]
+                if earlier and f"[{hook['handler']}]" in text:
+                    earlier[-1].failure_blocks = True
     return runs
 
 

@@ -124,6 +124,11 @@ def made_up(call: Call, output: str, exit_code: int | None, cwd: str) -> e.ToolR
     return e.ToolReturned(call=call.id, output=output)
 
 
+def is_interrupted(result: e.ToolReturned) -> bool:
+    """Whether it is the result of a subagent that was interrupted."""
+    return bool(result.response == {"interrupted": True})
+
+
 def replaced_text(tool: str, response: Any) -> str | None:
     """What the model gets of a hook's new response. None if that does not have the tool's own shape."""
     if tool.startswith("mcp__"):

@@ -143,7 +143,7 @@ def _call_facts(point: HookPoint, call: Call) -> Json:
     if result := point.result:
         facts["tool_response"] = result.output if result.response is None else result.response
         facts |= {"error": result.output, "duration_ms": result.duration_ms}
-        facts["is_interrupt"] = result.response == {"interrupted": True}
+        facts["is_interrupt"] = results.is_interrupted(result)
     return facts
 
 

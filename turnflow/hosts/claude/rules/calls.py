@@ -1,5 +1,7 @@
 """A tool call's way through its check, its guards, the policy, approval, the tool and the hooks after it."""
 
+from collections.abc import Iterator
+
 from attrs import evolve
 
 from turnflow.hooks.moments import Moment
@@ -55,17 +57,18 @@ def _guard(state: State, agent: Agent, call: OpenCall) -> Events:
 
 
 def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
-    rewriters = [result for result in outcome.results if result.verdict.rewrite is not None]
+    rewriters = list(_rewriters(outcome))
     # A file tool that was given a relative path complains of a rewrite even if the same hook exits 2.
     is_relative = call.name in tools.FILE_TOOLS and not call.args["file_path"].startswith("/")
     is_own = is_relative and outcome.deciders[:1] == rewriters[-1:]
     is_overruled = outcome.effect == "block" and not is_own
     rewrite = _rewrite(state, agent, call, rewriters[-1]) if rewriters and not is_overruled else None
+    if is_relative or not isinstance(rewrite, e.ToolRefused):
+        yield from add_contexts(state, agent, outcome, call.id)
     if isinstance(rewrite, e.ToolRefused):
         yield from _guards_halt(agent, call)
         yield rewrite
         return
-    yield from add_contexts(state, agent, outcome, call.id)
     if outcome.effect == "defer":
         yield e.ToolDeferred(agent=agent.id, call=call.id, hook=outcome.deciders[0].hook)
         return
@@ -80,9 +83,19 @@ def after_guards(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns
     yield e.PolicyAsked(agent=agent.id, call=call.id, hooks_say=_heeded(state, call, outcome))
 
 
+def _rewriters(outcome: FoldedRuns) -> Iterator[e.HookCompleted]:
+    """An allow that ends after another hook's ask or defer is lost with its rewrite."""
+    is_held = False
+    for result in outcome.results:
+        verdict = result.verdict
+        if verdict.rewrite is not None and not (is_held and verdict.allows):
+            yield result
+        is_held = is_held or verdict.asks or verdict.defers
+
+
 def _guards_halt(agent: Agent, call: OpenCall, reason: str | None = None) -> Events:
-    """A guard's stop counts as its call ends, unless a rule or the user denies that call."""
-    if stopper := call.stopper:
+    """A guard's stop counts as its call ends, unless a rule or the user denies it, or it is interrupted."""
+    if (stopper := call.stopper) and not (call.result and results.is_interrupted(call.result)):
         text = stopper.verdict.stop_reason or reason
         yield e.TurnHalted(agent=agent.id, hook=stopper.hook, text=text, call=call.id)
 
