@@ -67,7 +67,12 @@ class ScriptedTools:
         return decision.reason if decision.is_early and not self._only_hooks_refuse else self._misfit(call)
 
     def _misfit(self, call: Call) -> str | None:
-        return self._toolbox.check(self._in_workspace(call)) if self._is_executed(call) else None
+        if not self._is_executed(call):
+            return None
+        return self._toolbox.check(self._in_workspace(call), self._is_allowed)
+
+    def _is_allowed(self, call: Call) -> bool:
+        return self._policy.decide(PolicyQuestion.about(call, self._state())).ruling == "allowed"
 
     async def run(self, call: Call) -> ToolResult:
         is_executed = self._is_executed(call)

@@ -43,7 +43,7 @@ class Toolbox(ABC):
             return ToolResult(f"{call.name} failed: {error}", is_error=True)
 
     @abstractmethod
-    def check(self, call: Call) -> str | None:
+    def check(self, call: Call, is_allowed: Callable[[Call], bool]) -> str | None:
         """Why a change does not fit the files, which the host finds before it asks for approval."""
 
     @abstractmethod

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,15 +42,16 @@ class ClaudeToolbox(Toolbox):
         result = await super().run(call)
         return evolve(result, duration_ms=round((time.monotonic() - began) * 1000))
 
-    def check(self, call: Call) -> str | None:
+    def check(self, call: Call, is_allowed: Callable[[Call], bool]) -> str | None:
         if call.name not in ("Write", "Edit"):
             is_binary = call.name == "Read" and is_binary_name(call.args["file_path"])
             return "Read does not take binary files." if is_binary else None
         path = self._path(call)
         is_forgotten = call.name == "Write" and str(path) in self._state.caller_of(call.id).files_forgotten
-        must_be_read = is_forgotten or not self._state.opening.model.startswith(NEWER_MODELS)
+        reading = evolve(call, name="Read", args={"file_path": call.args["file_path"]})
+        may_skip_reading = self._state.opening.model.startswith(NEWER_MODELS) and is_allowed(reading)
         try:
-            if must_be_read and self._is_unread(call):
+            if (is_forgotten or not may_skip_reading) and self._is_unread(call):
                 return "The file has not been read yet. Read it before you change it."
             changed_text(call, path)
         except (OSError, ValueError) as error:

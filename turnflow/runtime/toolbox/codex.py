@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,7 @@ class CodexToolbox(Toolbox):
         while self._running:
             await self._running.popitem()[1].close()
 
-    def check(self, call: Call) -> str | None:
+    def check(self, call: Call, is_allowed: Callable[[Call], bool]) -> str | None:
         if call.name == "apply_patch":
             folder = working_folder(call.args, self._state.cwd)
             try:
