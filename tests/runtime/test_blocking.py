@@ -27,3 +27,18 @@ def test_a_signal_cancels_the_work_only_where_it_waits(number):
     finally:
         signal.signal(number, before)
     assert reached == ["the next line", "the end of the clean-up"]
+
+
+def test_the_result_is_never_printed_on_its_way_out():
+    printed = []
+
+    class Result:
+        def __repr__(self):
+            printed.append(self)
+            return "a long session"
+
+    async def work():
+        return Result()
+
+    assert isinstance(run_blocking(work), Result)
+    assert not printed

@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -19,21 +19,23 @@ def run_blocking(work: Callable[[], Awaitable[_T]], on_signal: Callable[[], obje
     """
     tasks: list[asyncio.Task[Any]] = []
     has_begun = threading.Event()
+    # The task must not hold the result: in restoring Ctrl-C, Python 3.11 makes a `repr` of both.
+    results: list[_T] = []
 
-    async def run() -> _T:
+    async def run() -> None:
         tasks.extend(filter(None, [asyncio.current_task()]))
         has_begun.set()
         if on_signal:
             for number in _STOP_SIGNALS:
                 asyncio.get_running_loop().add_signal_handler(number, on_signal)
-            return await work()
-        with _cancelled_by_kill_signals(tasks[0]):
-            return await work()
+        with nullcontext() if on_signal else _cancelled_by_kill_signals(tasks[0]):
+            results.append(await work())
 
     def run_here() -> _T:
         # With a factory, the runner leaves the thread's current loop alone.
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(run())
+            runner.run(run())
+        return results[0]
 
     if asyncio._get_running_loop() is None:
         return run_here()
