@@ -70,7 +70,19 @@ BROKEN = {
         ([LOG, CLAUDE, START, BLOCK, e.ModelResponded(calls=(Call(id="c", name="x"),)), BLOCK, BLOCK], (7,)),
     ],
     "halt-ends-the-turn": [
-        ([CLAUDE, START, *ran("PostToolUse", "stopped"), e.ModelRequested(request=2)], (4, 5))
+        ([CLAUDE, START, *ran("PostToolUse", "stopped"), e.ModelRequested(request=2)], (4, 5)),
+        (
+            [
+                CLAUDE,
+                START,
+                *ran("PreToolUse", "stopped", call="c"),
+                e.SubagentSpawned(child="a", call="c"),
+                e.TurnStarted(agent="a", turn_id="u", started_by="parent"),
+                e.TurnCompleted(agent="a"),
+                e.ModelRequested(request=2),
+            ],
+            (4, 8),
+        ),
     ],
     "call-ends-once": [
         ([START, CALL, CALL], (2, 3)),

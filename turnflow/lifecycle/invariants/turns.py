@@ -144,7 +144,8 @@ class StopCapHolds(Invariant):
 class HaltEndsTheTurn(Invariant):
     """After a hook's `continue: false` the model is not asked again in that turn.
 
-    A denied call loses its guard's stop, and input that comes during a turn is only put off.
+    A call loses its guard's stop if it is denied or its subagent is interrupted. Input that comes during a
+    turn is only put off.
     """
 
     name = "halt-ends-the-turn"
@@ -156,6 +157,8 @@ class HaltEndsTheTurn(Invariant):
         """By agent, and then by the call if a guard said it."""
         self._guarded: dict[int, str | None] = {}
         self._summarized: set[str | None] = set()
+        self._awaited: dict[str | None, e.SubagentSpawned] = {}
+        """By subagent, if its call waits for it."""
 
     @on(e.HookStarted)
     def _start(self, event: e.HookStarted, record: Record) -> None:
@@ -172,6 +175,17 @@ class HaltEndsTheTurn(Invariant):
     @on(e.ToolDenied, e.PromptRejected)
     def _lose(self, event: e.ToolDenied | e.PromptRejected, record: Record) -> None:
         self._halts.get(event.agent, {}).pop(getattr(event, "call", None), None)
+
+    @on(e.SubagentSpawned)
+    def _spawn(self, event: e.SubagentSpawned, record: Record) -> None:
+        if event.call and not event.in_background:
+            self._awaited[event.child] = event
+
+    @on(e.TurnEnded)
+    def _end_subagent(self, event: e.TurnEnded, record: Record) -> None:
+        spawn = self._awaited.pop(event.agent, None)
+        if spawn and isinstance(event, e.TurnInterrupted):
+            self._halts.get(spawn.agent, {}).pop(spawn.call, None)
 
     @on(e.SummaryReceived)
     def _summarize(self, event: e.SummaryReceived, record: Record) -> None:
