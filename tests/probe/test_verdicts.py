@@ -243,6 +243,24 @@ def test_a_pattern_that_backtracks_is_a_finding(pattern, found, tmp_path, monkey
     assert codes(probed(tmp_path, Hook("PreToolUse", "guard.py", script, "Bash"))) == found
 
 
+def test_an_explosion_counts_though_later_inputs_ran_before_the_session_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(repetition, "WAIT_SECONDS", 1)
+    monkeypatch.setattr("turnflow.testing.probe.trials._POLL_SECONDS", AMPLE)
+    script = """grep -q '"command":"a\\{60\\}!' && sleep 600; exit 0"""
+    assert codes(probed(tmp_path, Hook("PreToolUse", "guard.sh", script, "Bash"))) == ["time-explodes"]
+
+
+def test_a_guard_that_is_slow_to_start_is_given_longer_to_explode(tmp_path, monkeypatch):
+    monkeypatch.setattr(repetition, "WAIT_SECONDS", 1)
+    script = """
+        import re, time
+        command = event["tool_input"]["command"]
+        time.sleep(0.3 if command.endswith("!") else 0)
+        re.search(r"^rm (-\\w+\\s?|-x)*/$", command)
+    """
+    assert codes(probed(tmp_path, Hook("PreToolUse", "guard.py", script, "Bash"))) == ["time-explodes"]
+
+
 ADVICE = [
     ("Stop", '{"decision":"approve"}', "print nothing", ""),
     ("Stop", '{"decision":"allow","reason":"Nothing would block."}', "print nothing", ""),

@@ -1,6 +1,8 @@
 """Guards whose time explodes on a short, repetitive input, as that of a backtracking pattern does."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from attrs import evolve
@@ -20,6 +22,7 @@ from turnflow.testing.replies import bash, edit
 TOPIC = "repetitive input"
 WAIT_SECONDS = 2.0
 
+_SLOWDOWN = 4
 _FEW, _MANY = 2, 60
 _LONGEST = 8000
 _UNITS = ("a", "a ", " ", "-a ", '"a" ', "a/")
@@ -40,34 +43,37 @@ async def try_repetitions(runner: TrialRunner, report: ProbeReport, handler: Han
     """Returns whether the hook is one to try them on."""
     if MOMENT_OF[handler.event] not in GUARDS or handler.is_async or report.has(handler, "time-explodes"):
         return False
-    hurried = evolve(handler, timeout=min(handler.timeout, WAIT_SECONDS))
+    wait = min(handler.timeout, WAIT_SECONDS)
 
-    async def seconds_for(texts: Sequence[str]) -> list[float]:
+    async def seconds_for(texts: Sequence[str], timeout: float) -> list[float]:
         """Up to the first run that took all the time that it had."""
+        hurried = evolve(handler, timeout=timeout)
         trial = await runner.play(_plan(runner, handler, texts), [hurried], patient=True)
-        return [
-            hurried.timeout if timed_out(run) else run.seconds
-            for run in trial.runs_of(hurried)
-            if run.verdict
-        ]
+        # A quick hook may answer further inputs before the trial notices the timeout and ends.
+        runs = [run for run in trial.runs_of(hurried) if run.verdict]
+        answered = [run.seconds for run in takewhile(lambda run: not timed_out(run), runs)]
+        return answered if len(answered) == len(runs) else [*answered, timeout]
 
     repetitions = list(dict.fromkeys(_repetitions(source)))
     while repetitions:
-        times = await seconds_for([str(each) for each in repetitions])
-        if not times or times[-1] < hurried.timeout:
+        times = await seconds_for([str(each) for each in repetitions], wait)
+        if not times or times[-1] < wait:
             break
         suspect, repetitions = repetitions[len(times) - 1], repetitions[len(times) :]
         # Neither its words nor its length may be what takes the time.
         short = str(suspect._replace(times=_FEW))
         plain = inputs.filler(2 * _LONGEST).replace("\n", " ")[: len(str(suspect))]
-        *controls, again = await seconds_for([short, plain, str(suspect)]) or [0]
-        if len(controls) == 2 and max(controls) < again / 4 and again >= hurried.timeout:
-            fault = _explosion(runner, handler, suspect, again, controls[0])
-            plan = _plan(runner, handler, [str(suspect)])
-            report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan))
-            break
-        if len(controls) == 1:
-            break
+        controls = await seconds_for([short, plain], wait)
+        if len(controls) == 2:
+            if max(controls) >= wait:
+                break
+            # A guard that is slow to start, or a busy machine, needs a longer wait to tell them apart.
+            enough = max(wait, math.ceil(_SLOWDOWN * max(controls)))
+            if enough <= handler.timeout and await seconds_for([str(suspect)], enough) == [enough]:
+                fault = _explosion(runner, handler, suspect, enough, controls[0])
+                plan = _plan(runner, handler, [str(suspect)])
+                report.findings.append(ProbeFinding(fault=fault, handler=handler, plan=plan))
+                break
         repetitions = [each for each in repetitions if each.start != suspect.start]
     return True
 
