@@ -5,6 +5,12 @@ from collections.abc import Mapping
 from turnflow.hooks import fold
 from turnflow.hooks.event_rules import Consequences, EventRules, HookEvent, Shape
 from turnflow.hooks.moments import COMPACTIONS, NOTIFICATIONS, Moment
+from turnflow.hosts.shared_words import (
+    BLOCK_ANSWER,
+    PROMPT_GUARD_CONSEQUENCES,
+    TOOL_GUARD_CONSEQUENCES,
+    specific_answer,
+)
 
 CLAUDE_VERSION = "2.1.358"
 
@@ -41,7 +47,6 @@ _PERMISSION: Shape = {
     "updatedPermissions": list,
     "interrupt": bool,
 }
-_BLOCK_ANSWER = '{"decision": "block", "reason": "..."}'
 
 _WHERE = ("session_id", "transcript_path", "cwd", "prompt_id")
 _AGENT = ("agent_id", "agent_type")
@@ -60,10 +65,6 @@ def _output(event: HookEvent, **specific: type | frozenset[str] | Shape) -> Shap
     return {**COMMON, "hookSpecificOutput": {"hookEventName": frozenset({event}), **specific}}
 
 
-def _specific_answer(event: HookEvent, fields: str) -> str:
-    return f'{{"hookSpecificOutput": {{"hookEventName": "{event}", {fields}}}}}'
-
-
 def _stop(event: HookEvent, moment: Moment, who: str, *more: str) -> EventRules:
     return EventRules(
         moment=moment,
@@ -79,7 +80,7 @@ def _stop(event: HookEvent, moment: Moment, who: str, *more: str) -> EventRules:
             always_failing=f"fails open: {who} ends unchecked",
             always_blocking=f"blocks every stop: {who} loops to the cap, or for ever if it calls tools",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     )
 
 
@@ -96,7 +97,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and adds no context",
             always_blocking="fails, and adds no context",
         ),
-        valid_answer=_specific_answer("SessionStart", '"additionalContext": "..."'),
+        valid_answer=specific_answer("SessionStart", '"additionalContext": "..."'),
     ),
     "UserPromptSubmit": EventRules(
         moment=Moment.PROMPT,
@@ -110,12 +111,8 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         fold=fold.first_block_wins,
         ends_early=True,
         default_timeout=30,
-        consequences=Consequences(
-            after_failure="the prompt goes to the model",
-            always_failing="fails open: every prompt passes unchecked",
-            always_blocking="blocks every prompt",
-        ),
-        valid_answer=_BLOCK_ANSWER,
+        consequences=PROMPT_GUARD_CONSEQUENCES,
+        valid_answer=BLOCK_ANSWER,
     ),
     "PreToolUse": EventRules(
         moment=Moment.BEFORE_TOOL,
@@ -131,12 +128,8 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         exit_2_blocks=True,
         can_stop=True,
         fold=fold.strictest_decision_wins,
-        consequences=Consequences(
-            after_failure="the tool runs",
-            always_failing="fails open: the tool runs unchecked",
-            always_blocking="blocks every tool that it matches",
-        ),
-        valid_answer=_specific_answer(
+        consequences=TOOL_GUARD_CONSEQUENCES,
+        valid_answer=specific_answer(
             "PreToolUse", '"permissionDecision": "deny", "permissionDecisionReason": "..."'
         ),
     ),
@@ -152,7 +145,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails open: the user is asked",
             always_blocking="denies every request that it matches",
         ),
-        valid_answer=_specific_answer(
+        valid_answer=specific_answer(
             "PermissionRequest", '"decision": {"behavior": "deny", "message": "..."}'
         ),
     ),
@@ -172,7 +165,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and no result is checked",
             always_blocking="adds its complaint to the result of every tool that it matches",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     ),
     "PostToolUseFailure": EventRules(
         moment=Moment.TOOL_FAILED,
@@ -186,7 +179,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and no error is checked",
             always_blocking="adds its complaint to the error of every tool that it matches",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     ),
     "PostToolBatch": EventRules(
         moment=Moment.AFTER_BATCH,
@@ -199,7 +192,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and no batch of calls is checked",
             always_blocking="ends every turn after its first calls",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     ),
     "Stop": _stop("Stop", Moment.BEFORE_STOP, "the turn"),
     "StopFailure": EventRules(
@@ -227,7 +220,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and adds no context",
             always_blocking="fails, and adds no context",
         ),
-        valid_answer=_specific_answer("SubagentStart", '"additionalContext": "..."'),
+        valid_answer=specific_answer("SubagentStart", '"additionalContext": "..."'),
     ),
     "SubagentStop": _stop(
         "SubagentStop", Moment.BEFORE_SUBAGENT_STOP, "the subagent", "agent_transcript_path"
@@ -244,7 +237,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and compaction goes ahead",
             always_blocking="prevents every compaction",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     ),
     "PostCompact": EventRules(
         moment=Moment.AFTER_COMPACTION,

@@ -6,6 +6,12 @@ from typing import Any
 from turnflow.hooks import fold
 from turnflow.hooks.event_rules import Consequences, EventRules, HookEvent, Shape
 from turnflow.hooks.moments import Moment
+from turnflow.hosts.shared_words import (
+    BLOCK_ANSWER,
+    PROMPT_GUARD_CONSEQUENCES,
+    TOOL_GUARD_CONSEQUENCES,
+    specific_answer,
+)
 
 # Codex takes any of these as `hookEventName`, whichever event fired.
 _NAMED_IN_OUTPUT = frozenset(
@@ -40,11 +46,6 @@ _REQUEST = (
     *("kind", "request_id", "attempt_number", "session_id", "thread_id", "turn_id", "cwd"),
     *("transcript_path", "model", *_AGENT, "hook_event_name"),
 )
-_BLOCK_ANSWER = '{"decision": "block", "reason": "..."}'
-
-
-def _specific_answer(event: HookEvent, fields: str) -> str:
-    return f'{{"hookSpecificOutput": {{"hookEventName": "{event}", {fields}}}}}'
 
 
 def _compaction(moment: Moment, after_failure: str) -> EventRules:
@@ -91,12 +92,8 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         },
         exit_2_blocks=True,
         fold=fold.first_objection_blocks,
-        consequences=Consequences(
-            after_failure="the tool runs",
-            always_failing="fails open: the tool runs unchecked",
-            always_blocking="blocks every tool that it matches",
-        ),
-        valid_answer=_specific_answer(
+        consequences=TOOL_GUARD_CONSEQUENCES,
+        valid_answer=specific_answer(
             "PreToolUse", '"permissionDecision": "deny", "permissionDecisionReason": "..."'
         ),
     ),
@@ -112,7 +109,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails open: normal approval goes ahead",
             always_blocking="denies every request that it matches",
         ),
-        valid_answer=_specific_answer(
+        valid_answer=specific_answer(
             "PermissionRequest", '"decision": {"behavior": "deny", "message": "..."}'
         ),
     ),
@@ -129,7 +126,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and no result is checked",
             always_blocking="replaces the result of every tool that it matches",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     ),
     "PreCompact": _compaction(Moment.BEFORE_COMPACTION, "compaction goes ahead"),
     "PostCompact": _compaction(Moment.AFTER_COMPACTION, "the turn goes on"),
@@ -145,7 +142,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and adds no context",
             always_blocking="ends the first turn of every session",
         ),
-        valid_answer=_specific_answer("SessionStart", '"additionalContext": "..."'),
+        valid_answer=specific_answer("SessionStart", '"additionalContext": "..."'),
     ),
     "SessionEnd": EventRules(
         moment=Moment.SESSION_END,
@@ -163,12 +160,8 @@ EVENTS: Mapping[HookEvent, EventRules] = {
         exit_2_blocks=True,
         can_stop=True,
         fold=fold.first_objection_blocks,
-        consequences=Consequences(
-            after_failure="the prompt goes to the model",
-            always_failing="fails open: every prompt passes unchecked",
-            always_blocking="blocks every prompt",
-        ),
-        valid_answer=_BLOCK_ANSWER,
+        consequences=PROMPT_GUARD_CONSEQUENCES,
+        valid_answer=BLOCK_ANSWER,
     ),
     "SubagentStart": EventRules(
         moment=Moment.SUBAGENT_START,
@@ -181,7 +174,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails, and adds no context",
             always_blocking="stops every subagent",
         ),
-        valid_answer=_specific_answer("SubagentStart", '"additionalContext": "..."'),
+        valid_answer=specific_answer("SubagentStart", '"additionalContext": "..."'),
     ),
     "SubagentStop": EventRules(
         moment=Moment.BEFORE_SUBAGENT_STOP,
@@ -200,7 +193,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails open: the subagent ends unchecked",
             always_blocking="blocks every stop: the subagent loops for ever",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     ),
     "Stop": EventRules(
         moment=Moment.BEFORE_STOP,
@@ -215,7 +208,7 @@ EVENTS: Mapping[HookEvent, EventRules] = {
             always_failing="fails open: the turn ends unchecked",
             always_blocking="blocks every stop: the turn loops for ever",
         ),
-        valid_answer=_BLOCK_ANSWER,
+        valid_answer=BLOCK_ANSWER,
     ),
     "Interrupt": EventRules(
         moment=Moment.INTERRUPT,
