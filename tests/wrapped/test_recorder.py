@@ -115,7 +115,17 @@ def test_a_kill_reaches_the_hook_and_its_children_and_is_recorded():
     assert (record["killed"], record["exit_code"], record["stdout"]) == (True, None, "so far\n")
 
 
-def test_a_signal_that_can_be_caught_is_handed_on():
+LATE_FRONT = """
+front = os.getpid()
+os.register_at_fork(after_in_parent=lambda: os.getpid() == front and time.sleep(0.3))
+"""
+"""On a busy machine, the hook can be at work before the process that forked it runs again."""
+
+
+@pytest.mark.parametrize("addition", ["", LATE_FRONT], ids=["at once", "busy machine"])
+def test_a_signal_that_can_be_caught_is_handed_on(addition):
+    with (recorder_folder() / "turnflow_recorder.py").open("a") as program:
+        program.write(addition)
     with start(
         wrap_command("trap 'echo caught; exit 7' TERM; echo ready; while :; do sleep 0.01; done")
     ) as process:

@@ -52,12 +52,18 @@ def record(folder: str, command: str, turnflow_python: str, turnflow_path: str) 
         os.fstat(stream)  # A closed stream's number would go to one of our pipes.
     pipes = [os.pipe() for _ in range(5)]
     (hook_in, to_hook), (from_out, hook_out), (from_err, hook_err), (lifeline, to_keeper), woken = pipes
-    if keeper := os.fork():
-        try:
-            _close(*(end for pipe in pipes for end in pipe if end != to_keeper))
-            _write_signals_to(to_keeper, _HANDED_ON)
-        finally:
-            _end_as(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
+    # The hook may be at work before the front runs again, so signals wait until it can hand them on.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [getattr(signal, name) for name in _HANDED_ON])
+    try:
+        if keeper := os.fork():
+            try:
+                _close(*(end for pipe in pipes for end in pipe if end != to_keeper))
+                _write_signals_to(to_keeper, _HANDED_ON)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                _end_as(os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1]))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     os.close(to_keeper)
     os.setsid()
     hook = os.fork()
