@@ -14,6 +14,7 @@ import pytest
 
 from tests.record.streams import connections, load
 from turnflow import InputError, places, replay, why
+from turnflow.runtime.record.children import passing_signals
 from turnflow.runtime.record.command import CodexCommand
 
 
@@ -124,6 +125,19 @@ def test_a_signal_reaches_the_server_and_we_die_as_it_did(start, noted, number):
     proxy.send_signal(number)
     assert proxy.wait(60) == -number
     assert is_gone(noted("server")["pid"])
+
+
+def test_a_signal_that_comes_while_codex_starts_is_kept_for_it():
+    with passing_signals() as pass_to, subprocess.Popen(["sleep", "60"]) as process:
+        signal.raise_signal(signal.SIGTERM)
+        pass_to(process)
+    assert process.returncode == -signal.SIGTERM
+
+
+def test_codex_inherits_that_a_signal_is_ignored(tmp_path):
+    command = ["nohup", sys.executable, "-m", "turnflow", "record", "--", "sh", "login"]
+    (tmp_path / "login").write_text("kill -HUP $$; echo alive")
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=60).stdout == b"alive\n"
 
 
 def test_the_proxy_ends_with_its_server_though_stdin_is_open(start):

@@ -44,8 +44,8 @@ def record(
         raise InputError("max_stop_continuations must be 0 or more")
     codex = CodexCommand.parse(command)
     if codex.runs_no_turn:
-        process = subprocess.Popen(command, close_fds=False)
-        with passing_signals(process):
+        with passing_signals() as pass_to:
+            pass_to(process := subprocess.Popen(command, close_fds=False))
             return Recording(process.wait(), False, (), (), was_passed_through=True)
     recorder = Recorder(places.log_folder() if log_folder is None else Path(log_folder).absolute())
     if codex.is_server:

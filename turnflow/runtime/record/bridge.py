@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from websockets.exceptions import ConnectionClosed
@@ -31,14 +31,14 @@ def run_ui(command: CodexCommand, recorder: Recorder, cap: int | None) -> int:
     bridge = _Bridge(command.server(), recorder, cap)
     # A socket's path holds about 100 bytes.
     parent = None if len(tempfile.gettempdir().encode()) <= _LONGEST_SOCKET_FOLDER else "/tmp"
-    with ExitStack() as signals, tempfile.TemporaryDirectory(prefix="turnflow-", dir=parent) as folder:
+    with passing_signals() as pass_to, tempfile.TemporaryDirectory(prefix="turnflow-", dir=parent) as folder:
         socket = str(Path(folder, "ui.sock").absolute())
         with unix_serve(
             bridge.serve, socket, max_size=None, compression=None, ping_interval=None, logger=_SILENT
         ) as listener:
             threading.Thread(target=listener.serve_forever, daemon=True).start()
             ui = subprocess.Popen(command.ui(socket))
-            signals.enter_context(passing_signals(ui))
+            pass_to(ui)
             status = ui.wait()
             bridge.close()
     return status

@@ -5,7 +5,7 @@ import select
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -76,12 +76,27 @@ def write_all(target: int, data: bytes) -> None:
 
 
 @contextmanager
-def passing_signals(process: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """Signals go to `process` in place of us. Python allows that in its main thread only."""
+def passing_signals() -> "Iterator[Callable[[subprocess.Popen[bytes]], None]]":
+    """Gives a function that names the process to which signals go in place of us.
+
+    Those that come before it is named are kept for it. Python allows this in its main thread only.
+    """
     numbers = PASSED_ON if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda got, _: process.send_signal(got)) for number in numbers}
+    before = {number: signal.getsignal(number) for number in numbers}
+    kept: list[int] = []
+
+    def pass_to(process: "subprocess.Popen[bytes]") -> None:
+        for number in numbers:
+            signal.signal(number, lambda got, _: process.send_signal(got))
+        for got in kept:
+            process.send_signal(got)
+
+    for number in numbers:
+        # The process is to inherit that a signal is ignored, as under `nohup`.
+        if before[number] is not signal.SIG_IGN:
+            signal.signal(number, lambda got, _: kept.append(got))
     try:
-        yield
+        yield pass_to
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

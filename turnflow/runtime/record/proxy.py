@@ -13,7 +13,8 @@ from turnflow.runtime.record.recorder import Recorder
 def run_proxy(command: Sequence[str], recorder: Recorder, cap: int | None) -> int:
     """Stand in for the app-server that `command` starts, and return its exit status."""
     stdin, stdout = sys.stdin.fileno(), sys.stdout.fileno()
-    with closing(Server(command)) as server, passing_signals(server.process), recorder.connection() as tap:
+    with passing_signals() as pass_to, closing(Server(command)) as server, recorder.connection() as tap:
+        pass_to(server.process)
         link = ServerLink(server, tap, cap, recorder.problems)
         requests = threading.Thread(target=link.pass_requests, args=[server.chunks(stdin)], daemon=True)
         requests.start()
