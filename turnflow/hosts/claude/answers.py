@@ -19,6 +19,8 @@ Json = dict[str, Any]
 _SPECIFIC = "hookSpecificOutput"
 _REQUIRED = frozenset(f"{_SPECIFIC}.{path}" for path in ("hookEventName", "decision", "decision.behavior"))
 _SCRIPT_IS_MISSING = re.compile("no such file|can't open", re.IGNORECASE)
+_NOT_JSON = "Its output is not valid JSON."
+_QUOTED_CHARACTERS = 200
 
 
 def interpret(handler: Handler, exit_code: int, stdout: str, stderr: str) -> Verdict:
@@ -81,7 +83,7 @@ def _failure(handler: Handler, fault: Fault, detail: str) -> Verdict:
 def _complaint(fault: Fault, text: str, stderr: str) -> str:
     """An answer of the wrong shape is quoted whole, and one for another event as far as that reads it."""
     if fault.code == "invalid_json":
-        return f"Its output is not valid JSON.\n{stderr}".strip()
+        return f"{_NOT_JSON}\n{stderr}".strip()
     answer = orjson.loads(text)
     if not _misfit(answer, shape := _named_shape(answer), ""):
         answer = _known_part(answer, shape)
@@ -151,9 +153,11 @@ def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:
 
 
 def _read_plain_text(handler: Handler, text: str) -> Verdict:
+    if handler.http and text.startswith("{"):
+        return _failure(handler, Fault("invalid_json"), _NOT_JSON)
     is_gate = EVENTS[handler.event].moment not in (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
     if text and (handler.http or (handler.mcp and is_gate and _fails_closed(handler))):
-        return _failure(handler, Fault("plain_text"), text)
+        return _failure(handler, Fault("plain_text"), text[:_QUOTED_CHARACTERS])
     if text and EVENTS[handler.event].plain_text == "context":
         return Verdict(status="completed", context=text)
     return Verdict(status="completed", ignored_output=bool(text))
