@@ -21,6 +21,15 @@ def own_python_first():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def folders_of_inner_runs(pytestconfig, tmp_path_factory):
+    """A pytest that a test starts neither builds Hypothesis's tables anew nor clears out earlier runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HYPOTHESIS_STORAGE_DIRECTORY", str(pytestconfig.rootpath / ".hypothesis"))
+        patch.setenv("PYTEST_DEBUG_TEMPROOT", str(tmp_path_factory.mktemp("inner")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def homes(tmp_path_factory):
     """`mktemp` lists all earlier folders each time, which is slow once there are thousands."""

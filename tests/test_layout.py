@@ -1,6 +1,7 @@
 """The rules of docs/reference/architecture.md that code can check."""
 
 import ast
+import functools
 import re
 import subprocess
 import sys
@@ -32,10 +33,28 @@ IMPURE = {
 }
 
 
+@functools.cache
+def tree_of(path):
+    return ast.parse(path.read_bytes())
+
+
+@functools.cache
+def nodes_of(tree):
+    return list(ast.walk(tree))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def trees_forgotten():
+    """They would slow each later search for garbage."""
+    yield
+    tree_of.cache_clear()
+    nodes_of.cache_clear()
+
+
 def imports_of(layer):
     """Each file of the layer with each dotted name that it imports, lazily or not."""
     for path in (ROOT / "turnflow" / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        for node in nodes_of(tree_of(path)):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 yield from ((path.name, (prefix + alias.name).split(".")) for alias in node.names)
@@ -64,7 +83,7 @@ def test_the_core_is_pure(layer):
 def sources(*without):
     for path in (ROOT / "turnflow").rglob("*.py"):
         if path.relative_to(ROOT / "turnflow").parts[0] not in without:
-            yield str(path.relative_to(ROOT)), ast.parse(path.read_bytes())
+            yield str(path.relative_to(ROOT)), tree_of(path)
 
 
 def test_the_core_imports_no_host():
@@ -78,8 +97,8 @@ def test_hook_events_are_named_only_by_hosts_and_sources():
     unmistakable = re.compile("|".join(rf"\b{event}\b" for event in MOMENT_OF if not event.istitle()))
     found = []
     for file, tree in sources("hosts", "sources"):
-        docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-        texts = (n.value for n in ast.walk(tree) if isinstance(n, ast.Constant) and n not in docstrings)
+        docstrings = {node.value for node in nodes_of(tree) if isinstance(node, ast.Expr)}
+        texts = (n.value for n in nodes_of(tree) if isinstance(n, ast.Constant) and n not in docstrings)
         found += [(file, text) for text in texts if text in MOMENT_OF or unmistakable.search(str(text))]
     assert found == []
 
@@ -88,7 +107,7 @@ def test_no_view_asks_which_program_wrote_a_file():
     """It may look the program up in `KINDS`, or print it."""
     asking = []
     for file, tree in sources("sources", "lifecycle"):
-        for node in ast.walk(tree):
+        for node in nodes_of(tree):
             compares = isinstance(node, ast.Compare | ast.MatchValue) and ".program" in ast.unparse(node)
             if compares or (isinstance(node, ast.Constant) and node.value == "claude-code"):
                 asking.append((file, node.lineno))

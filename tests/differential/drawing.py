@@ -1,5 +1,7 @@
 """Draws a session's plan from the search's seed and the session's number alone."""
 
+import functools
+
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 
@@ -24,3 +26,7 @@ def draw_plan(plans, search_seed, number):
 
     keep()
     return drawn[-1]
+
+
+# For the tests, which all search the same few sessions. A real search would only fill the memory.
+drawn_once = functools.cache(draw_plan)

@@ -9,7 +9,7 @@ import pytest
 from tests.differential import __main__ as cli
 from tests.differential.comparison import signature
 from tests.differential.conformance import case_files, differences
-from tests.differential.drawing import draw_plan
+from tests.differential.drawing import draw_plan, drawn_once
 from tests.differential.excuses import EXCUSES, Excuse
 from tests.differential.search import Search
 from tests.differential.shrinking import shrink
@@ -22,7 +22,9 @@ KIND = "hook_runs[Stop].status"
 
 
 @pytest.fixture
-def search(tmp_path):
+def search(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.differential.search.draw_plan", drawn_once)
+
     def run(reference=faithful, candidate=planted, host="codex", jobs=1, **options):
         options = {"seed": 1, "output": tmp_path, "shrink_budget": 200, **options}
         return Search(host=HOSTS[host], reference=reference, candidate=candidate, **options).run(

@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from tests.differential.conformance import case_files
-from tests.differential.drawing import draw_plan
+from tests.differential.drawing import draw_plan, drawn_once
 from tests.differential.plan import Answer, Hook, Plan, Step
 from tests.differential.strategies import HOSTS, claude, codex
 from tests.differential.strategies.sessions import call, move
@@ -21,7 +21,7 @@ GO = Step(("prompt", "go"), ())
 
 @functools.cache
 def cases_of(host):
-    return [HOSTS[host].build(draw_plan(HOSTS[host].plans, 1, number)) for number in range(1, 121)]
+    return [HOSTS[host].build(drawn_once(HOSTS[host].plans, 1, number)) for number in range(1, 121)]
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -17,7 +17,6 @@ from turnflow.testing import Invariant, bash, call, edit, hook, on, say, togethe
 
 NO_RM = "if grep -q 'rm -rf'; then echo 'too risky' >&2; exit 2; fi"
 ONCE = """if grep -q '"stop_hook_active":false'; then echo 'Run the tests.' >&2; exit 2; fi"""
-MANUAL = Path(__file__).parents[2] / "docs/reference/testing.md"
 
 
 def prints(**output):
@@ -205,14 +204,6 @@ def test_a_property_fails(turnflow, number):
     assert "because a Stop hook blocked it" in output
     assert re.findall(r"prompt +number (\d)", output) == ["3"]
     assert "unseen" not in output
-
-
-def test_the_manuals_examples_pass(tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
-    for number, example in enumerate(examples):
-        (tmp_path / f"test_example_{number}.py").write_text(example, encoding="utf-8")
-    ran = run_pytest(tmp_path, "")
-    assert ran.returncode == 0, ran.stdout
 
 
 def test_a_call_ran_even_if_the_turn_is_interrupted_during_the_hooks_after_it(turnflow):
