@@ -259,6 +259,7 @@ def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
     turn.steps += 1
     turn.outcome = event
     turn.last_message = event.text if event.text and not event.text.isspace() else None
+    turn.last_said = turn.last_message or turn.last_said
     unfinished: CauseKind = "max_tokens" if event.no_answer == "cut_off" else "model_not_done"
     turn.causes = [] if event.done else [Cause(kind=unfinished, seq=state.seq)]
     turn.model_continues = bool(event.calls) or not event.done

@@ -121,6 +121,9 @@ class TurnState:
     model_continues: bool = False
     """The last reply called a tool, or said that it was not done."""
     last_message: str | None = None
+    """The text of the last reply."""
+    last_said: str | None = None
+    """The text of the last reply that had any."""
     waiting_calls: deque[Call] = Factory(deque)
     calls: dict[str, OpenCall] = Factory(dict)
     batch: list[EndedCall] = Factory(list)

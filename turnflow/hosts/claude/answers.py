@@ -222,7 +222,7 @@ def _read_object(rules: EventRules, answer: Json, text: str) -> Verdict:
     if rules.moment is not Moment.AFTER_TOOL and fields.get("rewrite") and inexact_part(parse_exactly(text)):
         fields["rewrite"] = text  # No tool takes a text, so the call never runs on a rounded number.
     if rules.can_stop and answer.get("continue") is False:
-        fields = {} if rules.moment is Moment.AFTER_TOOL else fields
+        fields = {"rewrite": fields["rewrite"]} if rules.moment is Moment.AFTER_TOOL else fields
         return Verdict(status="stopped", stop_reason=answer.get("stopReason"), **fields)
     verdict = Verdict(status="blocked" if "reason" in fields else "completed", **fields)
     return evolve(verdict, ignored_output=_is_misplaced(answer, verdict))

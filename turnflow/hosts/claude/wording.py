@@ -3,7 +3,6 @@
 import re
 
 MAX_CHARACTERS = 10_000
-NO_REPORT = "(The subagent gave no report.)"
 _PREVIEW_CHARACTERS = 2000
 _SUMMARY = re.compile(r"<summary>(.*)</summary>", re.DOTALL)
 
@@ -44,6 +43,14 @@ def summary_in(reply: str) -> str:
 
 def launched(agent: str) -> str:
     return f"The subagent runs in the background.\nagentId: {agent}"
+
+
+def cut_off(error: str | None) -> str:
+    return f"The subagent did not finish: {error or 'a request failed'}. This is the last that it said."
+
+
+def report(texts: list[str]) -> str:
+    return "\n\n".join(texts) or "(The subagent gave no report.)"
 
 
 def task_notification(agent: str, status: str, text: str) -> str:

@@ -207,7 +207,7 @@ def _check_effect(hook_event, done, rest, mode):
             # A guard's stop follows.
             assert halts[: len(stopped)] == [each.hook for each in stopped] and len(halts) <= len(stopped) + 1
             assert type(effect) is e.ToolFinished
-            outputs = [each.rewrite for each in heard if each.rewrite]
+            outputs = [each.verdict.rewrite for each in done if each.verdict.rewrite]
             if outputs and effect.call.startswith("mcp"):
                 assert json.loads(effect.feedback) == outputs[-1]
             else:

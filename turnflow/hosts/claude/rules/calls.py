@@ -190,9 +190,10 @@ def on_return(state: State, agent: Agent, call: OpenCall) -> Events:
 def after_result_hooks(state: State, agent: Agent, call: OpenCall, outcome: FoldedRuns) -> Events:
     """A block's reason stands beside the output. Only a response in the tool's own shape replaces that."""
     replacement = None
-    for result in (each for each in outcome.results if each.verdict.status != "stopped"):
-        for text in filter(None, (result.verdict.reason, (yield from context_of(state, agent, result)))):
-            yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call.id, text=text)
+    for result in outcome.results:
+        if result.verdict.status != "stopped":
+            for text in filter(None, (result.verdict.reason, (yield from context_of(state, agent, result)))):
+                yield e.ContextAdded(agent=agent.id, hook=result.hook, call=call.id, text=text)
         if (text_of_rewrite := results.replaced_text(call.name, result.verdict.rewrite)) is not None:
             replacement = text_of_rewrite
     yield from turn.halts(agent, outcome.results, call.id)

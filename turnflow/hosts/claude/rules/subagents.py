@@ -52,9 +52,9 @@ def awaited_result(state: State, agent: Agent) -> e.ToolReturned | None:
     """The result of a call whose subagent has ended."""
     for call in agent.turn.calls.values():
         if call.child is not None and call.child not in state.busy and call.phase is CallPhase.RUNNING:
-            has_failed, text = _report_of(child := state.agents[call.child])
+            has_failed, texts = _report_of(child := state.agents[call.child])
             is_interrupted = isinstance(child.turn.ended, e.TurnInterrupted)
-            content = [] if text == wording.NO_REPORT else [{"type": "text", "text": text}]
+            content = [{"type": "text", "text": text} for text in texts]
             response = {
                 "status": "completed",
                 "agentId": call.child,
@@ -64,7 +64,7 @@ def awaited_result(state: State, agent: Agent) -> e.ToolReturned | None:
             return e.ToolReturned(
                 agent=agent.id,
                 call=call.id,
-                output=text,
+                output=wording.report(texts),
                 is_error=has_failed,
                 response={"interrupted": is_interrupted} if has_failed else response,
             )
@@ -73,8 +73,9 @@ def awaited_result(state: State, agent: Agent) -> e.ToolReturned | None:
 
 def after_turn(state: State, agent: Agent) -> Events:
     if agent.id is not None and agent.spawned and agent.spawned.in_background:
-        has_failed, text = _report_of(agent)
-        notification = wording.task_notification(agent.id, "failed" if has_failed else "completed", text)
+        status = "completed" if isinstance(agent.turn.ended, e.TurnCompleted) else "failed"
+        text = agent.turn.last_said or wording.report(_report_of(agent)[1])
+        notification = wording.task_notification(agent.id, status, text)
         yield e.MailQueued(agent=agent.parent, sender=agent.id, text=notification)
     for item in agent.turn.put_off:
         yield e.MailQueued(agent=agent.id, sender=item.sender or "", text=item.text, kind=item.kind)
@@ -82,11 +83,12 @@ def after_turn(state: State, agent: Agent) -> Events:
     yield from turn.wake(state, state.main)
 
 
-def _report_of(child: Agent) -> tuple[bool, str]:
+def _report_of(child: Agent) -> tuple[bool, list[str]]:
     """Whether the subagent failed, and what its parent is told."""
-    end = child.turn.ended
-    # One that fails after an answer, to which a hook sent it back, reports that answer.
-    has_answered = isinstance(end, e.TurnFailed) and child.turn.last_message and child.turn.stop_hook_active
-    if isinstance(end, e.TurnCompleted) or has_answered:
-        return False, child.turn.last_message or wording.NO_REPORT
-    return True, (end.error if isinstance(end, e.TurnFailed) else None) or "The subagent was interrupted."
+    end, said = child.turn.ended, child.turn.last_said
+    if isinstance(end, e.TurnCompleted):
+        return False, [said] if said else []
+    # What it said is kept after a rate limit or a server's error, but not after a request that was wrong.
+    if isinstance(end, e.TurnFailed) and said and (end.status in (None, 429) or (end.status or 0) >= 500):
+        return False, [wording.cut_off(end.error), said]
+    return True, [(end.error if isinstance(end, e.TurnFailed) else None) or "The subagent was interrupted."]
