@@ -18,6 +18,7 @@ Json = dict[str, Any]
 
 _SPECIFIC = "hookSpecificOutput"
 _REQUIRED = frozenset(f"{_SPECIFIC}.{path}" for path in ("hookEventName", "decision", "decision.behavior"))
+_UNDERSTOOD = frozenset({*COMMON, _SPECIFIC}) - {"reason"}
 _SCRIPT_IS_MISSING = re.compile("no such file|can't open", re.IGNORECASE)
 _NOT_JSON = "Its output is not valid JSON."
 _QUOTED_CHARACTERS = 200
@@ -48,6 +49,8 @@ def interpret(handler: Handler, exit_code: int, stdout: str, stderr: str) -> Ver
         return _failure(handler, _exit_fault(exit_code, stderr), stderr)
     if answer is None:
         return _read_plain_text(handler, text)
+    if answer and _must_be_understood(handler) and not answer.keys() & _UNDERSTOOD:
+        return _failure(handler, Fault("unknown_field", next(iter(answer))), "")
     said = _read_object(rules, answer, text)
     if exit_code and handler.fails_closed and rules.moment in STARTS:
         return Verdict(status="failed", fault=_exit_fault(exit_code, stderr))
@@ -70,6 +73,12 @@ def declares_async(first_line: str) -> bool:
 
 def _fails_closed(handler: Handler) -> bool:
     return handler.fails_closed and EVENTS[handler.event].can_fail_closed and not handler.is_async
+
+
+def _must_be_understood(handler: Handler) -> bool:
+    """An MCP tool that fails closed passes a gate only with an answer, or with nothing."""
+    is_gate = EVENTS[handler.event].moment not in (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
+    return handler.mcp is not None and is_gate and _fails_closed(handler)
 
 
 def _failure(handler: Handler, fault: Fault, detail: str) -> Verdict:
@@ -155,8 +164,7 @@ def _misfit(value: Json, shape: Shape, prefix: str) -> Fault | None:
 def _read_plain_text(handler: Handler, text: str) -> Verdict:
     if handler.http and text.startswith("{"):
         return _failure(handler, Fault("invalid_json"), _NOT_JSON)
-    is_gate = EVENTS[handler.event].moment not in (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
-    if text and (handler.http or (handler.mcp and is_gate and _fails_closed(handler))):
+    if text and (handler.http or _must_be_understood(handler)):
         return _failure(handler, Fault("plain_text"), text[:_QUOTED_CHARACTERS])
     if text and EVENTS[handler.event].plain_text == "context":
         return Verdict(status="completed", context=text)

@@ -9,6 +9,7 @@ from turnflow.lifecycle.host import Host
 from turnflow.lifecycle.values import Block, Call
 
 _BEFORE, _AFTER, _HALT = range(3)
+_INTERRUPTED = Message("interrupted")
 
 
 class ClaudeHistory(History):
@@ -66,12 +67,13 @@ class ClaudeHistory(History):
             self._add(item, is_attached := self._is_attached(item, event))
             if not (self._is_mid_turn or isinstance(event, e.TurnStarted)) and isinstance(item, Message):
                 self._unanswered.append((item, is_attached))
-        if self._unsent_failures and (self._is_command or isinstance(event, e.TurnHalted)):
+        is_left_open = self._is_command or isinstance(event, e.TurnHalted) or _INTERRUPTED in added
+        if self._unsent_failures and is_left_open:
             self._put_first_among_results(self._unsent_failures.pop())
         return added
 
     def _put_first_among_results(self, failure: Item) -> None:
-        """A turn that makes no request leaves the deferred call open, and the next request pairs it up."""
+        """An interrupt, or a turn with no request, leaves the deferred call open for the next to pair up."""
         earlier, latest = self.items[: self._last_reply], self.items[self._last_reply :]
         first = next(place for place, item in enumerate(latest) if isinstance(item, ToolOutput))
         latest.remove(failure)
@@ -93,7 +95,7 @@ class ClaudeHistory(History):
                 return self._is_mid_turn
             case e.ContextAdded():
                 return event.hook is not None
-        return not isinstance(item, HookPrompt) and not isinstance(event, e.TurnInterrupted)
+        return not isinstance(item, HookPrompt) and item != _INTERRUPTED
 
     def _add(self, item: Item, is_attached: bool) -> None:
         place = self._attached if is_attached and isinstance(item, Message) else len(self.items)
@@ -126,6 +128,9 @@ class ClaudeHistory(History):
                 return ()
             case e.TurnInterrupted() if self._is_command:
                 return ()
+            case e.TurnInterrupted() if self._deferred:
+                self._held += super()._on_turn(event)
+                return ()
             case e.TurnStarted():
                 self._is_command = event.started_by == "command"
                 failed, self._deferred = self._deferred, []
@@ -157,7 +162,7 @@ class ClaudeHistory(History):
         added: list[Item] = []
         if isinstance(end, e.ToolDeferred) and not self._deferred:
             self._deferred.append(output)
-            self._held += before
+            (added if self._has_result and not self._held else self._held).extend(before)
         elif isinstance(end, e.ToolAborted):
             # The calls are aborted from the last to the first.
             self._held.insert(0, output)

@@ -247,10 +247,10 @@ def fail(state: State, agent: Agent, failure: e.ModelFailed) -> Events:
 
 
 def after_calls(state: State, agent: Agent) -> Events:
-    if agent.turn.halt:
-        yield from _end_halted(state, agent, "tool_hook_stopped")
-    elif agent.deferred:
+    if agent.deferred:
         yield from ending.end_turn(state, agent, e.TurnCompleted(agent=agent.id, reason="tool_deferred"))
+    elif agent.turn.halt:
+        yield from _end_halted(state, agent, "tool_hook_stopped")
     # The calls that a resumed session makes again are no batch.
     elif not (agent.turn.steps and (yield from start_hooks(state, agent, Moment.AFTER_BATCH))):
         yield from after_batch_hooks(state, agent, NO_HOOKS)
