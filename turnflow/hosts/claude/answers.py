@@ -182,7 +182,9 @@ def _read_exit_2(handler: Handler, answer: Json | Fault | None, text: str, stder
     if is_forgiven and not text and _SCRIPT_IS_MISSING.search(stderr):
         return _failure(handler, evolve(_exit_fault(2, stderr), code="missing_script"), stderr)
     said = _read_object(rules, answer, text) if isinstance(answer, dict) else Verdict(status="completed")
-    said = evolve(said, reason=said.reason or stderr, allows=False, asks=False, defers=False)
+    if said.allows or said.asks or said.defers:
+        said = evolve(said, allows=False, asks=False, defers=False, rewrite=None)
+    said = evolve(said, reason=said.reason or stderr)
     return said if said.status == "stopped" else evolve(said, status="blocked")
 
 
