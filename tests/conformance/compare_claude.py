@@ -95,6 +95,9 @@ def _loosen_claude_stdin(payload):
         task["id"] = ANY
     if response and payload["tool_name"] == "Agent":
         kept = {key: value for key, value in response.items() if key in ("status", "prompt", "content")}
+        # A report that an error cut short follows Claude Code's own words about the error.
+        for block in kept.get("content", [])[:-1]:
+            block["text"] = ANY
         payload["tool_response"] = {"$includes": kept}
     elif isinstance(response, dict):
         response.update(dict.fromkeys(response.keys() & {"noOutputExpected", "structuredPatch"}, ANY))
