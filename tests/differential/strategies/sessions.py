@@ -66,13 +66,20 @@ def replies_of(moves):
     return [reply for each in moves for reply in each.replies]
 
 
+def _numbered(reply, number):
+    """A recorder would take a history that two equal summaries start for one that only grew."""
+    return (
+        reply | {"say": reply["say"].replace("_SUMMARY", f"_SUMMARY_{number}")} if "say" in reply else reply
+    )
+
+
 def scenario(plan):
     loops = any(hook.repeats and hook.event.endswith("Stop") for hook in plan.hooks)
     spare = range(1, 1 + (SPARE_REPLIES_FOR_A_LOOP if loops else SPARE_REPLIES))
     written = []
-    for step in plan.steps:
+    for number, step in enumerate(plan.steps, 1):
         entry = dict([step.action])
-        model = [*step.opening, *replies_of(step.moves)]
+        model = [*(_numbered(reply, number) for reply in step.opening), *replies_of(step.moves)]
         if "prompt" in entry:
             model += [{"say": f"done {n}"} for n in spare]
         if model:
