@@ -91,7 +91,7 @@ def _open_session(state: State, agent: Agent, event: e.SessionOpened) -> None:
         main.async_results = agent.async_results
     else:
         main.tokens, main.prompt_tokens, main.replies = agent.tokens, agent.prompt_tokens, agent.replies
-        main.files_seen, main.files_forgotten = agent.files_seen, agent.files_forgotten
+        main.files_seen, main.files_forgotten = agent.files_seen | agent.files_kept, agent.files_forgotten
         main.turns, main.last_reply_failed = agent.turns, agent.last_reply_failed
         main.start_texts, main.deferred, state.grants = agent.start_texts, agent.deferred, ()
     state.cwd, state.closing = event.cwd, None
@@ -263,7 +263,7 @@ def _take_step(state: State, agent: Agent, event: e.ModelResponded) -> None:
     unfinished: CauseKind = "max_tokens" if event.no_answer == "cut_off" else "model_not_done"
     turn.causes = [] if event.done else [Cause(kind=unfinished, seq=state.seq)]
     turn.model_continues = bool(event.calls) or not event.done
-    agent.replies, agent.last_reply_failed = agent.replies + 1, False
+    agent.replies, agent.last_reply_failed, agent.files_just_seen = agent.replies + 1, False, set()
     if event.calls:
         turn.waiting_calls = deque(event.calls)
         turn.batch, turn.was_nudged, turn.stops_in_a_row = [], False, 0
@@ -305,6 +305,7 @@ def _leave_compaction(state: State, agent: Agent, event: e.ModelRequested) -> No
 @_on(e.HistoryCompacted)
 def _compact(state: State, agent: Agent, event: e.HistoryCompacted) -> None:
     agent.files_forgotten |= agent.files_seen
+    agent.files_kept = set(agent.files_just_seen if agent.replies > 1 else ())
     agent.replies, agent.start_texts, agent.files_seen = int(agent.replies > 1), set(), set()
     agent.tokens = agent.prompt_tokens + count_tokens(event.summary)
     agent.turn.causes.append(Cause(kind="compaction", seq=state.seq))
@@ -341,7 +342,7 @@ def _end_turn(state: State, agent: Agent, event: e.TurnEnded) -> None:
     agent.turn.ended = event
     agent.turns += 1
     if isinstance(event, e.TurnFailed):
-        agent.replies, agent.last_reply_failed = agent.replies + 1, True
+        agent.replies, agent.last_reply_failed, agent.files_just_seen = agent.replies + 1, True, set()
     state.busy.pop(agent.id, None)
 
 
@@ -400,6 +401,7 @@ def _return(state: State, agent: Agent, event: e.ToolReturned) -> None:
     call.result = event
     if event.file_seen:
         agent.files_seen.add(event.file_seen)
+        agent.files_just_seen.add(event.file_seen)
     if event.cwd and agent.id is None:
         state.cwd = event.cwd
     if event.process is not None:

@@ -175,6 +175,10 @@ class Agent:
     """The files whose text the history holds."""
     files_forgotten: set[str] = Factory(set)
     """The files whose text a compaction has taken out of the history."""
+    files_just_seen: set[str] = Factory(set)
+    """Those that the calls of the last reply have shown."""
+    files_kept: set[str] = Factory(set)
+    """Those of the reply that the last compaction kept. A resume finds them in the history again."""
     turns: int = 0
     requests: int = 0
     replies: int = 0

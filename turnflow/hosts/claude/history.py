@@ -32,6 +32,8 @@ class ClaudeHistory(History):
         self._is_command = False
         self._unanswered: list[tuple[Item, bool]] = []
         """What the last prompt has added if it has had no reply, and whether each is attached."""
+        self._unanswered_before = self._unanswered
+        """The same as this turn began, since a prompt that is blocked is not the last."""
         self._calls: dict[str, Call] = {}
         self._results: dict[str, e.ToolReturned] = {}
         self._said: dict[str, tuple[list[Item], ...]] = {}
@@ -61,7 +63,10 @@ class ClaudeHistory(History):
                 self._calls = {call.id: call for call in getattr(event, "calls", ())}
             case e.TurnStarted():
                 self._is_mid_turn = event.started_by == "deferred_call"
+                self._unanswered_before = self._unanswered
                 self._unanswered = self._unanswered if event.started_by == "command" else []
+            case e.TurnCompleted(reason="prompt_rejected"):
+                self._unanswered = self._unanswered_before
         added = self._on_call(event) if isinstance(event, e.CallEvent) else self._on_turn(event)
         for item in added:
             self._add(item, is_attached := self._is_attached(item, event))

@@ -97,7 +97,9 @@ class ClaudeToolbox(Toolbox):
         after = _changed(call, before)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(after.encode())
-        return ToolResult.of(results.write_result(call, before, after, was_unread), file_seen=str(path))
+        is_news = call.name == "Write" or str(path) not in self._state.caller_of(call.id).files_seen
+        result = results.write_result(call, before, after, was_unread)
+        return ToolResult.of(result, file_seen=str(path) if is_news else None)
 
     async def _run_command(self, call: Call) -> ToolResult:
         """Each command has a new shell. Only the folder in which it succeeds carries over.
