@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench differential
+.PHONY: demo test examples lint docs bench differential
 
 demo: .venv/demo-ready
 	@$(BIN)/turnflow demo
 
 # Most tests wait on hook processes, so more workers than cores pay off. Many start turnflow or pytest
 # anew, and each would compile its modules again where PYTHONDONTWRITEBYTECODE is set.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist worksteal
+
 test: .venv/dev-ready
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist worksteal
+	$(PYTEST) -m 'not example'
+
+examples: .venv/dev-ready
+	$(PYTEST) -m example tests/docs tests/notebooks
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

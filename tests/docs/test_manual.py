@@ -39,6 +39,7 @@ def test_generated_parts_are_fresh():
     assert stale == [], "run `make docs`"
 
 
+@pytest.mark.example
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, scratch_home, monkeypatch):
     """A block with a file name is saved. The rest run in order; `console` must print what it shows."""

@@ -27,6 +27,7 @@ def outputs_of(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", ())]
 
 
+@pytest.mark.example
 @each_notebook
 def test_it_runs_quietly_and_shows_no_bare_object(path, tmp_path):
     shutil.copytree(ROOT / "rollouts", tmp_path / "rollouts", copy_function=shutil.copyfile)
