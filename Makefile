@@ -8,9 +8,12 @@ demo: .venv/demo-ready
 
 # Most tests wait on hook processes, so more workers than cores pay off. Many start turnflow or pytest
 # anew, and each would compile its modules again where PYTHONDONTWRITEBYTECODE is set.
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist worksteal
+# The plugins are named, since each worker would rewrite the whole package of one that pytest finds itself.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist worksteal \
+	--disable-plugin-autoload -p xdist -p hypothesispytest -p turnflow
 
 test: .venv/dev-ready
+	$(BIN)/python -m compileall -q -j 0 turnflow
 	$(PYTEST) -m 'not example'
 
 examples: .venv/dev-ready
