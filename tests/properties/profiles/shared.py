@@ -84,6 +84,7 @@ def profiles(host):
         "async hooks": space(
             hook("UserPromptSubmit", "context warning exit_2", is_async=True),
             hook("Stop", "context", is_async=True),
+            hook("SessionEnd"),
             script=["shell |"],
             closes=1,
             interrupts=1,
