@@ -176,9 +176,9 @@ class Agent:
     files_forgotten: set[str] = Factory(set)
     """The files whose text a compaction has taken out of the history."""
     files_just_seen: set[str] = Factory(set)
-    """Those that the calls of the last reply have shown."""
+    """The files that the calls of the last reply have read or written."""
     files_kept: set[str] = Factory(set)
-    """Those of the reply that the last compaction kept. A resume finds them in the history again."""
+    """The files of the reply that the last compaction kept. After a resume they count as seen again."""
     turns: int = 0
     requests: int = 0
     replies: int = 0

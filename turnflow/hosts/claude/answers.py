@@ -76,7 +76,7 @@ def _fails_closed(handler: Handler) -> bool:
 
 
 def _must_be_understood(handler: Handler) -> bool:
-    """An MCP tool that fails closed passes a gate only with an answer, or with nothing."""
+    """Whether output that is no answer blocks, as an MCP tool's does under `onFailure`."""
     is_gate = EVENTS[handler.event].moment not in (Moment.AFTER_TOOL, Moment.TOOL_FAILED)
     return handler.mcp is not None and is_gate and _fails_closed(handler)
 

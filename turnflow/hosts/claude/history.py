@@ -33,7 +33,7 @@ class ClaudeHistory(History):
         self._unanswered: list[tuple[Item, bool]] = []
         """What the last prompt has added if it has had no reply, and whether each is attached."""
         self._unanswered_before = self._unanswered
-        """The same as this turn began, since a prompt that is blocked is not the last."""
+        """`_unanswered` as it was before this turn. It comes back if a hook blocks the turn's prompt."""
         self._calls: dict[str, Call] = {}
         self._results: dict[str, e.ToolReturned] = {}
         self._said: dict[str, tuple[list[Item], ...]] = {}

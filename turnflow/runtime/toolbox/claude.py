@@ -97,6 +97,7 @@ class ClaudeToolbox(Toolbox):
         after = _changed(call, before)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(after.encode())
+        # An Edit shows no whole file, so a resume must not take it for a reading of one.
         is_news = call.name == "Write" or str(path) not in self._state.caller_of(call.id).files_seen
         result = results.write_result(call, before, after, was_unread)
         return ToolResult.of(result, file_seen=str(path) if is_news else None)
